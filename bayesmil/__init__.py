@@ -1,0 +1,48 @@
+"""Bayesian multiple-instance learning.
+
+Labels belong to bags; bayesmil says which bags are positive, which instances and features made
+them so, and how sure that is.
+"""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesmil import datasets, metrics
+    from bayesmil.bags import Bags
+    from bayesmil.estimators.mirvm import MIRVM
+    from bayesmil.io.model_file import load, save
+    from bayesmil.io.reading import read_bags
+
+__version__ = version("bayesmil")
+__all__ = [
+    "MIRVM",
+    "Bags",
+    "datasets",
+    "load",
+    "metrics",
+    "read_bags",
+    "save",
+]
+
+# Names resolve on first use, so that `bayesmil --help` does not wait for scikit-learn.
+_HOMES = {
+    "Bags": "bags",
+    "MIRVM": "estimators.mirvm",
+    "load": "io.model_file",
+    "read_bags": "io.reading",
+    "save": "io.model_file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"bayesmil.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"bayesmil.{name}")
+    raise AttributeError(f"module 'bayesmil' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
