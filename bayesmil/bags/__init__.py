@@ -1,0 +1,5 @@
+"""The ragged container, and sums over its bags."""
+
+from bayesmil.bags.container import Bags
+
+__all__ = ["Bags"]

@@ -1,0 +1,68 @@
+"""Accept every form that `X` may take."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from bayesmil.bags.container import Bags
+from bayesmil.bags.matrices import column_names, match_names, numeric_values
+
+
+def as_bags(X: Any) -> Bags:
+    """`Bags`, a sequence of matrices or a 3-D array as bags; a 2-D array as bags of one."""
+    if isinstance(X, Bags):
+        return X
+    if isinstance(X, pd.DataFrame):
+        rows = numeric_values(X, np.arange(len(X)))
+        return Bags(rows[:, None, :], feature_names=column_names(X))
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+    if _holds_matrices(X):
+        return Bags(X)
+    rows = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    return Bags(rows[:, None, :])
+
+
+def _holds_matrices(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.ndim > 2 or (X.ndim == 1 and X.dtype == object)
+    if not isinstance(X, list | tuple):
+        return False
+    return not X or any(_is_matrix(item) for item in X)
+
+
+def _is_matrix(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return bool(item) and np.ndim(item[0]) > 0
+    return len(np.shape(item)) > 1
+
+
+def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
+    """Put named features in the order of `names`. Without names on both sides, order stands."""
+    if names is None or bags.feature_names is None or np.array_equal(names, bags.feature_names):
+        return bags
+    order = match_names(bags.feature_names, names, who)
+    return Bags(
+        [bag[:, order] for bag in bags],
+        ids=bags.ids,
+        tasks=bags.tasks,
+        groups=bags.groups,
+        boxes=bags.boxes,
+        feature_names=names,
+    )
+
+
+def check_finite(bags: Bags) -> None:
+    """Name the first NaN or infinity, if there is one."""
+    for label, bag in zip(bags.ids.tolist(), bags, strict=True):
+        if np.isfinite(bag).all():
+            continue
+        row, column = np.argwhere(~np.isfinite(bag))[0].tolist()
+        kind = "NaN" if np.isnan(bag[row, column]) else "infinity"
+        name = column if bags.feature_names is None else bags.feature_names[column]
+        raise ValueError(
+            f"Bag {label!r} has {kind} in column {name!r} (instance {row}). "
+            "Fill in or remove such values first."
+        )

@@ -1,0 +1,54 @@
+"""Sums over the instances of each bag, for instances stacked bag after bag."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from bayesmil.bags.container import Bags
+from bayesmil.bags.matrices import Matrix
+
+
+class Segments:
+    """The boundaries of the bags in a stack of instances."""
+
+    def __init__(self, sizes: np.ndarray) -> None:
+        self.sizes = sizes
+        self.offsets = np.concatenate([[0], np.cumsum(sizes)])
+        self._instances = np.arange(self.offsets[-1])
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Sum the last axis within each bag: (..., instances) to (..., bags)."""
+        return np.add.reduceat(values, self.offsets[:-1], axis=-1)
+
+    def max(self, values: np.ndarray) -> np.ndarray:
+        """Each bag's largest value along the last axis."""
+        return np.maximum.reduceat(values, self.offsets[:-1], axis=-1)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Repeat each bag's value for its instances: (..., bags) to (..., instances)."""
+        return np.repeat(values, self.sizes, axis=-1)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """One array per bag."""
+        return np.split(values, self.offsets[1:-1])
+
+    def weighted_rows(self, weights: np.ndarray, rows: Matrix) -> Matrix:
+        """``sum_j weights[j] * rows[j]`` within each bag, without a scaled copy of `rows`."""
+        shape = (len(self.sizes), len(weights))
+        return sparse.csr_array((weights, self._instances, self.offsets), shape=shape) @ rows
+
+
+def stack(bags: Bags) -> Matrix:
+    """All instances in one matrix, bag after bag."""
+    return np.concatenate(list(bags))
+
+
+def batches(sizes: np.ndarray, most: int) -> Iterator[slice]:
+    """Runs of consecutive bags with at most `most` instances, or one bag if it is larger."""
+    ends = np.cumsum(sizes)
+    start = 0
+    while start < len(sizes):
+        stop = int(np.searchsorted(ends, ends[start] - sizes[start] + most, side="right"))
+        yield slice(start, stop := max(stop, start + 1))
+        start = stop
