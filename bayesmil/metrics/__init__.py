@@ -1,0 +1,10 @@
+"""Measures for multiple-instance classifiers. For bag-level measures, use `sklearn.metrics`."""
+
+from bayesmil.metrics.detection import (
+    candidate_roc_auc_score,
+    candidate_roc_curve,
+    equal_error_rate,
+    froc_curve,
+)
+
+__all__ = ["candidate_roc_auc_score", "candidate_roc_curve", "equal_error_rate", "froc_curve"]

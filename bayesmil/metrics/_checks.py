@@ -1,0 +1,41 @@
+"""Checks of the labels and scores that the measures take."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+
+def positive_mask(y_true: ArrayLike, pos_label: object = None) -> NDArray[np.bool_]:
+    """Say which labels are positive: by default the greater of the two, as in ``classes_[1]``."""
+    labels = np.asarray(y_true)
+    if labels.ndim != 1:
+        raise ValueError(f"y_true must hold one label per bag, but has shape {labels.shape}.")
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"y_true has no label for bag {missing.argmax()}.")
+    classes = np.unique(labels).tolist()
+    if len(classes) != 2:
+        raise ValueError(f"y_true must hold two classes, but holds {len(classes)}: {classes[:5]}.")
+    if pos_label is not None and pos_label not in classes:
+        raise ValueError(f"pos_label={pos_label!r} is not one of the classes {classes}.")
+    return labels == (classes[1] if pos_label is None else pos_label)
+
+
+def scores_per_bag(instance_scores: Iterable[ArrayLike], n_bags: int) -> list[NDArray[np.float64]]:
+    """Return one non-empty, finite 1-D array for each of `n_bags` bags."""
+    scores = [np.asarray(bag, dtype=np.float64) for bag in instance_scores]
+    if len(scores) != n_bags:
+        raise ValueError(
+            f"y_true has {n_bags} labels, but there are scores for {len(scores)} bags."
+        )
+    for index, bag in enumerate(scores):
+        if bag.ndim != 1 or bag.size == 0:
+            raise ValueError(
+                f"The scores of bag {index} have shape {bag.shape}. Give one score per instance, "
+                "in one 1-D array per bag, as predict_instance_proba does."
+            )
+        if not (finite := np.isfinite(bag)).all():
+            row = finite.argmin()
+            raise ValueError(f"The score of bag {index}, instance {row} is {bag[row]}.")
+    return scores

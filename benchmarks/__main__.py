@@ -1,0 +1,61 @@
+"""Run benchmarks and write their tables into the documentation."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.data import MissingDataError
+from benchmarks.harness import Context
+from benchmarks.harness.tables import write_tables
+
+HERE = Path(__file__).resolve().parent
+
+
+def discover() -> list[str]:
+    """Name the modules that define ``run``, without importing what they need."""
+    return sorted(
+        path.stem
+        for path in HERE.glob("[!_]*.py")
+        if re.search(r"^def run\(", path.read_text(encoding="utf-8"), re.MULTILINE)
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    known = discover()
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)} (default: all)")
+    add("--quick", action="store_true", help="only check that they run; write nothing")
+    add("--fresh", action="store_true", help="ignore cached results, as after changing the code")
+    add("--jobs", type=int, default=1, metavar="N", help="worker processes (default: 1)")
+    options = parser.parse_args(argv)
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"no benchmark is called {unknown[0]!r}; choose from {', '.join(known)}")
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+
+    context = Context(quick=options.quick, fresh=options.fresh, jobs=options.jobs)
+    if context.quick:
+        print("Quick run: the figures below come from a fraction of the work. Do not quote them.")
+    skipped = False
+    for name in options.names or known:
+        try:
+            tables = import_module(f"benchmarks.{name}").run(context)
+        except MissingDataError as error:
+            print(f"Skipped {name}: {error}", file=sys.stderr)
+            skipped = True
+            continue
+        for title, table in tables.items():
+            print(f"\n## {title}\n\n{table}\n", flush=True)
+        if not context.quick:
+            for title in sorted(tables.keys() - write_tables(tables, HERE.parent)):
+                print(f"No page has the marker <!-- benchmark: {title} -->.", file=sys.stderr)
+    # The data is not in the repository, so a quick check must be able to pass without it.
+    return int(skipped and not context.quick)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
