@@ -47,7 +47,7 @@ def test_simulated_probabilities_are_the_noisy_or_of_the_weights():
 
 def test_logistic_regression_on_the_instance_labels_finds_the_weights():
     data = make_bags(4000, 4, 2, random_state=0)
-    fit = LogisticRegression(C=1e6).fit(np.vstack(list(data.bags)), np.hstack(data.instance_labels))
+    fit = LogisticRegression().fit(np.vstack(list(data.bags)), np.hstack(data.instance_labels))
     assert fit.coef_[0] == pytest.approx(data.coef, abs=0.08)
     assert fit.intercept_[0] == pytest.approx(data.intercept, abs=0.15)
 
