@@ -1,0 +1,107 @@
+"""Every estimator works inside scikit-learn's own tools."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score, cross_validate
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_estimator
+
+import bayesmil as bm
+from tests.contract.helpers import COLUMNS, assert_same_predictions, easy_bags, named
+
+BAGS, Y = easy_bags()
+NEW_BAGS, NEW_Y = easy_bags(1, n_bags=60)
+
+
+@pytest.fixture(params=[list, named], ids=["list", "Bags"])
+def wrap(request):
+    return request.param
+
+
+def test_check_estimator(make):
+    results = check_estimator(make(), on_fail=None, on_skip=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    # One wrong tag would switch nearly every check off.
+    assert sum(result["status"] == "passed" for result in results) >= 50
+
+
+def test_a_clone_is_unfitted_and_fits_the_same(fitted):
+    copy = clone(fitted)
+    assert is_classifier(copy)
+    assert not hasattr(copy, "classes_")
+    assert_same_predictions(copy.fit(BAGS, Y), fitted, NEW_BAGS)
+
+
+def test_cross_val_score_matches_a_loop(make, wrap):
+    folds, bags = StratifiedKFold(2), bm.Bags(BAGS)
+    expected = [
+        roc_auc_score(Y[test], make().fit(bags[train], Y[train]).predict_proba(bags[test])[:, 1])
+        for train, test in folds.split(Y, Y)
+    ]
+    scores = cross_val_score(make(), wrap(BAGS), Y, cv=folds, scoring="roc_auc")
+    assert scores == pytest.approx(expected)
+
+
+def test_bags_keep_what_they_carry_through_cross_validation(make):
+    ids = np.arange(len(BAGS))
+    bags = bm.Bags(
+        BAGS,
+        ids=ids + 100,
+        tasks=["lung"] * len(BAGS),
+        groups=ids // 2,
+        boxes=[np.full((len(bag), 4), index) for index, bag in enumerate(BAGS)],
+        feature_names=COLUMNS,
+    )
+
+    def intact(model, held_out, y):
+        index = held_out.ids - 100
+        assert np.array_equal(y, Y[index])
+        assert np.array_equal(held_out.groups, index // 2)
+        assert [box[0, 0] for box in held_out.boxes] == list(index)
+        assert list(held_out.tasks) == ["lung"] * len(index)
+        assert list(model.feature_names_in_) == COLUMNS
+        return len(index)
+
+    result = cross_validate(make(), bags, Y, cv=2, scoring=intact, error_score="raise")
+    assert result["test_score"].sum() == len(bags)
+
+
+def test_grid_search(make, wrap):
+    search = GridSearchCV(make(), {"random_state": [1, 2]}, cv=2, error_score="raise")
+    search.fit(wrap(BAGS), Y)
+    direct = make().set_params(**search.best_params_).fit(wrap(BAGS), Y)
+    assert_same_predictions(search.best_estimator_, direct, wrap(NEW_BAGS))
+    assert search.best_score_ > 0.7
+
+
+def test_pipeline(make, wrap):
+    def squash(bags):
+        return [np.arcsinh(bag) for bag in bags]
+
+    pipeline = make_pipeline(FunctionTransformer(squash), make()).fit(wrap(BAGS), Y)
+    expected = make().fit(squash(BAGS), Y).predict_proba(squash(NEW_BAGS))
+    np.testing.assert_allclose(pipeline.predict_proba(wrap(NEW_BAGS)), expected)
+
+
+def test_calibration(make, wrap):
+    model = CalibratedClassifierCV(make(), cv=2).fit(wrap(BAGS), Y)
+    assert roc_auc_score(NEW_Y, model.predict_proba(wrap(NEW_BAGS))[:, 1]) > 0.85
+
+
+def test_one_vs_rest(make, wrap):
+    def three_classes(seed):
+        bags, _ = easy_bags(seed, n_bags=45, shift=0)
+        y = np.arange(45) % 3
+        for bag, label in zip(bags, y, strict=True):
+            bag[0, label] += 6
+        return wrap(bags), np.array(["a", "b", "c"])[y]
+
+    model = OneVsRestClassifier(make()).fit(*three_classes(0))
+    bags, y = three_classes(1)
+    assert model.predict_proba(bags).shape == (45, 3)
+    assert np.mean(model.predict(bags) == y) > 0.85
