@@ -1,0 +1,50 @@
+"""What the commands write: checked paths, CSV tables and the feature list."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayesmil.estimators.mirvm import MIRVM
+
+
+def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, an output that is an input or cannot be written."""
+    others = dict.fromkeys(inputs, "an input")
+    for path in filter(None, outputs):
+        for other, role in others.items():
+            same = path.exists() and other.exists() and path.samefile(other)
+            if same or path.resolve() == other.resolve():
+                raise ValueError(f"{path} is also {role}; choose another name for the output")
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder; give the name of a file")
+        if not path.parent.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+        others[path] = "another output"
+
+
+def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
+    """Write CSV files, none of which appears before all are complete.
+
+    Text that a spreadsheet would take for a formula gets a leading apostrophe.
+    """
+    from bayesmil.io.atomic import atomic_path
+
+    with ExitStack() as stack:
+        for path, table in tables.items():
+            safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+            safe.to_csv(stack.enter_context(atomic_path(path)), index=False, lineterminator="\n")
+
+
+def print_relevance(model: MIRVM, count: int = 8) -> None:
+    """Print the features whose weights are most clearly not zero."""
+    table = model.feature_relevance()
+    top = table.sort_values("z", key=abs, ascending=False).head(count)
+    print(f"\nMost relevant features ({table['selected'].sum()} of {len(table)} selected)")
+    shown = top[["mean", "lower", "upper", "z", "selected"]].rename(columns={"mean": "weight"})
+    print(shown.rename_axis(None).to_string(float_format="{:.3g}".format))

@@ -1,0 +1,178 @@
+"""Decide which column of a `Table` is what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.io import vocabulary
+from bayesmil.io.headerless import guess_bag_and_label, is_label_like
+from bayesmil.io.table import Column, Table, normalise, option
+
+__all__: list[str] = []
+
+# In fewer rows than this, a feature too easily looks like a counter or the label by chance.
+_ENOUGH_ROWS = 6
+_ID_NAME = re.compile(r".*([\W_](id|Id|ID)|[a-z](Id|ID))")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user has said about the columns; see `read_bags`.
+
+    `n_features` and `feature_names` are what a fitted model expects. They settle which columns
+    are features, unless the user has listed those.
+    """
+
+    bag: Column | None = None
+    label: Column | Literal[False] | None = None
+    task: Column | None = None
+    group: Column | None = None
+    features: Sequence[Column] | None = None
+    ignore: Sequence[Column] = ()
+    n_features: int | None = None
+    feature_names: Sequence[str] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        named = [self.bag, self.label, self.task, self.group, *(self.features or ()), *self.ignore]
+        return [name for name in named if isinstance(name, str)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Column positions: `roles` has "bag" and perhaps "label", "task" and "group"."""
+
+    roles: dict[str, int]
+    features: list[int]
+    unused: list[int]
+
+
+def assign_columns(table: Table, request: Request) -> Layout:
+    """Give each column its role, or raise a ValueError that names the option to pass."""
+    roles = {
+        role: table.find(wanted)
+        for role in ("bag", "label", "task", "group")
+        if (wanted := getattr(request, role)) is not None and wanted is not False
+    }
+    listed = request.features
+    if listed is None and table.names is not None:
+        listed = request.feature_names
+    features = [table.find(wanted, by_number=listed is request.features) for wanted in listed or ()]
+    taken = [*roles.values(), *features, *{table.find(wanted) for wanted in request.ignore}]
+    for column, count in pd.Series(taken).value_counts().items():
+        # Each bag may be its own group.
+        if count > 1 + (roles.get("bag") == column == roles.get("group")):
+            raise ValueError(f"{table.describe(column)} is given more than one role")
+    free = [c for c in table.columns if c not in taken]
+
+    find_label = request.label is None
+    if table.names is None:
+        n_features = 0 if features else request.n_features
+        guess_bag_and_label(table, roles, free, find_label=find_label, n_features=n_features)
+    else:
+        _assign_by_name(table, roles, free, find_label=find_label)
+
+    if listed is None:
+        features = [c for c in free if c not in roles.values() and not _is_bookkeeping(table, c)]
+        if len(features) != request.n_features:
+            _refuse_doubtful_features(table, roles, features, find_label=find_label)
+    if not features:
+        raise ValueError("there are no feature columns")
+    for column in features:
+        if table.name(column):
+            table.find(table.name(column))  # raises if the name is not unique
+    used = {*roles.values(), *features}
+    return Layout(roles, features, [c for c in table.columns if c not in used])
+
+
+def _assign_by_name(
+    table: Table, roles: dict[str, int], free: list[int], *, find_label: bool
+) -> None:
+    keys = {c: normalise(table.name(c)) for c in free}
+
+    def assign(role: str, tiers: Sequence[frozenset[str]]) -> None:
+        for tier in tiers:
+            found = [c for c, key in keys.items() if key in tier and c not in roles.values()]
+            if role in roles or not found:
+                continue
+            if len(found) > 1:
+                choices = " or ".join(map(table.describe, found))
+                raise ValueError(f"the {role} may be {choices}; pass {option(role)}")
+            roles[role] = found[0]
+
+    assign("bag", vocabulary.BAG)
+    if "bag" not in roles:
+        repeating = [c for c in free if keys[c] == "id" and not table.text(c).is_unique]
+        if len(repeating) != 1:
+            raise ValueError(f"cannot tell which column holds the bag ids; pass {option('bag')}")
+        roles["bag"] = repeating[0]
+    # A `y` of many values is a coordinate or a measurement.
+    keys = {c: key for c, key in keys.items() if key != "y" or table.cells[c].nunique() <= 2}
+    if find_label:
+        assign("label", vocabulary.LABEL)
+    assign("task", vocabulary.TASK)
+    assign("group", vocabulary.GROUP)
+
+
+def _is_bookkeeping(table: Table, column: int) -> bool:
+    """Whether a column is plainly an instance id or a saved pandas index."""
+    if table.names is None:
+        text = np.isnan(table.numbers(column)).all()
+        return bool(column < 2 and text and table.text(column).is_unique)
+    key = normalise(table.name(column))
+    return (
+        key in vocabulary.INSTANCE
+        or re.fullmatch(r"unnamed0\d*", key) is not None
+        or (column == table.columns[0] and not table.name(column))
+    )
+
+
+def _refuse_doubtful_features(
+    table: Table, roles: dict[str, int], features: list[int], *, find_label: bool
+) -> None:
+    """Stop at a column that would leak the answer, or the order of the file, into a model."""
+    bags = pd.factorize(table.text(roles["bag"]))[0]
+    labels = table.text(roles["label"]).str.casefold() if "label" in roles else None
+    remedy = f"leave it out with {option('ignore')}, or list it in {option('features')}"
+    for column in features:
+        name, values = table.name(column), table.numbers(column)
+        key, doubt = normalise(name), None
+        if table.names is not None and not name:
+            doubt = "has no name"
+        elif _ID_NAME.fullmatch(name) or any(key in tier for tier in vocabulary.BAG):
+            doubt = "is named like an id"
+        elif key in vocabulary.LABEL[0]:
+            doubt = "is named like a label"
+        elif len(values) < _ENOUGH_ROWS or not np.isfinite(values).all():
+            continue
+        elif _counts_rows(values, bags):
+            doubt = "numbers the instances"
+        elif len(np.unique(values)) == 2 and is_label_like(values, bags):
+            if labels is not None and _same_partition(values, labels):
+                doubt = "is a copy of the label"
+            elif labels is None and find_label and table.names is not None:
+                raise ValueError(
+                    f"{table.describe(column)} may be the label: pass it as {option('label')}, "
+                    "or pass label=False if the file has no labels"
+                )
+        if doubt:
+            raise ValueError(f"{table.describe(column)} {doubt}; {remedy}")
+
+
+def _same_partition(values: np.ndarray, labels: pd.Series) -> bool:
+    return np.array_equal(pd.factorize(values)[0], pd.factorize(labels)[0])
+
+
+def _counts_rows(values: np.ndarray, bags: np.ndarray) -> bool:
+    """Whether values count up by one, through the file or within every bag, in any row order."""
+    if (values != np.round(values)).any():
+        return False
+    if (np.diff(np.sort(values)) == 1).all():
+        return True
+    order = np.lexsort((values, bags))
+    steps = np.diff(values[order])[np.diff(bags[order]) == 0]
+    return len(steps) >= _ENOUGH_ROWS and bool((steps == 1).all())

@@ -1,0 +1,122 @@
+"""CSV and its relatives: from bytes to a `Table`."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Collection
+from itertools import islice
+from typing import Any
+
+import charset_normalizer
+import pandas as pd
+
+from bayesmil.io.header import find_header, is_number
+from bayesmil.io.table import Table
+
+__all__: list[str] = []
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_SEPARATORS = "\t;,| "
+_SAMPLE_ROWS = 200
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def read_delimited(content: bytes, expected: Collection[str] = ()) -> Table:
+    """Parse delimited text. `expected` holds the column names that the user has mentioned."""
+    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if text is None or "\0" in str(text):
+        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
+    data = str(text).replace("\r\n", "\n").replace("\r", "\n").encode()
+
+    samples = {separator: _first_rows(data, separator) for separator in _SEPARATORS}
+    separator = max(samples, key=lambda s: _numeric_length(samples[s]))
+    rows = samples[separator]
+    if not any(map(any, rows)):
+        raise ValueError("the file is empty")
+    if not _numeric_length(rows):
+        raise ValueError(
+            "found no rows of numbers separated by commas, semicolons, tabs, bars or spaces"
+        )
+    names, start = find_header(rows, expected)
+    if not any(map(any, rows[start:])):
+        raise ValueError("there are no rows below the header")
+    start += next(i for i, row in enumerate(rows[start:]) if any(row))
+    width = max(map(len, [names or [], *rows[start:]]))
+    decimal = _decimal_mark(rows[start:], separator)
+
+    def parse(**options: Any) -> pd.DataFrame:
+        with warnings.catch_warnings():
+            # A column of mixed types is read again as text, and its bad cells are reported.
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            frame = pd.read_csv(
+                io.BytesIO(data),
+                sep=separator,
+                header=None,
+                names=range(width),
+                skiprows=start,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=[""],
+                **options,
+            )
+        return frame.set_axis(frame.index + start + 1)
+
+    try:
+        cells = parse(decimal=decimal).dropna(how="all")
+    except pd.errors.ParserError as error:
+        raise ValueError(
+            f"the table is damaged: {str(error).split('error: ')[-1].strip()}"
+        ) from None
+    _check_row_lengths(rows[start:], names, start + 1)
+    return Table(
+        cells,
+        names and names + [""] * (width - len(names)),
+        verbatim=lambda column: parse(dtype=str, usecols=[column])[column],
+        decimal=decimal,
+    )
+
+
+def _first_rows(data: bytes, separator: str) -> list[list[str]]:
+    lines = (line.decode() for line in islice(io.BytesIO(data), _SAMPLE_ROWS))
+    try:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows]
+    except csv.Error:  # a cell of enormous length: not the separator of this file
+        return []
+
+
+def _numeric_length(rows: list[list[str]]) -> int:
+    """How much of the text a separator turns into numbers: the right one makes the most."""
+    return sum(len(cell) for row in rows if len(row) > 1 for cell in row if is_number(cell))
+
+
+def _decimal_mark(rows: list[list[str]], separator: str) -> str:
+    numbers = [cell for row in rows for cell in row if is_number(cell)]
+    commas = [cell for cell in numbers if "," in cell]
+    if not commas:
+        return "."
+    if all(map(_THOUSANDS.fullmatch, commas)):
+        if any("." in cell for cell in numbers):
+            return "."
+        if separator != ";":
+            raise ValueError(
+                f"the comma in {commas[0]!r} may be a decimal mark or a thousands separator; "
+                "save the file with decimal points and no thousands separators"
+            )
+    return "," if len(commas) >= sum("." in cell for cell in numbers) else "."
+
+
+def _check_row_lengths(rows: list[list[str]], names: list[str] | None, first: int) -> None:
+    """Refuse a row with more cells than the others, which would otherwise blame all of those."""
+    ends = {
+        number: max(c for c, cell in enumerate(row, 1) if cell)
+        for number, row in enumerate(rows, first)
+        if any(row)
+    }
+    usual = len(names) if names else sorted(ends.values())[len(ends) // 2]
+    for number, end in ends.items():
+        if end > usual:
+            others = "the header has" if names else "most rows have"
+            raise ValueError(f"row {number} has {end} cells, but {others} {usual}")

@@ -1,0 +1,126 @@
+"""A long table as any file format delivers it, before its columns have roles."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+__all__: list[str] = []
+
+type Column = str | int
+
+
+def option(name: str) -> str:
+    """An option as Python and the command line spell it, for messages."""
+    return f"{name}= (--{name})"
+
+
+def normalise(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+@dataclass
+class Table:
+    """One row per instance. Columns are addressed by position.
+
+    Attributes
+    ----------
+    cells
+        Columns 0, 1, ... of numbers or text, missing where empty. The index holds the row
+        numbers that the user sees in the file.
+    names
+        The header, with ``""`` for an unnamed column; None if the file has no header.
+    verbatim
+        Gives a column as it was written, for formats whose parser turns ``007`` into 7.
+    decimal
+        The decimal mark of numbers that are held as text.
+    """
+
+    cells: pd.DataFrame
+    names: list[str] | None
+    verbatim: Callable[[int], pd.Series] | None = None
+    decimal: str = "."
+    _texts: dict[int, pd.Series] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def columns(self) -> list[int]:
+        """Every column that has a name or a value; without a header, the gaps between them too."""
+        filled = self.cells.notna().any()
+        found = [c for c in self.cells.columns if filled[c] or self.name(c)]
+        return found if self.names else list(range(found[0], found[-1] + 1))
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else ""
+
+    def describe(self, column: int) -> str:
+        return f"column {self.name(column)!r}" if self.name(column) else f"column {column + 1}"
+
+    def find(self, wanted: Column, *, by_number: bool = True) -> int:
+        """The column with this name, or index from 0, or number from 1 written as text."""
+        width = self.cells.shape[1]
+        if not isinstance(wanted, str):
+            if -width <= wanted < width:
+                return int(wanted) % width
+            raise ValueError(f"there is no column at index {wanted}: the table has {width}")
+        names = self.names or []
+        found = [c for c, name in enumerate(names) if name == wanted.strip()]
+        if not found and (key := normalise(wanted)):
+            found = [c for c, name in enumerate(names) if normalise(name) == key]
+        if len(found) > 1:
+            numbers = " and ".join(str(c + 1) for c in found)
+            raise ValueError(f"columns {numbers} are both named {wanted!r}; rename one")
+        if found:
+            return found[0]
+        if by_number and wanted.isdecimal() and 1 <= int(wanted) <= width:
+            return int(wanted) - 1
+        known = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+        known = known or f"numbered 1 to {width}, as there is no header"
+        raise ValueError(f"there is no column {wanted!r}; the columns are {known}")
+
+    def text(self, column: int) -> pd.Series:
+        """A column as written, without surrounding spaces; ``""`` where empty."""
+        if column not in self._texts:
+            cells = self.verbatim(column) if self.verbatim else self.cells[column]
+            text = cells.loc[self.cells.index].astype("str").fillna("")
+            self._texts[column] = text.str.strip().str.normalize("NFC")
+        return self._texts[column]
+
+    def filled_text(self, column: int) -> pd.Series:
+        """A column as written; an empty cell is an error."""
+        text = self.text(column)
+        if (empty := text == "").any():
+            raise ValueError(f"row {empty.idxmax()}, {self.describe(column)} is empty")
+        return text
+
+    def numbers(self, column: int) -> NDArray[np.float64]:
+        """A column as numbers, NaN where a cell is not one. True and false are 1 and 0."""
+        cells = self.cells[column]
+        if not pd.api.types.is_numeric_dtype(cells):
+            text = self.text(column).str.casefold().str.replace("\N{MINUS SIGN}", "-")
+            if self.decimal == ",":
+                # Beside decimal commas, 1.234 may mean a thousand and more: it is no number.
+                text = text.str.translate(str.maketrans(",.", ".,"))
+            cells = pd.to_numeric(text.replace({"true": "1", "false": "0"}), errors="coerce")
+        return cells.to_numpy(dtype=np.float64, na_value=np.nan)
+
+    def matrix(self, columns: list[int]) -> NDArray[np.float64]:
+        """Columns as a (rows, columns) array; a cell that is no finite number is an error."""
+        values = np.column_stack([self.numbers(c) for c in columns])
+        bad = ~np.isfinite(values)
+        if not bad.any():
+            return values
+        row, k = np.unravel_index(bad.argmax(), bad.shape)
+        cell = self.text(columns[k]).iloc[row]
+        fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
+        message = f"row {self.cells.index[row]}, {self.describe(columns[k])} {fault}"
+        if bad[:, k].all():
+            message += f"; if it is no feature, pass it as {option('label')} or {option('ignore')}"
+        elif self.decimal == "," and "." in cell:
+            message += " in a file with decimal commas"
+        elif bad.sum() > 1:
+            message += f" ({bad.sum()} such cells in all)"
+        raise ValueError(message)

@@ -1,0 +1,32 @@
+"""The column and class names that are understood without an option, in normalised form."""
+
+__all__: list[str] = []
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _ids(text: str) -> frozenset[str]:
+    return frozenset(
+        stem + end for stem in text.split() for end in ("", "id", "ids", "name", "no", "number")
+    )
+
+
+PATIENT = _ids("patient case subject")
+# Earlier sets win: beside `slide`, `patient` is not the bag.
+BAG = (_ids("bag"), _ids("slide image molecule recording document"), _ids("sample"), PATIENT)
+LABEL = (_words("label labels baglabel bagclass"), _words("class target outcome diagnosis y"))
+TASK = (_ids("task"),)
+GROUP = (_ids("group"), PATIENT)
+INSTANCE = _ids("instance inst patch tile conformation row") | _words(
+    "id index level0 instanceindex instancelabel instlabel patchlabel tilelabel"
+)
+ANY_ROLE = INSTANCE.union(*BAG, *LABEL, *TASK, *GROUP)
+
+POSITIVE = _words(
+    "positive pos yes y true t present abnormal cancer tumor tumour malignant disease diseased "
+    "sick case active lesion anomaly defect defective"
+)
+NEGATIVE = _words("negative neg no n false f absent normal healthy benign control inactive none")
+NEGATIONS = ("non", "not", "no")

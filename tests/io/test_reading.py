@@ -1,0 +1,179 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bayesmil.io.reading import read_bags
+
+CLEAN = """\
+bag,label,size,tone
+007,1,1.5,-2
+7,0,0.25,3
+007,1,2.5,40
+José,0,-1.75,5
+7,0,3.5,16
+José,0,4.5,7
+x,1,0.5,-8
+"""
+ROWS = [line.split(",") for line in CLEAN.splitlines()]
+BAGS = [[[1.5, -2], [2.5, 40]], [[0.25, 3], [3.5, 16]], [[-1.75, 5], [4.5, 7]], [[0.5, -8]]]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("reading") / "data.csv"
+
+    def read(content, **options):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_bags(path, **options)
+
+    return read
+
+
+def join(rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+def with_column(name, values):
+    return join([*row, value] for row, value in zip(ROWS, [name, *values], strict=True))
+
+
+def with_labels(positive, negative):
+    return CLEAN.replace(",1,", f",{positive},").replace(",0,", f",{negative},")
+
+
+def assert_clean(bags, y):
+    assert [bag.tolist() for bag in bags] == BAGS
+    assert list(bags.ids) == ["007", "7", "José", "x"]
+    assert y.tolist() == [1, 0, 0, 1]
+
+
+SAVED = {
+    "clean": CLEAN,
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", "  "),
+    "padded": CLEAN.replace(",", " , "),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows": CLEAN.encode("cp1252"),
+    "blank rows": "\n\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "title": "Study 12,,,\nExported,2024\n\n" + CLEAN,
+    "case": CLEAN.replace("bag,label", "Bag ID,LABEL"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "index": join([i - 1 if i else "", *row] for i, row in enumerate(ROWS)),
+    "instance id": with_column("instance_id", range(7)),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_tables_as_people_save_them(read, form):
+    bags, y = read(SAVED[form])
+    assert_clean(bags, y)
+    assert list(bags.feature_names) == ["size", "tone"]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (1, 0, 2, 3), (0, 2, 3, 1)])
+def test_headerless_layouts(read, order):
+    bags, y = read(join([row[c] for c in order] for row in ROWS[1:]))
+    assert_clean(bags, y)
+    assert bags.feature_names is None
+
+
+@pytest.mark.parametrize("name", ["csv/musk1.csv", "uci/clean1.data", "mill/example.data"])
+def test_published_files(shared, name):
+    expected = json.loads((shared / "formats/expected.json").read_text())[name]
+    bags, y = read_bags(shared / "formats" / name)
+    assert expected == {
+        "bags": len(bags),
+        "instances": bags.sizes.sum(),
+        "features": bags.n_features,
+        "positive_bags": y.sum(),
+        "feature_sum": sum(bag.sum() for bag in bags),
+    }
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_no_labels(read, start):
+    bags, y = read(join([row[0], *row[2:]] for row in ROWS[start:]))
+    assert y is None
+    assert [bag.tolist() for bag in bags] == BAGS
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["cancer normal", "abnormal normal", "case control", "Yes No", "True False", "+1 -1", "2 1"],
+)
+def test_positive_class_follows_the_meaning(read, names):
+    assert_clean(*read(with_labels(*names.split())))
+
+
+def test_unknown_class_names_need_positive(read):
+    with pytest.raises(ValueError, match=r"'cat' or 'dog'.*positive="):
+        read(with_labels("cat", "dog"))
+    assert_clean(*read(with_labels("cat", "dog").replace("x,cat", "x,CAT"), positive="Cat"))
+    assert read(CLEAN, positive=0)[1].tolist() == [0, 1, 1, 0]
+
+
+def test_options_name_columns(read):
+    text = with_column("site", "abacbcb").replace("bag,label", "thing,state")
+    assert_clean(*read(text, bag="Thing", label=1, ignore="site"))
+    bags, _ = read(text, bag="thing", label="state", group="site", features=["tone"])
+    assert list(bags.groups) == ["a", "b", "c", "b"]
+    assert bags[0].tolist() == [[-2], [40]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        (CLEAN.replace("2.5", "n/a"), "row 4, column 'size' holds 'n/a'"),
+        ("Title\n\n" + CLEAN.replace("2.5", ""), "row 6, column 'size' is empty"),
+        (CLEAN.replace("40", "inf"), "row 4, column 'tone' holds 'inf'"),
+        (CLEAN.replace("x,1", ",1"), "row 8, column 'bag' is empty"),
+        (CLEAN.replace("2.5", "2,5"), "row 4 has 5 cells"),
+        (CLEAN.replace("7,0,3.5", "7,1,3.5"), "bag '7' has conflicting labels.* 1 in row 6"),
+        (join(ROWS[1:]).replace("7,0,3.5", "7,1,3.5"), "conflicting values in bag '7'"),
+        (join(ROWS[1:]).replace("1.5", "?"), "row 1, column 3 holds '\\?'"),
+        (CLEAN.replace("bag,", "thing,"), "bag="),
+        (CLEAN.replace("label", "state"), "'state' may be the label"),
+        (CLEAN.replace("tone", "size"), "both named 'size'"),
+        (with_column("sick", [5, 2, 5, 2, 2, 2, 5]), "'sick' is a copy of the label.*ignore="),
+        (with_column("n", [3, 1, 2, 4, 7, 6, 5]), "'n' numbers the instances"),
+        (join([*row, row[1]] for row in ROWS[1:]), "several layouts fit"),
+        ("bag\tsize\na\t1,234\nb\t2,500\n", "thousands"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(read, text, message):
+    with pytest.raises(ValueError, match=rf"data\.csv: .*{message}"):
+        read(text)
+
+
+@given(
+    rows=st.lists(
+        st.tuples(st.sampled_from(["01", "1", "1.0", "NA", "a, b"]), st.floats(-1e30, 1e30)),
+        min_size=1,
+        max_size=12,
+    ),
+    style=st.sampled_from([(",", "."), (";", ","), ("\t", ".")]),
+)
+def test_what_pandas_writes_reads_back_exactly(read, rows, style):
+    frame = pd.DataFrame(rows, columns=["bag", "value"])
+    bags, _ = read(frame.to_csv(sep=style[0], decimal=style[1]), features="value")
+    assert list(bags.ids) == list(frame["bag"].unique())
+    for name, bag in zip(bags.ids, bags, strict=True):
+        np.testing.assert_array_equal(bag[:, 0], frame["value"][frame["bag"] == name])
+
+
+@given(at=st.integers(0, len(CLEAN)), cut=st.integers(0, 150), junk=st.binary(max_size=4))
+def test_damage_gives_bags_or_a_value_error(read, at, cut, junk):
+    content = CLEAN.encode()
+    try:
+        outcome = len(read(content[:at] + junk + content[at + cut :])[0]) > 0
+    except ValueError as error:
+        outcome = "data.csv: " in str(error)
+    assert outcome
