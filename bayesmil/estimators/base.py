@@ -1,0 +1,179 @@
+"""What all bayesmil estimators share: input handling, and predictions from a posterior."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmil.bags import Bags
+from bayesmil.bags.coerce import align, as_bags, check_finite
+from bayesmil.bags.segments import Segments, batches
+from bayesmil.estimators.checks import check_choice, check_range, encode_labels
+from bayesmil.estimators.runtime import generator, progress_bar, suitable_threads
+from bayesmil.inference.idata import bag_labels
+from bayesmil.inference.predictive import Level, Predictive
+
+_BATCH_VALUES = 4_000_000
+
+
+class BagClassifier(ClassifierMixin, BaseEstimator):
+    """A binary classifier of bags whose fitted state is a posterior.
+
+    Wherever `X` is taken it may be `Bags`, a sequence of 2-D arrays or DataFrames, a 3-D array, or
+    a 2-D array, whose rows are bags of one. The positive class is ``classes_[1]``, the later of the
+    two labels in sorted order.
+    """
+
+    progress: bool
+    random_state: Any
+    classes_: np.ndarray
+    n_features_in_: int
+    idata_: xr.DataTree
+    _predictive: Predictive
+
+    def _check_settings(self) -> None:
+        raise NotImplementedError
+
+    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+        """Return the fitted attributes, `_predictive` among them, and leave `self` as it is."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Learn from bags `X` and one label per bag.
+
+        A fit that fails or is interrupted leaves the estimator as it was.
+        """
+        bags, classes, encoded = self._training_data(X, y)
+        with suitable_threads(bags):
+            fitted = self._fit(bags, encoded, generator(self.random_state))
+        fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
+        if bags.feature_names is not None:
+            fitted["feature_names_in_"] = bags.feature_names
+        self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")} | fitted
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The more probable label of each bag."""
+        more_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[more_probable]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities averaged over the posterior, shape (n_bags, 2)."""
+        bags = self._new_data(X)
+        positive = self._in_batches(bags, lambda part: self._predictive.proba(part, "bag"))
+        return np.column_stack([1 - positive, positive])
+
+    def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
+        """Each instance's posterior mean probability of being positive: one array per bag."""
+        bags = self._new_data(X)
+        proba = self._in_batches(bags, lambda part: self._predictive.proba(part, "instance"))
+        return Segments(bags.sizes).split(proba)
+
+    def predict_posterior(self, X: Any, level: Level = "bag") -> xr.DataArray:
+        """Posterior draws of the probability of being positive.
+
+        Returns
+        -------
+        xarray.DataArray
+            Dimensions (chain, draw, bag), or (chain, draw, instance) with a `bag` coordinate.
+        """
+        check_choice("level", level, ("bag", "instance"))
+        bags = self._new_data(X)
+        chains, draws = self._predictive.shape
+        values = self._in_batches(bags, lambda part: self._draws(part, level))
+        coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}
+        if level == "bag":
+            coords["bag"] = bag_labels(bags)
+        else:
+            coords["instance"] = np.arange(values.shape[-1])
+            coords["bag"] = ("instance", np.repeat(bag_labels(bags), bags.sizes))
+        values = values.reshape(chains, draws, -1)
+        return xr.DataArray(values, coords, ("chain", "draw", level), name="probability")
+
+    def predict_interval(self, X: Any, level: Level = "bag", *, prob: float = 0.9) -> pd.DataFrame:
+        """The probability of being positive, with an equal-tailed posterior interval.
+
+        Returns
+        -------
+        DataFrame
+            A row per bag or instance, with the columns `bag`, `instance` (its position in the bag;
+            only at that level), `mean`, `lower` and `upper`.
+        """
+        check_choice("level", level, ("bag", "instance"))
+        tails = interval_tails(prob)
+
+        def summarise(part: Bags) -> np.ndarray:
+            bounds = np.quantile(self._predictive.logits(part, level), tails, axis=0)
+            return np.vstack([self._predictive.proba(part, level), expit(bounds)])
+
+        bags = self._new_data(X)
+        return interval_table(bags, level, self._in_batches(bags, summarise))
+
+    def _draws(self, bags: Bags, level: Level) -> np.ndarray:
+        return expit(self._predictive.logits(bags, level))
+
+    def _training_data(self, X: Any, y: Any) -> tuple[Bags, np.ndarray, np.ndarray]:
+        self._check_settings()
+        bags = as_bags(X)
+        classes, encoded = encode_labels(y, bags)
+        check_finite(bags)
+        return bags, classes, encoded
+
+    def _new_data(self, X: Any) -> Bags:
+        check_is_fitted(self)
+        bags = align(as_bags(X), getattr(self, "feature_names_in_", None))
+        if bags.n_features != self.n_features_in_:
+            raise ValueError(
+                f"X has {bags.n_features} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        check_finite(bags)
+        return bags
+
+    def _in_batches(self, bags: Bags, predict: Callable[[Bags], np.ndarray]) -> np.ndarray:
+        return in_batches(bags, self._predictive, predict, progress=self.progress)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def in_batches(
+    bags: Bags, predictive: Predictive, predict: Callable[[Bags], np.ndarray], *, progress: bool
+) -> np.ndarray:
+    """Apply `predict` to a few bags at a time, and join its results along their last axis."""
+    width = max(predictive.shape[0] * predictive.shape[1], bags.n_features)
+    results = []
+    with progress_bar(progress, "Predicting", len(bags), "bag") as bar, suitable_threads(bags):
+        for batch in batches(bags.sizes, _BATCH_VALUES // width):
+            results.append(predict(bags[batch]))
+            bar.update(batch.stop - batch.start)
+    return np.concatenate(results, axis=-1)
+
+
+def interval_tails(prob: float) -> tuple[float, float]:
+    """The quantiles that bound an equal-tailed interval."""
+    check_range("prob", prob, 0, 1)
+    return (1 - prob) / 2, (1 + prob) / 2
+
+
+def interval_table(bags: Bags, level: Level, summary: np.ndarray) -> pd.DataFrame:
+    """Label the rows of `summary`, which are the mean and the two bounds."""
+    table = pd.DataFrame(summary.T, columns=["mean", "lower", "upper"])
+    repeats = bags.sizes if level == "instance" else 1
+    if level == "instance":
+        segments = Segments(bags.sizes)
+        table.insert(0, "instance", np.arange(len(table)) - segments.spread(segments.offsets[:-1]))
+    if bags.tasks is not None:
+        table.insert(0, "task", np.repeat(bags.tasks, repeats))
+    table.insert(0, "bag", np.repeat(bags.ids, repeats))
+    return table

@@ -1,0 +1,210 @@
+"""The multiple-instance relevance vector machine."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmil.bags import Bags
+from bayesmil.estimators.base import BagClassifier, interval_tails
+from bayesmil.estimators.checks import check_choice, check_count, check_range
+from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace
+from bayesmil.estimators.problem import Problem
+from bayesmil.models.priors import Prior
+from bayesmil.models.scaling import Scaling
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class MIRVM(BagClassifier):
+    """Multiple-instance relevance vector machine (Raykar et al. 2008).
+
+    A logistic model of instances, joined into bags by noisy-OR::
+
+        p_ij = sigmoid(coef_ @ x_ij + intercept_ + bag_size_coef_ * (log K_i - mean log K))
+        P(bag i is positive) = 1 - prod_j (1 - p_ij)
+
+    ``K_i`` is the size of bag i. On standardised features, weight k has the prior
+    ``Normal(0, 1 / precision_[k])``, and the precisions are learned. The published model is
+    ``MIRVM(prior="ard", bag_size="ignore")``; the defaults depart from it in both settings.
+
+    Parameters
+    ----------
+    prior : {"hierarchical", "ard", "ridge"}, default "hierarchical"
+        "hierarchical" gives each feature a precision under a Gamma hyperprior with a learned common
+        scale. "ard" has a flat hyperprior and prunes features. "ridge" has one precision.
+    bag_size : {"learn", "ignore"}, default "learn"
+        Plain noisy-OR ("ignore") calls a large bag positive because it is large. "learn" adds the
+        last term above, so an instance's probability then depends on the size of its bag.
+    kernel : {"linear"}, default "linear"
+    inference : {"laplace"}, default "laplace"
+        "laplace" is a Gaussian at the mode, with the precisions of greatest evidence.
+    precision : float or array-like of shape (n_features,), optional
+        Fix the precisions, on standardised features, instead of learning them under `prior`.
+    prior_mean : array-like of shape (n_features,), optional
+        The weights' prior mean, on standardised features. It needs `precision`.
+    draws : int, default 1000
+        Posterior draws per chain. Laplace has one chain of independent draws.
+    tune, chains : int, default 500 and 4
+        NUTS's warm-up steps and chains.
+    sample_kwargs : dict, optional
+        Passed to ``nutpie.sample``, for instance ``{"target_accept": 0.99, "cores": 2}``.
+    max_iter : int, default 500
+        The most Newton steps of a Laplace fit.
+    tol : float, default 1e-4
+        Stop once the squared distance to the mode, in posterior standard deviations, is smaller.
+    progress : bool, default True
+        Show a progress bar for work that lasts more than a few seconds.
+    random_state : int, RandomState or None
+        Seeds the draws.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,), if the features were named
+    coef_ : ndarray of shape (n_features,)
+        Posterior means, in the user's units; zero for a pruned or constant feature.
+    intercept_, bag_size_coef_ : float
+    precision_ : ndarray of shape (n_features,)
+        On standardised features, so comparable between them; infinite where pruned or constant.
+    support_ : boolean ndarray of shape (n_features,)
+        The features that "ard" kept; otherwise those with ``|mean| > 2.5 sd``.
+    log_evidence_ : float
+        Laplace's approximation of ``log p(y | precision_)``.
+    n_iter_ : int
+    idata_ : xarray.DataTree
+        For ArviZ. Its posterior holds `coef`, `intercept`, `bag_size_coef` and `precision`.
+
+    Examples
+    --------
+    >>> from bayesmil.datasets import make_bags
+    >>> data = make_bags(random_state=0)
+    >>> model = MIRVM(random_state=0).fit(data.bags, data.y)
+    >>> bool(model.support_[data.coef != 0].all())
+    True
+    """
+
+    coef_: np.ndarray
+    precision_: np.ndarray
+    support_: np.ndarray
+
+    def __init__(
+        self,
+        *,
+        prior: str = "hierarchical",
+        bag_size: str = "learn",
+        kernel: str = "linear",
+        inference: str = "laplace",
+        precision: ArrayLike | None = None,
+        prior_mean: ArrayLike | None = None,
+        draws: int = 1000,
+        tune: int = 500,
+        chains: int = 4,
+        sample_kwargs: Mapping[str, Any] | None = None,
+        max_iter: int = 500,
+        tol: float = 1e-4,
+        progress: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.prior = prior
+        self.bag_size = bag_size
+        self.kernel = kernel
+        self.inference = inference
+        self.precision = precision
+        self.prior_mean = prior_mean
+        self.draws = draws
+        self.tune = tune
+        self.chains = chains
+        self.sample_kwargs = sample_kwargs
+        self.max_iter = max_iter
+        self.tol = tol
+        self.progress = progress
+        self.random_state = random_state
+
+    def build_model(self, X: Any, y: ArrayLike) -> "pm.Model":
+        """The same model in PyMC, fresh, to sample or extend. The estimator need not be fitted.
+
+        Its features are standardised. `w` holds their weights, `b` is the intercept and `c` the
+        bag-size coefficient.
+        """
+        bags, _, encoded = self._training_data(X, y)
+        return self._problem(bags, encoded).graph()
+
+    def feature_relevance(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Each weight's posterior, in the user's units and the features' order.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by feature: `mean`, `sd`, the interval's `lower` and `upper`, ``z = mean / sd``
+            (free of units, so sort by its size), `precision` and `selected`.
+        """
+        check_is_fitted(self)
+        coef = self.idata_["posterior"]["coef"]
+        draws = coef.to_numpy().reshape(-1, self.coef_.size)
+        mean, sd = self.coef_.ravel(), draws.std(axis=0)
+        lower, upper = np.quantile(draws, interval_tails(prob), axis=0)
+        columns = {
+            "mean": mean,
+            "sd": sd,
+            "lower": lower,
+            "upper": upper,
+            "z": np.divide(mean, sd, out=np.zeros_like(sd), where=sd > 0),
+            "precision": np.broadcast_to(self.precision_, self.coef_.shape).ravel(),
+            "selected": self.support_.ravel(),
+        }
+        return pd.DataFrame(columns, index=coef[0, 0].to_series().index)
+
+    def _check_settings(self) -> None:
+        check_choice("prior", self.prior, ("hierarchical", "ard", "ridge"))
+        check_choice("bag_size", self.bag_size, ("learn", "ignore"))
+        check_choice("kernel", self.kernel, ("linear",))
+        check_choice("inference", self.inference, ("laplace",))
+        check_count("draws", self.draws, 2)
+        for name in ("tune", "chains", "max_iter"):
+            check_count(name, getattr(self, name))
+        check_range("tol", self.tol, 0, np.inf)
+        if self.prior_mean is not None and self.precision is None:
+            raise ValueError("prior_mean needs fixed precisions: pass precision too.")
+
+    def _problem(self, bags: Bags, y: np.ndarray) -> Problem:
+        members = [np.arange(len(bags))]
+        scalings = [Scaling.learn(bags[index]) for index in members]
+        prior = Prior.initial(
+            self.prior,
+            np.array([scaling.varies for scaling in scalings]),
+            np.array([scaling.log_size for scaling in scalings]),
+            learn_size=self.bag_size == "learn",
+        )
+        if self.precision is not None:
+            n_features = len(prior.local)
+            precision = _per_feature("precision", self.precision, n_features)
+            if not (precision > 0).all():
+                raise ValueError(f"precision must be positive; got {self.precision!r}.")
+            mean = 0.0 if self.prior_mean is None else self.prior_mean
+            prior = prior.fixed_at(precision, _per_feature("prior_mean", mean, n_features))
+        return Problem(bags, y, None, members, scalings, prior)
+
+    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+        problem = self._problem(bags, y)
+        solution = solve_laplace(
+            problem,
+            rng,
+            draws=self.draws,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=self.progress,
+        )
+        return fitted_attributes(problem, solution, rng)
+
+
+def _per_feature(name: str, values: ArrayLike, n_features: int) -> np.ndarray:
+    array = np.asarray(values, dtype=np.float64)
+    if array.shape not in ((), (n_features,)) or np.isnan(array).any():
+        raise ValueError(f"{name} must be one number, or one for each of {n_features} features.")
+    return np.broadcast_to(array, n_features)

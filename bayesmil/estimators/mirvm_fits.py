@@ -1,0 +1,147 @@
+"""Run one inference method on a MIRVM problem, and express the result as fitted attributes."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from sklearn.exceptions import ConvergenceWarning
+
+from bayesmil.estimators.problem import Problem
+from bayesmil.estimators.runtime import progress_bar
+from bayesmil.inference import idata
+from bayesmil.inference.laplace import fit_laplace
+from bayesmil.inference.predictive import GaussianNoisyOr, Predictive
+
+SELECT_ABOVE = 2.5
+"""A feature is selected when its weight is this many posterior standard deviations from zero."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What either inference method found, on standardised features.
+
+    `draws` has shape (chain, draw, task, parameter), `mean` and `sd` have (task, parameter),
+    `precision` has (chain, draw, feature), and `logits` has (chain, draw, kept bag).
+    """
+
+    predictive: Predictive
+    draws: np.ndarray
+    mean: np.ndarray
+    sd: np.ndarray
+    precision: np.ndarray
+    logits: np.ndarray
+    pruned: bool
+    groups: Mapping[str, xr.Dataset]
+    attrs: Mapping[str, Any]
+    attributes: Mapping[str, Any]
+
+
+def solve_laplace(
+    problem: Problem,
+    rng: np.random.Generator,
+    *,
+    draws: int,
+    max_iter: int,
+    tol: float,
+    progress: bool,
+) -> Solution:
+    """The Gaussian at the mode, with one chain of independent draws."""
+    with progress_bar(progress, "Fitting MIRVM") as bar:
+        fit = fit_laplace(
+            problem.tasks, problem.prior, max_iter=max_iter, tol=tol, on_step=bar.update
+        )
+    if not fit.converged:
+        warnings.warn(
+            f"The Laplace fit did not converge in max_iter={max_iter} steps. Raise max_iter, or "
+            'use prior="ridge", which settles sooner.',
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    # Mirrored pairs put the mean of the draws exactly on the mode.
+    half = fit.covariance.sample(rng, draws // 2)
+    offsets = np.concatenate([half, -half, np.zeros((draws % 2, *half.shape[1:]))])
+    theta = (fit.mode.theta + offsets)[None]
+
+    kept = idata.kept_bags(len(problem.y))
+    posteriors: list[Predictive] = []
+    logits, sd = np.empty((draws, len(kept))), np.empty_like(fit.mode.theta)
+    for t, (index, scaling) in enumerate(zip(problem.members, problem.scalings, strict=True)):
+        factor = fit.covariance.factor(t)
+        if factor is None:
+            factor = half[:, t] / np.sqrt(len(half))
+        sd[t] = np.sqrt(np.einsum("ij,ij->j", factor, factor))
+        posteriors.append(GaussianNoisyOr(scaling, fit.mode.theta[t], factor, theta[:, :, t]))
+        rows = np.flatnonzero(np.isin(index, kept))
+        spread = offsets[:, t] @ fit.mode.jacobians[t][rows].T
+        logits[:, np.isin(kept, index)] = fit.mode.logits[t][rows] + spread
+
+    path = xr.Dataset(
+        {
+            "log_evidence": ("step", fit.evidence_path),
+            "precision": (("step", "feature"), fit.precision_path),
+        },
+        {"step": np.arange(1, len(fit.evidence_path) + 1), "feature": problem.coords["feature"]},
+    )
+    return Solution(
+        predictive=problem.joined(posteriors),
+        draws=theta,
+        mean=fit.mode.theta,
+        sd=sd,
+        precision=np.broadcast_to(fit.prior.precision, (1, draws, len(fit.prior.local))),
+        logits=logits[None],
+        pruned=fit.prior.kind == "ard",
+        groups={"evidence_path": path},
+        attrs={"inference": "laplace", "converged": int(fit.converged)},
+        attributes={
+            "log_evidence_": fit.log_evidence,
+            "n_iter_": len(fit.evidence_path),
+            "precision_": fit.prior.precision,
+        },
+    )
+
+
+def fitted_attributes(
+    problem: Problem, solution: Solution, rng: np.random.Generator
+) -> dict[str, Any]:
+    """The estimator's results, in the user's units."""
+    by_task = () if problem.task_names is None else ("task",)
+
+    def in_user_units(theta: np.ndarray) -> list[np.ndarray]:
+        parts = [
+            (*scaling.to_user_units(theta[..., t, :-2], theta[..., t, -2]), theta[..., t, -1])
+            for t, scaling in enumerate(problem.scalings)
+        ]
+        if not by_task:
+            return list(parts[0])
+        return [np.stack(part, axis=theta.ndim - 2) for part in zip(*parts, strict=True)]
+
+    coef, intercept, size_coef = in_user_units(solution.draws)
+    variables = {"coef": ((*by_task, "feature"), coef), "intercept": (by_task, intercept)}
+    if problem.prior.learn_size:
+        variables["bag_size_coef"] = (by_task, size_coef)
+    variables["precision"] = (("feature",), solution.precision)
+    kept = idata.kept_bags(len(problem.y))
+    groups = {
+        "posterior": idata.draws_dataset(variables, problem.coords),
+        **idata.pointwise_groups(
+            solution.logits, problem.y[kept], problem.coords["bag"][kept], rng
+        ),
+        **solution.groups,
+    }
+
+    mean, sd = solution.mean[:, :-2], solution.sd[:, :-2]
+    support = sd > 0 if solution.pruned else np.abs(mean) > SELECT_ABOVE * sd
+    support = support & problem.prior.varies
+    coef, intercept, size_coef = in_user_units(solution.mean)
+    return {
+        "_predictive": solution.predictive,
+        "idata_": idata.assemble(groups, n_bags=len(problem.y), **solution.attrs),
+        "coef_": coef,
+        "intercept_": intercept if by_task else float(intercept),
+        "bag_size_coef_": size_coef if by_task else float(size_coef),
+        "support_": support if by_task else support[0],
+        **solution.attributes,
+    }

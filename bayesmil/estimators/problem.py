@@ -1,0 +1,63 @@
+"""A MIRVM fit's data and prior, arranged task by task."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmil.bags import Bags
+from bayesmil.inference.idata import bag_labels
+from bayesmil.inference.laplace import Task
+from bayesmil.inference.predictive import ByTask, Predictive
+from bayesmil.models.noisy_or import Design
+from bayesmil.models.priors import Prior
+from bayesmil.models.scaling import Scaling
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Bags and 0/1 labels; for each task the positions of its bags and its scaling; the prior.
+
+    `task_names` is None for the single-task model, whose results have no task dimension.
+    """
+
+    bags: Bags
+    y: np.ndarray
+    task_names: np.ndarray | None
+    members: list[np.ndarray]
+    scalings: list[Scaling]
+    prior: Prior
+
+    @cached_property
+    def designs(self) -> list[Design]:
+        pairs = zip(self.members, self.scalings, strict=True)
+        return [Design(self.bags[index], scaling) for index, scaling in pairs]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [Task(d, self.y[i]) for d, i in zip(self.designs, self.members, strict=True)]
+
+    @cached_property
+    def coords(self) -> dict[str, Any]:
+        names = self.bags.feature_names
+        features = np.arange(len(self.prior.local)) if names is None else names
+        tasks = {} if self.task_names is None else {"task": self.task_names}
+        return {"feature": features, "bag": bag_labels(self.bags), **tasks}
+
+    def joined(self, posteriors: list[Predictive]) -> Predictive:
+        """One posterior for all tasks."""
+        return posteriors[0] if self.task_names is None else ByTask(self.task_names, posteriors)
+
+    def graph_data(self) -> dict[str, np.ndarray]:
+        from bayesmil.models.noisy_or_graph import noisy_or_data
+
+        return noisy_or_data(self.designs, self.members, self.y, self.prior)
+
+    def graph(self) -> "pm.Model":
+        from bayesmil.models.noisy_or_graph import build_noisy_or
+
+        return build_noisy_or(self.graph_data(), self.prior, self.coords)

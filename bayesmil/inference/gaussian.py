@@ -1,0 +1,109 @@
+"""The Gaussian posterior of a linearised model, solved in the smaller of its two spaces.
+
+With prior variances ``v`` (a diagonal ``V``) and curvature ``H = R'R``, where ``R`` has one row per
+bag, the posterior covariance is ``Sigma = (V^-1 + H)^-1``. Everything is computed from
+``I + V^1/2 H V^1/2`` or ``I + R V R'``, whose eigenvalues are at least one, so a variance of zero
+(a pruned weight) needs no special case.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+
+class Curvature:
+    """``H = R'R``, given its root ``R`` of shape (bags, parameters)."""
+
+    def __init__(self, root: np.ndarray) -> None:
+        self.root = root
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        return self.root.T @ self.root
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        return self.root.T @ (self.root @ vector)
+
+    def covariance(self, variance: np.ndarray) -> "Covariance":
+        """The posterior covariance under these prior variances."""
+        if np.count_nonzero(variance) <= self.root.shape[0]:
+            return ParameterSpace(self.matrix, variance)
+        return BagSpace(self.root, variance)
+
+
+class ParameterSpace:
+    """``Sigma`` from a factorisation of size (parameters, parameters)."""
+
+    def __init__(self, curvature: np.ndarray, variance: np.ndarray) -> None:
+        self.variance = variance
+        self._free = np.flatnonzero(variance)
+        self._sd = np.sqrt(variance[self._free])
+        if len(self._free) < len(variance):
+            curvature = curvature[np.ix_(self._free, self._free)]
+        self._inverse, self.log_det = _inverse_root(curvature * np.outer(self._sd, self._sd))
+
+    @cached_property
+    def determined(self) -> np.ndarray:
+        """MacKay's ``gamma_k = 1 - Sigma_kk / v_k``: how far the data set each parameter."""
+        gamma = np.zeros_like(self.variance)
+        gamma[self._free] = 1 - np.einsum("ij,ij->j", self._inverse, self._inverse)
+        return gamma.clip(0, 1)
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        """``F`` with ``Sigma = F'F``, shape (free parameters, parameters)."""
+        factor = np.zeros((len(self._free), len(self.variance)))
+        factor[:, self._free] = self._inverse * self._sd
+        return factor
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        """``Sigma @ vector``."""
+        return self.factor.T @ (self.factor @ vector)
+
+    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Zero-mean draws, shape (count, parameters)."""
+        return rng.standard_normal((count, len(self._free))) @ self.factor
+
+
+class BagSpace:
+    """``Sigma`` by Woodbury's identity, from a factorisation of size (bags, bags)."""
+
+    def __init__(self, root: np.ndarray, variance: np.ndarray) -> None:
+        self.variance = variance
+        self._sd = np.sqrt(variance)
+        self._scaled = root * self._sd
+        self._inverse, self.log_det = _inverse_root(self._scaled @ self._scaled.T)
+
+    @cached_property
+    def determined(self) -> np.ndarray:
+        whitened = self._inverse @ self._scaled
+        return np.einsum("ij,ij->j", whitened, whitened).clip(0, 1)
+
+    def _explain(self, residual: np.ndarray) -> np.ndarray:
+        return residual @ self._inverse.T @ self._inverse @ self._scaled
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        scaled = self._sd * vector
+        return self._sd * (scaled - self._explain(self._scaled @ scaled))
+
+    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draw from the prior, then condition on noisy observations of that draw."""
+        prior = rng.standard_normal((count, len(self._sd)))
+        seen = prior @ self._scaled.T + rng.standard_normal((count, len(self._inverse)))
+        return self._sd * (prior - self._explain(seen))
+
+
+type Covariance = ParameterSpace | BagSpace
+
+
+def _inverse_root(gram: np.ndarray) -> tuple[np.ndarray, float]:
+    """``L^-1`` and ``log det(L L')`` for the Cholesky factor ``L`` of ``I + gram``."""
+    if not gram.size:
+        return gram, 0.0
+    gram.flat[:: len(gram) + 1] += 1
+    lower, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The curvature is too large to factorise.")
+    log_det = 2 * float(np.log(lower.diagonal()).sum())
+    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0], log_det

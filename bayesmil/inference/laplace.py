@@ -1,0 +1,195 @@
+"""MIRVM's Laplace fit: Newton steps on the weights, evidence updates on their variances.
+
+Each step makes one pass over the instances, for the bag logits and their Jacobian ``J``. All else
+happens on that linearised model. The log-likelihood is not concave, so the step uses a
+Gauss-Newton curvature ``J' diag(weights) J``, corrects it with the last few changes of the
+gradient (as L-BFGS does), and is line-searched. The variances are updated whenever the mode is
+within about one posterior standard deviation.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from bayesmil.inference.gaussian import Curvature
+from bayesmil.inference.joint import JointCovariance, joint_covariance
+from bayesmil.models import noisy_or
+from bayesmil.models.priors import Prior, log_ratio
+
+_UPDATES_PER_STEP = 3
+_SECANT_PAIRS = 5
+_HALVINGS = 25
+_LARGEST_EXACT_HESSIAN = 300
+
+
+@dataclass(frozen=True)
+class Task:
+    """One task's instances, and its bag labels as 0 and 1."""
+
+    design: noisy_or.BagSums
+    y: np.ndarray
+
+
+@dataclass(frozen=True)
+class Point:
+    """The linearised likelihood at the offsets `u`; `theta` has shape (tasks, parameters)."""
+
+    u: np.ndarray
+    theta: np.ndarray
+    logits: list[np.ndarray]
+    jacobians: list[np.ndarray]
+    log_likelihood: float
+    gradient: np.ndarray
+
+    def log_posterior(self, prior: Prior) -> float:
+        return self.log_likelihood - 0.5 * float(np.vdot(self.u**2, prior.inverse_variance))
+
+    def curvatures(self, weights: Sequence[np.ndarray]) -> list[Curvature]:
+        pairs = zip(self.jacobians, weights, strict=True)
+        return [Curvature(jacobian * np.sqrt(w)[:, None]) for jacobian, w in pairs]
+
+
+@dataclass(frozen=True)
+class LaplaceFit:
+    """The mode, the Gaussian around it, and how the search went."""
+
+    mode: Point
+    prior: Prior
+    covariance: JointCovariance
+    log_evidence: float
+    converged: bool
+    evidence_path: np.ndarray
+    precision_path: np.ndarray
+
+
+def fit_laplace(
+    tasks: Sequence[Task],
+    prior: Prior,
+    *,
+    max_iter: int,
+    tol: float,
+    on_step: Callable[[], object] = lambda: None,
+) -> LaplaceFit:
+    """Find the mode and the variances of greatest evidence.
+
+    The search ends when the squared distance to the mode, in posterior standard deviations and per
+    task, is below `tol`, and the variances have settled too. The log evidence is::
+
+        log p(y | mode) - mode' V^-1 mode / 2 - log det(I + V H) / 2
+    """
+    search = _Search(tasks, prior)
+    evidence, precisions, converged = [], [], False
+    for _ in range(max_iter):
+        change = search.plan()
+        evidence.append(search.point.log_posterior(search.prior) - search.covariance.log_det / 2)
+        precisions.append(search.prior.precision)
+        on_step()
+        converged = search.distance < tol and change < 10 * tol
+        if converged:
+            break
+        search.advance()
+    mode, prior = search.point, search.prior
+    covariance = joint_covariance(_final_curvatures(tasks, mode, prior), prior.variance)
+    log_evidence = mode.log_posterior(prior) - covariance.log_det / 2
+    paths = np.array(evidence), np.array(precisions)
+    return LaplaceFit(mode, prior, covariance, log_evidence, converged, *paths)
+
+
+def evaluate(tasks: Sequence[Task], prior: Prior, u: np.ndarray) -> Point:
+    """One pass over every task's instances."""
+    theta = prior.mean + u[0] + u[1:]
+    logits, jacobians, gradients, total = [], [], [], 0.0
+    for task, parameters in zip(tasks, theta, strict=True):
+        logit, jacobian = task.design.linearise(parameters)
+        logits.append(logit)
+        jacobians.append(jacobian)
+        gradients.append((task.y - expit(logit)) @ jacobian)
+        total += noisy_or.log_likelihood(logit, task.y).sum()
+    return Point(u, theta, logits, jacobians, total, np.array([sum(gradients), *gradients]))
+
+
+class _Search:
+    """The state that is carried from step to step."""
+
+    def __init__(self, tasks: Sequence[Task], prior: Prior) -> None:
+        self.tasks, self.prior = tasks, prior
+        self.point = evaluate(tasks, prior, np.zeros_like(prior.variance))
+        self._secants: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_SECANT_PAIRS)
+        self._damping, self._last_move = 1.0, np.zeros_like(prior.variance)
+
+    def plan(self) -> float:
+        """Update the variances and choose the next step. Return how far the variances moved."""
+        pairs = zip(self.point.logits, self.tasks, strict=True)
+        curvatures = self.point.curvatures([noisy_or.search_weights(z, t.y) for z, t in pairs])
+        self._solve(curvatures)
+        if self.prior.kind == "fixed":
+            return 0.0
+        change = np.inf
+        for update in range(_UPDATES_PER_STEP):
+            if self.distance > 1 or (update and self._damping < 1):
+                break
+            determined = self.covariance.determined
+            target = self.prior.updated(self.point.u + self.step, determined)
+            if not update:
+                change = self._adapt(log_ratio(target.variance, self.prior.variance), determined)
+            self.prior = self.prior.towards(target, self._damping)
+            self._solve(curvatures)
+        if self.point.u[self.prior.variance == 0].any():
+            self.point = evaluate(self.tasks, self.prior, self.point.u * (self.prior.variance > 0))
+            return np.inf
+        return change
+
+    def _adapt(self, move: np.ndarray, weights: np.ndarray) -> float:
+        """Damp the updates while they go back and forth. Return this one's squared size."""
+        last, self._last_move = self._last_move, move
+        size, last_size = np.vdot(weights, move**2), np.vdot(weights, last**2)
+        reversed_ = np.vdot(weights, move * last) < -0.5 * np.sqrt(size * last_size)
+        self._damping = self._damping / 2 if reversed_ else min(1.0, 1.2 * self._damping)
+        return float(size) / len(self.tasks)
+
+    def _solve(self, curvatures: Sequence[Curvature]) -> None:
+        """The L-BFGS two-loop recursion, started from the Gauss-Newton covariance."""
+        self.covariance = joint_covariance(curvatures, self.prior.variance)
+        precision, free = self.prior.inverse_variance, self.prior.variance > 0
+        gradient = self.point.gradient - precision * self.point.u
+        secants = [(s * free, (fall + precision * s) * free) for s, fall in self._secants]
+        secants = [(s, fall) for s, fall in secants if np.vdot(s, fall) > 1e-12]
+        residual, shares = gradient, []
+        for s, fall in reversed(secants):
+            shares.append(np.vdot(s, residual) / np.vdot(s, fall))
+            residual = residual - shares[-1] * fall
+        self.step = self.covariance.times(residual)
+        for (s, fall), share in zip(secants, reversed(shares), strict=True):
+            self.step += s * (share - np.vdot(fall, self.step) / np.vdot(s, fall))
+        self._slope = float(np.vdot(self.step, gradient))
+        self.distance = self._slope / len(self.tasks)
+
+    def advance(self) -> None:
+        """Halve the step until it climbs. A NaN compares as a failure."""
+        start = self.point
+        height = start.log_posterior(self.prior)
+        for length in 0.5 ** np.arange(_HALVINGS):
+            trial = evaluate(self.tasks, self.prior, start.u + length * self.step)
+            if trial.log_posterior(self.prior) >= height + 0.1 * length * self._slope - 1e-9:
+                self._secants.append((trial.u - start.u, start.gradient - trial.gradient))
+                self.point = trial
+                return
+        self._secants.clear()
+
+
+def _final_curvatures(tasks: Sequence[Task], mode: Point, prior: Prior) -> list[Curvature]:
+    """The Fisher information; under "ard" the talk's exact Hessian, which pruning makes cheap."""
+    free = np.flatnonzero(prior.variance.any(axis=0))
+    if prior.kind != "ard" or len(free) > _LARGEST_EXACT_HESSIAN:
+        return mode.curvatures([noisy_or.fisher_weights(logits) for logits in mode.logits])
+    curvatures = []
+    for task, theta in zip(tasks, mode.theta, strict=True):
+        information = noisy_or.observed_information(task.design, theta, task.y, free)
+        values, vectors = np.linalg.eigh(information)
+        root = np.zeros((len(free), len(theta)))
+        root[:, free] = (vectors * np.sqrt(values.clip(0))).T
+        curvatures.append(Curvature(root))
+    return curvatures

@@ -1,0 +1,133 @@
+"""What every posterior offers: the probabilities of new bags and instances, and their draws."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from bayesmil.bags import Bags
+from bayesmil.bags.matrices import listing
+from bayesmil.bags.segments import Segments
+from bayesmil.models.noisy_or import Design
+from bayesmil.models.scaling import Scaling
+
+type Level = Literal["bag", "instance"]
+
+
+class Predictive(Protocol):
+    """A posterior, seen through its predictions. Instances are stacked bag after bag."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(chains, draws)."""
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        """Posterior draws of the logits, shape (chains * draws, bags or instances)."""
+
+    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+        """The posterior mean of the probabilities, shape (bags or instances,)."""
+
+
+def moderated(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The mean of ``sigmoid(z)`` for Gaussian ``z``, by MacKay's probit approximation."""
+    return expit(mean / np.sqrt(1 + np.pi / 8 * variance))
+
+
+@dataclass(frozen=True)
+class SampledNoisyOr:
+    """One task's posterior as draws of shape (chains, draws, parameters)."""
+
+    scaling: Scaling
+    draws: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.draws.shape[0], self.draws.shape[1]
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        design, theta = Design(bags, self.scaling), self.draws.reshape(-1, self.draws.shape[-1])
+        return design.bag_logits(theta) if level == "bag" else design.instance_logits(theta)
+
+    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+        return expit(self.logits(bags, level)).mean(axis=0)
+
+
+@dataclass(frozen=True)
+class GaussianNoisyOr:
+    """One task's Laplace posterior: the `mode`, the covariance ``factor' factor``, and draws.
+
+    The bag logit is linearised at the mode, as it was in the fit. Pushing Gaussian draws through
+    the noisy-OR itself would call large bags positive: some instance always lands in the far tail,
+    where the true posterior has no mass.
+    """
+
+    scaling: Scaling
+    mode: np.ndarray
+    factor: np.ndarray
+    draws: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.draws.shape[0], self.draws.shape[1]
+
+    def _linearise(self, bags: Bags, level: Level) -> tuple[np.ndarray, np.ndarray]:
+        design = Design(bags, self.scaling)
+        if level == "bag":
+            return design.linearise(self.mode)
+        return design.instance_logits(self.mode), design.rows
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        center, jacobian = self._linearise(bags, level)
+        return center + (self.draws[0] - self.mode) @ jacobian.T
+
+    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+        center, jacobian = self._linearise(bags, level)
+        spread = jacobian @ self.factor.T
+        return moderated(center, np.einsum("ij,ij->i", spread, spread))
+
+
+@dataclass(frozen=True)
+class ByTask:
+    """Predict each bag with the posterior of its own task."""
+
+    names: np.ndarray
+    members: list[Predictive]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.members[0].shape
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        return self._route("logits", bags, level, (self.shape[0] * self.shape[1],))
+
+    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+        return self._route("proba", bags, level, ())
+
+    def _route(self, method: str, bags: Bags, level: Level, lead: tuple[int, ...]) -> np.ndarray:
+        task_of_bag = task_index(bags, self.names)
+        owner = task_of_bag if level == "bag" else Segments(bags.sizes).spread(task_of_bag)
+        out = np.empty((*lead, len(owner)))
+        for task in np.unique(task_of_bag):
+            predict = getattr(self.members[task], method)
+            out[..., owner == task] = predict(bags[task_of_bag == task], level)
+        return out
+
+
+def task_index(bags: Bags, names: np.ndarray) -> np.ndarray:
+    """The position of each bag's task in `names`. Tasks are compared as text."""
+    if bags.tasks is None:
+        if len(names) == 1:
+            return np.zeros(len(bags), dtype=int)
+        raise ValueError(
+            f"Each bag needs its task: pass Bags(..., tasks=...). "
+            f"The known tasks are {listing(names, 50)}."
+        )
+    position = {str(name): k for k, name in enumerate(names)}
+    index = np.array([position.get(str(task), -1) for task in bags.tasks])
+    if (unknown := index < 0).any():
+        raise ValueError(
+            f"Bag {listing(bags.ids[unknown][:1])} has the unknown task "
+            f"{listing(bags.tasks[unknown][:1])}. The known tasks are {listing(names, 50)}."
+        )
+    return index

@@ -1,0 +1,1 @@
+"""Each likelihood and prior, as NumPy beside its PyMC builder."""

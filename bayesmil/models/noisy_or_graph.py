@@ -1,0 +1,91 @@
+"""MIRVM as a PyMC model: the twin of `noisy_or` and `priors`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmil.models import priors
+from bayesmil.models.noisy_or import LEAST_SUM, Design
+from bayesmil.models.priors import Prior
+
+ARD_NU = 2.0
+"""Sampling needs a proper hyperprior for "ard": ``alpha_k ~ Gamma(1, rate = 1 / features)``."""
+
+
+def noisy_or_data(
+    designs: Sequence[Design], members: Sequence[np.ndarray], y: np.ndarray, prior: Prior
+) -> dict[str, np.ndarray]:
+    """Everything in the graph that depends on the data, so that one compilation serves all folds.
+
+    Instances are stacked task after task; `members` holds the positions of each task's bags.
+    """
+    rows = np.concatenate([design.rows for design in designs])
+    bag_index = [d.segments.spread(index) for d, index in zip(designs, members, strict=True)]
+    data = {
+        "X": np.ascontiguousarray(rows[:, :-2]),
+        "log_size": np.ascontiguousarray(rows[:, -1]),
+        "bag_index": np.concatenate(bag_index).astype(np.int32),
+        "task_start": np.cumsum([0, *map(len, bag_index)]).astype(np.int32),
+        "label": y.astype(np.int32),
+        "intercept_mean": prior.mean[:, -2].copy(),
+    }
+    if prior.kind == "fixed":
+        data |= {"prior_mean": prior.mean[0, :-2].copy(), "prior_sd": np.sqrt(prior.local)}
+    else:
+        data["n_varying"] = np.array(max(float(prior.varies.any(axis=0).sum()), 1.0))
+    return data
+
+
+def build_noisy_or(
+    data: Mapping[str, np.ndarray], prior: Prior, coords: Mapping[str, Any]
+) -> pm.Model:
+    """The model on standardised features. With a "task" coordinate, parameters have that dim."""
+    by_task = ("task",) if "task" in coords else ()
+    dims = {
+        "X": ("instance", "feature"),
+        "log_size": "instance",
+        "bag_index": "instance",
+        "label": "bag",
+        "prior_mean": "feature",
+        "prior_sd": "feature",
+    }
+    with pm.Model(coords=coords) as model:
+        given = {name: pm.Data(name, values, dims=dims.get(name)) for name, values in data.items()}
+        weights = pm.Deterministic("w", _weights(prior, given, by_task), dims=(*by_task, "feature"))
+        center = given["intercept_mean"] if by_task else given["intercept_mean"][0]
+        intercept = pm.Normal("b", center, priors.INTERCEPT_SD, dims=by_task or None)
+        size_coef = pt.zeros_like(intercept)
+        if prior.learn_size:
+            size_coef = pm.Normal("c", priors.SIZE_MEAN, priors.SIZE_SD, dims=by_task or None)
+
+        X, log_size, start = given["X"], given["log_size"], given["task_start"]
+        if by_task:
+            spans = enumerate(slice(start[t], start[t + 1]) for t in range(len(prior.mean)))
+            logits = pt.concatenate(
+                [X[s] @ weights[t] + intercept[t] + size_coef[t] * log_size[s] for t, s in spans]
+            )
+        else:
+            logits = X @ weights + intercept + size_coef * log_size
+        sums = pt.zeros(given["label"].shape[0])[given["bag_index"]].inc(pt.softplus(logits))
+        sums = pt.maximum(sums, LEAST_SUM)
+        pm.Bernoulli("y", logit_p=sums + pt.log1mexp(-sums), observed=given["label"], dims="bag")
+    return model
+
+
+def _weights(prior: Prior, given: Mapping[str, Any], by_task: tuple[str, ...]) -> Any:
+    dims = (*by_task, "feature")
+    raw = pm.Normal("w_raw", dims=dims)
+    if prior.kind == "fixed":
+        return given["prior_mean"] + given["prior_sd"] * raw
+    unit = 1 / pt.sqrt(given["n_varying"])
+    if prior.kind != "ard":
+        unit = pm.Gamma("scale", priors.SCALE_SHAPE, priors.SCALE_SHAPE / priors.LOGIT_SCALE / unit)
+    local = pt.ones(given["X"].shape[1])
+    if prior.kind != "ridge":
+        nu = ARD_NU if prior.kind == "ard" else priors.NU
+        local = pm.Gamma("local_precision", nu / 2, nu / 2, dims="feature")
+    precision = pm.Deterministic("precision", local / unit**2, dims="feature")
+    return raw / pt.sqrt(precision)

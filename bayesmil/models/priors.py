@@ -1,0 +1,166 @@
+"""MIRVM's priors, and their type-II (evidence) updates.
+
+Task t has the parameters ``theta_t = mean_t + u_0 + u_t``. The offset ``u_0`` is shared by all
+tasks, and is zero unless the mean is shared. On standardised features the weights' parts are::
+
+    u_0k ~ Normal(0, common_0 * local_k),        u_tk ~ Normal(0, common_1 * local_k)
+
+================  ===========================================  =========================
+prior             ``1 / local_k``                              ``sqrt(common_1)``
+================  ===========================================  =========================
+``hierarchical``  Gamma(nu / 2, nu / 2)                        Gamma, see `scale_rate`
+``ridge``         1                                            the same
+``ard``           flat in its logarithm, as in the talk        1
+``fixed``         given                                        1
+================  ===========================================  =========================
+
+Arrays over ``u`` have shape (1 + tasks, features + 2): the shared row, then a row per task; the
+weights, then the intercept, then the bag-size coefficient.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+NU = 1.0
+"""Degrees of freedom of the hierarchical prior, under which each weight is Student-t."""
+SCALE_SHAPE = 1.0
+"""Shape of the Gamma prior on the common scale."""
+LOGIT_SCALE = 3.0
+"""The prior mean of (common scale) * sqrt(features): the spread of a typical instance's logit."""
+INTERCEPT_SD = 5.0
+SIZE_MEAN, SIZE_SD = -0.5, 0.5
+"""The bag-size coefficient lies between plain noisy-OR (0) and indifference to size (-1)."""
+
+_PRUNE_BELOW = 0.02
+_LARGEST_VARIANCE = 1e3
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The current Gaussian prior over all tasks' parameters.
+
+    Attributes
+    ----------
+    kind : {"hierarchical", "ridge", "ard", "fixed"}
+    mean : ndarray of shape (tasks, features + 2)
+    varies : boolean ndarray of shape (tasks, features)
+        A feature that is constant within a task has no weight there.
+    learn_size : bool
+    local : ndarray of shape (features,)
+    common : ndarray of shape (2,)
+    """
+
+    kind: str
+    mean: np.ndarray
+    varies: np.ndarray
+    learn_size: bool
+    local: np.ndarray
+    common: np.ndarray
+
+    @classmethod
+    def initial(
+        cls,
+        kind: str,
+        varies: np.ndarray,
+        log_sizes: np.ndarray,
+        *,
+        learn_size: bool,
+        share_mean: bool = False,
+    ) -> Self:
+        """Unit variance of the instance logits, with an intercept that leaves bags unsaturated."""
+        n_tasks, n_features = varies.shape
+        mean = np.zeros((n_tasks, n_features + 2))
+        mean[:, -2], mean[:, -1] = -log_sizes, SIZE_MEAN * learn_size
+        local, common = np.ones(n_features), np.array([float(share_mean and n_tasks > 1), 1.0])
+        used = varies.any(axis=0)
+        start = 1 / max(used.sum(), 1)
+        if kind == "ard":
+            return cls(kind, mean, varies, learn_size, start * used, common)
+        return cls(kind, mean, varies, learn_size, local * used, start * common)
+
+    def fixed_at(self, precision: np.ndarray, weights_mean: np.ndarray) -> Self:
+        """The same model with given precisions and prior means, which are then not updated."""
+        mean = self.mean.copy()
+        mean[:, :-2] = weights_mean * self.varies
+        local = self.varies.any(axis=0) / precision
+        return replace(self, kind="fixed", mean=mean, local=local, common=np.sign(self.common))
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """The prior variance of every entry of ``u``."""
+        variance = np.zeros((1 + len(self.mean), len(self.local) + 2))
+        variance[0, :-2] = self.common[0] * self.local
+        variance[1:, :-2] = self.common[1] * self.local * self.varies
+        variance[1:, -2:] = INTERCEPT_SD**2, SIZE_SD**2 * self.learn_size
+        return variance
+
+    @cached_property
+    def inverse_variance(self) -> np.ndarray:
+        """``1 / variance``, with zero for entries that are held at zero."""
+        return _ratio(1.0, self.variance)
+
+    @property
+    def precision(self) -> np.ndarray:
+        """The talk's alpha, per feature: infinite where the feature is pruned or constant."""
+        with np.errstate(divide="ignore"):
+            return 1 / (self.common[1] * self.local)
+
+    @property
+    def scale_rate(self) -> float:
+        """The rate of the Gamma prior on ``sqrt(common)``."""
+        if self.kind in ("ard", "fixed"):
+            return SCALE_SHAPE
+        return SCALE_SHAPE * np.sqrt(max(self.varies.any(axis=0).sum(), 1)) / LOGIT_SCALE
+
+    def updated(self, u: np.ndarray, determined: np.ndarray) -> Self:
+        """One fixed-point step towards the variances of greatest evidence.
+
+        `u` is the posterior mode, and `determined` is ``gamma = 1 - Sigma_kk / variance_k``. The
+        talk's update ``alpha = 1 / (w^2 + Sigma_kk)`` has the same fixed points as MacKay's
+        ``alpha = gamma / w^2``, used here, but needs many times more rounds.
+        """
+        if self.kind == "fixed":
+            return self
+        squares = np.stack([u[0, :-2] ** 2, (u[1:, :-2] ** 2).sum(axis=0)])
+        gamma = np.stack([determined[0, :-2], determined[1:, :-2].sum(axis=0)])
+        spread, counts = _ratio(1.0, self.common) @ squares, gamma.sum(axis=0)
+        local = self.local
+        if self.kind == "hierarchical":
+            local = (spread + NU) / (counts + NU) * (local > 0)
+        elif self.kind == "ard":
+            local = _ratio(spread, counts).clip(max=_LARGEST_VARIANCE)
+            # Once the data barely reach a weight and the evidence still falls with its variance,
+            # the optimum is at zero (Tipping and Faul 2003): go there instead of creeping.
+            most = determined[:, :-2].max(axis=0)
+            local[(most < _PRUNE_BELOW) & (local < self.local * (1 - most))] = 0
+        common = _ratio(
+            _ratio(squares, local).sum(axis=1) + SCALE_SHAPE * self.common,
+            gamma.sum(axis=1) + self.scale_rate * np.sqrt(self.common),
+        )
+        if self.kind == "ard":
+            common[1] = 1
+        return replace(self, local=local, common=common)
+
+    def towards(self, target: Self, fraction: float) -> Self:
+        """Move part of the way to `target` in log variance, by a factor of at most ``e^2``."""
+
+        def move(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return old * np.exp(fraction * log_ratio(new, old).clip(-2, 2)) * (new > 0)
+
+        return replace(
+            self, local=move(self.local, target.local), common=move(self.common, target.common)
+        )
+
+
+def log_ratio(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """``log(new / old)``, or zero where either is zero."""
+    ratio = _ratio(new, old)
+    return np.log(ratio, out=np.zeros_like(ratio), where=ratio > 0)
+
+
+def _ratio(top: np.ndarray | float, bottom: np.ndarray) -> np.ndarray:
+    out = np.zeros(np.broadcast_shapes(np.shape(top), bottom.shape))
+    return np.divide(top, bottom, out=out, where=bottom > 0)
