@@ -1,6 +1,7 @@
 """MIRVM against its targets: accuracy, the published figures, feature selection and speed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from bayesmil import MIRVM
 from bayesmil.datasets import make_bags
+from bayesmil.metrics import candidate_roc_auc_score
 from benchmarks import data
 from benchmarks.harness import Context, cross_validate, markdown_table, timed_fit, verdict
 
@@ -59,19 +61,29 @@ def published(context: Context, names: Sequence[str], max_folds: int | None) -> 
     """Candidate AUC and the number of features left unpruned, with the talk's settings."""
     names = [name for name in names if name in PUBLISHED]
     model = MIRVM(prior="ard", bag_size="ignore", random_state=0)
-    calls = [(model, name, 0, features_kept, max_folds) for name in names]
+    calls = [(model, name, 0, weights, max_folds) for name in names]
     results = context.map(cross_validate, calls, label="MIRVM, the talk's settings")
     rows = []
     for name, result in zip(names, results, strict=True):
         their_auc, their_kept = PUBLISHED[name]
-        auc, kept, least = result.candidate_auc, np.mean(result.extras), their_auc - AUC_ALLOWANCE
+        counts = [np.count_nonzero(coef) for coef, _ in result.extras]
+        auc, kept, least = result.candidate_auc, np.mean(counts), their_auc - AUC_ALLOWANCE
+        at_mode = candidate_auc_at_mode(name, result.extras)
         target = "none"
         if name in HELD_TO_PUBLISHED:
             met = verdict(auc >= least and kept <= MOST_FEATURES)
             target = f"at least {least:.3f} with at most {MOST_FEATURES} features: {met}"
-        spread = f"{kept:.1f} ({min(result.extras)} to {max(result.extras)})"
-        rows.append([name, auc, spread, f"{their_auc:.3f} ({their_kept})", result.auc, target])
-    header = ["set", "candidate AUC", "features kept: mean (range)", "the talk (features)"]
+        spread = f"{kept:.1f} ({min(counts)} to {max(counts)})"
+        rows.append(
+            [name, auc, at_mode, spread, f"{their_auc:.3f} ({their_kept})", result.auc, target]
+        )
+    header = [
+        "set",
+        "candidate AUC",
+        "the same, scored at the mode",
+        "features kept: mean (range)",
+        "the talk (features)",
+    ]
     return markdown_table([*header, "bag-level AUC", "target"], rows)
 
 
@@ -115,8 +127,18 @@ def speed(context: Context, names: Sequence[str], max_folds: int | None) -> str:
     )
 
 
-def features_kept(model: MIRVM) -> int:
-    return int(np.count_nonzero(model.coef_))
+def weights(model: Any) -> tuple[np.ndarray, float]:
+    return model.coef_, model.intercept_
+
+
+def candidate_auc_at_mode(name: str, fits: Sequence[tuple[np.ndarray, float]]) -> float:
+    """Score instances as the talk does, by ``w'x`` at the mode, instead of by their probability."""
+    dataset = data.load(name)
+    labels, scores = [], []
+    for (_, test), (coef, intercept) in zip(dataset.folds(), fits, strict=False):
+        labels.extend(dataset.y[test])
+        scores.extend(bag @ coef + intercept for bag in dataset.bags[test])
+    return candidate_roc_auc_score(labels, scores)
 
 
 def count_selected(seed: int) -> tuple[int, int]:

@@ -49,6 +49,13 @@ class Bags:
     (['b'], [3, 1])
     """
 
+    ids: np.ndarray
+    tasks: np.ndarray | None
+    groups: np.ndarray | None
+    boxes: list[np.ndarray] | None
+    feature_names: np.ndarray | None
+    _items: list[Matrix]
+
     def __init__(
         self,
         arrays: Iterable[Any],

@@ -145,7 +145,7 @@ class MIRVM(BagClassifier):
             (free of units, so sort by its size), `precision` and `selected`.
         """
         check_is_fitted(self)
-        coef = self.idata_["posterior"]["coef"]
+        coef = self.idata_.posterior["coef"]
         draws = coef.to_numpy().reshape(-1, self.coef_.size)
         mean, sd = self.coef_.ravel(), draws.std(axis=0)
         lower, upper = np.quantile(draws, interval_tails(prob), axis=0)

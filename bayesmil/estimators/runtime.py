@@ -35,4 +35,6 @@ def suitable_threads(bags: Bags) -> AbstractContextManager[Any]:
 
 def progress_bar(shown: bool, what: str, total: int | None = None, unit: str = "step") -> tqdm:
     """A bar on standard error that appears only once the work has lasted a few seconds."""
-    return tqdm(desc=what, total=total, unit=unit, delay=3, leave=False, disable=not shown)
+    return tqdm(
+        desc=what, total=total, unit=unit, delay=3, mininterval=1, leave=False, disable=not shown
+    )

@@ -1,7 +1,7 @@
 """Turn a fitted model into JSON plus plain arrays, and back, without pickle.
 
 A value is JSON, or an object with one of these keys: ``array`` (the name of a stored array),
-``objects`` (an object array's items), ``tuple``, ``dict``, ``tree`` (the name of a stored DataTree),
+``objects`` (an object array's items), ``tuple``, ``dict``, ``tree`` (names a stored DataTree),
 ``random_state`` or ``class``. Only the classes listed here are ever built. Their tags and attribute
 names are the file format: changing either needs a new format version and a migration.
 """
@@ -45,6 +45,8 @@ class Codec:
                 return [self.encode(item) for item in value]
             case tuple():
                 return {"tuple": self.encode(list(value))}
+            case xr.DataTree():
+                return {"tree": self._keep(value, self.trees, "tree")}
             case Mapping():
                 return {"dict": {key: self.encode(item) for key, item in value.items()}}
             case np.ndarray() if value.dtype.kind in "OU":
@@ -52,8 +54,6 @@ class Codec:
                 return {"objects": self.encode(value.tolist()), "dtype": dtype}
             case np.ndarray():
                 return {"array": self._keep(value, self.arrays, "array"), "dtype": value.dtype.name}
-            case xr.DataTree():
-                return {"tree": self._keep(value, self.trees, "tree")}
             case np.random.RandomState():
                 return {"random_state": self.encode(value.get_state())}
         return self._encode_object(value)

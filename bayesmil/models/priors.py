@@ -76,7 +76,7 @@ class Prior:
         mean[:, -2], mean[:, -1] = -log_sizes, SIZE_MEAN * learn_size
         local, common = np.ones(n_features), np.array([float(share_mean and n_tasks > 1), 1.0])
         used = varies.any(axis=0)
-        start = 1 / max(used.sum(), 1)
+        start = 1 / max(int(used.sum()), 1)
         if kind == "ard":
             return cls(kind, mean, varies, learn_size, start * used, common)
         return cls(kind, mean, varies, learn_size, local * used, start * common)
@@ -113,7 +113,7 @@ class Prior:
         """The rate of the Gamma prior on ``sqrt(common)``."""
         if self.kind in ("ard", "fixed"):
             return SCALE_SHAPE
-        return SCALE_SHAPE * np.sqrt(max(self.varies.any(axis=0).sum(), 1)) / LOGIT_SCALE
+        return SCALE_SHAPE * np.sqrt(max(int(self.varies.any(axis=0).sum()), 1)) / LOGIT_SCALE
 
     def updated(self, u: np.ndarray, determined: np.ndarray) -> Self:
         """One fixed-point step towards the variances of greatest evidence.
