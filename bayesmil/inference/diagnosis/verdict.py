@@ -1,0 +1,47 @@
+"""The result of a diagnosis, and how it reads."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Check(NamedTuple):
+    """One finding. A "note" limits what can be said about the fit, but is no fault in it."""
+
+    name: str
+    status: Literal["ok", "note", "warning"]
+    message: str
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """Whether a fit can be trusted and, if not, what to do next. Print it to read the verdict.
+
+    Attributes
+    ----------
+    checks : tuple of named tuples (name, status, message)
+        `status` is "ok", "warning", or "note": a limit on what can be said, not a fault in the fit.
+    ok : bool
+        True if no check is a warning.
+    """
+
+    checks: tuple[Check, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(check.status != "warning" for check in self.checks)
+
+    def __repr__(self) -> str:
+        failed = ", ".join(check.name for check in self.checks if check.status == "warning")
+        lines = [f"Use this fit with care: see {failed}." if failed else "No problems found."]
+        for name, status, message in self.checks:
+            lines.append(
+                textwrap.fill(
+                    f"{name}: {message}",
+                    width=88,
+                    initial_indent=f"  {status:<9}",
+                    subsequent_indent=" " * 11,
+                    break_on_hyphens=False,
+                )
+            )
+        return "\n".join(lines)
