@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayesmil import datasets, metrics
+    from bayesmil import datasets, diagnostics, metrics, plots
     from bayesmil.bags import Bags
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.io.model_file import load, save
@@ -20,8 +20,10 @@ __all__ = [
     "MIRVM",
     "Bags",
     "datasets",
+    "diagnostics",
     "load",
     "metrics",
+    "plots",
     "read_bags",
     "save",
 ]

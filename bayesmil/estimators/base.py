@@ -1,5 +1,6 @@
 """What all bayesmil estimators share: input handling, and predictions from a posterior."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +19,8 @@ from bayesmil.bags.coerce import align, as_bags, check_finite
 from bayesmil.bags.segments import Segments, batches
 from bayesmil.estimators.checks import check_choice, check_range, encode_labels
 from bayesmil.estimators.runtime import generator, progress_bar, suitable_threads
-from bayesmil.inference.idata import bag_labels
+from bayesmil.inference.diagnosis import Diagnosis, diagnose, sampling_problems
+from bayesmil.inference.idata import bag_labels, kept_bags
 from bayesmil.inference.predictive import Level, Predictive
 
 _BATCH_VALUES = 4_000_000
@@ -53,6 +56,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         bags, classes, encoded = self._training_data(X, y)
         with suitable_threads(bags):
             fitted = self._fit(bags, encoded, generator(self.random_state))
+        if fitted["idata_"].attrs["inference"] == "nuts":
+            for problem in sampling_problems(fitted["idata_"]):
+                warnings.warn(problem, ConvergenceWarning, stacklevel=2)
         fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
@@ -116,6 +122,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         bags = self._new_data(X)
         return interval_table(bags, level, self._in_batches(bags, summarise))
 
+    def diagnose(self) -> Diagnosis:
+        """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
+        check_is_fitted(self)
+        return diagnose(self.idata_)
+
     def _draws(self, bags: Bags, level: Level) -> np.ndarray:
         return expit(self._predictive.logits(bags, level))
 
@@ -158,6 +169,13 @@ def in_batches(
             results.append(predict(bags[batch]))
             bar.update(batch.stop - batch.start)
     return np.concatenate(results, axis=-1)
+
+
+def training_logits(predictive: Predictive, bags: Bags) -> np.ndarray:
+    """Draws of shape (chain, draw, bag), for the training bags that `idata_` keeps."""
+    kept = bags[kept_bags(len(bags))]
+    logits = in_batches(kept, predictive, lambda b: predictive.logits(b, "bag"), progress=False)
+    return logits.reshape(*predictive.shape, -1)
 
 
 def interval_tails(prob: float) -> tuple[float, float]:

@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.base import BagClassifier, interval_tails
-from bayesmil.estimators.checks import check_choice, check_count, check_range
-from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace
+from bayesmil.bags.segments import Segments
+from bayesmil.estimators.base import interval_table, interval_tails
+from bayesmil.estimators.checks import check_choice
+from bayesmil.estimators.graph import GraphClassifier
+from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace, solve_nuts
 from bayesmil.estimators.problem import Problem
+from bayesmil.inference.idata import draws_dataset
+from bayesmil.models.noisy_or import responsibility
 from bayesmil.models.priors import Prior
 from bayesmil.models.scaling import Scaling
 
@@ -20,7 +25,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class MIRVM(BagClassifier):
+class MIRVM(GraphClassifier):
     """Multiple-instance relevance vector machine (Raykar et al. 2008).
 
     A logistic model of instances, joined into bags by noisy-OR::
@@ -41,8 +46,10 @@ class MIRVM(BagClassifier):
         Plain noisy-OR ("ignore") calls a large bag positive because it is large. "learn" adds the
         last term above, so an instance's probability then depends on the size of its bag.
     kernel : {"linear"}, default "linear"
-    inference : {"laplace"}, default "laplace"
-        "laplace" is a Gaussian at the mode, with the precisions of greatest evidence.
+    inference : {"laplace", "nuts"}, default "laplace"
+        "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "nuts" samples
+        weights and precisions from `build_model`; there "ard" has the proper hyperprior
+        ``Gamma(1, rate=1 / n_features)`` and prunes nothing.
     precision : float or array-like of shape (n_features,), optional
         Fix the precisions, on standardised features, instead of learning them under `prior`.
     prior_mean : array-like of shape (n_features,), optional
@@ -75,7 +82,7 @@ class MIRVM(BagClassifier):
     support_ : boolean ndarray of shape (n_features,)
         The features that "ard" kept; otherwise those with ``|mean| > 2.5 sd``.
     log_evidence_ : float
-        Laplace's approximation of ``log p(y | precision_)``.
+        Laplace only: its approximation of ``log p(y | precision_)``.
     n_iter_ : int
     idata_ : xarray.DataTree
         For ArviZ. Its posterior holds `coef`, `intercept`, `bag_size_coef` and `precision`.
@@ -135,6 +142,27 @@ class MIRVM(BagClassifier):
         bags, _, encoded = self._training_data(X, y)
         return self._problem(bags, encoded).graph()
 
+    def predict_responsibility(self, X: Any, *, prob: float = 0.9) -> pd.DataFrame:
+        """Each instance's probability of being positive, given that its bag is positive.
+
+        In each posterior draw this is ``p_ij / (1 - prod_j (1 - p_ij))``. A bag's values sum to at
+        least one, since several instances may be positive. The bag's label is not used to update
+        the weights.
+
+        Returns
+        -------
+        DataFrame
+            As from ``predict_interval(X, "instance")``.
+        """
+        tails = interval_tails(prob)
+
+        def summarise(part: Bags) -> np.ndarray:
+            draws = responsibility(self._predictive.logits(part, "instance"), Segments(part.sizes))
+            return np.vstack([draws.mean(axis=0), np.quantile(draws, tails, axis=0)])
+
+        bags = self._new_data(X)
+        return interval_table(bags, "instance", self._in_batches(bags, summarise))
+
     def feature_relevance(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Each weight's posterior, in the user's units and the features' order.
 
@@ -164,11 +192,8 @@ class MIRVM(BagClassifier):
         check_choice("prior", self.prior, ("hierarchical", "ard", "ridge"))
         check_choice("bag_size", self.bag_size, ("learn", "ignore"))
         check_choice("kernel", self.kernel, ("linear",))
-        check_choice("inference", self.inference, ("laplace",))
-        check_count("draws", self.draws, 2)
-        for name in ("tune", "chains", "max_iter"):
-            check_count(name, getattr(self, name))
-        check_range("tol", self.tol, 0, np.inf)
+        check_choice("inference", self.inference, ("laplace", "nuts"))
+        super()._check_settings()
         if self.prior_mean is not None and self.precision is None:
             raise ValueError("prior_mean needs fixed precisions: pass precision too.")
 
@@ -180,6 +205,7 @@ class MIRVM(BagClassifier):
             np.array([scaling.varies for scaling in scalings]),
             np.array([scaling.log_size for scaling in scalings]),
             learn_size=self.bag_size == "learn",
+            sampled=self.inference == "nuts",
         )
         if self.precision is not None:
             n_features = len(prior.local)
@@ -190,16 +216,25 @@ class MIRVM(BagClassifier):
             prior = prior.fixed_at(precision, _per_feature("prior_mean", mean, n_features))
         return Problem(bags, y, None, members, scalings, prior)
 
+    def _prior_variables(
+        self, bags: Bags, y: np.ndarray, draws: Mapping[str, np.ndarray]
+    ) -> xr.Dataset:
+        problem = self._problem(bags, y)
+        return draws_dataset(problem.variables(problem.parameters(draws)), problem.coords)
+
     def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
         problem = self._problem(bags, y)
-        solution = solve_laplace(
-            problem,
-            rng,
-            draws=self.draws,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=self.progress,
-        )
+        if self.inference == "nuts":
+            solution = solve_nuts(problem, rng, self._sampler())
+        else:
+            solution = solve_laplace(
+                problem,
+                rng,
+                draws=self.draws,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                progress=self.progress,
+            )
         return fitted_attributes(problem, solution, rng)
 
 

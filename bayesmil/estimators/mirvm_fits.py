@@ -7,16 +7,22 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
+from bayesmil.bags.segments import batches
+from bayesmil.estimators.base import training_logits
 from bayesmil.estimators.problem import Problem
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.inference import idata
 from bayesmil.inference.laplace import fit_laplace
-from bayesmil.inference.predictive import GaussianNoisyOr, Predictive
+from bayesmil.inference.nuts import Sampler
+from bayesmil.inference.predictive import GaussianNoisyOr, Predictive, SampledNoisyOr
+from bayesmil.models.noisy_or import Design
 
 SELECT_ABOVE = 2.5
 """A feature is selected when its weight is this many posterior standard deviations from zero."""
+_CHECKED_VALUES, _CHECKED_DRAWS = 500_000, 32
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,12 @@ def solve_laplace(
         logits=logits[None],
         pruned=fit.prior.kind == "ard",
         groups={"evidence_path": path},
-        attrs={"inference": "laplace", "converged": int(fit.converged)},
+        attrs={
+            "inference": "laplace",
+            "converged": int(fit.converged),
+            "determined_parameters": float(fit.covariance.determined.sum()),
+            "linearisation_error": _linearisation_error(problem, theta[0], kept, logits),
+        },
         attributes={
             "log_evidence_": fit.log_evidence,
             "n_iter_": len(fit.evidence_path),
@@ -103,25 +114,62 @@ def solve_laplace(
     )
 
 
+def _linearisation_error(
+    problem: Problem, theta: np.ndarray, kept: np.ndarray, linearised: np.ndarray
+) -> float:
+    """The mean gap between linearised and exact bag probabilities, on a few draws and bags."""
+    order = np.random.default_rng(0).permutation(len(kept))
+    most = _CHECKED_VALUES // problem.bags.n_features
+    columns = order[next(batches(problem.bags.sizes[kept[order]], most))]
+    gaps = []
+    for t, (index, scaling) in enumerate(zip(problem.members, problem.scalings, strict=True)):
+        if len(own := columns[np.isin(kept[columns], index)]):
+            exact = Design(problem.bags[kept[own]], scaling).bag_logits(theta[:_CHECKED_DRAWS, t])
+            gaps.append(np.abs(expit(exact) - expit(linearised[:_CHECKED_DRAWS, own])))
+    return float(np.concatenate(gaps, axis=1).mean())
+
+
+def solve_nuts(problem: Problem, rng: np.random.Generator, sampler: Sampler) -> Solution:
+    """Draws from the PyMC model, precisions included."""
+    prior = problem.prior
+    shape = (
+        prior.kind,
+        prior.learn_size,
+        bool(prior.common[0]),
+        prior.mean.shape,
+        "task" in problem.coords,
+    )
+    posterior, stats = sampler.run(("noisy-or", *shape), problem.graph, problem.graph_data(), rng)
+    theta = problem.parameters(posterior)
+    precision = np.broadcast_to(prior.precision, (*theta.shape[:2], len(prior.local)))
+    if prior.kind != "fixed":
+        precision = np.where(prior.local > 0, posterior["precision"], np.inf)
+    predictive = problem.joined(
+        [SampledNoisyOr(scaling, theta[:, :, t]) for t, scaling in enumerate(problem.scalings)]
+    )
+    return Solution(
+        predictive=predictive,
+        draws=theta,
+        mean=theta.mean(axis=(0, 1)),
+        sd=theta.std(axis=(0, 1)),
+        precision=precision,
+        logits=training_logits(predictive, problem.bags),
+        pruned=False,
+        groups={"sample_stats": stats},
+        attrs={"inference": "nuts"},
+        attributes={
+            "n_iter_": sampler.tune + sampler.draws,
+            "precision_": np.median(precision, axis=(0, 1)),
+        },
+    )
+
+
 def fitted_attributes(
     problem: Problem, solution: Solution, rng: np.random.Generator
 ) -> dict[str, Any]:
     """The estimator's results, in the user's units."""
-    by_task = () if problem.task_names is None else ("task",)
-
-    def in_user_units(theta: np.ndarray) -> list[np.ndarray]:
-        parts = [
-            (*scaling.to_user_units(theta[..., t, :-2], theta[..., t, -2]), theta[..., t, -1])
-            for t, scaling in enumerate(problem.scalings)
-        ]
-        if not by_task:
-            return list(parts[0])
-        return [np.stack(part, axis=theta.ndim - 2) for part in zip(*parts, strict=True)]
-
-    coef, intercept, size_coef = in_user_units(solution.draws)
-    variables = {"coef": ((*by_task, "feature"), coef), "intercept": (by_task, intercept)}
-    if problem.prior.learn_size:
-        variables["bag_size_coef"] = (by_task, size_coef)
+    by_task = problem.task_names is not None
+    variables = problem.variables(solution.draws)
     variables["precision"] = (("feature",), solution.precision)
     kept = idata.kept_bags(len(problem.y))
     groups = {
@@ -135,7 +183,7 @@ def fitted_attributes(
     mean, sd = solution.mean[:, :-2], solution.sd[:, :-2]
     support = sd > 0 if solution.pruned else np.abs(mean) > SELECT_ABOVE * sd
     support = support & problem.prior.varies
-    coef, intercept, size_coef = in_user_units(solution.mean)
+    coef, intercept, size_coef = problem.in_user_units(solution.mean)
     return {
         "_predictive": solution.predictive,
         "idata_": idata.assemble(groups, n_bags=len(problem.y), **solution.attrs),

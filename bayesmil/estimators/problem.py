@@ -1,5 +1,6 @@
 """A MIRVM fit's data and prior, arranged task by task."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,33 @@ class Problem:
     def joined(self, posteriors: list[Predictive]) -> Predictive:
         """One posterior for all tasks."""
         return posteriors[0] if self.task_names is None else ByTask(self.task_names, posteriors)
+
+    def parameters(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The graph's `w`, `b` and `c` as one array of shape (chain, draw, task, parameter)."""
+        shape = (*draws["b"].shape[:2], len(self.members), -1)
+        parts = draws["w"], draws["b"], draws.get("c", np.zeros_like(draws["b"]))
+        theta = np.concatenate([part.reshape(shape) for part in parts], axis=-1)
+        theta[..., :-2] *= self.prior.varies
+        return theta
+
+    def in_user_units(self, theta: np.ndarray) -> list[np.ndarray]:
+        """Weights, intercept and bag-size coefficient from shape (..., task, parameter)."""
+        parts = [
+            (*scaling.to_user_units(theta[..., t, :-2], theta[..., t, -2]), theta[..., t, -1])
+            for t, scaling in enumerate(self.scalings)
+        ]
+        if self.task_names is None:
+            return list(parts[0])
+        return [np.stack(part, axis=theta.ndim - 2) for part in zip(*parts, strict=True)]
+
+    def variables(self, draws: np.ndarray) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        """Draws under the names and dims that users see."""
+        by_task = () if self.task_names is None else ("task",)
+        coef, intercept, size_coef = self.in_user_units(draws)
+        variables = {"coef": ((*by_task, "feature"), coef), "intercept": (by_task, intercept)}
+        if self.prior.learn_size:
+            variables["bag_size_coef"] = (by_task, size_coef)
+        return variables
 
     def graph_data(self) -> dict[str, np.ndarray]:
         from bayesmil.models.noisy_or_graph import noisy_or_data

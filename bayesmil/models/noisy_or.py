@@ -39,6 +39,14 @@ def log_likelihood(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
     return -softplus((1 - 2 * y) * logits)
 
 
+def responsibility(logits: np.ndarray, segments: Segments) -> np.ndarray:
+    """``P(instance is positive | its bag is)`` from instance logits of shape (..., instances)."""
+    # Far below zero only the differences between a bag's logits matter: lift them out of underflow.
+    logits = logits + segments.spread((-100 - segments.max(logits)).clip(min=0))
+    bag_proba = pool(segments.sum(softplus(logits)))[1]
+    return (expit(logits) / segments.spread(bag_proba)).clip(max=1)
+
+
 def fisher_weights(logits: np.ndarray) -> np.ndarray:
     """``P (1 - P)``: the Fisher information is ``J' diag(P (1 - P)) J``, and never indefinite."""
     return expit(logits) * expit(-logits)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from bayesmil.models import priors
 from bayesmil.models.noisy_or import LEAST_SUM, Design
@@ -76,16 +77,47 @@ def build_noisy_or(
 
 
 def _weights(prior: Prior, given: Mapping[str, Any], by_task: tuple[str, ...]) -> Any:
-    dims = (*by_task, "feature")
-    raw = pm.Normal("w_raw", dims=dims)
+    """The weights, from variables that are independent a priori and so easy to sample."""
     if prior.kind == "fixed":
+        raw = pm.Normal("w_raw", dims=(*by_task, "feature"))
         return given["prior_mean"] + given["prior_sd"] * raw
-    unit = 1 / pt.sqrt(given["n_varying"])
+    scale = 1 / pt.sqrt(given["n_varying"])
     if prior.kind != "ard":
-        unit = pm.Gamma("scale", priors.SCALE_SHAPE, priors.SCALE_SHAPE / priors.LOGIT_SCALE / unit)
-    local = pt.ones(given["X"].shape[1])
-    if prior.kind != "ridge":
-        nu = ARD_NU if prior.kind == "ard" else priors.NU
+        scale = pm.Gamma("scale", prior.nu, prior.nu / (priors.LOGIT_SCALE * scale))
+    if prior.kind == "ridge":
+        raw = pm.Normal("w_raw", dims=(*by_task, "feature"))
+        local = pt.ones(given["X"].shape[1])
+    else:
+        raw, local = _student(ARD_NU if prior.kind == "ard" else prior.nu, len(prior.mean), by_task)
+    pm.Deterministic("precision", local / scale**2, dims="feature")
+    return scale * raw
+
+
+def _student(nu: float, n_tasks: int, by_task: tuple[str, ...]) -> tuple[Any, Any]:
+    """``local ~ Gamma(nu / 2, nu / 2)`` and ``raw ~ Normal(0, 1 / local)``, in the other order.
+
+    Marginally `raw` is Student-t; given `raw`, `local` is a scaled Gamma variable. Written so, the
+    likelihood never touches `local`, and there is no funnel between a weight and its precision.
+    """
+    if by_task:
         local = pm.Gamma("local_precision", nu / 2, nu / 2, dims="feature")
-    precision = pm.Deterministic("precision", local / unit**2, dims="feature")
-    return raw / pt.sqrt(precision)
+        return pm.Normal("w_raw", dims=(*by_task, "feature")) / pt.sqrt(local), local
+    raw = pm.StudentT("w_raw", nu, dims="feature", default_transform=_Asinh())
+    gamma = pm.Gamma("precision_raw", (nu + n_tasks) / 2, 0.5, dims="feature")
+    return raw, gamma / (nu + raw**2)
+
+
+class _Asinh(Transform):
+    """Sample ``asinh(x)``, whose tails are exponential where those of ``x`` are polynomial."""
+
+    name = "asinh"
+    ndim_supp = 0
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return pt.arcsinh(value)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return pt.sinh(value)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(pt.cosh(value))

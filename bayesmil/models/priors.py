@@ -8,7 +8,7 @@ tasks, and is zero unless the mean is shared. On standardised features the weigh
 ================  ===========================================  =========================
 prior             ``1 / local_k``                              ``sqrt(common_1)``
 ================  ===========================================  =========================
-``hierarchical``  Gamma(nu / 2, nu / 2)                        Gamma, see `scale_rate`
+``hierarchical``  Gamma(nu / 2, nu / 2)                        Gamma(nu, `scale_rate`)
 ``ridge``         1                                            the same
 ``ard``           flat in its logarithm, as in the talk        1
 ``fixed``         given                                        1
@@ -24,10 +24,12 @@ from typing import Self
 
 import numpy as np
 
-NU = 1.0
-"""Degrees of freedom of the hierarchical prior, under which each weight is Student-t."""
-SCALE_SHAPE = 1.0
-"""Shape of the Gamma prior on the common scale."""
+LAPLACE_NU, NUTS_NU = 1.0, 3.0
+"""The hyperpriors' strength ``nu``. Each weight is Student-t with that many degrees of freedom.
+
+Evidence updates select features best under Cauchy tails; NUTS mixes several times faster under
+lighter ones, and with the common scale kept away from zero.
+"""
 LOGIT_SCALE = 3.0
 """The prior mean of (common scale) * sqrt(features): the spread of a typical instance's logit."""
 INTERCEPT_SD = 5.0
@@ -49,6 +51,7 @@ class Prior:
     varies : boolean ndarray of shape (tasks, features)
         A feature that is constant within a task has no weight there.
     learn_size : bool
+    nu : float
     local : ndarray of shape (features,)
     common : ndarray of shape (2,)
     """
@@ -57,6 +60,7 @@ class Prior:
     mean: np.ndarray
     varies: np.ndarray
     learn_size: bool
+    nu: float
     local: np.ndarray
     common: np.ndarray
 
@@ -68,6 +72,7 @@ class Prior:
         log_sizes: np.ndarray,
         *,
         learn_size: bool,
+        sampled: bool,
         share_mean: bool = False,
     ) -> Self:
         """Unit variance of the instance logits, with an intercept that leaves bags unsaturated."""
@@ -77,9 +82,10 @@ class Prior:
         local, common = np.ones(n_features), np.array([float(share_mean and n_tasks > 1), 1.0])
         used = varies.any(axis=0)
         start = 1 / max(int(used.sum()), 1)
+        nu = NUTS_NU if sampled else LAPLACE_NU
         if kind == "ard":
-            return cls(kind, mean, varies, learn_size, start * used, common)
-        return cls(kind, mean, varies, learn_size, local * used, start * common)
+            return cls(kind, mean, varies, learn_size, nu, start * used, common)
+        return cls(kind, mean, varies, learn_size, nu, local * used, start * common)
 
     def fixed_at(self, precision: np.ndarray, weights_mean: np.ndarray) -> Self:
         """The same model with given precisions and prior means, which are then not updated."""
@@ -112,8 +118,8 @@ class Prior:
     def scale_rate(self) -> float:
         """The rate of the Gamma prior on ``sqrt(common)``."""
         if self.kind in ("ard", "fixed"):
-            return SCALE_SHAPE
-        return SCALE_SHAPE * np.sqrt(max(int(self.varies.any(axis=0).sum()), 1)) / LOGIT_SCALE
+            return self.nu
+        return self.nu * np.sqrt(max(int(self.varies.any(axis=0).sum()), 1)) / LOGIT_SCALE
 
     def updated(self, u: np.ndarray, determined: np.ndarray) -> Self:
         """One fixed-point step towards the variances of greatest evidence.
@@ -129,7 +135,7 @@ class Prior:
         spread, counts = _ratio(1.0, self.common) @ squares, gamma.sum(axis=0)
         local = self.local
         if self.kind == "hierarchical":
-            local = (spread + NU) / (counts + NU) * (local > 0)
+            local = (spread + self.nu) / (counts + self.nu) * (local > 0)
         elif self.kind == "ard":
             local = _ratio(spread, counts).clip(max=_LARGEST_VARIANCE)
             # Once the data barely reach a weight and the evidence still falls with its variance,
@@ -137,7 +143,7 @@ class Prior:
             most = determined[:, :-2].max(axis=0)
             local[(most < _PRUNE_BELOW) & (local < self.local * (1 - most))] = 0
         common = _ratio(
-            _ratio(squares, local).sum(axis=1) + SCALE_SHAPE * self.common,
+            _ratio(squares, local).sum(axis=1) + self.nu * self.common,
             gamma.sum(axis=1) + self.scale_rate * np.sqrt(self.common),
         )
         if self.kind == "ard":
