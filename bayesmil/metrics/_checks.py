@@ -39,3 +39,29 @@ def scores_per_bag(instance_scores: Iterable[ArrayLike], n_bags: int) -> list[ND
             row = finite.argmin()
             raise ValueError(f"The score of bag {index}, instance {row} is {bag[row]}.")
     return scores
+
+
+def bag_scores(y_score: ArrayLike, n_bags: int, name: str = "y_score") -> NDArray[np.float64]:
+    """Return one finite score for each of `n_bags` bags."""
+    scores = np.asarray(y_score, dtype=np.float64)
+    if scores.shape != (n_bags,):
+        raise ValueError(
+            f"{name} must hold one score for each of the {n_bags} labels, such as "
+            f"predict_proba(bags)[:, 1], but has shape {scores.shape}."
+        )
+    if not (finite := np.isfinite(scores)).all():
+        raise ValueError(f"The score of bag {finite.argmin()} is {scores[finite.argmin()]}.")
+    return scores
+
+
+def patients_of(groups: ArrayLike, n_bags: int) -> NDArray[np.object_]:
+    """Return the patient of each of `n_bags` bags."""
+    patients = np.asarray(groups, dtype=object)
+    if patients.shape != (n_bags,):
+        raise ValueError(
+            f"groups must name one patient for each of the {n_bags} bags, "
+            f"but has shape {patients.shape}."
+        )
+    if (missing := pd.isna(patients)).any():
+        raise ValueError(f"groups has no patient for bag {missing.argmax()}.")
+    return patients

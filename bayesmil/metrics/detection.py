@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import auc, roc_curve
 
-from bayesmil.metrics._checks import positive_mask, scores_per_bag
+from bayesmil.metrics._checks import bag_scores, patients_of, positive_mask, scores_per_bag
 
 type Curve = tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]
 
@@ -77,7 +76,7 @@ def froc_curve(
     """
     scores = list(instance_scores)
     hits, false_alarms = _candidates(y_true, scores, pos_label)
-    n_patients = len(scores) if groups is None else _count_patients(groups, len(scores))
+    n_patients = len(scores) if groups is None else len(set(patients_of(groups, len(scores))))
     rate, sensitivity, thresholds = _candidate_roc(hits, false_alarms)
     return rate * false_alarms.size / n_patients, sensitivity, thresholds
 
@@ -97,14 +96,7 @@ def equal_error_rate(y_true: ArrayLike, y_score: ArrayLike, *, pos_label: object
         The positive class. By default the greater label.
     """
     positive = positive_mask(y_true, pos_label)
-    scores = np.asarray(y_score, dtype=np.float64)
-    if scores.shape != positive.shape:
-        raise ValueError(
-            f"y_score must hold one score for each of the {positive.size} labels, such as "
-            f"predict_proba(bags)[:, 1], but has shape {scores.shape}."
-        )
-    if not (finite := np.isfinite(scores)).all():
-        raise ValueError(f"The score of bag {finite.argmin()} is {scores[finite.argmin()]}.")
+    scores = bag_scores(y_score, positive.size)
     rate, sensitivity, _ = roc_curve(positive, scores)
     # The sum rises strictly along the curve, and is 1 where the two error rates meet.
     return float(np.interp(1.0, rate + sensitivity, rate))
@@ -123,15 +115,3 @@ def _candidates(
 def _candidate_roc(hits: NDArray[np.float64], false_alarms: NDArray[np.float64]) -> Curve:
     is_hit = np.repeat([True, False], [hits.size, false_alarms.size])
     return roc_curve(is_hit, np.concatenate([hits, false_alarms]), drop_intermediate=False)
-
-
-def _count_patients(groups: ArrayLike, n_bags: int) -> int:
-    patients = np.asarray(groups, dtype=object)
-    if patients.shape != (n_bags,):
-        raise ValueError(
-            f"groups must name one patient for each of the {n_bags} bags, "
-            f"but has shape {patients.shape}."
-        )
-    if (missing := pd.isna(patients)).any():
-        raise ValueError(f"groups has no patient for bag {missing.argmax()}.")
-    return len(set(patients))

@@ -1,0 +1,22 @@
+"""Plots of fitted models and their predictions. Each returns its matplotlib figure.
+
+For traces, forests and posterior predictive checks, give ``model.idata_`` to ArviZ.
+"""
+
+from bayesmil.plots._bag import bag_instances
+from bayesmil.plots._calibration import calibration
+from bayesmil.plots._comparison import laplace_vs_nuts
+from bayesmil.plots._curves import candidate_roc, froc, roc
+from bayesmil.plots._path import evidence_path
+from bayesmil.plots._relevance import feature_relevance
+
+__all__ = [
+    "bag_instances",
+    "calibration",
+    "candidate_roc",
+    "evidence_path",
+    "feature_relevance",
+    "froc",
+    "laplace_vs_nuts",
+    "roc",
+]
