@@ -51,11 +51,11 @@ def calibration(
     name += f" (Brier {np.mean((proba - positive) ** 2):.3f})"
     marker = "o" if levels.size <= 10 else ""
     ax.plot(levels, observed, color=colour, ls=dashes, marker=marker, label=name, gid="curve")
-    band = f"{percent(prob)} pointwise range if calibrated"
+    band = f"{percent(prob)} pointwise range\nif calibrated"
     ax.fill_between(levels, lower, upper, color=colour, alpha=0.2, lw=0, label=band, gid="band")
     ax.plot(proba, np.where(positive, 1.04, -0.04), "|", color=colour, alpha=0.5)
     ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=0.8)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.07, 1.07), title="Calibration")
     ax.set(xlabel="Predicted probability", ylabel="Share of bags that are positive")
-    legend(ax, "best")
+    legend(ax)
     return figure

@@ -143,5 +143,5 @@ def _draw(
     ax.plot(x, sensitivity, color=colour, linestyle=dashes, label=name, gid="curve")
     ax.fill_between(grid, lower, upper, color=colour, alpha=0.2, lw=0, label=band, gid="band")
     ax.set(xlim=(-0.02 * end, 1.02 * end), ylim=(-0.02, 1.02), ylabel="Sensitivity (bags)")
-    legend(ax, "lower right")
+    legend(ax)
     return figure, ax

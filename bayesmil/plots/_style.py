@@ -1,7 +1,6 @@
 """What the plots share: colours, axes, and labels made from users' text."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -68,9 +67,11 @@ def next_curve(ax: Axes) -> tuple[str, str]:
     return COLOURS[drawn % len(COLOURS)], DASHES[drawn % len(DASHES)]
 
 
-def legend(ax: Axes, loc: Literal["best", "lower right"]) -> None:
+def legend(ax: Axes) -> None:
     """A legend of the curves and their bands, even if a name starts with an underscore."""
     bands = [band for band in ax.collections if band.get_gid() == "band"]
     handles = [artist for pair in zip(curves(ax), bands, strict=True) for artist in pair]
     labels = [str(handle.get_label()) for handle in handles]
-    ax.legend(handles, labels, loc=loc, fontsize="small", bbox_to_anchor=(0, 0.05, 1, 0.9))
+    ax.legend(
+        handles, labels, loc="lower right", fontsize="small", bbox_to_anchor=(0, 0.05, 1, 0.9)
+    )
