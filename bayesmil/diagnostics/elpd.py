@@ -77,7 +77,7 @@ def kfold_elpd(
         n_data_points=len(bags),
         scale="log",
         warning=False,
-        good_k=None,
+        good_k=None,  # type: ignore[arg-type]  # As in ArviZ's own loo_kfold.
         elpd_i=elpd_i.rename("elpd_i"),
         n_folds=len(folds),
         p_kfold_i=p_i.rename("p_kfold_i"),

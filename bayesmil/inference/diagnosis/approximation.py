@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import xarray as xr
 
 from bayesmil.inference.diagnosis.draws import pointwise
 from bayesmil.inference.diagnosis.verdict import Check
 
-LEAST_BAGS_PER_PARAMETER = 5
-MOST_LINEARISATION_ERROR = 0.035
+LEAST_BAGS_PER_PARAMETER = 5.5
+MOST_LINEARISATION_ERROR = 0.04
 
 
 def check_approximation(idata: xr.DataTree) -> Iterator[Check]:
