@@ -25,8 +25,10 @@ def noisy_or_data(
     """
     rows = np.concatenate([design.rows for design in designs])
     bag_index = [d.segments.spread(index) for d, index in zip(designs, members, strict=True)]
+    varying = np.flatnonzero(prior.varies.any(axis=0))
     data = {
-        "X": np.ascontiguousarray(rows[:, :-2]),
+        "X": np.ascontiguousarray(rows[:, varying]),
+        "varying": varying.astype(np.int32),
         "log_size": np.ascontiguousarray(rows[:, -1]),
         "bag_index": np.concatenate(bag_index).astype(np.int32),
         "task_start": np.cumsum([0, *map(len, bag_index)]).astype(np.int32),
@@ -35,8 +37,6 @@ def noisy_or_data(
     }
     if prior.kind == "fixed":
         data |= {"prior_mean": prior.mean[0, :-2].copy(), "prior_sd": np.sqrt(prior.local)}
-    else:
-        data["n_varying"] = np.array(max(float(prior.varies.any(axis=0).sum()), 1.0))
     return data
 
 
@@ -46,7 +46,7 @@ def build_noisy_or(
     """The model on standardised features. With a "task" coordinate, parameters have that dim."""
     by_task = ("task",) if "task" in coords else ()
     dims = {
-        "X": ("instance", "feature"),
+        "X": ("instance", "varying_feature"),
         "log_size": "instance",
         "bag_index": "instance",
         "label": "bag",
@@ -63,6 +63,7 @@ def build_noisy_or(
             size_coef = pm.Normal("c", priors.SIZE_MEAN, priors.SIZE_SD, dims=by_task or None)
 
         X, log_size, start = given["X"], given["log_size"], given["task_start"]
+        weights = weights[..., given["varying"]]
         if by_task:
             spans = enumerate(slice(start[t], start[t + 1]) for t in range(len(prior.mean)))
             logits = pt.concatenate(
@@ -81,12 +82,12 @@ def _weights(prior: Prior, given: Mapping[str, Any], by_task: tuple[str, ...]) -
     if prior.kind == "fixed":
         raw = pm.Normal("w_raw", dims=(*by_task, "feature"))
         return given["prior_mean"] + given["prior_sd"] * raw
-    scale = 1 / pt.sqrt(given["n_varying"])
+    scale = 1 / pt.sqrt(pt.maximum(given["varying"].shape[0], 1).astype("float64"))
     if prior.kind != "ard":
         scale = pm.Gamma("scale", prior.nu, prior.nu / (priors.LOGIT_SCALE * scale))
     if prior.kind == "ridge":
         raw = pm.Normal("w_raw", dims=(*by_task, "feature"))
-        local = pt.ones(given["X"].shape[1])
+        local = pt.ones(len(prior.local))
     else:
         raw, local = _student(ARD_NU if prior.kind == "ard" else prior.nu, len(prior.mean), by_task)
     pm.Deterministic("precision", local / scale**2, dims="feature")

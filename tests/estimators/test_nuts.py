@@ -1,0 +1,151 @@
+"""Real, seeded NUTS runs. The tests share one shape of problem, and so few compilations."""
+
+import os
+import pickle
+import signal
+import threading
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import cross_val_score
+
+import bayesmil as bm
+from bayesmil.models import priors
+
+DATA = bm.datasets.make_bags(500, 3, 2, size_range=(1, 5), random_state=0)
+X = bm.Bags(DATA.bags, ids=[f"bag {i}" for i in range(500)], feature_names=["a", "b", "c"])
+Y = DATA.y
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def nuts(**settings):
+    short = {"draws": 50, "tune": 100, "chains": 2, "progress": False, "random_state": 0}
+    return bm.MIRVM(inference="nuts", **short | settings)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return nuts(draws=800, tune=300).fit(X, Y)
+
+
+def test_at_fixed_precisions_laplace_and_nuts_agree():
+    sampled = nuts(precision=1.0, draws=1000).fit(X, Y)
+    gaussian = bm.MIRVM(precision=1.0, random_state=0).fit(X, Y)
+    ours, theirs = gaussian.feature_relevance(), sampled.feature_relevance()
+    assert (np.abs(ours["mean"] - theirs["mean"]) < 0.3 * theirs["sd"]).all()
+    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.12)
+    for level in ("bag", "instance"):
+        a, b = (m.predict_interval(X, level).iloc[:, -3:] for m in (gaussian, sampled))
+        assert np.abs(a - b).to_numpy().mean() < 0.01
+
+
+@pytest.mark.parametrize("prior", ["hierarchical", "ard", "ridge"])
+def test_every_prior_samples_weights_and_precisions(prior):
+    posterior = nuts(prior=prior, draws=200).fit(X, Y).idata_["posterior"]
+    np.testing.assert_allclose(posterior["coef"].mean(("chain", "draw")), DATA.coef, atol=0.5)
+    assert (posterior["precision"].std(("chain", "draw")) > 0).all()
+
+
+def test_the_graphs_weights_are_normal_given_gamma_precisions():
+    graph = nuts().build_model(X, Y)
+    w, precision, scale = pm.draw([graph["w"], graph["precision"], graph["scale"]], 3000, 0)
+    local = stats.gamma(priors.NUTS_NU / 2, scale=2 / priors.NUTS_NU)
+    assert stats.kstest((w * np.sqrt(precision)).ravel(), "norm").pvalue > 0.001
+    assert stats.kstest((precision * scale[:, None] ** 2).ravel(), local.cdf).pvalue > 0.001
+
+
+def test_results_have_laplaces_names_and_dims(model):
+    laplace = bm.MIRVM().fit(X, Y).idata_
+    for group in ("posterior", "log_likelihood", "posterior_predictive", "observed_data"):
+        dims = [{k: v.dims for k, v in t[group].data_vars.items()} for t in (laplace, model.idata_)]
+        assert dims[0] == dims[1]
+    assert model.idata_["log_likelihood"]["bag"].values.tolist() == X.ids.tolist()
+    assert "diverging" in model.idata_["sample_stats"]
+
+
+def test_arviz_takes_the_result_as_it_is(model):
+    assert az.summary(model.idata_, var_names="coef")["r_hat"].max() < 1.02
+    table = az.compare({"nuts": model.idata_, "laplace": bm.MIRVM().fit(X, Y).idata_})
+    assert np.ptp(table["elpd"]) < 3
+    for plot in (az.plot_forest, az.plot_trace, az.plot_ppc_pava):
+        assert plot(model.idata_, backend="matplotlib").viz["figure"].item().axes
+
+
+def test_bag_draws_are_the_noisy_or_of_instance_draws(model):
+    instances = model.predict_posterior(X[:10], "instance")
+    expected = 1 - (1 - instances).groupby("bag").prod()
+    np.testing.assert_allclose(model.predict_posterior(X[:10]), expected, atol=1e-12)
+
+
+def test_responsibility_equals_simulating_instance_labels(model):
+    bag = X[[int(np.argmax(X.sizes))]]
+    proba = model.predict_posterior(bag, "instance").values.reshape(-1, bag.sizes[0])
+    labels = np.random.default_rng(0).random((400, *proba.shape)) < proba
+    expected = (labels.sum(axis=0) / labels.any(axis=2).sum(axis=0)[:, None]).mean(axis=0)
+    np.testing.assert_allclose(model.predict_responsibility(bag)["mean"], expected, atol=0.01)
+    far = [np.tile(-1e4 * DATA.coef, (4, 1))]
+    np.testing.assert_allclose(model.predict_responsibility(far)["mean"], 0.25)
+
+
+def test_saving_and_pickling_keep_the_predictions(model, tmp_path):
+    bm.save(model, tmp_path / "m.nc")
+    for copy in (bm.load(tmp_path / "m.nc"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
+        assert copy.idata_.identical(model.idata_)
+
+
+def test_a_seed_gives_the_same_draws_on_any_number_of_cores():
+    one, two = (nuts(sample_kwargs={"cores": n}).fit(X, Y).idata_["posterior"] for n in (1, 2))
+    assert one.identical(two)
+
+
+def test_cross_validation_does_not_recompile(model, monkeypatch):
+    monkeypatch.setattr("nutpie.compile_pymc_model", None)
+    scores = cross_val_score(nuts(), X[:200], Y[:200], cv=3, scoring="roc_auc", error_score="raise")
+    assert scores.mean() > 0.7
+
+
+def test_a_short_run_warns_and_says_what_to_do():
+    with pytest.warns(ConvergenceWarning, match="draws"):
+        nuts(draws=20).fit(X, Y)
+
+
+def test_an_interrupt_leaves_no_half_fitted_model(model):
+    endless = nuts(tune=10_000_000)
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        endless.fit(X, Y)
+    with pytest.raises(NotFittedError):
+        endless.predict(X)
+
+
+@pytest.mark.parametrize("options", [{"draws": 5}, {"no_such_option": 1}])
+def test_bad_sample_kwargs_are_named(options):
+    with pytest.raises(ValueError, match="sample_kwargs"):
+        nuts(sample_kwargs=options).fit(X, Y)
+
+
+def test_prior_predictive_in_one_call():
+    tree = bm.MIRVM(random_state=0).sample_prior_predictive(X, Y, draws=400)
+    assert tree["prior"]["coef"].dims == ("chain", "draw", "feature")
+    share = tree["prior_predictive"]["y"].mean("bag")
+    assert share.quantile(0.1) < 0.3 < 0.7 < share.quantile(0.9)
+    figure = az.plot_ppc_tstat(tree, group="prior_predictive", t_stat="mean", backend="matplotlib")
+    assert figure.viz["figure"].item().axes
+
+
+def test_the_documented_extension_of_the_graph_samples(request):
+    page = (request.config.rootpath / "docs" / "nuts.md").read_text()
+    blocks = page.split("## Extending the PyMC model")[1].split("```python")[1:]
+    names = {"bm": bm, "bags": X[:100], "y": Y[:100]}
+    for block in blocks:
+        exec(block.split("```")[0], names)
+    free = {variable.name for variable in names["graph"].free_RVs}
+    assert free & {"narrow", "scale"} == {"narrow"}
+    assert np.isfinite(sum(names["graph"].point_logps().values()))
+    assert "lapse" in names["idata"]["posterior"]
+    assert names["idata"]["posterior"]["lapse"].mean() < 0.15
