@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bayesmil import datasets, diagnostics, metrics, plots
     from bayesmil.bags import Bags
     from bayesmil.estimators.mirvm import MIRVM
+    from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.io.model_file import load, save
     from bayesmil.io.reading import read_bags
 
@@ -19,6 +20,7 @@ __version__ = version("bayesmil")
 __all__ = [
     "MIRVM",
     "Bags",
+    "MultiTaskMIRVM",
     "datasets",
     "diagnostics",
     "load",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "Bags": "bags",
     "MIRVM": "estimators.mirvm",
+    "MultiTaskMIRVM": "estimators.multitask",
     "load": "io.model_file",
     "read_bags": "io.reading",
     "save": "io.model_file",

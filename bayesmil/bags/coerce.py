@@ -1,9 +1,11 @@
 """Accept every form that `X` may take."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from bayesmil.bags.container import Bags
@@ -52,6 +54,39 @@ def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
         boxes=bags.boxes,
         feature_names=names,
     )
+
+
+def join_tasks(data: Mapping[Any, tuple[Any, ArrayLike]]) -> tuple[Bags, np.ndarray]:
+    """See `Bags.from_tasks`. A bag without a group forms one with the bags of the same id."""
+    if not data:
+        raise ValueError("There are no tasks: at least one is needed.")
+    parts: list[Bags] = []
+    for name, (X, y) in data.items():
+        part = as_bags(X)
+        first = parts[0] if parts else part
+        if (part.feature_names is None) != (first.feature_names is None):
+            raise ValueError(
+                f"Task {name!r} cannot be aligned with the first: only one has named features."
+            )
+        parts.append(align(part, first.feature_names, f"Task {name!r}"))
+        if part.n_features != first.n_features:
+            raise ValueError(
+                f"Task {name!r} has {part.n_features} features; the first has {first.n_features}."
+            )
+        if np.shape(y) != (len(part),):
+            raise ValueError(f"Task {name!r} has {len(part)} bags, but y has shape {np.shape(y)}.")
+    grouped = any(part.groups is not None for part in parts)
+    groups = [part.ids if part.groups is None else part.groups for part in parts]
+    boxed = all(part.boxes is not None for part in parts)
+    joined = Bags(
+        [item for part in parts for item in part._items],
+        ids=np.concatenate([part.ids for part in parts]),
+        tasks=[name for name, part in zip(data, parts, strict=True) for _ in range(len(part))],
+        groups=np.concatenate(groups) if grouped else None,
+        boxes=[box for part in parts for box in part.boxes or ()] if boxed else None,
+        feature_names=parts[0].feature_names,
+    )
+    return joined, np.concatenate([np.asarray(y) for _, y in data.values()])
 
 
 def check_finite(bags: Bags) -> None:

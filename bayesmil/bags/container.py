@@ -1,7 +1,7 @@
 """`Bags`: a sequence of instance matrices that keeps what is known about each bag."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, overload
 
 import numpy as np
@@ -126,6 +126,26 @@ class Bags:
         )
         return bags, columns.get("label")
 
+    @classmethod
+    def from_tasks(cls, data: Mapping[Any, tuple[Any, ArrayLike]]) -> tuple["Bags", np.ndarray]:
+        """Join data sets into one, each as a task.
+
+        Named features are aligned to the first data set's. Arrays are held by reference, so the
+        same bags can be given under several tasks, with other labels, at no cost in memory.
+
+        Parameters
+        ----------
+        data : mapping from a task's name to its ``(X, y)``
+
+        Returns
+        -------
+        bags : Bags
+        y : ndarray of shape (n_bags,)
+        """
+        from bayesmil.bags.coerce import join_tasks
+
+        return join_tasks(data)
+
     @property
     def shape(self) -> tuple[int]:
         """``(n_bags,)``, which makes scikit-learn index the container as an array."""
@@ -159,6 +179,11 @@ class Bags:
         tasks = "" if self.tasks is None else f", {len(np.unique(self.tasks))} tasks"
         counts = f"{len(self)} bags, {self.sizes.sum()} instances, {self.n_features} features"
         return f"Bags({counts}{tasks})"
+
+
+def identities(bags: Bags) -> tuple[int, ...]:
+    """Equal for two containers that hold the very same arrays."""
+    return tuple(map(id, bags._items))
 
 
 def _per_bag(name: str, values: ArrayLike, n_bags: int) -> np.ndarray:

@@ -197,8 +197,12 @@ class MIRVM(GraphClassifier):
         if self.prior_mean is not None and self.precision is None:
             raise ValueError("prior_mean needs fixed precisions: pass precision too.")
 
+    def _tasks(self, bags: Bags) -> tuple[np.ndarray | None, list[np.ndarray]]:
+        """The tasks' names, and the positions of each one's bags."""
+        return None, [np.arange(len(bags))]
+
     def _problem(self, bags: Bags, y: np.ndarray) -> Problem:
-        members = [np.arange(len(bags))]
+        names, members = self._tasks(bags)
         scalings = [Scaling.learn(bags[index]) for index in members]
         prior = Prior.initial(
             self.prior,
@@ -206,6 +210,7 @@ class MIRVM(GraphClassifier):
             np.array([scaling.log_size for scaling in scalings]),
             learn_size=self.bag_size == "learn",
             sampled=self.inference == "nuts",
+            share_mean=getattr(self, "share_mean", False),
         )
         if self.precision is not None:
             n_features = len(prior.local)
@@ -214,7 +219,7 @@ class MIRVM(GraphClassifier):
                 raise ValueError(f"precision must be positive; got {self.precision!r}.")
             mean = 0.0 if self.prior_mean is None else self.prior_mean
             prior = prior.fixed_at(precision, _per_feature("prior_mean", mean, n_features))
-        return Problem(bags, y, None, members, scalings, prior)
+        return Problem(bags, y, names, members, scalings, prior)
 
     def _prior_variables(
         self, bags: Bags, y: np.ndarray, draws: Mapping[str, np.ndarray]

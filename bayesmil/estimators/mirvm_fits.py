@@ -15,6 +15,7 @@ from bayesmil.estimators.base import training_logits
 from bayesmil.estimators.problem import Problem
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.inference import idata
+from bayesmil.inference.joint import PooledTasks
 from bayesmil.inference.laplace import fit_laplace
 from bayesmil.inference.nuts import Sampler
 from bayesmil.inference.predictive import GaussianNoisyOr, Predictive, SampledNoisyOr
@@ -23,6 +24,15 @@ from bayesmil.models.noisy_or import Design
 SELECT_ABOVE = 2.5
 """A feature is selected when its weight is this many posterior standard deviations from zero."""
 _CHECKED_VALUES, _CHECKED_DRAWS = 500_000, 32
+
+
+@dataclass(frozen=True)
+class SharedMean:
+    """The tasks' common weights, and the share of the prior variance that is common."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    pooling: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Solution:
     sd: np.ndarray
     precision: np.ndarray
     logits: np.ndarray
+    shared: SharedMean | None
     pruned: bool
     groups: Mapping[str, xr.Dataset]
     attrs: Mapping[str, Any]
@@ -91,7 +102,13 @@ def solve_laplace(
         },
         {"step": np.arange(1, len(fit.evidence_path) + 1), "feature": problem.coords["feature"]},
     )
+    shared = None
+    if isinstance(fit.covariance, PooledTasks):
+        variance = (fit.covariance.shared.factor[:, :-2] ** 2).sum(axis=0)
+        pooling = np.full((1, draws), fit.prior.common[0] / fit.prior.common.sum())
+        shared = SharedMean(fit.mode.u[0, :-2], variance, pooling)
     return Solution(
+        shared=shared,
         predictive=problem.joined(posteriors),
         draws=theta,
         mean=fit.mode.theta,
@@ -147,7 +164,12 @@ def solve_nuts(problem: Problem, rng: np.random.Generator, sampler: Sampler) -> 
     predictive = problem.joined(
         [SampledNoisyOr(scaling, theta[:, :, t]) for t, scaling in enumerate(problem.scalings)]
     )
+    shared = None
+    if prior.common[0]:
+        common = posterior["w_shared"] * (prior.local > 0)
+        shared = SharedMean(common.mean(axis=(0, 1)), common.var(axis=(0, 1)), posterior["pooling"])
     return Solution(
+        shared=shared,
         predictive=predictive,
         draws=theta,
         mean=theta.mean(axis=(0, 1)),
@@ -171,6 +193,8 @@ def fitted_attributes(
     by_task = problem.task_names is not None
     variables = problem.variables(solution.draws)
     variables["precision"] = (("feature",), solution.precision)
+    if solution.shared is not None:
+        variables["pooling"] = ((), solution.shared.pooling)
     kept = idata.kept_bags(len(problem.y))
     groups = {
         "posterior": idata.draws_dataset(variables, problem.coords),
@@ -192,4 +216,19 @@ def fitted_attributes(
         "bag_size_coef_": size_coef if by_task else float(size_coef),
         "support_": support if by_task else support[0],
         **solution.attributes,
+        **(_task_attributes(problem, solution) if by_task else {}),
     }
+
+
+def _task_attributes(problem: Problem, solution: Solution) -> dict[str, Any]:
+    """The tasks' names, and the prior that they imply for the weights of a new task."""
+    variance, seen = 1 / solution.attributes["precision_"], problem.prior.varies.any(axis=0)
+    # Nothing was learned about a feature that never varied, so it gets a typical variance.
+    variance[~seen] = np.median(variance[seen]) if seen.any() else 1
+    mean, pooling = problem.prior.mean[:, :-2].mean(axis=0), 0.0
+    if (shared := solution.shared) is not None:
+        mean, pooling = shared.mean, float(shared.pooling.mean())
+        variance += shared.variance
+    with np.errstate(divide="ignore"):
+        learned = {"precision": 1 / variance, "prior_mean": mean}
+    return {"tasks_": problem.task_names, "pooling_": pooling, "_learned_prior": learned}

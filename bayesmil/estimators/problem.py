@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmil.bags import Bags
+from bayesmil.bags.container import identities
 from bayesmil.inference.idata import bag_labels
 from bayesmil.inference.laplace import Task
 from bayesmil.inference.predictive import ByTask, Predictive
@@ -35,8 +36,15 @@ class Problem:
 
     @cached_property
     def designs(self) -> list[Design]:
-        pairs = zip(self.members, self.scalings, strict=True)
-        return [Design(self.bags[index], scaling) for index, scaling in pairs]
+        """Each task's standardised instances. Tasks that label the same bags share one."""
+        made: dict[tuple[int, ...], Design] = {}
+        designs = []
+        for index, scaling in zip(self.members, self.scalings, strict=True):
+            bags = self.bags[index]
+            if (key := identities(bags)) not in made:
+                made[key] = Design(bags, scaling)
+            designs.append(made[key])
+        return designs
 
     @property
     def tasks(self) -> list[Task]:

@@ -52,7 +52,6 @@ class PooledTasks:
     """
 
     def __init__(self, curvatures: Sequence[Curvature], variance: np.ndarray) -> None:
-        self._variance = variance
         self._tasks, self._pulls = [], []
         remaining = np.zeros((variance.shape[1],) * 2)
         for curvature, own in zip(curvatures, variance[1:], strict=True):

@@ -16,6 +16,7 @@ import xarray as xr
 
 _CLASSES = {
     "MIRVM": "bayesmil.estimators.mirvm",
+    "MultiTaskMIRVM": "bayesmil.estimators.multitask",
     "Scaling": "bayesmil.models.scaling",
     "GaussianNoisyOr": "bayesmil.inference.predictive",
     "SampledNoisyOr": "bayesmil.inference.predictive",
