@@ -54,7 +54,7 @@ def covered(inference: str, n_bags: int, seed: int) -> list[float]:
 
 
 def trusts_laplace(model: MIRVM) -> bool:
-    return all(c.status == "ok" for c in model.diagnose().checks if "aplace" in c.name)
+    return all(c.status == "ok" for c in model.diagnose().checks if c.name == "approximation")
 
 
 def calibration(context: Context) -> str:

@@ -82,29 +82,41 @@ def _weights(prior: Prior, given: Mapping[str, Any], by_task: tuple[str, ...]) -
     if prior.kind == "fixed":
         raw = pm.Normal("w_raw", dims=(*by_task, "feature"))
         return given["prior_mean"] + given["prior_sd"] * raw
-    scale = 1 / pt.sqrt(pt.maximum(given["varying"].shape[0], 1).astype("float64"))
+    scale = typical = 1 / pt.sqrt(pt.maximum(given["varying"].shape[0], 1).astype("float64"))
     if prior.kind != "ard":
-        scale = pm.Gamma("scale", prior.nu, prior.nu / (priors.LOGIT_SCALE * scale))
+        typical = priors.LOGIT_SCALE * typical
+        scale = pm.Gamma("scale", prior.nu, prior.nu / typical)
     if prior.kind == "ridge":
         raw = pm.Normal("w_raw", dims=(*by_task, "feature"))
         local = pt.ones(len(prior.local))
     else:
-        raw, local = _student(ARD_NU if prior.kind == "ard" else prior.nu, len(prior.mean), by_task)
+        raw, local = _student(ARD_NU if prior.kind == "ard" else prior.nu, by_task)
     pm.Deterministic("precision", local / scale**2, dims="feature")
-    return scale * raw
+    if not prior.common[0]:
+        return scale * raw
+
+    # The shared mean is integrated out, which widens the tasks' average, and then drawn given that
+    # average. Sampling it directly would trade it against every task's own offset.
+    shared_scale = pm.Gamma("shared_scale", prior.nu, prior.nu / typical)
+    pm.Deterministic("pooling", shared_scale**2 / (shared_scale**2 + scale**2))
+    average, spread = raw.mean(axis=0), pt.sqrt(scale**2 + len(prior.mean) * shared_scale**2)
+    unexplained = pm.Normal("w_shared_raw", dims="feature") * shared_scale / pt.sqrt(local)
+    shared = (spread - scale**2 / spread) * average + scale / spread * unexplained
+    pm.Deterministic("w_shared", shared, dims="feature")
+    return scale * (raw - average) + spread * average
 
 
-def _student(nu: float, n_tasks: int, by_task: tuple[str, ...]) -> tuple[Any, Any]:
-    """``local ~ Gamma(nu / 2, nu / 2)`` and ``raw ~ Normal(0, 1 / local)``, in the other order.
+def _student(nu: float, by_task: tuple[str, ...]) -> tuple[Any, Any]:
+    """``local ~ Gamma(nu / 2, nu / 2)`` and ``raw ~ Normal(0, 1 / local)``.
 
-    Marginally `raw` is Student-t; given `raw`, `local` is a scaled Gamma variable. Written so, the
-    likelihood never touches `local`, and there is no funnel between a weight and its precision.
+    With one task they are drawn in the other order: `raw` is Student-t and, given `raw`, `local` is
+    a scaled Gamma variable. Then there is no funnel between a weight and its precision.
     """
     if by_task:
         local = pm.Gamma("local_precision", nu / 2, nu / 2, dims="feature")
-        return pm.Normal("w_raw", dims=(*by_task, "feature")) / pt.sqrt(local), local
+        return pm.Normal("w_raw", tau=local, dims=(*by_task, "feature")), local
     raw = pm.StudentT("w_raw", nu, dims="feature", default_transform=_Asinh())
-    gamma = pm.Gamma("precision_raw", (nu + n_tasks) / 2, 0.5, dims="feature")
+    gamma = pm.Gamma("precision_raw", (nu + 1) / 2, 0.5, dims="feature")
     return raw, gamma / (nu + raw**2)
 
 

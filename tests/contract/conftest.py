@@ -10,6 +10,7 @@ ESTIMATORS = {
     "MIRVM-hierarchical": partial(bm.MIRVM, prior="hierarchical", random_state=0),
     "MIRVM-ard": partial(bm.MIRVM, prior="ard", random_state=0),
     "MIRVM-ridge": partial(bm.MIRVM, prior="ridge", random_state=0),
+    "MultiTaskMIRVM": partial(bm.MultiTaskMIRVM, random_state=0),
 }
 
 

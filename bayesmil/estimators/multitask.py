@@ -1,0 +1,122 @@
+"""MIRVM for several related tasks at once."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmil.bags import Bags
+from bayesmil.estimators.checks import check_choice
+from bayesmil.estimators.mirvm import MIRVM
+
+
+class MultiTaskMIRVM(MIRVM):
+    """MIRVM with its own weights for each task, and precisions learned from all tasks together.
+
+    On features standardised within each task::
+
+        w_tk ~ Normal(m_k, 1 / precision_[k])
+
+    In the talk (Raykar et al. 2008) ``m = 0``, so tasks share which features matter but not how.
+    Each bag's task comes from ``Bags(tasks=...)`` or `Bags.from_tasks`, in fitting and prediction.
+    Bags without tasks form one task, named "all". A task may have a single class.
+
+    Parameters
+    ----------
+    share_mean : bool, default False
+        Beyond the talk: also learn common weights, ``m_k ~ Normal(0, ratio / precision_[k])``, and
+        the ratio. This suits tasks that are the same problem at different sites.
+
+    All other parameters are those of `MIRVM`.
+
+    Attributes
+    ----------
+    tasks_ : ndarray of shape (n_tasks,)
+        The tasks' names, sorted.
+    coef_, support_ : ndarray of shape (n_tasks, n_features)
+    intercept_, bag_size_coef_ : ndarray of shape (n_tasks,)
+    precision_ : ndarray of shape (n_features,)
+    pooling_ : float
+        The share of a weight's prior variance that is common to the tasks: 0 for unrelated weights
+        (always, without `share_mean`) and near 1 for identical ones.
+
+    Examples
+    --------
+    >>> from bayesmil.datasets import make_bags
+    >>> large = make_bags(300, random_state=0)
+    >>> small = make_bags(40, coef=-large.coef, random_state=1)
+    >>> X, y = Bags.from_tasks({"large": (large.bags, large.y), "small": (small.bags, small.y)})
+    >>> MultiTaskMIRVM(random_state=0).fit(X, y).coef_.shape
+    (2, 50)
+    """
+
+    tasks_: np.ndarray
+    _learned_prior: dict[str, np.ndarray]
+
+    def __init__(
+        self,
+        *,
+        prior: str = "hierarchical",
+        bag_size: str = "learn",
+        kernel: str = "linear",
+        inference: str = "laplace",
+        share_mean: bool = False,
+        precision: ArrayLike | None = None,
+        prior_mean: ArrayLike | None = None,
+        draws: int = 1000,
+        tune: int = 500,
+        chains: int = 4,
+        sample_kwargs: Mapping[str, Any] | None = None,
+        max_iter: int = 500,
+        tol: float = 1e-4,
+        progress: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            bag_size=bag_size,
+            kernel=kernel,
+            inference=inference,
+            precision=precision,
+            prior_mean=prior_mean,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            sample_kwargs=sample_kwargs,
+            max_iter=max_iter,
+            tol=tol,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.share_mean = share_mean
+
+    def transfer(self, X: Any, y: ArrayLike) -> MIRVM:
+        """Fit a new task under the prior that these tasks taught. Their data are not needed.
+
+        Returns
+        -------
+        MIRVM
+            Fitted to `X` and `y`, with `precision` and `prior_mean` set to the learned prior, so a
+            clone of it can be cross-validated. This model is not changed.
+        """
+        check_is_fitted(self)
+        return self._single_task(**self._learned_prior).fit(self._new_data(X), y)
+
+    def _single_task(self, **changes: Any) -> MIRVM:
+        """An unfitted `MIRVM` with the same settings."""
+        settings = self.get_params(deep=False)
+        del settings["share_mean"]
+        return MIRVM(**settings | changes)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("share_mean", self.share_mean, (False, True))
+        if self.share_mean and self.precision is not None:
+            raise ValueError("share_mean learns the prior, so it cannot go with a fixed precision.")
+
+    def _tasks(self, bags: Bags) -> tuple[np.ndarray, list[np.ndarray]]:
+        tasks = np.full(len(bags), "all") if bags.tasks is None else bags.tasks
+        names, task_of_bag = np.unique(tasks, return_inverse=True)
+        return names, [np.flatnonzero(task_of_bag == t) for t in range(len(names))]

@@ -1,0 +1,121 @@
+"""What a small task gains, or loses, from being fitted beside large ones."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from bayesmil import MIRVM, Bags, MultiTaskMIRVM
+from bayesmil.datasets import BagDataset, make_bags
+from benchmarks import data
+from benchmarks.harness import Context, markdown_table, verdict
+
+type Labelled = tuple[Bags, np.ndarray]
+ANIMALS = ("elephant", "tiger", "fox")
+
+
+def run(context: Context) -> dict[str, str]:
+    seeds = range(2 if context.quick else 20)
+
+    def scores(function: Callable[..., list[float]], target: Any) -> np.ndarray:
+        return np.array(context.map(function, [(target, s) for s in seeds], label=str(target)))
+
+    species = data.load("birds").tasks[: 1 if context.quick else None]
+    per_species = {name: scores(birds, name) for name in species}
+    rows = [
+        row("simulated, 5 features shared", scores(simulated, True), 0.17),
+        row("simulated, nothing shared", scores(simulated, False)),
+        *(row(f"birds: {name}", aucs) for name, aucs in per_species.items()),
+        row("birds, mean", np.mean(list(per_species.values()), axis=0), 0.02),
+        *(row(name, scores(animals, name)) for name in ANIMALS[: 1 if context.quick else None]),
+    ]
+    header = ["target task", "alone", "together", "gain", "gain with `share_mean`", "target"]
+    return {"multitask-gain": markdown_table(header, rows), "multitask-time": growth(context)}
+
+
+def row(name: str, aucs: np.ndarray, least: float | None = None) -> list[Any]:
+    gains = aucs[:, 1:] - aucs[:, :1]
+    cells = [f"{g.mean():+.3f} ± {g.std(ddof=1) / np.sqrt(len(g)):.3f}" for g in gains.T]
+    target = "" if least is None else f"gain of {least}: {verdict(gains[:, 0].mean() >= least)}"
+    return [name, *aucs.mean(axis=0)[:2], *cells, target]
+
+
+def compare(own: Labelled, others: Mapping[str, Labelled], test: Labelled) -> list[float]:
+    """Held-out AUC of the target task: alone, together, and together with a shared mean."""
+    X, y = Bags.from_tasks({"target": own, **others})
+    models = [MIRVM(draws=2).fit(*own)]
+    models += [MultiTaskMIRVM(share_mean=share, draws=2).fit(X, y) for share in (False, True)]
+    bags = Bags(test[0], tasks=["target"] * len(test[0]))
+    return [roc_auc_score(test[1], model.predict_proba(bags)[:, 1]) for model in models]
+
+
+def simulated_task(n_bags: int, features: np.ndarray, rng: np.random.Generator) -> BagDataset:
+    coef = np.zeros(60)
+    coef[features] = rng.uniform(1, 2, 5) * rng.choice([-1, 1], 5)
+    return make_bags(n_bags, 60, coef=coef, random_state=int(rng.integers(2**31)))
+
+
+def simulated(related: bool, seed: int) -> list[float]:
+    rng = np.random.default_rng(seed)
+    target = simulated_task(540, np.arange(5), rng)
+    sources = [
+        simulated_task(300, np.arange(5) + (0 if related else 5 * k), rng) for k in (1, 2, 3)
+    ]
+    others = {str(k): (source.bags, source.y) for k, source in enumerate(sources)}
+    return compare((target.bags[:40], target.y[:40]), others, (target.bags[40:], target.y[40:]))
+
+
+def halves(bags: Bags, y: np.ndarray, seed: int) -> tuple[np.ndarray, Labelled, Labelled]:
+    """The training half's positions; ten bags of each class from it; the held-out half."""
+    train, test = np.array_split(np.random.default_rng(seed).permutation(len(y)), 2)
+    own = np.concatenate([train[y[train] == label][:10] for label in (0, 1)])
+    return train, (bags[own], y[own]), (bags[test], y[test])
+
+
+def birds(species: str, seed: int) -> list[float]:
+    dataset = data.load("birds")
+    labels = dict(zip(dataset.tasks, dataset.y.T, strict=True))
+    train, own, test = halves(dataset.bags, labels.pop(species), seed)
+    return compare(own, {name: (dataset.bags[train], y[train]) for name, y in labels.items()}, test)
+
+
+def animals(target: str, seed: int) -> list[float]:
+    """The three sets draw on one pool of photographs: held-out ones stay out of every task."""
+    sets = {name: data.load(name) for name in ANIMALS}
+    dataset = sets.pop(target)
+    _, own, test = halves(dataset.bags, dataset.y, seed)
+    held_out = {bag.tobytes() for bag in test[0]}
+    others = {}
+    for name, source in sets.items():
+        train = [
+            i
+            for i in halves(source.bags, source.y, seed)[0]
+            if source.bags[i].tobytes() not in held_out
+        ]
+        others[name] = source.bags[train], source.y[train]
+    return compare(own, others, test)
+
+
+def growth(context: Context) -> str:
+    counts = (2, 4) if context.quick else (5, 10, 20, 50)
+    rows = []
+    for share in (False, True):
+        seconds = context.map(fit_seconds, [(n, share) for n in counts], label="tasks, timed")
+        ratio = (seconds[-1] / counts[-1]) / (seconds[0] / counts[0])
+        rows.append([f"`share_mean={share}`", *seconds, f"{ratio:.2f}"])
+    header = ["CPU seconds", *(f"{n} tasks" for n in counts), "time per task, last over first"]
+    return markdown_table(header, rows)
+
+
+def fit_seconds(n_tasks: int, share_mean: bool) -> float:
+    """The median over three simulated problems, with 100 bags in each task."""
+    seconds = []
+    for rng in map(np.random.default_rng, range(3)):
+        tasks = [simulated_task(100, np.arange(5), rng) for _ in range(n_tasks)]
+        X, y = Bags.from_tasks({k: (task.bags, task.y) for k, task in enumerate(tasks)})
+        start = time.process_time()
+        MultiTaskMIRVM(share_mean=share_mean).fit(X, y)
+        seconds.append(time.process_time() - start)
+    return float(np.median(seconds))

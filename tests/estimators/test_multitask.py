@@ -1,0 +1,140 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
+
+import bayesmil as bm
+from bayesmil.datasets import make_bags
+
+WEIGHTS = np.r_[1.5, -1.5, 1.2, np.zeros(27)]
+
+
+def joined(coefs, n_bags=200, **options):
+    sets = [
+        make_bags(n_bags, len(c), coef=c, random_state=k, **options) for k, c in enumerate(coefs)
+    ]
+    return bm.Bags.from_tasks({f"t{k}": (data.bags, data.y) for k, data in enumerate(sets)})
+
+
+@pytest.fixture(scope="module")
+def opposed():
+    """Two tasks with opposite weights: the wrong task's weights cannot predict."""
+    return joined([WEIGHTS, -WEIGHTS])
+
+
+@pytest.fixture(scope="module")
+def model(opposed):
+    return bm.MultiTaskMIRVM(random_state=0).fit(*opposed)
+
+
+@pytest.mark.parametrize("prior", ["hierarchical", "ard", "ridge"])
+def test_one_task_gives_mirvm(prior):
+    X, y = joined([WEIGHTS])
+    one, many = (
+        cls(prior=prior, random_state=0).fit(X, y) for cls in (bm.MIRVM, bm.MultiTaskMIRVM)
+    )
+    np.testing.assert_allclose(many.coef_, [one.coef_])
+    np.testing.assert_allclose(many.predict_posterior(X), one.predict_posterior(X))
+    assert many.log_evidence_ == one.log_evidence_
+
+
+def test_each_task_has_its_own_weights(model):
+    np.testing.assert_allclose(model.coef_, [WEIGHTS, -WEIGHTS], atol=0.8)
+    assert model.idata_["posterior"]["coef"].dims == ("chain", "draw", "task", "feature")
+    assert model.feature_relevance().loc["t1", "mean"].tolist() == model.coef_[1].tolist()
+    assert model.precision_[:3].max() < model.precision_[3:].min()
+
+
+def test_the_stored_log_likelihood_is_that_of_each_bags_own_task(opposed):
+    order = np.random.default_rng(0).permutation(400)
+    X, y = opposed[0][order], opposed[1][order]
+    fitted = bm.MultiTaskMIRVM(draws=20, random_state=0).fit(X, y)
+    proba = fitted.predict_posterior(X).values
+    stored = np.exp(fitted.idata_["log_likelihood"]["y"])
+    np.testing.assert_allclose(stored, np.where(y, proba, 1 - proba), atol=1e-9)
+
+
+def test_cross_validation_and_grid_search_route_by_task(opposed):
+    X, y = opposed
+    cv = StratifiedKFold(3, shuffle=True, random_state=0)
+    proba = cross_val_predict(bm.MultiTaskMIRVM(), X, y, cv=cv, method="predict_proba")[:, 1]
+    assert all(roc_auc_score(y[X.tasks == t], proba[X.tasks == t]) > 0.85 for t in ("t0", "t1"))
+    search = GridSearchCV(bm.MultiTaskMIRVM(), {"share_mean": [False, True]}, cv=cv).fit(X, y)
+    assert search.best_score_ > 0.75
+
+
+@pytest.mark.parametrize("tasks", [None, ["t9"]])
+def test_an_unknown_task_lists_the_known_ones(model, opposed, tasks):
+    with pytest.raises(ValueError, match="known tasks are 't0', 't1'"):
+        model.predict(bm.Bags([opposed[0][0]], tasks=tasks))
+
+
+def test_tasks_may_differ_in_scale_and_have_one_class(model, opposed):
+    X, y = opposed
+    scaled = bm.Bags(
+        [b * (1e4 if t == "t1" else 1) for b, t in zip(X, X.tasks, strict=True)], tasks=X.tasks
+    )
+    fitted = bm.MultiTaskMIRVM().fit(scaled, y)
+    np.testing.assert_allclose(fitted.predict_proba(scaled), model.predict_proba(X), atol=1e-6)
+    y = y * (X.tasks == "t0")
+    assert bm.MultiTaskMIRVM().fit(X, y).predict_proba(X[200:])[:, 1].max() < 0.1
+
+
+def test_data_sets_are_aligned_by_name():
+    frame = pd.DataFrame({"a": [1.0], "b": [2.0]})
+    X, _ = bm.Bags.from_tasks({"p": ([frame], [0]), "q": ([frame[["b", "a"]]], [1])})
+    np.testing.assert_array_equal(X[0], X[1])
+    with pytest.raises(ValueError, match="Task 'q' is missing the columns 'b'"):
+        bm.Bags.from_tasks({"p": ([frame], [0]), "q": ([frame[["a"]]], [1])})
+
+
+def test_multi_label_bags_are_not_copied():
+    data = make_bags(20, 3, 1, random_state=0)
+    X, y = bm.Bags.from_tasks({"p": (data.bags, data.y), "q": (data.bags, 1 - data.y)})
+    assert X[0] is X[20] is data.bags[0]
+    first, second = bm.MultiTaskMIRVM()._problem(X, y).designs
+    assert first is second
+
+
+def test_the_degree_of_pooling_is_learned(opposed):
+    same = bm.MultiTaskMIRVM(share_mean=True).fit(*joined([WEIGHTS] * 3))
+    assert same.pooling_ > 0.9
+    assert bm.MultiTaskMIRVM(share_mean=True).fit(*opposed).pooling_ < 0.3
+
+
+def test_a_saved_model_transfers_without_its_data(tmp_path):
+    new = make_bags(430, 30, coef=WEIGHTS, random_state=99)
+    train, test = slice(30), slice(30, None)
+    fits = [bm.MIRVM().fit(new.bags[train], new.y[train])]
+    for share_mean in (False, True):
+        source = bm.MultiTaskMIRVM(share_mean=share_mean).fit(*joined([WEIGHTS] * 3))
+        bm.save(source, tmp_path / "m.nc")
+        fits.append(bm.load(tmp_path / "m.nc").transfer(new.bags[train], new.y[train]))
+    errors = [
+        np.abs(f.predict_proba(new.bags[test])[:, 1] - new.bag_proba[test]).mean() for f in fits
+    ]
+    assert errors[0] > errors[1] > errors[2]
+
+
+def test_the_graph_shares_a_mean_as_documented():
+    graph = bm.MultiTaskMIRVM(prior="ridge", share_mean=True).build_model(*joined([WEIGHTS] * 2, 9))
+    names = ["w", "w_shared", "scale", "shared_scale"]
+    w, shared, scale, shared_scale = pm.draw([graph[name] for name in names], 1000, 0)
+    own = (w - shared[:, None]) / scale[:, None, None]
+    parts = [(shared / shared_scale[:, None]).ravel(), own[:, 0].ravel(), own[:, 1].ravel()]
+    np.testing.assert_allclose(np.cov(parts), np.eye(3), atol=0.04)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_nuts_agrees_with_laplace():
+    X, y = joined([[1.5, -1, 0], [1, -1.5, 0], [1, -1, 0]], size_range=(1, 4))
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y = X[order], y[order]
+    settings = {"share_mean": True, "draws": 300, "tune": 300, "chains": 2, "random_state": 0}
+    sampled = bm.MultiTaskMIRVM(inference="nuts", progress=False, **settings).fit(X, y)
+    gaussian = bm.MultiTaskMIRVM(**settings).fit(X, y)
+    np.testing.assert_allclose(sampled.coef_, gaussian.coef_, atol=0.3)
+    assert np.abs(sampled.predict_proba(X) - gaussian.predict_proba(X)).mean() < 0.03
+    assert set(sampled.idata_["posterior"].data_vars) == set(gaussian.idata_["posterior"].data_vars)
