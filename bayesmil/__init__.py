@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from bayesmil.bags import Bags
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
+    from bayesmil.estimators.sccmil import SCCMIL
     from bayesmil.io.model_file import load, save
     from bayesmil.io.reading import read_bags
 
 __version__ = version("bayesmil")
 __all__ = [
     "MIRVM",
+    "SCCMIL",
     "Bags",
     "MultiTaskMIRVM",
     "datasets",
@@ -35,6 +37,7 @@ _HOMES = {
     "Bags": "bags",
     "MIRVM": "estimators.mirvm",
     "MultiTaskMIRVM": "estimators.multitask",
+    "SCCMIL": "estimators.sccmil",
     "load": "io.model_file",
     "read_bags": "io.reading",
     "save": "io.model_file",

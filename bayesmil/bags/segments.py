@@ -33,6 +33,13 @@ class Segments:
         """One array per bag."""
         return np.split(values, self.offsets[1:-1])
 
+    def sample(self, most: int, rng: np.random.Generator) -> np.ndarray:
+        """The sorted positions of at most `most` instances, with each bag counting the same."""
+        if len(self._instances) <= most:
+            return self._instances
+        chances = self.spread(1 / (self.sizes * len(self.sizes)))
+        return np.sort(rng.choice(self._instances, most, replace=False, p=chances))
+
     def weighted_rows(self, weights: np.ndarray, rows: Matrix) -> Matrix:
         """``sum_j weights[j] * rows[j]`` within each bag, without a scaled copy of `rows`."""
         shape = (len(self.sizes), len(weights))

@@ -56,9 +56,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         bags, classes, encoded = self._training_data(X, y)
         with suitable_threads(bags):
             fitted = self._fit(bags, encoded, generator(self.random_state))
-        if fitted["idata_"].attrs["inference"] == "nuts":
-            for problem in sampling_problems(fitted["idata_"]):
-                warnings.warn(problem, ConvergenceWarning, stacklevel=2)
+        for problem in _convergence_problems(fitted["idata_"]):
+            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
         fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
@@ -122,6 +121,31 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         bags = self._new_data(X)
         return interval_table(bags, level, self._in_batches(bags, summarise))
 
+    def predict_exceedance(self, X: Any, *, threshold: float = 0.5) -> list[np.ndarray]:
+        """The posterior probability that each instance's probability exceeds `threshold`."""
+        check_range("threshold", threshold, 0, 1)
+        bags = self._new_data(X)
+        above = self._in_batches(bags, lambda b: (self._draws(b, "instance") > threshold).mean(0))
+        return Segments(bags.sizes).split(above)
+
+    def predict_share(self, X: Any, *, threshold: float = 0.5, prob: float = 0.9) -> pd.DataFrame:
+        """The share of each bag's instances whose probability exceeds `threshold`.
+
+        Returns
+        -------
+        DataFrame
+            Its posterior mean and interval, as from `predict_interval`.
+        """
+        check_range("threshold", threshold, 0, 1)
+        tails = interval_tails(prob)
+
+        def summarise(part: Bags) -> np.ndarray:
+            above = (self._draws(part, "instance") > threshold).astype(int)
+            return summary_of(Segments(part.sizes).sum(above) / part.sizes, tails)
+
+        bags = self._new_data(X)
+        return interval_table(bags, "bag", self._in_batches(bags, summarise))
+
     def diagnose(self) -> Diagnosis:
         """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
         check_is_fitted(self)
@@ -158,6 +182,12 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def _convergence_problems(idata: xr.DataTree) -> list[str]:
+    if idata.attrs["inference"] == "nuts":
+        return sampling_problems(idata)
+    return [] if idata.attrs["converged"] else ["The fit did not converge. Raise max_iter or tol."]
+
+
 def in_batches(
     bags: Bags, predictive: Predictive, predict: Callable[[Bags], np.ndarray], *, progress: bool
 ) -> np.ndarray:
@@ -184,14 +214,23 @@ def interval_tails(prob: float) -> tuple[float, float]:
     return (1 - prob) / 2, (1 + prob) / 2
 
 
-def interval_table(bags: Bags, level: Level, summary: np.ndarray) -> pd.DataFrame:
-    """Label the rows of `summary`, which are the mean and the two bounds."""
-    table = pd.DataFrame(summary.T, columns=["mean", "lower", "upper"])
+def summary_of(draws: np.ndarray, tails: tuple[float, float]) -> np.ndarray:
+    """The mean and the two bounds of each column."""
+    return np.vstack([draws.mean(axis=0), np.quantile(draws, tails, axis=0)])
+
+
+def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
+    """A row that names each bag or instance."""
     repeats = bags.sizes if level == "instance" else 1
+    table = pd.DataFrame({"bag": np.repeat(bags.ids, repeats)})
+    if bags.tasks is not None:
+        table["task"] = np.repeat(bags.tasks, repeats)
     if level == "instance":
         segments = Segments(bags.sizes)
-        table.insert(0, "instance", np.arange(len(table)) - segments.spread(segments.offsets[:-1]))
-    if bags.tasks is not None:
-        table.insert(0, "task", np.repeat(bags.tasks, repeats))
-    table.insert(0, "bag", np.repeat(bags.ids, repeats))
+        table["instance"] = np.arange(len(table)) - segments.spread(segments.offsets[:-1])
     return table
+
+
+def interval_table(bags: Bags, level: Level, summary: np.ndarray) -> pd.DataFrame:
+    """Label the rows of `summary`, which are the mean and the two bounds."""
+    return unit_table(bags, level).assign(mean=summary[0], lower=summary[1], upper=summary[2])

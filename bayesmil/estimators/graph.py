@@ -25,7 +25,6 @@ class GraphClassifier(BagClassifier):
     tune: int
     chains: int
     sample_kwargs: Mapping[str, Any] | None
-    max_iter: int
     tol: float
 
     def build_model(self, X: Any, y: ArrayLike) -> "pm.Model":
@@ -61,7 +60,7 @@ class GraphClassifier(BagClassifier):
 
     def _check_settings(self) -> None:
         check_count("draws", self.draws, 2)
-        for name in ("tune", "chains", "max_iter"):
+        for name in ("tune", "chains"):
             check_count(name, getattr(self, name))
         check_range("tol", self.tol, 0, np.inf)
         if not isinstance(self.sample_kwargs, Mapping | None):

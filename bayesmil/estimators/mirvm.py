@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.bags.segments import Segments
-from bayesmil.estimators.base import interval_table, interval_tails
-from bayesmil.estimators.checks import check_choice
+from bayesmil.estimators.base import interval_table, interval_tails, summary_of
+from bayesmil.estimators.checks import check_choice, check_count
 from bayesmil.estimators.graph import GraphClassifier
 from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace, solve_nuts
 from bayesmil.estimators.problem import Problem
@@ -96,6 +96,7 @@ class MIRVM(GraphClassifier):
     True
     """
 
+    max_iter: int
     coef_: np.ndarray
     precision_: np.ndarray
     support_: np.ndarray
@@ -158,7 +159,7 @@ class MIRVM(GraphClassifier):
 
         def summarise(part: Bags) -> np.ndarray:
             draws = responsibility(self._predictive.logits(part, "instance"), Segments(part.sizes))
-            return np.vstack([draws.mean(axis=0), np.quantile(draws, tails, axis=0)])
+            return summary_of(draws, tails)
 
         bags = self._new_data(X)
         return interval_table(bags, "instance", self._in_batches(bags, summarise))
@@ -194,6 +195,7 @@ class MIRVM(GraphClassifier):
         check_choice("kernel", self.kernel, ("linear",))
         check_choice("inference", self.inference, ("laplace", "nuts"))
         super()._check_settings()
+        check_count("max_iter", self.max_iter)
         if self.prior_mean is not None and self.precision is None:
             raise ValueError("prior_mean needs fixed precisions: pass precision too.")
 

@@ -1,6 +1,5 @@
 """Run one inference method on a MIRVM problem, and express the result as fitted attributes."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from scipy.special import expit
-from sklearn.exceptions import ConvergenceWarning
 
 from bayesmil.bags.segments import batches
 from bayesmil.estimators.base import training_logits
@@ -69,13 +67,6 @@ def solve_laplace(
     with progress_bar(progress, "Fitting MIRVM") as bar:
         fit = fit_laplace(
             problem.tasks, problem.prior, max_iter=max_iter, tol=tol, on_step=bar.update
-        )
-    if not fit.converged:
-        warnings.warn(
-            f"The Laplace fit did not converge in max_iter={max_iter} steps. Raise max_iter, or "
-            'use prior="ridge", which settles sooner.',
-            ConvergenceWarning,
-            stacklevel=4,
         )
     # Mirrored pairs put the mean of the draws exactly on the mode.
     half = fit.covariance.sample(rng, draws // 2)

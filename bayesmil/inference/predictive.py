@@ -34,11 +34,9 @@ def moderated(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return expit(mean / np.sqrt(1 + np.pi / 8 * variance))
 
 
-@dataclass(frozen=True)
-class SampledNoisyOr:
-    """One task's posterior as draws of shape (chains, draws, parameters)."""
+class Sampled:
+    """A `Predictive` that holds `draws` of shape (chains, draws, parameters)."""
 
-    scaling: Scaling
     draws: np.ndarray
 
     @property
@@ -46,15 +44,26 @@ class SampledNoisyOr:
         return self.draws.shape[0], self.draws.shape[1]
 
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
-        design, theta = Design(bags, self.scaling), self.draws.reshape(-1, self.draws.shape[-1])
-        return design.bag_logits(theta) if level == "bag" else design.instance_logits(theta)
+        raise NotImplementedError
 
     def proba(self, bags: Bags, level: Level) -> np.ndarray:
         return expit(self.logits(bags, level)).mean(axis=0)
 
 
 @dataclass(frozen=True)
-class GaussianNoisyOr:
+class SampledNoisyOr(Sampled):
+    """One task's posterior as draws of shape (chains, draws, parameters)."""
+
+    scaling: Scaling
+    draws: np.ndarray
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        design, theta = Design(bags, self.scaling), self.draws.reshape(-1, self.draws.shape[-1])
+        return design.bag_logits(theta) if level == "bag" else design.instance_logits(theta)
+
+
+@dataclass(frozen=True)
+class GaussianNoisyOr(Sampled):
     """One task's Laplace posterior: the `mode`, the covariance ``factor' factor``, and draws.
 
     The bag logit is linearised at the mode, as it was in the fit. Pushing Gaussian draws through
@@ -66,10 +75,6 @@ class GaussianNoisyOr:
     mode: np.ndarray
     factor: np.ndarray
     draws: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.draws.shape[0], self.draws.shape[1]
 
     def _linearise(self, bags: Bags, level: Level) -> tuple[np.ndarray, np.ndarray]:
         design = Design(bags, self.scaling)

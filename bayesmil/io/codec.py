@@ -17,6 +17,9 @@ import xarray as xr
 _CLASSES = {
     "MIRVM": "bayesmil.estimators.mirvm",
     "MultiTaskMIRVM": "bayesmil.estimators.multitask",
+    "SCCMIL": "bayesmil.estimators.sccmil",
+    "SampledNetwork": "bayesmil.inference.network_predictive",
+    "NetworkModes": "bayesmil.inference.network_predictive",
     "Scaling": "bayesmil.models.scaling",
     "GaussianNoisyOr": "bayesmil.inference.predictive",
     "SampledNoisyOr": "bayesmil.inference.predictive",

@@ -11,6 +11,7 @@ ESTIMATORS = {
     "MIRVM-ard": partial(bm.MIRVM, prior="ard", random_state=0),
     "MIRVM-ridge": partial(bm.MIRVM, prior="ridge", random_state=0),
     "MultiTaskMIRVM": partial(bm.MultiTaskMIRVM, random_state=0),
+    "SCCMIL": partial(bm.SCCMIL, n_subcategories=4, n_init=2, draws=100, random_state=0),
 }
 
 
