@@ -10,7 +10,7 @@ from bayesmil.inference.gaussian import Curvature
 from bayesmil.models.subcategories import LARGEST_R, Loss, Network
 from bayesmil.models.subcategory_priors import NetworkPrior
 
-_STEPS_PER_BLOCK = 50
+_STEPS_PER_BLOCK = 10
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def alternate(
 ) -> Optimum:
     """Algorithm 1: minimise ``|w, b|^2 / 2 + loss`` over ``(w, b)``, ``M`` and r in turn.
 
-    The paper does not say how long each L-BFGS runs; here it is at most 50 steps.
+    The paper does not say how long each L-BFGS runs; here it is at most 10 steps.
     """
     theta = np.concatenate([M.ravel(), np.zeros(network.n_subcategories + 1), [np.log(r)]])
     first, second, pooling = slice(M.size), slice(M.size, -1), slice(-1, None)

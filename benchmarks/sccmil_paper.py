@@ -1,0 +1,111 @@
+"""SCC-MIL as published, on the paper's two public sets and under its protocols."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import QuantileTransformer
+
+from bayesmil import SCCMIL, Bags
+from benchmarks.harness import Context, CrossValidation, cross_validate, markdown_table, verdict
+
+PUBLISHED = ["0.967 ± 0.007", "87.9%"]
+LEAST_AUC, LEAST_ACCURACY = 0.89, 0.85
+
+
+def published(**changes: Any) -> SCCMIL:
+    """The paper's settings for its public sets. It does not say which K gave its figures."""
+    settings = {"inference": "map", "loss": "margin", "margin": 0.1, "C": 100, "r": 1}
+    return SCCMIL(progress=False, **settings | changes)
+
+
+class Ranks(TransformerMixin, BaseEstimator):
+    """Replace each feature by its quantile among the training instances."""
+
+    def fit(self, X: Bags, y: Any = None) -> Self:
+        self.quantiles_ = QuantileTransformer(n_quantiles=100, subsample=None)
+        self.quantiles_.fit(np.concatenate(list(X)))
+        return self
+
+    def transform(self, X: Bags) -> Bags:
+        ranks = self.quantiles_.transform(np.concatenate(list(X)))
+        return Bags(np.split(ranks, np.cumsum(X.sizes)[:-1]))
+
+
+def tuned(seed: int) -> GridSearchCV:
+    """Choose among variants by 3-fold cross-validation within each training set."""
+    grid = [
+        {"model__init": ["kmeans"]},
+        {"model__n_subcategories": [10, 50]},
+        {"model__n_init": [3]},
+        {"model__r": [3]},
+        {"transform": [Ranks()]},
+    ]
+    model = published(init="random", random_state=seed)
+    folds = StratifiedKFold(3, shuffle=True, random_state=seed)
+    pipeline = Pipeline([("transform", "passthrough"), ("model", model)])
+    return GridSearchCV(pipeline, grid, scoring="roc_auc", cv=folds)
+
+
+def quietly(model: Any, name: str, seed: int, max_folds: int | None) -> CrossValidation:
+    """Algorithm 1 often ends at its limit of 25 rounds, which is part of the published method."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return cross_validate(model, name, seed, None, max_folds)
+
+
+def scores(context: Context, label: str, models: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """UCSB's AUC and DR's accuracy. Model k uses UCSB's fold seed k, and DR's one split."""
+    most = 1 if context.quick else None
+    calls = [(m, name, seed, most) for name in ("ucsb", "dr") for seed, m in enumerate(models)]
+    results = context.map(quietly, calls, label=label)
+    ucsb, dr = results[: len(models)], results[len(models) :]
+    return np.array([r.auc for r in ucsb]), np.array([np.mean((r.proba > 0.5) == r.y) for r in dr])
+
+
+def with_error(values: np.ndarray, form: str) -> str:
+    error = values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
+    return f"{values.mean():{form}} ± {error:{form}}"
+
+
+def run(context: Context) -> dict[str, str]:
+    seeds = range(10)
+    variants = {
+        "the paper's settings, K = 10": [published(random_state=s) for s in seeds],
+        "the same, random start": [published(init="random", random_state=s) for s in seeds],
+        "variant chosen on training data": [tuned(s) for s in range(3)],
+        "Bayesian defaults": [SCCMIL(progress=False, random_state=s) for s in range(3)],
+    }
+    if context.quick:
+        variants = {"two rounds": [published(max_iter=2, n_subcategories=2, random_state=0)]}
+    rows = [["published", "10", *PUBLISHED, ""]]
+    for label, models in variants.items():
+        auc, accuracy = scores(context, label, models)
+        met = f"{verdict(auc.mean() >= LEAST_AUC)}, {verdict(accuracy.mean() >= LEAST_ACCURACY)}"
+        rows.append(
+            [label, str(len(models)), with_error(auc, ".3f"), with_error(accuracy, ".1%"), met]
+        )
+    header = ["SCC-MIL", "repeats", "UCSB, bag AUC", "DR, accuracy", "at least 0.89, 85%"]
+    return {"sccmil-published": markdown_table(header, rows), "sccmil-losses": losses(context)}
+
+
+def losses(context: Context) -> str:
+    """The paper's figure 9, from one repeat."""
+    rows = []
+    for count in (1,) if context.quick else (1, 5, 10, 20, 50):
+        margin, entropy = (
+            scores(
+                context,
+                f"K = {count}, {loss}",
+                [published(n_subcategories=count, loss=loss, random_state=0)],
+            )
+            for loss in ("margin", "cross_entropy")
+        )
+        rows.append(
+            [str(count), margin[0][0], entropy[0][0], f"{margin[1][0]:.1%}", f"{entropy[1][0]:.1%}"]
+        )
+    header = ["K", "UCSB AUC, margin", "cross-entropy", "DR accuracy, margin", "cross-entropy"]
+    return markdown_table(header, rows)
