@@ -35,7 +35,8 @@ def kfold_elpd(
     estimator : classifier or pipeline with `predict_proba`
         ``progress=False`` on it also hides this function's progress bar.
     X : Bags, or any other form that the estimators take
-        Each of ``Bags.groups`` stays in one fold. Folds are stratified by label and ``Bags.tasks``.
+        Each of ``Bags.groups`` stays in one fold; without groups, each id does.
+        Folds are stratified by label and ``Bags.tasks``.
     y : array-like of shape (n_bags,)
     cv : int, default 10
         The number of folds.

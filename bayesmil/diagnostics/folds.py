@@ -1,5 +1,6 @@
 """Split bags into folds, and fit an estimator on each."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,10 +18,16 @@ from bayesmil.estimators.runtime import progress_bar
 type Fold = tuple[np.ndarray, np.ndarray]
 
 
-def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0) -> list[Fold]:
-    """Shuffled (train, test) indices, stratified by label and task, with each group in one fold.
+def fold_units(bags: Bags) -> np.ndarray:
+    """What must stay in one fold: a group, or else an id, which several tasks may have labelled."""
+    return bags.ids if bags.groups is None else bags.groups
 
-    Without groups or tasks these are ``StratifiedKFold(cv, shuffle=True, random_state=...)``'s.
+
+def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0) -> list[Fold]:
+    """Shuffled (train, test) indices, stratified by label and task, with each unit in one fold.
+
+    Without groups, tasks or repeated ids these are those of
+    ``StratifiedKFold(cv, shuffle=True, random_state=...)``.
     """
     check_count("cv", cv, 2)
     labels = np.unique(y, return_inverse=True)[1]
@@ -29,16 +36,20 @@ def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0)
     strata = labels
     if bags.tasks is not None:
         strata = _strata(labels, np.unique(bags.tasks, return_inverse=True)[1], cv)
-    if bags.groups is None:
-        splits = StratifiedKFold(cv, shuffle=True, random_state=random_state).split(strata, strata)
-    else:
-        if cv > (n_groups := len(np.unique(bags.groups))):
-            raise ValueError(f"cv={cv} is too many folds: there are only {n_groups} groups.")
-        splitter = StratifiedGroupKFold(cv, shuffle=True, random_state=random_state)
-        splits = splitter.split(strata, strata, bags.groups)
-    folds = [(train, test) for train, test in splits if len(test)]
+    units = fold_units(bags)
+    n_units = len(np.unique(units))
+    unit = "bags" if bags.groups is None else "groups"
+    if cv > n_units:
+        raise ValueError(f"cv={cv} is too many folds: there are only {n_units} {unit}.")
+    grouped = bags.groups is not None or n_units < len(bags)
+    kind = StratifiedGroupKFold if grouped else StratifiedKFold
+    splitter = kind(cv, shuffle=True, random_state=random_state)
+    with warnings.catch_warnings():
+        if bags.tasks is not None:  # A small task need not reach every fold.
+            warnings.filterwarnings("ignore", "The least populated class")
+        splits = splitter.split(strata, strata, units if grouped else None)
+        folds = [(train, test) for train, test in splits if len(test)]
     if any(np.ptp(labels[train]) == 0 for train, _ in folds):
-        unit = "bags" if bags.groups is None else "groups"
         raise ValueError(
             f"A fold would be trained on one class alone: each class needs at least two {unit}."
         )

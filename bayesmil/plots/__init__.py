@@ -9,6 +9,7 @@ from bayesmil.plots._comparison import laplace_vs_nuts
 from bayesmil.plots._curves import candidate_roc, froc, roc
 from bayesmil.plots._path import evidence_path
 from bayesmil.plots._relevance import feature_relevance
+from bayesmil.plots._tasks import relevance_by_task
 
 __all__ = [
     "bag_instances",
@@ -18,5 +19,6 @@ __all__ = [
     "feature_relevance",
     "froc",
     "laplace_vs_nuts",
+    "relevance_by_task",
     "roc",
 ]
