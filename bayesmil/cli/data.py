@@ -6,6 +6,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.tasks import check_stems, only_class, shared_classes, with_model_tasks
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -16,7 +18,13 @@ if TYPE_CHECKING:
 
 
 def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
-    parser.add_argument("data", type=Path, metavar="DATA", help="CSV file, one row per instance")
+    parser.add_argument(
+        "data",
+        type=Path,
+        nargs="+",
+        metavar="DATA",
+        help="CSV file, one row per instance; several files are tasks, named by their stems",
+    )
     flags = parser.add_argument_group(
         "columns", "Needed only if the file is ambiguous. Give names, or numbers from 1."
     )
@@ -41,47 +49,111 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         )
 
 
-def read_labelled(args: argparse.Namespace) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
-    """Bags, their 0/1 labels, and the user's names for those two classes."""
+def read_labelled(
+    args: argparse.Namespace, model: MIRVM | None = None
+) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
+    """Bags, their 0/1 labels, and the user's names for those two classes.
+
+    Several files become tasks. With a `model`, the features are those that it was fitted on.
+    """
+    import numpy as np
+
+    from bayesmil.bags import Bags
+
+    check_stems(args.data)
+    request, several = _request(args, model), len(args.data) > 1
+    readings = {path: _read_labels(path, request, args.positive, several) for path in args.data}
+    classes = shared_classes(readings)
+    tasks = {}
+    for path, reading in readings.items():
+        assert reading.labels is not None
+        _check_width(path, reading.bags, model)
+        if several and reading.bags.tasks is not None:
+            raise ValueError(
+                f"{path} has tasks in {reading.columns['task']}, but each of several files is one "
+                "task; give one file, or leave the column out with --ignore"
+            )
+        y = reading.labels.y
+        if reading.labels.classes is None:
+            y = np.full(len(y), only_class(path, request, classes))
+        _describe(path, reading)
+        print(
+            f"  positive: {classes[1]} ({y.sum()} bags); negative: {classes[0]} ({(y == 0).sum()})"
+        )
+        tasks[path.stem] = reading.bags, y
+    bags, y = Bags.from_tasks(tasks) if several else tasks[args.data[0].stem]
+    if bags.tasks is not None:
+        print(f"Tasks: {', '.join(np.unique(bags.tasks))}")
+    return bags, y, classes
+
+
+def read_for_model(args: argparse.Namespace, model: MIRVM) -> tuple[Bags, NDArray[Any]]:
+    """Bags with the features and tasks of `model`, and each instance's row. Labels are not read."""
+    import numpy as np
+
+    from bayesmil.bags import Bags
     from bayesmil.io.reading import read_file
 
-    reading = read_file(args.data, _request(args), positive=args.positive)
+    check_stems(args.data)
+    if len(args.data) > 1 and (args.as_task is not None or not hasattr(model, "tasks_")):
+        cause = "the model has no tasks" if args.as_task is None else "--as-task names only one"
+        raise ValueError(f"several files are several tasks, but {cause}; give one file at a time")
+    parts, rows = {}, []
+    for path in args.data:
+        reading = read_file(path, _request(args, model), with_labels=False)
+        _check_width(path, reading.bags, model)
+        _describe(path, reading)
+        bags = with_model_tasks(path, reading.bags, model, args.as_task)
+        parts[path.stem] = bags, bags.tasks
+        rows.append(reading.rows)
+    if len(parts) > 1:
+        # The tasks ride in the place of labels, since a file's own column outranks its stem.
+        joined, tasks = Bags.from_tasks({k: (b, np.asarray(t)) for k, (b, t) in parts.items()})
+        bags = Bags(joined, tasks=tasks)
+    return bags, np.concatenate(rows)
+
+
+def _read_labels(path: Path, request: Request, positive: str | None, several: bool) -> Reading:
+    """A file with two classes; or with one, if it is among several."""
+    from bayesmil.io.reading import read_file
+
+    try:
+        reading = read_file(path, request, positive=positive)
+    except ValueError:
+        if positive is None or not several:
+            raise
+        reading = read_file(path, request)  # It may hold only negative bags.
+        if reading.labels is None or len(set(reading.labels.y.tolist())) > 1:
+            raise
     if reading.labels is None:
-        raise ValueError(f"{args.data}: found no label column; name it with --label")
-    y, classes = reading.labels.y, reading.labels.classes
-    if classes is None:
-        count = len(set(y.tolist()))
+        raise ValueError(f"{path}: found no label column; name it with --label")
+    count = len(set(reading.labels.y.tolist()))
+    if count > 2 or (count == 1 and not several):
         fault = f"{count} classes; choose one to set against the rest with --positive"
         fault = "only one class; positive and negative bags are needed" if count == 1 else fault
-        raise ValueError(f"{args.data}: {reading.columns['label']} has {fault}")
-    _describe(args.data, reading)
-    print(f"  positive: {classes[1]} ({y.sum()} bags); negative: {classes[0]} ({(y == 0).sum()})")
-    return reading.bags, y, classes
-
-
-def read_for_model(args: argparse.Namespace, model: MIRVM) -> Reading:
-    """Bags with the features that `model` was fitted on. Labels are not read."""
-    from bayesmil.io.reading import read_file
-
-    names = getattr(model, "feature_names_in_", None)
-    request = _request(
-        args, n_features=model.n_features_in_, feature_names=None if names is None else list(names)
-    )
-    reading = read_file(args.data, request, with_labels=False)
-    if reading.bags.n_features != model.n_features_in_:
-        raise ValueError(
-            f"{args.data}: found {reading.bags.n_features} features, "
-            f"but the model was fitted on {model.n_features_in_}"
-        )
-    _describe(args.data, reading)
+        raise ValueError(f"{path}: {reading.columns['label']} has {fault}")
     return reading
 
 
-def _request(args: argparse.Namespace, **expected: Any) -> Request:
+def _check_width(path: Path, bags: Bags, model: MIRVM | None) -> None:
+    if model is not None and bags.n_features != model.n_features_in_:
+        raise ValueError(
+            f"{path}: found {bags.n_features} features, "
+            f"but the model was fitted on {model.n_features_in_}"
+        )
+
+
+def _request(args: argparse.Namespace, model: MIRVM | None) -> Request:
     from bayesmil.io.columns import Request
 
     given = {name: getattr(args, name) for name in ("bag", "label", "task", "group", "features")}
-    return Request(**given, ignore=args.ignore or (), **expected)
+    names = getattr(model, "feature_names_in_", None)
+    return Request(
+        **given,
+        ignore=args.ignore or (),
+        n_features=None if model is None else model.n_features_in_,
+        feature_names=None if names is None else list(names),
+    )
 
 
 def _describe(path: Path, reading: Reading) -> None:

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     )
     print(f"{len(bags)} bags of handwritten digits: {bags.sizes.sum()} images, 8 x 8 pixels each")
     print(f"Fitting on {len(train)} bags. The model sees bag labels only, never an image's label.")
-    model = make_model(args).fit(bags[train], y[train])
+    model = make_model(args, bags).fit(bags[train], y[train])
 
     bag_auc = roc_auc_score(y[test], model.predict_proba(bags[test])[:, 1])
     instance_auc = roc_auc_score(

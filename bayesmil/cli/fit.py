@@ -1,16 +1,24 @@
 """``bayesmil fit``."""
 
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bayesmil.cli.data import add_data_arguments, read_labelled
-from bayesmil.cli.model import add_model_arguments, make_model
+from bayesmil.cli.model import add_model_arguments, given_settings, make_model
 from bayesmil.cli.output import check_outputs, print_relevance
+
+if TYPE_CHECKING:
+    from bayesmil.estimators.multitask import MultiTaskMIRVM
 
 SUMMARY = "fit a model to labelled bags and save it"
 EXAMPLES = (
     "bayesmil fit train.csv -o model.nc",
     "bayesmil fit train.csv -o model.nc --bag slide --label grade --positive high",
+    "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
+    "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
 )
 
 
@@ -19,17 +27,46 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="MODEL", help="model file to write"
     )
-    add_model_arguments(parser)
+    parser.add_argument(
+        "--transfer-from",
+        type=Path,
+        metavar="MODEL",
+        help="fit one new task under the prior that this multi-task model learned",
+    )
+    add_model_arguments(parser, tasks=True)
 
 
 def run(args: argparse.Namespace) -> None:
     from bayesmil.io.model_file import save
 
-    check_outputs([args.output], inputs=[args.data])
-    bags, y, classes = read_labelled(args)
-    model = make_model(args).fit(bags, y)
+    check_outputs([args.output], inputs=filter(None, [*args.data, args.transfer_from]))
+    source = _source(args) if args.transfer_from else None
+    bags, y, classes = read_labelled(args, source)
+    if source is None:
+        model = make_model(args, bags).fit(bags, y)
+    elif bags.tasks is not None and len(set(bags.tasks)) > 1:
+        raise ValueError("--transfer-from fits one new task, but the data have several")
+    else:
+        model = source.transfer(bags, y)
+        print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
     # Named only now: `fit` sorts its labels, which would make `cancer` negative beside `normal`.
     model.classes_ = classes
     save(model, args.output)
     print_relevance(model)
     print(f"\nSaved the model to {args.output}")
+
+
+def _source(args: argparse.Namespace) -> MultiTaskMIRVM:
+    """The model to transfer from, with the settings that the new fit is to have."""
+    from bayesmil.estimators.multitask import MultiTaskMIRVM
+    from bayesmil.io.model_file import load
+
+    if args.prior or args.share_mean:
+        raise ValueError("--transfer-from sets the prior, so leave out --prior and --share-mean")
+    source = load(args.transfer_from)
+    if not isinstance(source, MultiTaskMIRVM):
+        raise ValueError(
+            f"{args.transfer_from} is not a multi-task model; fit one on several tasks first"
+        )
+    source.set_params(**given_settings(args))
+    return source

@@ -44,7 +44,17 @@ def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
 def print_relevance(model: MIRVM, count: int = 8) -> None:
     """Print the features whose weights are most clearly not zero."""
     table = model.feature_relevance()
+    if table.index.nlevels > 1:
+        _print_by_task(table, count)
+        return
     top = table.sort_values("z", key=abs, ascending=False).head(count)
     print(f"\nMost relevant features ({table['selected'].sum()} of {len(table)} selected)")
     shown = top[["mean", "lower", "upper", "z", "selected"]].rename(columns={"mean": "weight"})
     print(shown.rename_axis(None).to_string(float_format="{:.3g}".format))
+
+
+def _print_by_task(table: pd.DataFrame, count: int) -> None:
+    z = table["z"].unstack()
+    top = (z**2).mean().nlargest(count).index
+    print(f"\nMost relevant of {z.shape[1]} features, by task (weight / posterior sd)")
+    print(z[top].rename_axis(index=None, columns=None).to_string(float_format="{:.1f}".format))
