@@ -12,8 +12,6 @@ from sklearn.utils import check_random_state
 
 from bayesmil.bags import Bags
 
-__all__ = ["BagDataset", "load_digit_bags", "make_bags"]
-
 
 @dataclass(frozen=True, eq=False)
 class BagDataset:
@@ -72,7 +70,7 @@ def load_digit_bags(
     BagDataset
         The 64 features are grey levels from 0 to 16, named ``pixel_ROW_COLUMN``.
     """
-    _check_count("n_bags", n_bags, least=2)
+    check_at_least("n_bags", n_bags, least=2)
     if digit not in range(10):
         raise ValueError(f"digit must be one of 0 to 9, not {digit!r}.")
     rng = check_random_state(random_state)
@@ -134,7 +132,7 @@ def make_bags(
     -------
     BagDataset
     """
-    _check_count("n_bags", n_bags, least=1)
+    check_at_least("n_bags", n_bags, least=1)
     possible_sizes = _possible_sizes(size_range)
     rng = check_random_state(random_state)
     if coef is None:
@@ -165,8 +163,8 @@ def make_bags(
 def _sparse_weights(
     n_features: int, n_relevant: int, rng: np.random.RandomState
 ) -> NDArray[np.float64]:
-    _check_count("n_features", n_features, least=1)
-    _check_count("n_relevant", n_relevant, least=0)
+    check_at_least("n_features", n_features, least=1)
+    check_at_least("n_relevant", n_relevant, least=0)
     if n_relevant > n_features:
         raise ValueError(f"n_relevant ({n_relevant}) cannot exceed n_features ({n_features}).")
     weights = np.zeros(n_features)
@@ -192,11 +190,11 @@ def _possible_sizes(size_range: tuple[int, int]) -> NDArray[np.int64]:
     if np.shape(size_range) != (2,):
         raise ValueError(f"size_range must be (smallest, largest), not {size_range!r}.")
     smallest, largest = size_range
-    _check_count("The start of size_range", smallest, least=1)
-    _check_count("The end of size_range", largest, least=smallest)
+    check_at_least("The start of size_range", smallest, least=1)
+    check_at_least("The end of size_range", largest, least=smallest)
     return np.arange(smallest, largest + 1, dtype=np.int64)
 
 
-def _check_count(name: str, value: object, *, least: int) -> None:
+def check_at_least(name: str, value: object, *, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
