@@ -17,7 +17,7 @@ ANIMALS = ("elephant", "tiger", "fox")
 
 
 def run(context: Context) -> dict[str, str]:
-    seeds = range(2 if context.quick else 20)
+    seeds = range(2 if context.quick else 30)
 
     def scores(function: Callable[..., list[float]], target: Any) -> np.ndarray:
         return np.array(context.map(function, [(target, s) for s in seeds], label=str(target)))

@@ -18,11 +18,13 @@ from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace, sol
 from bayesmil.estimators.problem import Problem
 from bayesmil.inference.idata import draws_dataset
 from bayesmil.models.noisy_or import responsibility
-from bayesmil.models.priors import Prior
+from bayesmil.models.priors import SIZE_MEAN, Prior
 from bayesmil.models.scaling import Scaling
 
 if TYPE_CHECKING:
     import pymc as pm
+
+_SIZE_MEANS = {"learn": SIZE_MEAN, "ignore": None}
 
 
 class MIRVM(GraphClassifier):
@@ -42,9 +44,10 @@ class MIRVM(GraphClassifier):
     prior : {"hierarchical", "ard", "ridge"}, default "hierarchical"
         "hierarchical" gives each feature a precision under a Gamma hyperprior with a learned common
         scale. "ard" has a flat hyperprior and prunes features. "ridge" has one precision.
-    bag_size : {"learn", "ignore"}, default "learn"
+    bag_size : {"learn", "ignore"} or float, default "learn"
         Plain noisy-OR ("ignore") calls a large bag positive because it is large. "learn" adds the
-        last term above, so an instance's probability then depends on the size of its bag.
+        last term above, so an instance's probability then depends on the size of its bag. A
+        float learns it too, with that prior mean in place of -0.5.
     kernel : {"linear"}, default "linear"
     inference : {"laplace", "nuts"}, default "laplace"
         "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "nuts" samples
@@ -105,7 +108,7 @@ class MIRVM(GraphClassifier):
         self,
         *,
         prior: str = "hierarchical",
-        bag_size: str = "learn",
+        bag_size: str | float = "learn",
         kernel: str = "linear",
         inference: str = "laplace",
         precision: ArrayLike | None = None,
@@ -191,7 +194,8 @@ class MIRVM(GraphClassifier):
 
     def _check_settings(self) -> None:
         check_choice("prior", self.prior, ("hierarchical", "ard", "ridge"))
-        check_choice("bag_size", self.bag_size, ("learn", "ignore"))
+        if not (isinstance(self.bag_size, float) and np.isfinite(self.bag_size)):
+            check_choice("bag_size", self.bag_size, ("learn", "ignore"))
         check_choice("kernel", self.kernel, ("linear",))
         check_choice("inference", self.inference, ("laplace", "nuts"))
         super()._check_settings()
@@ -206,11 +210,12 @@ class MIRVM(GraphClassifier):
     def _problem(self, bags: Bags, y: np.ndarray) -> Problem:
         names, members = self._tasks(bags)
         scalings = [Scaling.learn(bags[index]) for index in members]
+        size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
         prior = Prior.initial(
             self.prior,
             np.array([scaling.varies for scaling in scalings]),
             np.array([scaling.log_size for scaling in scalings]),
-            learn_size=self.bag_size == "learn",
+            size_mean=size_mean,
             sampled=self.inference == "nuts",
             share_mean=getattr(self, "share_mean", False),
         )

@@ -13,7 +13,6 @@ from bayesmil.estimators.base import training_logits
 from bayesmil.estimators.problem import Problem
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.inference import idata
-from bayesmil.inference.joint import PooledTasks
 from bayesmil.inference.laplace import fit_laplace
 from bayesmil.inference.nuts import Sampler
 from bayesmil.inference.predictive import GaussianNoisyOr, Predictive, SampledNoisyOr
@@ -94,8 +93,8 @@ def solve_laplace(
         {"step": np.arange(1, len(fit.evidence_path) + 1), "feature": problem.coords["feature"]},
     )
     shared = None
-    if isinstance(fit.covariance, PooledTasks):
-        variance = (fit.covariance.shared.factor[:, :-2] ** 2).sum(axis=0)
+    if fit.prior.common[0]:
+        variance = (fit.prior.variance * (1 - fit.covariance.determined))[0, :-2]
         pooling = np.full((1, draws), fit.prior.common[0] / fit.prior.common.sum())
         shared = SharedMean(fit.mode.u[0, :-2], variance, pooling)
     return Solution(
@@ -221,5 +220,7 @@ def _task_attributes(problem: Problem, solution: Solution) -> dict[str, Any]:
         mean, pooling = shared.mean, float(shared.pooling.mean())
         variance += shared.variance
     with np.errstate(divide="ignore"):
-        learned = {"precision": 1 / variance, "prior_mean": mean}
+        learned: dict[str, Any] = {"precision": 1 / variance, "prior_mean": mean}
+    if problem.prior.learn_size:
+        learned["bag_size"] = float(solution.mean[:, -1].mean())
     return {"tasks_": problem.task_names, "pooling_": pooling, "_learned_prior": learned}

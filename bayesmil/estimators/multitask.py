@@ -20,6 +20,7 @@ class MultiTaskMIRVM(MIRVM):
         w_tk ~ Normal(m_k, 1 / precision_[k])
 
     In the talk (Raykar et al. 2008) ``m = 0``, so tasks share which features matter but not how.
+    Beyond the talk, the tasks' bag-size coefficients are drawn around a common value.
     Each bag's task comes from ``Bags(tasks=...)`` or `Bags.from_tasks`, in fitting and prediction.
     Bags without tasks form one task, named "all". A task may have a single class.
 
@@ -53,13 +54,13 @@ class MultiTaskMIRVM(MIRVM):
     """
 
     tasks_: np.ndarray
-    _learned_prior: dict[str, np.ndarray]
+    _learned_prior: dict[str, Any]
 
     def __init__(
         self,
         *,
         prior: str = "hierarchical",
-        bag_size: str = "learn",
+        bag_size: str | float = "learn",
         kernel: str = "linear",
         inference: str = "laplace",
         share_mean: bool = False,
@@ -98,8 +99,8 @@ class MultiTaskMIRVM(MIRVM):
         Returns
         -------
         MIRVM
-            Fitted to `X` and `y`, with `precision` and `prior_mean` set to the learned prior, so a
-            clone of it can be cross-validated. This model is not changed.
+            Fitted to `X` and `y`, with `precision`, `prior_mean` and `bag_size` set to the learned
+            prior, so a clone of it can be cross-validated. This model is not changed.
         """
         check_is_fitted(self)
         return self._single_task(**self._learned_prior).fit(self._new_data(X), y)

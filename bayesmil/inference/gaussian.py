@@ -22,8 +22,9 @@ class Curvature:
     def matrix(self) -> np.ndarray:
         return self.root.T @ self.root
 
-    def times(self, vector: np.ndarray) -> np.ndarray:
-        return self.root.T @ (self.root @ vector)
+    def rows(self, index: np.ndarray) -> np.ndarray:
+        """``H[index]``, without forming the rest."""
+        return self.root[:, index].T @ self.root
 
     def covariance(self, variance: np.ndarray) -> "Covariance":
         """The posterior covariance under these prior variances."""
@@ -58,8 +59,8 @@ class ParameterSpace:
         return factor
 
     def times(self, vector: np.ndarray) -> np.ndarray:
-        """``Sigma @ vector``."""
-        return self.factor.T @ (self.factor @ vector)
+        """``Sigma @ vector``, for each vector along the last axis."""
+        return vector @ self.factor.T @ self.factor
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Zero-mean draws, shape (count, parameters)."""
@@ -85,7 +86,7 @@ class BagSpace:
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         scaled = self._sd * vector
-        return self._sd * (scaled - self._explain(self._scaled @ scaled))
+        return self._sd * (scaled - self._explain(scaled @ self._scaled.T))
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draw from the prior, then condition on noisy observations of that draw."""

@@ -15,12 +15,13 @@ import numpy as np
 from scipy.special import expit
 
 from bayesmil.inference.gaussian import Curvature
-from bayesmil.inference.joint import JointCovariance, joint_covariance
+from bayesmil.inference.joint import JointCovariance
 from bayesmil.models import noisy_or
 from bayesmil.models.priors import Prior, log_ratio
 
 _UPDATES_PER_STEP = 3
 _SECANT_PAIRS = 5
+_ROUGH = 1e-2
 _HALVINGS = 25
 _LARGEST_EXACT_HESSIAN = 300
 
@@ -80,21 +81,14 @@ def fit_laplace(
 
         log p(y | mode) - mode' V^-1 mode / 2 - log det(I + V H) / 2
     """
-    search = _Search(tasks, prior)
-    evidence, precisions, converged = [], [], False
-    for _ in range(max_iter):
-        change = search.plan()
-        evidence.append(search.point.log_posterior(search.prior) - search.covariance.log_det / 2)
-        precisions.append(search.prior.precision)
-        on_step()
-        converged = search.distance < tol and change < 10 * tol
-        if converged:
-            break
-        search.advance()
+    search = _Search(tasks, prior, np.zeros_like(prior.variance))
+    converged = search.run(max_iter, tol, on_step)
+    if converged and len(tasks) > 1 and search.try_fresh_starts(max_iter):
+        converged = search.run(max_iter, tol, on_step)
     mode, prior = search.point, search.prior
-    covariance = joint_covariance(_final_curvatures(tasks, mode, prior), prior.variance)
+    covariance = JointCovariance(_final_curvatures(tasks, mode, prior), prior.variance)
     log_evidence = mode.log_posterior(prior) - covariance.log_det / 2
-    paths = np.array(evidence), np.array(precisions)
+    paths = np.array(search.evidence_path), np.array(search.precision_path)
     return LaplaceFit(mode, prior, covariance, log_evidence, converged, *paths)
 
 
@@ -114,11 +108,46 @@ def evaluate(tasks: Sequence[Task], prior: Prior, u: np.ndarray) -> Point:
 class _Search:
     """The state that is carried from step to step."""
 
-    def __init__(self, tasks: Sequence[Task], prior: Prior) -> None:
+    def __init__(self, tasks: Sequence[Task], prior: Prior, start: np.ndarray) -> None:
         self.tasks, self.prior = tasks, prior
-        self.point = evaluate(tasks, prior, np.zeros_like(prior.variance))
+        self.point = evaluate(tasks, prior, start)
         self._secants: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_SECANT_PAIRS)
         self._damping, self._last_move = 1.0, np.zeros_like(prior.variance)
+        self.evidence_path: list[float] = []
+        self.precision_path: list[np.ndarray] = []
+
+    def run(self, max_iter: int, tol: float, on_step: Callable[[], object] = lambda: None) -> bool:
+        """Step until the mode and the variances settle. Return whether they did."""
+        for _ in range(max_iter):
+            change = self.plan()
+            self.evidence_path.append(
+                self.point.log_posterior(self.prior) - self.covariance.log_det / 2
+            )
+            self.precision_path.append(self.prior.precision)
+            on_step()
+            if self.distance < tol and change < 10 * tol:
+                return True
+            self.advance()
+        return False
+
+    def try_fresh_starts(self, max_iter: int) -> bool:
+        """Refit each task from zero under the learned prior. Return whether any improved.
+
+        A small task picks its mode before the others have taught it which features matter.
+        """
+        u, improved = self.point.u.copy(), False
+        for t, task in enumerate(self.tasks):
+            alone, current = self.prior.of_task(t, u[0]), np.array([0 * u[0], u[1 + t]])
+            searches = [_Search([task], alone, start) for start in (current, 0 * current)]
+            for search in searches:
+                search.run(max_iter, _ROUGH)
+            best = max(searches, key=lambda search: search.evidence_path[-1])
+            if best.evidence_path[-1] > searches[0].evidence_path[-1] + 0.1:
+                u[1 + t], improved = best.point.u[1], True
+        if improved:
+            self.point = evaluate(self.tasks, self.prior, u)
+            self._secants.clear()
+        return improved
 
     def plan(self) -> float:
         """Update the variances and choose the next step. Return how far the variances moved."""
@@ -152,7 +181,7 @@ class _Search:
 
     def _solve(self, curvatures: Sequence[Curvature]) -> None:
         """The L-BFGS two-loop recursion, started from the Gauss-Newton covariance."""
-        self.covariance = joint_covariance(curvatures, self.prior.variance)
+        self.covariance = JointCovariance(curvatures, self.prior.variance)
         precision, free = self.prior.inverse_variance, self.prior.variance > 0
         gradient = self.point.gradient - precision * self.point.u
         secants = [(s * free, (fall + precision * s) * free) for s, fall in self._secants]

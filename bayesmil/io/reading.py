@@ -117,8 +117,11 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _gather(table: Table, request: Request, positive: object, with_labels: bool) -> Reading:
     layout = assign_columns(table, request)
-    codes, ids = pd.factorize(table.filled_text(layout.roles["bag"]))
+    # The same id under two tasks makes two bags.
+    keys = [table.filled_text(layout.roles[r]) for r in ("bag", "task") if r in layout.roles]
+    codes = pd.factorize(pd.MultiIndex.from_arrays(keys))[0]
     first_rows = np.unique(codes, return_index=True)[1]
+    ids = keys[0].to_numpy()[first_rows]
     matrix = table.matrix(layout.features)
 
     def per_bag(role: str) -> pd.Series | None:

@@ -34,6 +34,7 @@ def noisy_or_data(
         "task_start": np.cumsum([0, *map(len, bag_index)]).astype(np.int32),
         "label": y.astype(np.int32),
         "intercept_mean": prior.mean[:, -2].copy(),
+        "size_mean": np.array(prior.mean[0, -1]),
     }
     if prior.kind == "fixed":
         data |= {"prior_mean": prior.mean[0, :-2].copy(), "prior_sd": np.sqrt(prior.local)}
@@ -60,7 +61,10 @@ def build_noisy_or(
         intercept = pm.Normal("b", center, priors.INTERCEPT_SD, dims=by_task or None)
         size_coef = pt.zeros_like(intercept)
         if prior.learn_size:
-            size_coef = pm.Normal("c", priors.SIZE_MEAN, priors.SIZE_SD, dims=by_task or None)
+            center, (shared_sd, own_sd) = given["size_mean"], np.sqrt(prior.variance[:2, -1])
+            if shared_sd:
+                center = pm.Normal("c_shared", center, shared_sd)
+            size_coef = pm.Normal("c", center, own_sd, dims=by_task or None)
 
         X, log_size, start = given["X"], given["log_size"], given["task_start"]
         weights = weights[..., given["varying"]]

@@ -1,7 +1,7 @@
 """MIRVM's priors, and their type-II (evidence) updates.
 
 Task t has the parameters ``theta_t = mean_t + u_0 + u_t``. The offset ``u_0`` is shared by all
-tasks, and is zero unless the mean is shared. On standardised features the weights' parts are::
+tasks; its weights are zero unless the mean is shared. On standardised features the weights' parts are::
 
     u_0k ~ Normal(0, common_0 * local_k),        u_tk ~ Normal(0, common_1 * local_k)
 
@@ -35,6 +35,8 @@ LOGIT_SCALE = 3.0
 INTERCEPT_SD = 5.0
 SIZE_MEAN, SIZE_SD = -0.5, 0.5
 """The bag-size coefficient lies between plain noisy-OR (0) and indifference to size (-1)."""
+SIZE_POOLING = 0.8
+"""The share of that coefficient's prior variance that several tasks have in common."""
 
 _PRUNE_BELOW = 0.02
 _LARGEST_VARIANCE = 1e3
@@ -71,14 +73,14 @@ class Prior:
         varies: np.ndarray,
         log_sizes: np.ndarray,
         *,
-        learn_size: bool,
+        size_mean: float | None,
         sampled: bool,
         share_mean: bool = False,
     ) -> Self:
         """Unit variance of the instance logits, with an intercept that leaves bags unsaturated."""
-        n_tasks, n_features = varies.shape
+        (n_tasks, n_features), learn_size = varies.shape, size_mean is not None
         mean = np.zeros((n_tasks, n_features + 2))
-        mean[:, -2], mean[:, -1] = -log_sizes, SIZE_MEAN * learn_size
+        mean[:, -2], mean[:, -1] = -log_sizes, size_mean or 0
         local, common = np.ones(n_features), np.array([float(share_mean and n_tasks > 1), 1.0])
         used = varies.any(axis=0)
         start = 1 / max(int(used.sum()), 1)
@@ -94,13 +96,21 @@ class Prior:
         local = self.varies.any(axis=0) / precision
         return replace(self, kind="fixed", mean=mean, local=local, common=np.sign(self.common))
 
+    def of_task(self, task: int, shared: np.ndarray) -> Self:
+        """The fixed prior of one task, given the shared offset."""
+        own, common = slice(task, task + 1), np.array([0, self.common[1]])
+        mean = self.mean[own] + shared
+        return replace(self, kind="fixed", mean=mean, varies=self.varies[own], common=common)
+
     @cached_property
     def variance(self) -> np.ndarray:
         """The prior variance of every entry of ``u``."""
         variance = np.zeros((1 + len(self.mean), len(self.local) + 2))
         variance[0, :-2] = self.common[0] * self.local
         variance[1:, :-2] = self.common[1] * self.local * self.varies
-        variance[1:, -2:] = INTERCEPT_SD**2, SIZE_SD**2 * self.learn_size
+        size = SIZE_SD**2 * self.learn_size
+        variance[0, -1] = size * SIZE_POOLING * (len(self.mean) > 1)
+        variance[1:, -2:] = INTERCEPT_SD**2, size - variance[0, -1]
         return variance
 
     @cached_property

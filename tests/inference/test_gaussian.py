@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bayesmil.inference.gaussian import Curvature
-from bayesmil.inference.joint import joint_covariance
+from bayesmil.inference.joint import JointCovariance
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -16,7 +16,7 @@ def test_joint_covariance_equals_the_dense_inverse(n_bags, shared):
     variance = rng.uniform(0.2, 2, (1 + n_tasks, width))
     variance[:, 1] = 0
     variance[0] *= shared
-    covariance = joint_covariance([Curvature(root) for root in roots], variance)
+    covariance = JointCovariance([Curvature(root) for root in roots], variance)
 
     to_theta = np.kron(np.column_stack([np.ones(n_tasks), np.eye(n_tasks)]), np.eye(width))
     root = np.vstack([r @ part for r, part in zip(roots, np.split(to_theta, n_tasks), strict=True)])

@@ -177,3 +177,11 @@ def test_damage_gives_bags_or_a_value_error(read, at, cut, junk):
     except ValueError as error:
         outcome = "data.csv: " in str(error)
     assert outcome
+
+
+def test_the_same_id_may_have_another_label_under_another_task(tmp_path):
+    path = tmp_path / "tasks.csv"
+    path.write_text("bag,task,label,f\na,x,1,0.5\na,y,0,0.7\nb,x,0,0.1\na,x,1,0.2\n")
+    bags, y = read_bags(path)
+    assert (bags.ids.tolist(), bags.tasks.tolist()) == (list("aab"), list("xyx"))
+    assert (bags.sizes.tolist(), y.tolist()) == ([2, 1, 1], [1, 0, 0])
