@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayesmil import datasets, diagnostics, metrics, plots
+    from bayesmil import datasets, diagnostics, images, metrics, plots
     from bayesmil.bags import Bags
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
@@ -25,6 +25,7 @@ __all__ = [
     "MultiTaskMIRVM",
     "datasets",
     "diagnostics",
+    "images",
     "load",
     "metrics",
     "plots",

@@ -4,6 +4,9 @@ A value is JSON, or an object with one of these keys: ``array`` (the name of a s
 ``objects`` (an object array's items), ``tuple``, ``dict``, ``tree`` (names a stored DataTree),
 ``random_state`` or ``class``. Only the classes listed here are ever built. Their tags and attribute
 names are the file format: changing either needs a new format version and a migration.
+
+A ``memory`` setting is neither stored nor restored: it names a folder on one machine, which a loaded
+model would write to and unpickle from.
 """
 
 import dataclasses
@@ -20,6 +23,8 @@ _CLASSES = {
     "SCCMIL": "bayesmil.estimators.sccmil",
     "SampledNetwork": "bayesmil.inference.network_predictive",
     "NetworkModes": "bayesmil.inference.network_predictive",
+    "Pipeline": "sklearn.pipeline",
+    "PatchExtractor": "bayesmil.images.extractor",
     "Scaling": "bayesmil.models.scaling",
     "GaussianNoisyOr": "bayesmil.inference.predictive",
     "SampledNoisyOr": "bayesmil.inference.predictive",
@@ -69,6 +74,11 @@ class Codec:
 
     def _encode_object(self, value: Any) -> Any:
         tag = type(value).__name__
+        if tag == "PatchExtractor" and callable(value.features):
+            raise ValueError(
+                f"A model file holds no code, so it cannot store features={value.features!r}. "
+                "Save the pipeline's last step alone, and rebuild the PatchExtractor in your code."
+            )
         if _CLASSES.get(tag) != type(value).__module__:
             raise ValueError(f"A model file holds no code, so it cannot store {value!r}.")
         if dataclasses.is_dataclass(value):
@@ -79,6 +89,7 @@ class Codec:
         else:
             settings = value.get_params(deep=False)
             state = {key: item for key, item in vars(value).items() if key not in settings}
+            settings.pop("memory", None)
         return {"class": tag, "settings": self.encode(settings), "state": self.encode(state)}
 
     def decode(self, value: Any) -> Any:
@@ -103,5 +114,7 @@ class Codec:
             case {"class": tag, "settings": settings, "state": state}:
                 built = getattr(import_module(_CLASSES[tag]), tag)(**self.decode(settings))
                 vars(built).update(self.decode(state))
+                if hasattr(built, "memory"):
+                    built.memory = None
                 return built
         return value
