@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import islice
 from typing import Any
 
@@ -22,23 +22,29 @@ _SAMPLE_ROWS = 200
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def read_delimited(content: bytes, expected: Collection[str] = ()) -> Table:
-    """Parse delimited text. `expected` holds the column names that the user has mentioned."""
+def read_delimited(
+    content: bytes, expected: Collection[str] = (), is_value: Callable[[str], bool] = is_number
+) -> Table:
+    """Parse delimited text. `expected` holds the column names that the user has mentioned.
+
+    `is_value` says which cells are plainly data. They reveal the separator and the header.
+    """
     text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if text is None or "\0" in str(text):
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
     data = str(text).replace("\r\n", "\n").replace("\r", "\n").encode()
 
     samples = {separator: _first_rows(data, separator) for separator in _SEPARATORS}
-    separator = max(samples, key=lambda s: _numeric_length(samples[s]))
+    separator = max(samples, key=lambda s: _value_length(samples[s], is_value))
     rows = samples[separator]
     if not any(map(any, rows)):
         raise ValueError("the file is empty")
-    if not _numeric_length(rows):
+    if not _value_length(rows, is_value):
+        values = "numbers" if is_value is is_number else "numbers or known ids"
         raise ValueError(
-            "found no rows of numbers separated by commas, semicolons, tabs, bars or spaces"
+            f"found no rows of {values} separated by commas, semicolons, tabs, bars or spaces"
         )
-    names, start = find_header(rows, expected)
+    names, start = find_header(rows, expected, is_value)
     if not any(map(any, rows[start:])):
         raise ValueError("there are no rows below the header")
     start += next(i for i, row in enumerate(rows[start:]) if any(row))
@@ -87,9 +93,9 @@ def _first_rows(data: bytes, separator: str) -> list[list[str]]:
         return []
 
 
-def _numeric_length(rows: list[list[str]]) -> int:
-    """How much of the text a separator turns into numbers: the right one makes the most."""
-    return sum(len(cell) for row in rows if len(row) > 1 for cell in row if is_number(cell))
+def _value_length(rows: list[list[str]], is_value: Callable[[str], bool]) -> int:
+    """How much of the text a separator turns into values: the right one makes the most."""
+    return sum(len(cell) for row in rows if len(row) > 1 for cell in row if is_value(cell))
 
 
 def _decimal_mark(rows: list[list[str]], separator: str) -> str:

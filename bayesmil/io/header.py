@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from bayesmil.io.table import normalise
 from bayesmil.io.vocabulary import ANY_ROLE
@@ -16,7 +16,9 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def find_header(rows: list[list[str]], expected: Collection[str]) -> tuple[list[str] | None, int]:
+def find_header(
+    rows: list[list[str]], expected: Collection[str], is_value: Callable[[str], bool] = is_number
+) -> tuple[list[str] | None, int]:
     """The column names, if there are any, and the index of the row at which the data start.
 
     Only titles and blank rows are passed over. A damaged row of data stays among the data, where
@@ -28,11 +30,13 @@ def find_header(rows: list[list[str]], expected: Collection[str]) -> tuple[list[
         The first rows of a file, with cells stripped of spaces.
     expected
         Column names that the user has mentioned.
+    is_value
+        Whether a cell is plainly data.
     """
     filled = {i: sum(map(bool, row)) for i, row in enumerate(rows) if any(row)}
     body = list(filled)[len(filled) // 2 :]
     width = max(filled[i] for i in body)
-    counts = Counter(c for i in body for c, cell in enumerate(rows[i]) if is_number(cell))
+    counts = Counter(c for i in body for c, cell in enumerate(rows[i]) if is_value(cell))
     numeric = {c for c, count in counts.items() if 2 * count > len(body)}
     known = ANY_ROLE | {normalise(name) for name in expected if not is_number(name)}
 
@@ -49,11 +53,11 @@ def find_header(rows: list[list[str]], expected: Collection[str]) -> tuple[list[
             return row, i + 1
         if not above and width > 3 and [*filter(None, row)] == [*map(str, range(filled[i]))]:
             return None, i + 1  # pandas numbers the columns of a frame that has no names
-        if 2 * sum(is_number(row[c]) for c in numeric if c < len(row)) >= max(len(numeric), 1):
+        if 2 * sum(is_value(row[c]) for c in numeric if c < len(row)) >= max(len(numeric), 1):
             break
         if wide:
             above.append(i)
     if above:
         header = max(above, key=filled.__getitem__)
         return rows[header], header + 1
-    return None, next((i for i in filled if any(map(is_number, rows[i]))), 0)
+    return None, next((i for i in filled if any(map(is_value, rows[i]))), 0)

@@ -8,6 +8,7 @@ from bayesmil.plots._calibration import calibration
 from bayesmil.plots._comparison import laplace_vs_nuts
 from bayesmil.plots._curves import candidate_roc, froc, roc
 from bayesmil.plots._path import evidence_path
+from bayesmil.plots._regions import region_overlay, subcategory_maps
 from bayesmil.plots._relevance import feature_relevance
 from bayesmil.plots._tasks import relevance_by_task
 
@@ -19,6 +20,8 @@ __all__ = [
     "feature_relevance",
     "froc",
     "laplace_vs_nuts",
+    "region_overlay",
     "relevance_by_task",
     "roc",
+    "subcategory_maps",
 ]

@@ -1,0 +1,200 @@
+"""Spread the values of patches over the image, or the slide, that they came from."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.pipeline import Pipeline
+
+from bayesmil.bags import Bags
+from bayesmil.estimators.checks import check_count
+from bayesmil.images.loading import load_image
+
+__all__ = ["RegionMap", "blend_patches", "region_map"]
+
+# Without a picture, boxes may span a whole slide: terabytes at full resolution.
+_SLIDE_SIDE = 2000
+_MOST_VALUES = 500_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class RegionMap:
+    """Where the finding is in one image, and how sure that is.
+
+    Attributes
+    ----------
+    mean, width : ndarray of shape (ceil(height / step), ceil(width / step))
+        The posterior mean of the patches' probabilities, and the width of their intervals. NaN
+        where there is no patch.
+    prob : float
+        The probability within those intervals.
+    shape : (int, int)
+        The height and width of the image or slide, in its own pixels.
+    step : int
+        How many of those pixels, along each side, make one of the map's. 1 is full resolution.
+    image : ndarray or None
+        The upright picture, if there is one.
+    """
+
+    mean: NDArray[np.float32] = field(repr=False)
+    width: NDArray[np.float32] = field(repr=False)
+    prob: float
+    shape: tuple[int, int]
+    step: int
+    image: np.ndarray | None = field(repr=False)
+
+
+def region_map(
+    model: Any,
+    X: Any,
+    *,
+    image: Any = None,
+    shape: tuple[int, int] | None = None,
+    max_side: int | None = None,
+    prob: float = 0.9,
+) -> RegionMap:
+    """Map each patch's posterior mean probability and interval width, as by `blend_patches`.
+
+    Parameters
+    ----------
+    model
+        A fitted pipeline that starts with a `PatchExtractor`, or a fitted estimator.
+    X : path, array or Bags
+        One image, for a pipeline; or one bag with boxes, such as ``bags[[3]]``.
+    image : path or array, optional
+        The picture that a bag's boxes refer to.
+    shape : (int, int), optional
+        The height and width of a slide that has no picture. By default it ends with the boxes.
+    max_side : int, optional
+        Reduce the map, by a whole factor, to at most this many pixels a side. By default a
+        picture's map has its resolution, and any other at most 2,000 pixels a side.
+    prob : float, default 0.9
+        The probability within each equal-tailed interval.
+    """
+    patches = Patches.of(model, X, image, shape)
+    table = patches.estimator.predict_interval(patches.bag, "instance", prob=prob)
+    return patches.interval_map(table, prob, max_side)
+
+
+def blend_patches(
+    boxes: ArrayLike, values: ArrayLike, *, shape: tuple[int, int] | None = None, step: int = 1
+) -> NDArray[np.float32]:
+    """Give each pixel a weighted mean of the values of the patches that cover it.
+
+    A patch's weight falls linearly from its centre to its edges, so patches that overlap by half
+    are interpolated bilinearly. A pixel of a reduced map takes the integral of that weight over
+    its area, so even a patch smaller than the pixel counts.
+
+    Parameters
+    ----------
+    boxes : integer array-like of shape (n_patches, 4)
+        Top, left, bottom and right; the last two are exclusive. What lies outside is cut off.
+    values : array-like of shape (n_patches,) or (n_patches, n_maps)
+    shape : (int, int), optional
+        The height and width that the boxes refer to. By default it ends with the boxes.
+    step : int, default 1
+        Reduce the map by this factor. Memory is that of the reduced map.
+
+    Returns
+    -------
+    ndarray of shape (ceil(height / step), ceil(width / step)), and n_maps if given
+        NaN where there is no patch.
+    """
+    check_count("step", step)
+    corners, numbers = np.asarray(boxes), np.asarray(values, dtype=np.float32)
+    if corners.shape[1:] != (4,) or corners.dtype.kind not in "iu" or not len(corners):
+        raise ValueError("boxes must be integers of shape (n_patches, 4), with at least one patch.")
+    if numbers.ndim not in (1, 2) or len(numbers) != len(corners):
+        raise ValueError(f"values needs a row for each of {len(corners)} boxes: {numbers.shape}.")
+    extent = _extent(corners) if shape is None else shape
+    starts, ends = corners[:, :2], corners[:, 2:]
+    if (astray := ((ends <= starts) | (ends <= 0) | (starts >= extent)).any(axis=1)).any():
+        raise ValueError(
+            f"Box {astray.argmax()}, {corners[astray.argmax()].tolist()}, is empty or lies outside "
+            f"the height {extent[0]} and width {extent[1]}. Boxes are top, left, bottom, right."
+        )
+    rows, columns = (-(-int(side) // step) for side in extent)
+    layers = np.column_stack([numbers, np.ones(len(numbers), np.float32)])
+    if rows * columns * layers.shape[1] > _MOST_VALUES:
+        raise ValueError(f"A map of {rows:,} x {columns:,} is too large: use step or max_side.")
+
+    tent = cache(_tent)  # On a grid, a whole row or column of patches shares one.
+    sums = np.zeros((layers.shape[1], rows, columns), np.float32)
+    for (top, left, bottom, right), layer in zip(corners.tolist(), layers, strict=True):
+        down, vertical = tent(top, bottom, step, rows)
+        across, horizontal = tent(left, right, step, columns)
+        sums[:, down, across] += layer[:, None, None] * (vertical[:, None] * horizontal)
+    with np.errstate(invalid="ignore"):
+        sums[:-1] /= sums[-1]
+    return sums[0] if numbers.ndim == 1 else np.moveaxis(sums[:-1], 0, -1)
+
+
+@dataclass(frozen=True)
+class Patches:
+    """One bag as the estimator takes it, and where its instances lie."""
+
+    estimator: Any
+    bag: Bags
+    boxes: np.ndarray
+    shape: tuple[int, int]
+    image: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, model: Any, X: Any, image: Any = None, shape: tuple[int, int] | None = None
+    ) -> "Patches":
+        """From the arguments of `region_map`."""
+        steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+        if isinstance(X, Bags):
+            # An extractor has done its work already.
+            steps = steps[hasattr(steps[0], "patch_size") :]
+        elif len(steps) == 1:
+            raise ValueError(
+                f"A {type(model).__name__} cannot read an image: pass the pipeline with its "
+                "PatchExtractor, or one bag with boxes, such as bags[[0]]."
+            )
+        elif image is not None or isinstance(X, list | tuple):
+            raise ValueError("Pass one image, as X. The image option is for when X is a bag.")
+        else:
+            image, X = X, [X]
+        for step in steps[:-1]:
+            X = X if step in (None, "passthrough") else step.transform(X)
+        if not isinstance(X, Bags) or X.boxes is None:
+            raise ValueError("The bag has no boxes, so its instances have no place on a map.")
+        if len(X) != 1:
+            raise ValueError(f"A map shows one bag, but X holds {len(X)}: pass X[[i]].")
+        if image is not None:
+            if shape is not None:
+                raise ValueError("shape is for a slide without a picture; an image has its own.")
+            image = load_image(image)
+            shape = image.shape[:2]
+        return cls(steps[-1], X, X.boxes[0], shape or _extent(X.boxes[0]), image)
+
+    def blend(self, values: ArrayLike, max_side: int | None) -> tuple[NDArray[np.float32], int]:
+        """The blended values, and the factor by which they are reduced."""
+        if max_side is None:
+            max_side = _SLIDE_SIDE if self.image is None else max(self.shape)
+        check_count("max_side", max_side)
+        step = -(-max(self.shape) // max_side)
+        return blend_patches(self.boxes, values, shape=self.shape, step=step), step
+
+    def interval_map(self, table: Any, prob: float, max_side: int | None) -> RegionMap:
+        """The map of a table from ``predict_interval(bag, "instance")``."""
+        values = np.column_stack([table["mean"], table["upper"] - table["lower"]])
+        maps, step = self.blend(values, max_side)
+        return RegionMap(maps[..., 0], maps[..., 1], prob, self.shape, step, self.image)
+
+
+def _extent(boxes: np.ndarray) -> tuple[int, int]:
+    return int(boxes[:, 2].max()), int(boxes[:, 3].max())
+
+
+def _tent(start: int, end: int, step: int, count: int) -> tuple[slice, np.ndarray]:
+    """The map's pixels that meet [start, end), and the area over each of a triangle on it."""
+    first, last = max(start // step, 0), min(-(-end // step), count)
+    edges = (np.arange(first, last + 1) * step - start) * (2 / (end - start)) - 1
+    edges = edges.clip(-1, 1)
+    area = edges - edges * abs(edges) / 2
+    return slice(first, last), (area[1:] - area[:-1]).astype(np.float32)
