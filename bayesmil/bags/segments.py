@@ -40,6 +40,11 @@ class Segments:
         chances = self.spread(1 / (self.sizes * len(self.sizes)))
         return np.sort(rng.choice(self._instances, most, replace=False, p=chances))
 
+    def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bag of each of these instances, and its position within that bag."""
+        owners = np.searchsorted(self.offsets, positions, side="right") - 1
+        return owners, positions - self.offsets[owners]
+
     def weighted_rows(self, weights: np.ndarray, rows: Matrix) -> Matrix:
         """``sum_j weights[j] * rows[j]`` within each bag, without a scaled copy of `rows`."""
         shape = (len(self.sizes), len(weights))

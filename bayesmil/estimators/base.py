@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from inspect import get_annotations
 from typing import Any, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
-        self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")} | fitted
+        self.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted(self, k)} | fitted
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -180,6 +181,18 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         tags.input_tags.three_d_array = True
         return tags
+
+
+def _is_fitted(estimator: BagClassifier, name: str) -> bool:
+    """Private results are those that the class annotates; scikit-learn has private settings too."""
+    return name.endswith("_") or (
+        name.startswith("_")
+        and any(
+            name in get_annotations(c)
+            for c in type(estimator).__mro__
+            if issubclass(c, BagClassifier)
+        )
+    )
 
 
 def _convergence_problems(idata: xr.DataTree) -> list[str]:

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil.bags import Bags
 from bayesmil.bags.segments import Segments
 from bayesmil.estimators.base import interval_table, interval_tails, summary_of
-from bayesmil.estimators.checks import check_choice, check_count
+from bayesmil.estimators.checks import check_choice, check_count, check_range
 from bayesmil.estimators.graph import GraphClassifier
+from bayesmil.estimators.kernel_fits import Landmarks, kernel_problem
 from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace, solve_nuts
 from bayesmil.estimators.problem import Problem
 from bayesmil.inference.idata import draws_dataset
@@ -48,7 +49,14 @@ class MIRVM(GraphClassifier):
         Plain noisy-OR ("ignore") calls a large bag positive because it is large. "learn" adds the
         last term above, so an instance's probability then depends on the size of its bag. A
         float learns it too, with that prior mean in place of -0.5.
-    kernel : {"linear"}, default "linear"
+    kernel : {"linear", "rbf"}, default "linear"
+        "rbf" replaces the features with one RBF function per landmark instance. `coef_`, `precision_`
+        and `support_` then describe the landmarks, and a saved model holds their values.
+    n_landmarks : int, default 300
+        The most landmarks. They are a fixed random sample of the training instances.
+    length_scale : float, optional
+        The RBF's width, as a multiple of the median distance between landmarks. By default the
+        evidence chooses among 0.2, 0.4 and 0.8.
     inference : {"laplace", "nuts"}, default "laplace"
         "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "nuts" samples
         weights and precisions from `build_model`; there "ard" has the proper hyperprior
@@ -87,6 +95,8 @@ class MIRVM(GraphClassifier):
     log_evidence_ : float
         Laplace only: its approximation of ``log p(y | precision_)``.
     n_iter_ : int
+    landmarks_ : ndarray of shape (n_landmarks, n_features), with a kernel
+    length_scale_ : float, with a kernel
     idata_ : xarray.DataTree
         For ArviZ. Its posterior holds `coef`, `intercept`, `bag_size_coef` and `precision`.
 
@@ -103,6 +113,8 @@ class MIRVM(GraphClassifier):
     coef_: np.ndarray
     precision_: np.ndarray
     support_: np.ndarray
+    landmarks_: np.ndarray
+    _origins: dict[str, np.ndarray]
 
     def __init__(
         self,
@@ -110,6 +122,8 @@ class MIRVM(GraphClassifier):
         prior: str = "hierarchical",
         bag_size: str | float = "learn",
         kernel: str = "linear",
+        n_landmarks: int = 300,
+        length_scale: float | None = None,
         inference: str = "laplace",
         precision: ArrayLike | None = None,
         prior_mean: ArrayLike | None = None,
@@ -125,6 +139,8 @@ class MIRVM(GraphClassifier):
         self.prior = prior
         self.bag_size = bag_size
         self.kernel = kernel
+        self.n_landmarks = n_landmarks
+        self.length_scale = length_scale
         self.inference = inference
         self.precision = precision
         self.prior_mean = prior_mean
@@ -144,7 +160,7 @@ class MIRVM(GraphClassifier):
         bag-size coefficient.
         """
         bags, _, encoded = self._training_data(X, y)
-        return self._problem(bags, encoded).graph()
+        return self._problem(bags, encoded)[0].graph()
 
     def predict_responsibility(self, X: Any, *, prob: float = 0.9) -> pd.DataFrame:
         """Each instance's probability of being positive, given that its bag is positive.
@@ -192,11 +208,31 @@ class MIRVM(GraphClassifier):
         }
         return pd.DataFrame(columns, index=coef[0, 0].to_series().index)
 
+    def prototypes(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """A kernel model's landmarks, those that matter most first.
+
+        Returns
+        -------
+        DataFrame
+            The `landmark`'s row in `landmarks_`, its training `bag` and `instance`, and the columns
+            of `feature_relevance`. Instances near a landmark with a positive `z` tend to be positive.
+        """
+        table = self.feature_relevance(prob=prob)
+        if not hasattr(self, "landmarks_"):
+            raise ValueError('Only a model fitted with kernel="rbf" has prototypes.')
+        rows = np.arange(len(table)) % len(self.landmarks_)
+        origins = pd.DataFrame(self._origins).iloc[rows].reset_index(names="landmark")
+        table = origins.join(table.reset_index().drop(columns="feature"))
+        return table.sort_values("z", key=np.abs, ascending=False, ignore_index=True)
+
     def _check_settings(self) -> None:
         check_choice("prior", self.prior, ("hierarchical", "ard", "ridge"))
         if not (isinstance(self.bag_size, float) and np.isfinite(self.bag_size)):
             check_choice("bag_size", self.bag_size, ("learn", "ignore"))
-        check_choice("kernel", self.kernel, ("linear",))
+        check_choice("kernel", self.kernel, ("linear", "rbf"))
+        check_count("n_landmarks", self.n_landmarks)
+        if self.length_scale is not None:
+            check_range("length_scale", self.length_scale, 0, np.inf)
         check_choice("inference", self.inference, ("laplace", "nuts"))
         super()._check_settings()
         check_count("max_iter", self.max_iter)
@@ -207,16 +243,29 @@ class MIRVM(GraphClassifier):
         """The tasks' names, and the positions of each one's bags."""
         return None, [np.arange(len(bags))]
 
-    def _problem(self, bags: Bags, y: np.ndarray) -> Problem:
+    def _problem(self, bags: Bags, y: np.ndarray) -> tuple[Problem, Landmarks | None]:
+        if self.kernel == "linear":
+            return self._linear_problem(bags, y), None
+        return kernel_problem(
+            bags,
+            self._tasks(bags)[0],
+            lambda features, rough: self._linear_problem(features, y, rough=rough),
+            n_landmarks=self.n_landmarks,
+            length_scale=self.length_scale,
+        )
+
+    def _linear_problem(self, bags: Bags, y: np.ndarray, *, rough: bool = False) -> Problem:
         names, members = self._tasks(bags)
         scalings = [Scaling.learn(bags[index]) for index in members]
+        if self.kernel != "linear":
+            scalings = [scaling.evened() for scaling in scalings]
         size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
         prior = Prior.initial(
-            self.prior,
+            "ridge" if rough else self.prior,
             np.array([scaling.varies for scaling in scalings]),
             np.array([scaling.log_size for scaling in scalings]),
             size_mean=size_mean,
-            sampled=self.inference == "nuts",
+            sampled=self.inference == "nuts" and not rough,
             share_mean=getattr(self, "share_mean", False),
         )
         if self.precision is not None:
@@ -231,11 +280,11 @@ class MIRVM(GraphClassifier):
     def _prior_variables(
         self, bags: Bags, y: np.ndarray, draws: Mapping[str, np.ndarray]
     ) -> xr.Dataset:
-        problem = self._problem(bags, y)
+        problem, _ = self._problem(bags, y)
         return draws_dataset(problem.variables(problem.parameters(draws)), problem.coords)
 
     def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-        problem = self._problem(bags, y)
+        problem, landmarks = self._problem(bags, y)
         if self.inference == "nuts":
             solution = solve_nuts(problem, rng, self._sampler())
         else:
@@ -247,7 +296,10 @@ class MIRVM(GraphClassifier):
                 tol=self.tol,
                 progress=self.progress,
             )
-        return fitted_attributes(problem, solution, rng)
+        fitted = fitted_attributes(problem, solution, rng)
+        if landmarks is not None:
+            fitted |= landmarks.attributes(problem, solution.predictive)
+        return fitted
 
 
 def _per_feature(name: str, values: ArrayLike, n_features: int) -> np.ndarray:

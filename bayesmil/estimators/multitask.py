@@ -62,6 +62,8 @@ class MultiTaskMIRVM(MIRVM):
         prior: str = "hierarchical",
         bag_size: str | float = "learn",
         kernel: str = "linear",
+        n_landmarks: int = 300,
+        length_scale: float | None = None,
         inference: str = "laplace",
         share_mean: bool = False,
         precision: ArrayLike | None = None,
@@ -79,6 +81,8 @@ class MultiTaskMIRVM(MIRVM):
             prior=prior,
             bag_size=bag_size,
             kernel=kernel,
+            n_landmarks=n_landmarks,
+            length_scale=length_scale,
             inference=inference,
             precision=precision,
             prior_mean=prior_mean,
@@ -103,6 +107,10 @@ class MultiTaskMIRVM(MIRVM):
             prior, so a clone of it can be cross-validated. This model is not changed.
         """
         check_is_fitted(self)
+        if hasattr(self, "landmarks_"):
+            raise ValueError(
+                'transfer needs kernel="linear". With a kernel, fit the new task beside the others.'
+            )
         return self._single_task(**self._learned_prior).fit(self._new_data(X), y)
 
     def _single_task(self, **changes: Any) -> MIRVM:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.segments import Segments
+from bayesmil.models.kernel import KernelBasis
 from bayesmil.models.noisy_or import Design
 from bayesmil.models.scaling import Scaling
 
@@ -32,6 +33,31 @@ class Predictive(Protocol):
 def moderated(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """The mean of ``sigmoid(z)`` for Gaussian ``z``, by MacKay's probit approximation."""
     return expit(mean / np.sqrt(1 + np.pi / 8 * variance))
+
+
+def shifted(draws: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Shift each column of logits until its mean probability is ``sigmoid(target)``."""
+    # Work below one half, where probabilities keep their precision.
+    side, goal = np.where(target > 0, -1, 1), -np.abs(target)
+    draws = side * (draws - draws.mean(axis=0))
+    spread = draws.std(axis=0)
+    draws += goal * np.sqrt(1 + np.pi / 8 * spread**2)
+    for _ in range(4):
+        proba = expit(draws)
+        mean = proba.mean(axis=0).clip(1e-300, 1 - 1e-15)
+        slope = (proba * (1 - proba)).mean(axis=0) / (mean * (1 - mean))
+        draws += (goal - logit(mean)) / np.maximum(slope, 1 / (1 + spread))
+    return side * draws
+
+
+def left_out_logits(
+    logits: np.ndarray, variance: np.ndarray, slopes: np.ndarray, curvature: np.ndarray
+) -> np.ndarray:
+    """Each training bag's logit after one Newton step that takes the bag out of the fit.
+
+    `variance` is the logit's posterior variance; `slopes` and `curvature` are its loss's.
+    """
+    return logits + slopes * variance / (1 - curvature * variance).clip(min=1e-6)
 
 
 class Sampled:
@@ -119,11 +145,33 @@ class ByTask:
         return out
 
 
-def task_index(bags: Bags, names: np.ndarray) -> np.ndarray:
+@dataclass(frozen=True)
+class OnBasis:
+    """A linear posterior over the functions of a kernel basis."""
+
+    basis: KernelBasis
+    task_names: np.ndarray | None
+    linear: Predictive
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.linear.shape
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        return self.linear.logits(self._features(bags), level)
+
+    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+        return self.linear.proba(self._features(bags), level)
+
+    def _features(self, bags: Bags) -> Bags:
+        return self.basis.transform(bags, task_index(bags, self.task_names))
+
+
+def task_index(bags: Bags, names: np.ndarray | None) -> np.ndarray:
     """The position of each bag's task in `names`. Tasks are compared as text."""
+    if names is None or (bags.tasks is None and len(names) == 1):
+        return np.zeros(len(bags), dtype=int)
     if bags.tasks is None:
-        if len(names) == 1:
-            return np.zeros(len(bags), dtype=int)
         raise ValueError(
             f"Each bag needs its task: pass Bags(..., tasks=...). "
             f"The known tasks are {listing(names, 50)}."

@@ -25,6 +25,8 @@ _CLASSES = {
     "NetworkModes": "bayesmil.inference.network_predictive",
     "Pipeline": "sklearn.pipeline",
     "PatchExtractor": "bayesmil.images.extractor",
+    "KernelBasis": "bayesmil.models.kernel",
+    "OnBasis": "bayesmil.inference.predictive",
     "Scaling": "bayesmil.models.scaling",
     "GaussianNoisyOr": "bayesmil.inference.predictive",
     "SampledNoisyOr": "bayesmil.inference.predictive",

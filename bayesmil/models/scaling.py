@@ -1,6 +1,6 @@
 """Standardisation, which makes every result independent of the features' units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,12 @@ class Scaling:
         varies = sd > 4 * np.finfo(np.float64).eps * np.abs(center)
         gain = np.divide(1, sd, out=np.zeros_like(sd), where=varies)
         return cls(center, gain, float(np.log(bags.sizes).mean()))
+
+    def evened(self) -> Self:
+        """One gain for all features, for a basis whose functions' sizes carry meaning."""
+        variances = self.gain[self.varies] ** -2.0
+        gain = 1 / np.sqrt(variances.mean()) if variances.size else 0
+        return replace(self, gain=gain * self.varies.astype(float))
 
     @property
     def varies(self) -> np.ndarray:
