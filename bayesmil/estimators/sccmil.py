@@ -40,7 +40,7 @@ class SCCMIL(GraphClassifier):
 
     Parameters
     ----------
-    n_subcategories : int, default 10
+    n_subcategories : int, default 20
         The paper's K.
     loss : {"cross_entropy", "margin"}, default "cross_entropy"
         Under "margin" a posterior is a generalised (Gibbs) one, and probabilities are not
@@ -88,7 +88,7 @@ class SCCMIL(GraphClassifier):
     def __init__(
         self,
         *,
-        n_subcategories: int = 10,
+        n_subcategories: int = 20,
         loss: str = "cross_entropy",
         margin: float = 0.3,
         r: float = 1.0,

@@ -12,7 +12,7 @@ from bayesmil.bags import Bags
 from bayesmil.estimators.base import training_logits
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.inference import idata
-from bayesmil.inference.network_modes import alternate, climb
+from bayesmil.inference.network_modes import alternate, calibrating_slope, climb
 from bayesmil.inference.network_predictive import NetworkModes, SampledNetwork
 from bayesmil.inference.nuts import Sampler
 from bayesmil.models import subcategory_priors as priors
@@ -143,6 +143,7 @@ def solve_laplace(
         problem.scaling,
         problem.network.n_subcategories,
         np.array([optimum.theta for optimum in optima]),
+        calibrating_slope(optima, problem.loss.y) if problem.loss.margin is None else 1.0,
         np.concatenate([optimum.draws for optimum in optima], dtype=np.float32)[None],
     )
     best = min(optima, key=lambda optimum: optimum.cost)
@@ -184,8 +185,7 @@ def fitted_attributes(
     bags, predictive, kept = problem.bags, solution.predictive, idata.kept_bags(len(problem.bags))
     logits, labels = training_logits(predictive, bags), problem.coords["bag"][kept]
     regions = problem.network.segments.sample(_JUDGED_REGIONS, rng)
-    owners = problem.network.segments.spread(np.arange(len(bags)))[regions]
-    within = regions - problem.network.segments.offsets[owners]
+    owners, within = problem.network.segments.locate(regions)
     alone = Bags([bags[i][j : j + 1] for i, j in zip(owners, within, strict=True)])
     region_logits = predictive.logits(alone, "instance").reshape(*predictive.shape, -1)
     variables = problem.variables(predictive.draws) | {

@@ -1,21 +1,24 @@
 """Optimise SCC-MIL: the paper's Algorithm 1, and the posterior's modes with their Gaussians."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_expit, logsumexp
 
 from bayesmil.inference.gaussian import Curvature
+from bayesmil.inference.predictive import left_out_logits
 from bayesmil.models.subcategories import LARGEST_R, Loss, Network
 from bayesmil.models.subcategory_priors import NetworkPrior
 
 _STEPS_PER_BLOCK = 10
+_SLOPE_SD = 0.3
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """Where a search ended. `draws` and `determined` describe a Gaussian around it, if any."""
+    """Where a search ended. The last three fields describe a Gaussian around it, if any."""
 
     theta: np.ndarray
     cost: float
@@ -23,6 +26,7 @@ class Optimum:
     converged: bool
     draws: np.ndarray
     determined: float = 0.0
+    left_out_logits: np.ndarray | None = None
 
 
 def alternate(
@@ -70,6 +74,21 @@ def alternate(
     return Optimum(theta, cost, rounds, converged, theta[None])
 
 
+def calibrating_slope(optima: Sequence[Optimum], y: np.ndarray) -> float:
+    """The factor on the modes' logits under which bags left out of the fit are most probable.
+
+    A flexible network fits even random labels. This factor, at most one and with a log-normal prior
+    around one, then pulls its probabilities back towards a half.
+    """
+    margins = np.array([optimum.left_out_logits for optimum in optima]) * (2 * y - 1)
+
+    def cost(log_slope: float) -> float:
+        likelihood = logsumexp(log_expit(np.exp(log_slope) * margins), axis=0).sum()
+        return (log_slope / _SLOPE_SD) ** 2 / 2 - likelihood
+
+    return float(np.exp(minimize_scalar(cost, bounds=(-5, 0)).x))
+
+
 def climb(
     network: Network,
     loss: Loss,
@@ -92,9 +111,13 @@ def climb(
     best = minimize(cost, np.zeros_like(prior.sd), jac=True, method="L-BFGS-B", options=options)
     theta = prior.theta(best.x)
     forward = network.at(theta)
-    root = prior.pull_back(forward.jacobian(), theta)
-    root *= np.sqrt(loss.curvature(forward.bag_logits))[:, None]
-    covariance = Curvature(root).covariance(np.sign(prior.sd))
+    jacobian, weights = (
+        prior.pull_back(forward.jacobian(), theta),
+        loss.curvature(forward.bag_logits),
+    )
+    covariance = Curvature(jacobian * np.sqrt(weights)[:, None]).covariance(np.sign(prior.sd))
+    variance = np.einsum("ij,ij->i", jacobian, covariance.times(jacobian))
+    left_out = left_out_logits(forward.bag_logits, variance, loss(forward.bag_logits)[1], weights)
     around = prior.theta(best.x + covariance.sample(rng, draws))
     determined = float(covariance.determined.sum())
-    return Optimum(theta, best.fun, best.nit, best.nit < max_iter, around, determined)
+    return Optimum(theta, best.fun, best.nit, best.nit < max_iter, around, determined, left_out)

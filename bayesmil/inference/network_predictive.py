@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from bayesmil.bags import Bags
-from bayesmil.inference.predictive import Level, Sampled
+from bayesmil.inference.predictive import Level, Sampled, shifted
 from bayesmil.models.noisy_or import softplus
 from bayesmil.models.scaling import Scaling
 from bayesmil.models.subcategories import Network, log_generalised_mean, logit_of_log
@@ -34,15 +34,16 @@ class SampledNetwork(Sampled):
 class NetworkModes(Sampled):
     """An equal mixture of Gaussians. The draws are split evenly among the `modes`, in order.
 
-    A mode's Gaussian gives the spread of each logit: through the network for an instance, and
-    linearised, as in the fit, for a bag. The mode itself gives the mean probability, and the draws
-    are shifted to match it. Left centred on the mode's logit they would pull every probability
+    A mode's Gaussian gives the spread of each logit, with the network linearised as it was in the
+    fit. The mode's logit, times the calibrating `slope`, gives the
+    mean probability (the variance is scaled by it too), and the draws are shifted to match it. Left centred on the mode's logit they would pull every probability
     towards one half, because the true posterior is skewed away from the decision boundary.
     """
 
     scaling: Scaling
     n_subcategories: int
     modes: np.ndarray
+    slope: float
     draws: np.ndarray
 
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
@@ -54,28 +55,16 @@ class NetworkModes(Sampled):
             forward = network.at(mode)
             if level == "bag":
                 spread = (draws - mode) @ forward.jacobian().T
-                parts.append(_shifted(spread, forward.bag_logits))
+                parts.append(shifted(self.slope**0.5 * spread, self.slope * forward.bag_logits))
             else:
-                parts.append(_shifted(network.instance_logits(draws), forward.instance_logits))
+                spread = forward.instance_changes(draws - mode)
+                parts.append(
+                    shifted(self.slope**0.5 * spread, self.slope * forward.instance_logits)
+                )
         return np.concatenate(parts)
 
     def proba(self, bags: Bags, level: Level) -> np.ndarray:
         network = Network(bags, self.scaling, self.n_subcategories)
         forwards = map(network.at, self.modes)
         logits = [f.bag_logits if level == "bag" else f.instance_logits for f in forwards]
-        return expit(logits).mean(axis=0)
-
-
-def _shifted(draws: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Shift each column of logits until its mean probability is ``sigmoid(target)``."""
-    # Work below one half, where probabilities keep their precision.
-    side, goal = np.where(target > 0, -1, 1), -np.abs(target)
-    draws = side * (draws - draws.mean(axis=0))
-    spread = draws.std(axis=0)
-    draws += goal * np.sqrt(1 + np.pi / 8 * spread**2)
-    for _ in range(4):
-        proba = expit(draws)
-        mean = proba.mean(axis=0).clip(1e-300, 1 - 1e-15)
-        slope = (proba * (1 - proba)).mean(axis=0) / (mean * (1 - mean))
-        draws += (goal - logit(mean)) / np.maximum(slope, 1 / (1 + spread))
-    return side * draws
+        return expit(self.slope * np.array(logits)).mean(axis=0)

@@ -126,6 +126,15 @@ class Forward:
         w = by_instance.astype(self.responses.dtype) @ self.responses
         return Parts(M, w, by_instance.sum(), by_bag @ self._slopes[1]).joined()
 
+    def instance_changes(self, steps: np.ndarray) -> np.ndarray:
+        """How the instance logits move, to first order, with `steps` of shape (n, parameters)."""
+        M, w, b, _ = Parts.of(steps, self._network.n_subcategories)
+        changes = w @ self.responses.T + b[:, None]
+        slopes = self.responses * (1 - self.responses) * self._parts.w
+        for k in range(slopes.shape[1]):
+            changes += (M[..., k].astype(slopes.dtype) @ self._network.rows.T) * slopes[:, k]
+        return changes
+
     def jacobian(self) -> np.ndarray:
         """The bag logits' derivatives, shape (bags, parameters)."""
         segments, rows, (by_instance, by_r) = (

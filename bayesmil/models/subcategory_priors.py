@@ -3,10 +3,10 @@
 The paper puts no penalty on the sub-category weights, so a posterior needs a prior of our own. On
 ``d`` standardised features::
 
-    mu_k        ~ Normal(anchor_k, 10^2 / d), and Normal(anchor_k, 1) for its bias
+    mu_k        ~ Normal(anchor_k, 14^2 / (d + 30)), and Normal(anchor_k, 1) for its bias
     w_k         ~ Normal(0, 8^2 / K)
     b + sum w/2 ~ Normal(0, 1.5^2)
-    logit(log r / log 100) ~ Normal(at the given r, 1.5^2)
+    logit(log r / log 100) ~ Normal(at the given r, 0.75^2)
 
 The anchors come from the instances alone, without their labels. Centring the prior on them keeps
 the sub-categories apart: around zero, a mode makes them all copies of one linear classifier.
@@ -26,9 +26,11 @@ from sklearn.svm import LinearSVC
 from bayesmil.models.noisy_or import softplus
 from bayesmil.models.subcategories import LARGEST_R, Network, Parts
 
-FIRST_LAYER_SPREAD, SECOND_LAYER_SPREAD = 10.0, 8.0
-INTERCEPT_SD, POOLING_SD = 1.5, 1.5
-_ANCHOR_SPREAD, _ANCHOR_QUANTILE = 3.0, 0.75
+FIRST_LAYER_SPREAD, SECOND_LAYER_SPREAD = 14.0, 8.0
+INTERCEPT_SD, POOLING_SD = 1.5, 0.75
+_ANCHOR_SPREAD, _ANCHOR_QUANTILE = 4.0, 0.75
+_FEW_FEATURES = 30
+"""Keeps the prior of each weight moderate when there are few of them."""
 _RANDOM_SD = 0.1
 
 
@@ -44,7 +46,7 @@ class NetworkPrior:
     @classmethod
     def around(cls, anchors: np.ndarray, varies: np.ndarray, r: float, learn_r: bool) -> Self:
         count = anchors.shape[1]
-        sd = np.append(varies * FIRST_LAYER_SPREAD / np.sqrt(max(int(varies.sum()), 1)), 1)
+        sd = np.append(varies * FIRST_LAYER_SPREAD / np.sqrt(varies.sum() + _FEW_FEATURES), 1)
         # The prior on r is centred just inside its range, so that it can move both ways.
         pooling = logit(np.log(np.clip(r, 1.25, 80)) / np.log(LARGEST_R))
         second = np.full(count, SECOND_LAYER_SPREAD / np.sqrt(count))
