@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayesmil import datasets, diagnostics, images, metrics, plots
     from bayesmil.bags import Bags
+    from bayesmil.estimators.automil import AutoMIL
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.estimators.sccmil import SCCMIL
@@ -21,6 +22,7 @@ __version__ = version("bayesmil")
 __all__ = [
     "MIRVM",
     "SCCMIL",
+    "AutoMIL",
     "Bags",
     "MultiTaskMIRVM",
     "datasets",
@@ -35,6 +37,7 @@ __all__ = [
 
 # Names resolve on first use, so that `bayesmil --help` does not wait for scikit-learn.
 _HOMES = {
+    "AutoMIL": "estimators.automil",
     "Bags": "bags",
     "MIRVM": "estimators.mirvm",
     "MultiTaskMIRVM": "estimators.multitask",

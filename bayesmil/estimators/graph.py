@@ -26,6 +26,8 @@ class GraphClassifier(BagClassifier):
     chains: int
     sample_kwargs: Mapping[str, Any] | None
     tol: float
+    _left_out: np.ndarray
+    """Laplace only: the probability of each bag in `idata_`, had it been left out of the fit."""
 
     def build_model(self, X: Any, y: ArrayLike) -> "pm.Model":
         raise NotImplementedError

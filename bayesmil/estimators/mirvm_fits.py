@@ -15,8 +15,14 @@ from bayesmil.estimators.runtime import progress_bar
 from bayesmil.inference import idata
 from bayesmil.inference.laplace import fit_laplace
 from bayesmil.inference.nuts import Sampler
-from bayesmil.inference.predictive import GaussianNoisyOr, Predictive, SampledNoisyOr
-from bayesmil.models.noisy_or import Design
+from bayesmil.inference.predictive import (
+    GaussianNoisyOr,
+    Predictive,
+    SampledNoisyOr,
+    left_out_logits,
+    moderated,
+)
+from bayesmil.models.noisy_or import Design, fisher_weights
 
 SELECT_ABOVE = 2.5
 """A feature is selected when its weight is this many posterior standard deviations from zero."""
@@ -74,6 +80,7 @@ def solve_laplace(
 
     kept = idata.kept_bags(len(problem.y))
     posteriors: list[Predictive] = []
+    left_out = np.empty(len(kept))
     logits, sd = np.empty((draws, len(kept))), np.empty_like(fit.mode.theta)
     for t, (index, scaling) in enumerate(zip(problem.members, problem.scalings, strict=True)):
         factor = fit.covariance.factor(t)
@@ -84,6 +91,9 @@ def solve_laplace(
         rows = np.flatnonzero(np.isin(index, kept))
         spread = offsets[:, t] @ fit.mode.jacobians[t][rows].T
         logits[:, np.isin(kept, index)] = fit.mode.logits[t][rows] + spread
+        left_out[np.isin(kept, index)] = _left_out_proba(
+            fit.mode.logits[t][rows], fit.mode.jacobians[t][rows] @ factor.T, problem.y[index][rows]
+        )
 
     path = xr.Dataset(
         {
@@ -114,11 +124,18 @@ def solve_laplace(
             "linearisation_error": _linearisation_error(problem, theta[0], kept, logits),
         },
         attributes={
+            "_left_out": left_out,
             "log_evidence_": fit.log_evidence,
             "n_iter_": len(fit.evidence_path),
             "precision_": fit.prior.precision,
         },
     )
+
+
+def _left_out_proba(logits: np.ndarray, spread: np.ndarray, y: np.ndarray) -> np.ndarray:
+    variance, curvature = np.einsum("ij,ij->i", spread, spread), fisher_weights(logits)
+    without = left_out_logits(logits, variance, expit(logits) - y, curvature)
+    return moderated(without, variance / (1 - curvature * variance).clip(min=1e-6))
 
 
 def _linearisation_error(

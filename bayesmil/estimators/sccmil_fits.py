@@ -17,7 +17,7 @@ from bayesmil.inference.network_predictive import NetworkModes, SampledNetwork
 from bayesmil.inference.nuts import Sampler
 from bayesmil.models import subcategory_priors as priors
 from bayesmil.models.scaling import Scaling
-from bayesmil.models.subcategories import Loss, Network, Parts
+from bayesmil.models.subcategories import LARGEST_R, Loss, Network, Parts
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -70,11 +70,11 @@ class NetworkProblem:
         weights = M[..., :-1, :].swapaxes(-1, -2)
         coef, intercept = self.scaling.to_user_units(weights, M[..., -1, :])
         return {
-            "subcategory_coef": (("subcategory", "feature"), coef),
+            "subcategory_coef": (("subcategory", "feature"), coef.astype(theta.dtype)),
             "subcategory_intercept": (("subcategory",), intercept),
             "subcategory_weights": (("subcategory",), w.copy()),
             "intercept": ((), b.copy()),
-            "r": ((), np.exp(log_r)),
+            "r": ((), np.minimum(np.exp(log_r), LARGEST_R)),
         }
 
 
@@ -97,6 +97,7 @@ class NetworkSolution:
     n_iter: int
     attrs: Mapping[str, Any]
     groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
 
 
 def solve_map(problem: NetworkProblem, rng: np.random.Generator, search: Search) -> NetworkSolution:
@@ -153,7 +154,10 @@ def solve_laplace(
         "determined_parameters": np.mean([optimum.determined for optimum in optima]),
         "linearisation_error": _linearisation_error(problem.network, best.theta, best.draws[:8]),
     }
-    return NetworkSolution(predictive, best.theta, max(o.n_iter for o in optima), attrs)
+    left_out = expit(predictive.slope * np.array([o.left_out_logits for o in optima])).mean(axis=0)
+    attributes = {"_left_out": left_out[idata.kept_bags(len(left_out))]}
+    n_iter = max(optimum.n_iter for optimum in optima)
+    return NetworkSolution(predictive, best.theta, n_iter, attrs, attributes=attributes)
 
 
 def _linearisation_error(network: Network, mode: np.ndarray, draws: np.ndarray) -> float:
@@ -209,4 +213,5 @@ def fitted_attributes(
         "_predictive": predictive,
         "idata_": idata.assemble(groups, **attrs),
         "n_iter_": solution.n_iter,
+        **solution.attributes,
     }

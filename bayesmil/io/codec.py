@@ -5,8 +5,8 @@ A value is JSON, or an object with one of these keys: ``array`` (the name of a s
 ``random_state`` or ``class``. Only the classes listed here are ever built. Their tags and attribute
 names are the file format: changing either needs a new format version and a migration.
 
-A ``memory`` setting is neither stored nor restored: it names a folder on one machine, which a loaded
-model would write to and unpickle from.
+A ``memory`` setting is neither stored nor restored: it names a folder on one machine, which a
+loaded model would write to and unpickle from.
 """
 
 import dataclasses
@@ -27,6 +27,8 @@ _CLASSES = {
     "PatchExtractor": "bayesmil.images.extractor",
     "KernelBasis": "bayesmil.models.kernel",
     "OnBasis": "bayesmil.inference.predictive",
+    "AutoMIL": "bayesmil.estimators.automil",
+    "Average": "bayesmil.inference.averaging",
     "Scaling": "bayesmil.models.scaling",
     "GaussianNoisyOr": "bayesmil.inference.predictive",
     "SampledNoisyOr": "bayesmil.inference.predictive",

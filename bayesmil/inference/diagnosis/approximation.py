@@ -22,6 +22,12 @@ def check_approximation(idata: xr.DataTree) -> Iterator[Check]:
     if idata.attrs["inference"] == "map":
         message = 'A point estimate has no uncertainty. For intervals, use inference="nuts".'
         yield Check("approximation", "note", message)
+    if idata.attrs["inference"] == "average":
+        message = (
+            "This is an average of three Laplace fits, and its intervals span their disagreement. "
+            "Each fit in members_ has a verdict of its own."
+        )
+        yield Check("approximation", "note", message)
     if idata.attrs["inference"] == "laplace":
         yield _check_laplace(idata)
 

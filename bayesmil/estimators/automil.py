@@ -1,0 +1,127 @@
+"""An average of bayesmil's models that needs no choices."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmil.bags import Bags
+from bayesmil.estimators.base import BagClassifier, training_logits
+from bayesmil.estimators.checks import check_choice, check_count
+from bayesmil.estimators.mirvm import MIRVM
+from bayesmil.estimators.runtime import progress_bar
+from bayesmil.estimators.sccmil import SCCMIL
+from bayesmil.inference import idata
+from bayesmil.inference.averaging import Average, stacking_weights
+
+_PSEUDO_BAGS = 5.0
+_SHARPENING = 1.3
+_LOCAL_LENGTH_SCALE = 0.4
+
+
+class AutoMIL(BagClassifier):
+    """A weighted average of linear MIRVM, kernel MIRVM and SCC-MIL, each fitted by Laplace.
+
+    With the members' probabilities ``p_m`` and weights ``w_m``::
+
+        P(instance is positive) = sum_m w_m p_m
+        P(bag is positive)      = sigmoid(1.3 logit(sum_m w_m p_m))
+
+    The factor undoes the under-confidence of an average. The posterior draws are a mixture of the
+    members', so intervals include their disagreement. The kernel member keeps a short length scale:
+    the linear member already covers the long ones.
+
+    Parameters
+    ----------
+    weights : {"stacking", "equal"}, default "stacking"
+        "stacking" favours the members that best predict each training bag when it is left out
+        (by a Newton step, not a refit). It is shrunk towards equal weights, strongly so for few bags.
+    draws : int, default 500
+    n_jobs : int, optional
+        Fit the members in parallel, through joblib. The result does not depend on it.
+    progress, random_state
+        As in `MIRVM`.
+
+    Attributes
+    ----------
+    members_ : dict
+        The fitted estimators "linear", "kernel" and "sccmil".
+    weights_ : pandas.Series
+        Each member's weight.
+    classes_, n_features_in_, feature_names_in_, idata_
+        As in `MIRVM`. The posterior holds `bag_proba`; the parameters are in the members' `idata_`.
+    """
+
+    members_: dict[str, Any]
+    _predictive: Average
+
+    def __init__(
+        self,
+        *,
+        weights: str = "stacking",
+        draws: int = 500,
+        n_jobs: int | None = None,
+        progress: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.weights = weights
+        self.draws = draws
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    @property
+    def weights_(self) -> pd.Series:
+        check_is_fitted(self)
+        return pd.Series(self._predictive.weights, index=list(self.members_), name="weight")
+
+    def feature_relevance(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """That of the linear member, the only one with a weight per feature."""
+        check_is_fitted(self)
+        return self.members_["linear"].feature_relevance(prob=prob)
+
+    def _check_settings(self) -> None:
+        check_choice("weights", self.weights, ("stacking", "equal"))
+        check_count("draws", self.draws, 2)
+
+    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+        seed = int(rng.integers(2**31 - 1))
+        shared: dict[str, Any] = {"draws": self.draws, "progress": False, "random_state": seed}
+        members: dict[str, Any] = {
+            "linear": MIRVM(**shared),
+            "kernel": MIRVM(kernel="rbf", length_scale=_LOCAL_LENGTH_SCALE, **shared),
+            "sccmil": SCCMIL(**shared),
+        }
+        jobs = [delayed(member.fit)(bags, y) for member in members.values()]
+        with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
+            fits = Parallel(self.n_jobs, return_as="generator")(jobs)
+            for name, member in zip(list(members), fits, strict=True):
+                members[name] = member
+                bar.update()
+
+        kept = idata.kept_bags(len(bags))
+        weights = np.full(len(members), 1 / len(members))
+        if self.weights == "stacking":
+            left_out = np.array([member._left_out for member in members.values()])
+            weights = stacking_weights(np.where(y[kept], left_out, 1 - left_out), _PSEUDO_BAGS)
+        average = Average([m._predictive for m in members.values()], weights, _SHARPENING)
+
+        logits, labels = training_logits(average, bags), idata.bag_labels(bags)[kept]
+        proba = {"bag_proba": (("bag",), expit(logits))}
+        groups = {
+            "posterior": idata.draws_dataset(proba, {"bag": labels}),
+            **idata.pointwise_groups(logits, y[kept], labels, rng),
+        }
+        converged = min(member.idata_.attrs["converged"] for member in members.values())
+        tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))
+        return {"members_": members, "_predictive": average, "idata_": tree}
+
+    def fit(self, X: Any, y: Any) -> "AutoMIL":
+        """Learn from bags `X` and one label per bag."""
+        super().fit(X, y)
+        for member in self.members_.values():
+            member.classes_ = self.classes_
+        return self
