@@ -104,7 +104,7 @@ def test_overlay_shows_the_arrays_and_the_outline(data, model):
 
 def test_subcategory_panels_are_sorted_by_weight(data, model):
     bags = model[0].transform(data.images[:8])
-    scc = bm.SCCMIL(n_subcategories=3, inference="map", random_state=0)
+    scc = bm.SCCMIL(n_subcategories=3, inference="map", tol=1, random_state=0)
     figure = bm.plots.subcategory_maps(scc.fit(bags, data.y[:8]), bags[[0]], image=data.images[0])
     strongest = scc.subcategory_weights_.argmax()
     responses = scc.predict_subcategories(bags[[0]])[0][:, strongest]

@@ -124,7 +124,8 @@ def _draw(
     ax.imshow(
         values,
         cmap=scale.cmap,
-        norm=scale.norm,
+        vmin=0,
+        vmax=1,
         alpha=1 if grey is None else alpha,
         extent=_extent(values.shape, step),
         gid="map",
