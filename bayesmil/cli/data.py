@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
-    from bayesmil.estimators.mirvm import MIRVM
+    from bayesmil.estimators.base import BagClassifier
     from bayesmil.io.columns import Request
     from bayesmil.io.reading import Reading
 
@@ -50,7 +50,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
 
 
 def read_labelled(
-    args: argparse.Namespace, model: MIRVM | None = None
+    args: argparse.Namespace, model: BagClassifier | None = None
 ) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
     """Bags, their 0/1 labels, and the user's names for those two classes.
 
@@ -87,7 +87,7 @@ def read_labelled(
     return bags, y, classes
 
 
-def read_for_model(args: argparse.Namespace, model: MIRVM) -> tuple[Bags, NDArray[Any]]:
+def read_for_model(args: argparse.Namespace, model: BagClassifier) -> tuple[Bags, NDArray[Any]]:
     """Bags with the features and tasks of `model`, and each instance's row. Labels are not read."""
     import numpy as np
 
@@ -135,7 +135,7 @@ def _read_labels(path: Path, request: Request, positive: str | None, several: bo
     return reading
 
 
-def _check_width(path: Path, bags: Bags, model: MIRVM | None) -> None:
+def _check_width(path: Path, bags: Bags, model: BagClassifier | None) -> None:
     if model is not None and bags.n_features != model.n_features_in_:
         raise ValueError(
             f"{path}: found {bags.n_features} features, "
@@ -143,7 +143,7 @@ def _check_width(path: Path, bags: Bags, model: MIRVM | None) -> None:
         )
 
 
-def _request(args: argparse.Namespace, model: MIRVM | None) -> Request:
+def _request(args: argparse.Namespace, model: BagClassifier | None) -> Request:
     from bayesmil.io.columns import Request
 
     given = {name: getattr(args, name) for name in ("bag", "label", "task", "group", "features")}

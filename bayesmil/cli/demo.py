@@ -2,8 +2,8 @@
 
 import argparse
 
-from bayesmil.cli.model import add_model_arguments, make_model
-from bayesmil.cli.output import print_relevance
+from bayesmil.cli.model import add_model_arguments, check_flags, make_model
+from bayesmil.cli.output import print_summary
 
 SUMMARY = "fit and score bags of handwritten digits; needs no download"
 EXAMPLES = ("bayesmil demo", "bayesmil demo --prior ard")
@@ -20,6 +20,7 @@ def run(args: argparse.Namespace) -> None:
 
     from bayesmil.datasets import load_digit_bags
 
+    check_flags(args)
     data = load_digit_bags(random_state=args.seed)
     bags, y = data.bags, data.y
     train, test = train_test_split(
@@ -37,4 +38,4 @@ def run(args: argparse.Namespace) -> None:
     print(f"\nOn {len(test)} held-out bags")
     print(f"  bag AUC       {bag_auc:.3f}")
     print(f"  instance AUC  {instance_auc:.3f}")
-    print_relevance(model)
+    print_summary(model, bags[train])

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.data import add_data_arguments, read_labelled
-from bayesmil.cli.model import add_model_arguments, make_model
+from bayesmil.cli.model import add_model_arguments, check_flags, make_model
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -17,6 +17,7 @@ SUMMARY = "cross-validate a model on labelled bags"
 EXAMPLES = (
     "bayesmil evaluate train.csv",
     "bayesmil evaluate train.csv --folds 5 --group patient --prior ard",
+    "bayesmil evaluate train.csv --model sccmil",
     "bayesmil evaluate north.csv south.csv --compare",
 )
 _FOLDS = 10
@@ -42,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
 
     from bayesmil.diagnostics.folds import class_proba, in_bag_order, make_folds, map_folds
 
+    check_flags(args)
     bags, y, _ = read_labelled(args)
     model = make_model(args, bags)
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
@@ -69,6 +71,8 @@ def run(args: argparse.Namespace) -> None:
                 float_format="{:.3f}".format, na_rep="one class"
             )
         )
+    if args.loss == "margin":
+        print("\nThe margin loss gives uncalibrated probabilities, which the log loss reflects.")
     if args.compare:
         _print_comparison(model, bags, y, count, args.seed)
 

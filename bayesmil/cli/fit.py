@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bayesmil.cli.data import add_data_arguments, read_labelled
-from bayesmil.cli.model import add_model_arguments, given_settings, make_model
-from bayesmil.cli.output import check_outputs, print_relevance
+from bayesmil.cli.model import add_model_arguments, check_flags, given_settings, make_model
+from bayesmil.cli.output import check_outputs, print_summary
 
 if TYPE_CHECKING:
     from bayesmil.estimators.multitask import MultiTaskMIRVM
@@ -17,6 +17,7 @@ SUMMARY = "fit a model to labelled bags and save it"
 EXAMPLES = (
     "bayesmil fit train.csv -o model.nc",
     "bayesmil fit train.csv -o model.nc --bag slide --label grade --positive high",
+    "bayesmil fit train.csv -o model.nc --model sccmil --subcategories 20",
     "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
     "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
 )
@@ -39,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bayesmil.io.model_file import save
 
+    check_flags(args)
     check_outputs([args.output], inputs=filter(None, [*args.data, args.transfer_from]))
     source = _source(args) if args.transfer_from else None
     bags, y, classes = read_labelled(args, source)
@@ -52,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     # Named only now: `fit` sorts its labels, which would make `cancer` negative beside `normal`.
     model.classes_ = classes
     save(model, args.output)
-    print_relevance(model)
+    print_summary(model, bags)
     print(f"\nSaved the model to {args.output}")
 
 

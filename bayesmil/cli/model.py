@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayesmil.bags import Bags
     from bayesmil.estimators.mirvm import MIRVM
+    from bayesmil.estimators.sccmil import SCCMIL
 
 _CHOICES = {
-    "--prior": (("hierarchical", "ard", "ridge"), "prior on the weights"),
-    "--bag-size": (("learn", "ignore"), "whether to correct for the size of a bag"),
-    "--inference": (("laplace", "nuts"), "Laplace approximation or MCMC"),
+    "--model": (("mirvm", "sccmil"), "linear noisy-OR, or sub-category classifiers"),
+    "--inference": (("laplace", "nuts", "map"), "Laplace, MCMC, or (sccmil) a point estimate"),
+    "--prior": (("hierarchical", "ard", "ridge"), "mirvm: prior on the weights"),
+    "--bag-size": (("learn", "ignore"), "mirvm: whether to correct for the size of a bag"),
+    "--loss": (("cross-entropy", "margin"), "sccmil: the loss"),
+}
+_ONLY_FOR = {
+    "mirvm": ("prior", "bag_size", "task", "share_mean", "compare", "transfer_from"),
+    "sccmil": ("subcategories", "loss", "margin"),
 }
 
 
@@ -21,10 +28,16 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, tasks: bool = False)
     for flag, (choices, meaning) in _CHOICES.items():
         flags.add_argument(
             flag,
-            type=str.lower,
+            type=lambda text: text.lower().replace("_", "-"),
             choices=choices,
             help=f"{meaning} (default: {choices[0]})",
         )
+    flags.add_argument(
+        "--margin", type=float, metavar="GAMMA", help="sccmil: for --loss margin (default: 0.3)"
+    )
+    flags.add_argument(
+        "--subcategories", type=int, metavar="K", help="sccmil: how many (default: 20)"
+    )
     if tasks:
         flags.add_argument(
             "--share-mean",
@@ -34,17 +47,45 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, tasks: bool = False)
     flags.add_argument("--seed", type=int, default=0, help="random seed (default: %(default)s)")
 
 
+def check_flags(args: argparse.Namespace) -> None:
+    """Refuse, before any work is done, a flag that the chosen model would ignore."""
+    chosen = args.model or "mirvm"
+    for model, names in _ONLY_FOR.items():
+        for name in names:
+            value = getattr(args, name, None)
+            if model != chosen and value is not None and value is not False:
+                raise ValueError(f"--{name.replace('_', '-')} applies only to --model {model}")
+    if args.inference == "map" and chosen != "sccmil":
+        raise ValueError("--inference map applies only to --model sccmil")
+    if args.margin is not None and args.loss != "margin":
+        raise ValueError("--margin applies only to --loss margin")
+    if args.subcategories is not None and args.subcategories < 1:
+        raise ValueError("--subcategories must be at least 1")
+
+
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The estimator's parameters that the user set, and the seed."""
-    settings = {name: getattr(args, name) for name in ("prior", "bag_size", "inference")}
-    return {name: value for name, value in settings.items() if value} | {"random_state": args.seed}
+    settings = {name: getattr(args, name) for name in ("prior", "bag_size", "inference", "margin")}
+    settings |= {
+        "n_subcategories": args.subcategories,
+        "loss": args.loss and args.loss.replace("-", "_"),
+        "random_state": args.seed,
+    }
+    return {name: value for name, value in settings.items() if value is not None}
 
 
-def make_model(args: argparse.Namespace, bags: Bags) -> MIRVM:
-    """A multi-task model if the bags have tasks."""
+def make_model(args: argparse.Namespace, bags: Bags) -> MIRVM | SCCMIL:
+    """The chosen model. MIRVM is multi-task if the bags have tasks."""
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
+    from bayesmil.estimators.sccmil import SCCMIL
 
+    if args.model == "sccmil":
+        if bags.tasks is not None:
+            raise ValueError(
+                "--model sccmil has no tasks: give one file, and --ignore its task column, if any"
+            )
+        return SCCMIL(**given_settings(args))
     share_mean = getattr(args, "share_mean", False)
     if bags.tasks is not None:
         return MultiTaskMIRVM(share_mean=share_mean, **given_settings(args))

@@ -1,4 +1,4 @@
-"""What the commands write: checked paths, CSV tables and the feature list."""
+"""What the commands write: checked paths, CSV tables and a fitted model's summary."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayesmil.bags import Bags
+    from bayesmil.estimators.base import BagClassifier
     from bayesmil.estimators.mirvm import MIRVM
+    from bayesmil.estimators.sccmil import SCCMIL
 
 
 def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
@@ -41,7 +44,40 @@ def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
             safe.to_csv(stack.enter_context(atomic_path(path)), index=False, lineterminator="\n")
 
 
-def print_relevance(model: MIRVM, count: int = 8) -> None:
+def print_summary(model: MIRVM | SCCMIL, bags: Bags) -> None:
+    """Print what a model learned from `bags`."""
+    from bayesmil.estimators.sccmil import SCCMIL
+
+    if isinstance(model, SCCMIL):
+        _print_subcategories(model, bags)
+    else:
+        _print_relevance(model)
+    print_caveats(model)
+
+
+def print_caveats(model: BagClassifier) -> None:
+    """Say when probabilities and intervals are not those of an ordinary posterior."""
+    inference = getattr(model, "inference", None)
+    if inference == "map":
+        print("\nThis is a point estimate: it is not calibrated, and its intervals have no width.")
+    elif getattr(model, "loss", None) == "margin":
+        print(
+            "\nThis is a generalised (Gibbs) posterior, under the margin loss: "
+            "its probabilities and intervals are not calibrated."
+        )
+
+
+def _print_subcategories(model: SCCMIL, bags: Bags, count: int = 8) -> None:
+    table = model.top_instances(bags, top=1).sort_values("weight", key=abs, ascending=False)
+    print(f"\nPooling: r = {model.r_:.3g} (1 is the mean, 100 nearly the maximum)")
+    print(
+        f"Strongest sub-categories ({min(count, len(table))} of {len(table)}), "
+        "each with the instance that excites it most"
+    )
+    print(table.head(count).to_string(index=False, float_format="{:.3g}".format))
+
+
+def _print_relevance(model: MIRVM, count: int = 8) -> None:
     """Print the features whose weights are most clearly not zero."""
     table = model.feature_relevance()
     if table.index.nlevels > 1:

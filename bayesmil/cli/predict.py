@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from bayesmil.cli.data import add_data_arguments, read_for_model
-from bayesmil.cli.output import check_outputs, write_tables
+from bayesmil.cli.output import check_outputs, print_caveats, write_tables
 
 SUMMARY = "score bags and instances with a saved model"
 EXAMPLES = (
@@ -47,3 +47,4 @@ def run(args: argparse.Namespace) -> None:
     count = (bags["prediction"] == positive).sum()
     print(f"\npositive: {positive}, predicted for {count} of {len(bags)} bags")
     print(f"Wrote its probability, with {_INTERVAL:.0%} intervals, to", *tables)
+    print_caveats(model)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
-    from bayesmil.estimators.mirvm import MIRVM
+    from bayesmil.estimators.base import BagClassifier
     from bayesmil.io.columns import Request
     from bayesmil.io.reading import Reading
 
@@ -62,7 +62,7 @@ def only_class(path: Path, request: Request, classes: NDArray[Any]) -> int:
     )
 
 
-def with_model_tasks(path: Path, bags: Bags, model: MIRVM, chosen: str | None) -> Bags:
+def with_model_tasks(path: Path, bags: Bags, model: BagClassifier, chosen: str | None) -> Bags:
     """Give bags their task: `chosen`, or the one in their task column, or their file's stem."""
     from bayesmil.bags import Bags
 
