@@ -12,6 +12,9 @@ ESTIMATORS = {
     "MIRVM-ridge": partial(bm.MIRVM, prior="ridge", random_state=0),
     "MultiTaskMIRVM": partial(bm.MultiTaskMIRVM, random_state=0),
     "SCCMIL": partial(bm.SCCMIL, n_subcategories=4, n_init=2, draws=100, random_state=0),
+    "SCCMIL-map": partial(
+        bm.SCCMIL, inference="map", n_subcategories=2, C=30, tol=0.1, random_state=0
+    ),
 }
 
 
@@ -19,6 +22,15 @@ ESTIMATORS = {
 def make(request):
     """A factory of unfitted estimators."""
     return ESTIMATORS[request.param]
+
+
+@pytest.fixture(scope="session")
+def least_score(make):
+    """The held-out AUC or accuracy to reach in the tests that invite overfitting.
+
+    SCC-MIL as published has no penalty on its first layer, and stops at one local optimum.
+    """
+    return 0.7 if make.keywords.get("inference") == "map" else 0.85
 
 
 @pytest.fixture(scope="session")

@@ -70,24 +70,24 @@ def test_a_column_that_was_constant_in_training_is_ignored(make):
     np.testing.assert_allclose(valid_proba(model, widen(NEW_BAGS, 50.0)), expected, atol=1e-6)
 
 
-def test_duplicate_instances(make):
+def test_duplicate_instances(make, least_score):
     def repeat(bags):
         return [np.repeat(bag, 3, axis=0) for bag in bags]
 
     model = make().fit(repeat(BAGS), Y)
-    assert_learned(model, repeat(NEW_BAGS), NEW_Y)
+    assert_learned(model, repeat(NEW_BAGS), NEW_Y, least_score)
     copies = np.concatenate(model.predict_instance_proba(repeat(NEW_BAGS))).reshape(-1, 3)
     assert np.ptp(copies, axis=1).max() < 1e-9
 
 
-def test_more_features_than_instances(make):
+def test_more_features_than_instances(make, least_score):
     def wide(seed):
         bags, y = easy_bags(seed, n_bags=20, n_features=100, shift=5)
         return [bag + bag[:, :1] * (np.arange(100) < 30) for bag in bags], y
 
     bags, y = wide(0)
     assert sum(map(len, bags)) < 100
-    assert_learned(make().fit(bags, y), *wide(1))
+    assert_learned(make().fit(bags, y), *wide(1), least_score)
 
 
 def test_perfectly_separable_bags(make):

@@ -88,12 +88,14 @@ def test_pipeline(make, wrap):
     np.testing.assert_allclose(pipeline.predict_proba(wrap(NEW_BAGS)), expected)
 
 
-def test_calibration(make, wrap):
-    model = CalibratedClassifierCV(make(), cv=2).fit(wrap(BAGS), Y)
-    assert roc_auc_score(NEW_Y, model.predict_proba(wrap(NEW_BAGS))[:, 1]) > 0.85
+def test_calibration(make, wrap, least_score):
+    # Each fit sees half of the bags, and 20 are too few for a network to learn from.
+    bags, y = easy_bags(n_bags=80)
+    model = CalibratedClassifierCV(make(), cv=2).fit(wrap(bags), y)
+    assert roc_auc_score(NEW_Y, model.predict_proba(wrap(NEW_BAGS))[:, 1]) > least_score
 
 
-def test_one_vs_rest(make, wrap):
+def test_one_vs_rest(make, wrap, least_score):
     def three_classes(seed):
         bags, _ = easy_bags(seed, n_bags=45, shift=0)
         y = np.arange(45) % 3
@@ -104,4 +106,4 @@ def test_one_vs_rest(make, wrap):
     model = OneVsRestClassifier(make()).fit(*three_classes(0))
     bags, y = three_classes(1)
     assert model.predict_proba(bags).shape == (45, 3)
-    assert np.mean(model.predict(bags) == y) > 0.85
+    assert np.mean(model.predict(bags) == y) > least_score
