@@ -25,7 +25,7 @@ from bayesmil.images.patches import Grid
 type Described = tuple[np.ndarray, np.ndarray, list[str] | None]  # values, boxes, feature names
 
 
-class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn each image into a bag, with one instance for each patch in its field of view.
 
     Only the dictionary of ``features="rnfl"`` is learned, in `fit`. Every other feature depends on

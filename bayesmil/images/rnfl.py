@@ -70,13 +70,14 @@ def learn_dictionary(sift: np.ndarray, seed: int) -> np.ndarray:
 
 
 def encode(descriptors: Descriptors, dictionary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The features and boxes of the green patches, followed by those of the blue ones.
-
-    Each average code ``v`` is scaled to unit length and replaced by ``sign(v) sqrt(|v|)``.
-    """
+    """The features and boxes of the green patches, followed by those of the blue ones."""
     pooled = [descriptors.pooling @ llc(_unit(sift), dictionary) for sift in descriptors.sift]
-    codes = _unit(sparse.vstack(pooled).toarray())
-    return np.sign(codes) * np.sqrt(np.abs(codes)), np.tile(descriptors.boxes, (2, 1))
+    return normalise(sparse.vstack(pooled).toarray()), np.tile(descriptors.boxes, (2, 1))
+
+
+def normalise(codes: np.ndarray) -> np.ndarray:
+    """Power and L2 normalisation: ``sign(v) sqrt(|v|)`` for each row, scaled to unit length."""
+    return _unit(np.sign(codes) * np.sqrt(np.abs(codes)))
 
 
 def llc(points: np.ndarray, dictionary: np.ndarray) -> sparse.csr_array:

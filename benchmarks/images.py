@@ -1,0 +1,175 @@
+"""From photographs to regions: each kind of feature, on real and on simulated retinas.
+
+``../shared/data/fundus`` has ``images/``, ``labels.csv`` (image, label, batch) and a PNG in
+``masks/`` for each positive image. The masks are used for scoring only.
+"""
+
+import time
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.svm import LinearSVC
+
+from bayesmil import MIRVM, SCCMIL
+from bayesmil.datasets import make_retina_images
+from bayesmil.images import PatchExtractor, rnfl
+from benchmarks import data
+from benchmarks.harness import Context, markdown_table, verdict
+
+FUNDUS = data.FOLDER.parent / "fundus"
+RESNET = "timm/resnet18.a1_in1k"
+LABELS = {"default": "default", "rnfl": "RNFL", RESNET: "ResNet-18, stride 96"}
+BASELINE = "pooled LLC, linear SVM"
+TARGETS = (0.93, 0.88, 0.85)
+NO_TORCH = "not run: needs the extra `encoders`"
+
+
+@dataclass(frozen=True, eq=False)
+class Photographs:
+    images: list[Any]
+    y: np.ndarray
+    masks: list[np.ndarray | None]
+    batch_a: np.ndarray | None = None
+
+
+def run(context: Context) -> dict[str, str]:
+    cv2.setNumThreads(1)
+    tables = {"images-simulated": simulated(context)}
+    return tables | {"images-fundus": fundus(context), "images-speed": speed(context)}
+
+
+def load(name: str, quick: bool) -> Photographs:
+    if name == "simulated":
+        made = make_retina_images(4 if quick else 40, size=200 if quick else 600, random_state=0)
+        return Photographs(list(made.images), made.y, list(made.masks))
+    if not FUNDUS.is_dir():
+        raise data.MissingDataError(f"{FUNDUS} is missing; benchmarks/images.py describes it.")
+    table = pd.read_csv(FUNDUS / "labels.csv")
+    table = table.groupby("label").head(2) if quick else table
+    paths = [FUNDUS / "images" / image for image in table["image"]]
+    masks = [
+        np.asarray(Image.open(FUNDUS / "masks" / f"{path.stem}.png")) > 0 if label else None
+        for path, label in zip(paths, table["label"], strict=True)
+    ]
+    return Photographs(paths, table["label"].to_numpy(), masks, (table["batch"] == "a").to_numpy())
+
+
+def fundus(context: Context) -> str:
+    rows = accuracy(context, "fundus", ["default"] if context.quick else list(LABELS))
+    best = max((row for row in rows if row[0] == "default"), key=lambda row: row[2])
+    met = [f"{t}: {verdict(v >= t)}" for v, t in zip(best[2:5], TARGETS, strict=True)]
+    rows.append(["target", f"default, {best[1]}", *met, "", "", ""])
+    scores = ["image AUC", "patch AUC", "top patch on a lesion"]
+    batch = [f"batch a: {score}" for score in scores[:2]]
+    return markdown_table(["features", "model", *scores, *batch], [row[:7] for row in rows])
+
+
+def simulated(context: Context) -> str:
+    header = ["features", "model", "image AUC", "patch AUC", "top patch on striations"]
+    return markdown_table(header, [r[:5] for r in accuracy(context, "simulated", ["rnfl"])])
+
+
+def accuracy(context: Context, name: str, kinds: list[str]) -> list[list[Any]]:
+    photographs, rows = load(name, context.quick), []
+    y, memory = photographs.y, None if context.quick else context.cache / "patches"
+    folds = list(
+        StratifiedKFold(2 if context.quick else 5, shuffle=True, random_state=0).split(y, y)
+    )
+    for kind in kinds:
+        if kind == RESNET and not find_spec("timm"):
+            rows.append([LABELS[kind], NO_TORCH, *[""] * 5])
+            continue
+        extractor = PatchExtractor(features=kind, memory=memory, random_state=0)
+        if kind == RESNET:  # A quarter of the work.
+            extractor.set_params(stride=96)
+        if name == "simulated":  # Enlarging them would add nothing but work.
+            extractor.set_params(longest_side=len(photographs.images[0]), patch_size=120)
+        calls = [(extractor, name, context.quick, *fold) for fold in folds]
+        results = context.map(one_fold, calls, label=f"{name}, {LABELS[kind]}")
+        for model in results[0]:
+            held_out = pd.concat(result[model] for result in results).sort_index()
+            whole, batch = scores(held_out), photographs.batch_a
+            alone = [] if batch is None else scores(held_out[batch])[:2]
+            rows.append([LABELS[kind], model, *whole, *alone])
+    return rows
+
+
+def one_fold(
+    extractor: PatchExtractor, name: str, quick: bool, train: np.ndarray, test: np.ndarray
+) -> dict[str, pd.DataFrame]:
+    """Each model's predictions for the test images. The dictionary sees only the training ones."""
+    photographs = load(name, quick)
+    images, y = photographs.images, photographs.y
+    bags = clone(extractor).fit([images[i] for i in train]).transform(images)
+    touched = [touches(photographs.masks[i], bags.boxes[i]) for i in test]
+    truth, results = pd.DataFrame({"y": y[test], "touched": touched}, index=test), {}
+    short: dict[str, Any] = {"n_init": 1, "n_subcategories": 2} if quick else {}
+    for label, model in {"MIRVM": MIRVM(), "SCC-MIL": SCCMIL(**short)}.items():
+        model.set_params(progress=False, random_state=0).fit(bags[train], y[train])
+        results[label] = truth.assign(
+            image=model.predict_proba(bags[test])[:, 1],
+            patches=model.predict_instance_proba(bags[test]),
+        )
+    if extractor.features == "rnfl":
+        pooled = np.array([pooled_llc(bag) for bag in bags])
+        svm = LinearSVC(class_weight="balanced", random_state=0)
+        if not quick:
+            svm = GridSearchCV(svm, {"C": [0.01, 0.1, 1, 10]}, scoring="roc_auc", cv=3)
+        svm.fit(pooled[train], y[train])
+        results[BASELINE] = truth.assign(image=svm.decision_function(pooled[test]))
+    return results
+
+
+def pooled_llc(bag: np.ndarray) -> np.ndarray:
+    """One vector an image: the mean of its patches' codes, normalised as they were."""
+    return rnfl.normalise((np.sign(bag) * bag**2).mean(axis=0, keepdims=True))[0]
+
+
+def touches(mask: np.ndarray | None, boxes: np.ndarray) -> np.ndarray:
+    if mask is None:
+        return np.zeros(len(boxes), dtype=bool)
+    return np.array([mask[top:bottom, left:right].any() for top, left, bottom, right in boxes])
+
+
+def scores(held_out: pd.DataFrame) -> list[Any]:
+    """Image AUC, AUC over all patches of all images, and the share of top patches that hit."""
+    image = roc_auc_score(held_out["y"], held_out["image"])
+    if "patches" not in held_out:
+        return [image, "", ""]
+    patch = roc_auc_score(*(np.concatenate(held_out[c].tolist()) for c in ("touched", "patches")))
+    positive = held_out[held_out["y"] == 1]
+    return [image, patch, np.mean([r.touched[r.patches.argmax()] for r in positive.itertuples()])]
+
+
+def speed(context: Context) -> str:
+    if context.quick or not find_spec("timm"):
+        return f"ResNet-18 was {NO_TORCH} and a full run."
+    ((ours, resnet),) = context.map(seconds_per_image, [(4,)], label="timing")
+    met = f"at most 0.5: {verdict(ours <= resnet / 2)}"
+    return markdown_table(
+        ["CPU seconds an image: default", "ResNet-18", "ratio", "target"],
+        [[f"{ours:.2f}", f"{resnet:.2f}", f"{ours / resnet:.2f}", met]],
+    )
+
+
+def seconds_per_image(n_images: int) -> list[float]:
+    """From file to bag, on one thread and the same patches, once the network is loaded."""
+    import torch
+
+    torch.set_num_threads(1)
+    images, seconds = load("fundus", False).images[:n_images], []
+    for kind in ("default", RESNET):
+        extractor = PatchExtractor(features=kind, progress=False)
+        extractor.transform(images[:1])
+        start = time.process_time()
+        extractor.transform(images)
+        seconds.append((time.process_time() - start) / n_images)
+    return seconds
