@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.images import add_image_arguments
 from bayesmil.cli.tasks import check_stems, only_class, shared_classes, with_model_tasks
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         type=Path,
         nargs="+",
         metavar="DATA",
-        help="CSV file, one row per instance; several files are tasks, named by their stems",
+        help="folder of images, or CSV file with one row per instance; "
+        "several files are tasks, named by their stems",
     )
     flags = parser.add_argument_group(
         "columns", "Needed only if the file is ambiguous. Give names, or numbers from 1."
@@ -47,6 +49,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         flags.add_argument(
             "--positive", metavar="LABEL", help="the class that a single instance can cause"
         )
+    add_image_arguments(parser, labelled=labelled)
 
 
 def read_labelled(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli import images
 from bayesmil.cli.data import add_data_arguments, read_labelled
 from bayesmil.cli.model import add_model_arguments, check_flags, make_model
 
@@ -18,6 +19,7 @@ EXAMPLES = (
     "bayesmil evaluate train.csv",
     "bayesmil evaluate train.csv --folds 5 --group patient --prior ard",
     "bayesmil evaluate train.csv --model sccmil",
+    "bayesmil evaluate photos --labels labels.csv --folds 5",
     "bayesmil evaluate north.csv south.csv --compare",
 )
 _FOLDS = 10
@@ -44,7 +46,12 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.diagnostics.folds import class_proba, in_bag_order, make_folds, map_folds
 
     check_flags(args)
-    bags, y, _ = read_labelled(args)
+    found = images.read_images(args) if images.is_folder(args) else None
+    if found:
+        assert found.y is not None
+        bags, y = images.outline(found), found.y
+    else:
+        bags, y, _ = read_labelled(args)
     model = make_model(args, bags)
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
         raise ValueError("--compare needs several tasks: give several files, or --task COLUMN")
@@ -56,7 +63,14 @@ def run(args: argparse.Namespace) -> None:
                 raise ValueError(
                     f"cannot cross-validate task '{unseen[0]}', as all its bags fall in one fold"
                 )
-    probability = in_bag_order(map_folds(class_proba, model, bags, y, folds), folds)[:, 1]
+    if found and args.image_features == "rnfl":
+        if args.compare:
+            raise ValueError("--compare needs features that are not learned, unlike those of rnfl")
+        parts = images.proba_with_dictionaries(images.make_extractor(args), model, found, folds)
+    else:
+        bags = images.extract(images.make_extractor(args), found) if found else bags
+        parts = map_folds(class_proba, model, bags, y, folds)
+    probability = in_bag_order(parts, folds)[:, 1]
 
     grouped = "" if bags.groups is None else ", each group within one fold"
     print(f"\n{len(folds)}-fold cross-validation, held-out predictions pooled{grouped}")

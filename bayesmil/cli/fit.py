@@ -7,17 +7,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bayesmil.cli.data import add_data_arguments, read_labelled
+from bayesmil.cli.images import (
+    extract,
+    is_folder,
+    make_extractor,
+    outline,
+    read_images,
+    split_model,
+)
 from bayesmil.cli.model import add_model_arguments, check_flags, given_settings, make_model
 from bayesmil.cli.output import check_outputs, print_summary
 
 if TYPE_CHECKING:
     from bayesmil.estimators.multitask import MultiTaskMIRVM
+    from bayesmil.images import PatchExtractor
 
 SUMMARY = "fit a model to labelled bags and save it"
 EXAMPLES = (
     "bayesmil fit train.csv -o model.nc",
     "bayesmil fit train.csv -o model.nc --bag slide --label grade --positive high",
     "bayesmil fit train.csv -o model.nc --model sccmil --subcategories 20",
+    "bayesmil fit photos --labels labels.csv -o model.nc",
     "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
     "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
 )
@@ -38,12 +48,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from sklearn.pipeline import make_pipeline
+
     from bayesmil.io.model_file import save
 
     check_flags(args)
-    check_outputs([args.output], inputs=filter(None, [*args.data, args.transfer_from]))
-    source = _source(args) if args.transfer_from else None
-    bags, y, classes = read_labelled(args, source)
+    check_outputs([args.output], inputs=filter(None, [*args.data, args.labels, args.transfer_from]))
+    extractor, source = _source(args) if args.transfer_from else (None, None)
+    if is_folder(args):
+        found = read_images(args)
+        assert found.y is not None
+        assert found.classes is not None
+        check_outputs([args.output], inputs=found.images)
+        if extractor is None:
+            make_model(args, outline(found))  # Refuses unsuitable flags before the long work.
+            extractor = make_extractor(args).fit(found.images)
+        bags, y, classes = extract(extractor, found), found.y, found.classes
+        print(f"  {bags.sizes.sum()} patches, {bags.n_features} features")
+        extractor.set_params(n_jobs=None, memory=None)
+    else:
+        bags, y, classes = read_labelled(args, source)
     if source is None:
         model = make_model(args, bags).fit(bags, y)
     elif bags.tasks is not None and len(set(bags.tasks)) > 1:
@@ -53,22 +77,22 @@ def run(args: argparse.Namespace) -> None:
         print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
     # Named only now: `fit` sorts its labels, which would make `cancer` negative beside `normal`.
     model.classes_ = classes
-    save(model, args.output)
+    save(model if extractor is None else make_pipeline(extractor, model), args.output)
     print_summary(model, bags)
     print(f"\nSaved the model to {args.output}")
 
 
-def _source(args: argparse.Namespace) -> MultiTaskMIRVM:
-    """The model to transfer from, with the settings that the new fit is to have."""
+def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskMIRVM]:
+    """The extractor and model to transfer from, with the settings that the new fit is to have."""
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.io.model_file import load
 
     if args.prior or args.share_mean:
         raise ValueError("--transfer-from sets the prior, so leave out --prior and --share-mean")
-    source = load(args.transfer_from)
+    extractor, source = split_model(load(args.transfer_from), args.transfer_from, args)
     if not isinstance(source, MultiTaskMIRVM):
         raise ValueError(
             f"{args.transfer_from} is not a multi-task model; fit one on several tasks first"
         )
     source.set_params(**given_settings(args))
-    return source
+    return extractor, source
