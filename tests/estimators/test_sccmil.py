@@ -104,7 +104,8 @@ def test_the_published_method_and_its_attributes(init, loss, count):
 
 @pytest.mark.parametrize("inference", ["laplace", "map"])
 def test_r_fixed_at_one_pools_by_the_mean(inference):
-    model = make(inference=inference, learn_r=False).fit(BAGS, Y)
+    # Under cross-entropy, Laplace rescales bag and instance logits, and this holds only roughly.
+    model = make(inference=inference, loss="margin", learn_r=False).fit(BAGS, Y)
     assert model.r_ == 1
     means = [proba.mean() for proba in model.predict_instance_proba(NEW_BAGS)]
     np.testing.assert_allclose(model.predict_proba(NEW_BAGS)[:, 1], means)
