@@ -134,7 +134,8 @@ def weights(model: Any) -> tuple[np.ndarray, float]:
 def candidate_auc_at_mode(name: str, fits: Sequence[tuple[np.ndarray, float]]) -> float:
     """Score instances as the talk does, by ``w'x`` at the mode, instead of by their probability."""
     dataset = data.load(name)
-    labels, scores = [], []
+    labels: list[int] = []
+    scores: list[np.ndarray] = []
     for (_, test), (coef, intercept) in zip(dataset.folds(), fits, strict=False):
         labels.extend(dataset.y[test])
         scores.extend(bag @ coef + intercept for bag in dataset.bags[test])

@@ -25,7 +25,7 @@ def accuracy(context: Context) -> str:
     aucs, losses = [r.auc for r in results], [r.log_loss for r in results]
     auc, loss, ratio = np.mean(aucs), np.mean(losses), gmean(ratios)
     times = [f"{value:.1f}" for value in (*ratios, ratio)]
-    rows = [
+    rows: list[list[object]] = [
         ["bag-level AUC", *aucs, auc, f"at least 0.86: {verdict(auc >= 0.86)}"],
         ["log loss", *losses, loss, f"at most 0.47: {verdict(loss <= 0.47)}"],
         ["fit time over a pooled random forest's", *times, f"at most 25: {verdict(ratio <= 25)}"],
@@ -47,7 +47,7 @@ def regions(context: Context) -> str:
     ours, linear, near, far = np.mean(context.map(on_clusters, seeds, label="clusters"), axis=0)
     covered, width = np.mean(context.map(on_own_model, seeds, label="own model"), axis=0)
     met = verdict(covered >= 0.85)
-    rows = [
+    rows: list[list[object]] = [
         ["four positive clusters: instance AUC, SCC-MIL", ours, ""],
         ["the same, linear MIRVM", linear, ""],
         ["mean width of the 90% intervals, regions like those in training", near, ""],

@@ -19,7 +19,7 @@ LEAST_AUC, LEAST_ACCURACY = 0.89, 0.85
 
 def published(**changes: Any) -> SCCMIL:
     """The paper's settings for its public sets. It does not say which K gave its figures."""
-    settings = {"inference": "map", "loss": "margin", "margin": 0.1, "C": 100, "r": 1}
+    settings: dict[str, Any] = {"inference": "map", "loss": "margin", "margin": 0.1, "C": 100, "r": 1}
     return SCCMIL(progress=False, **settings | changes)
 
 

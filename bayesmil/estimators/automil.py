@@ -38,7 +38,8 @@ class AutoMIL(BagClassifier):
     ----------
     weights : {"stacking", "equal"}, default "stacking"
         "stacking" favours the members that best predict each training bag when it is left out
-        (by a Newton step, not a refit). It is shrunk towards equal weights, strongly so for few bags.
+        (by a Newton step, not a refit). It is shrunk towards equal weights, strongly so for few
+        bags.
     draws : int, default 500
     n_jobs : int, optional
         Fit the members in parallel, through joblib. The result does not depend on it.

@@ -50,16 +50,17 @@ class MIRVM(GraphClassifier):
         last term above, so an instance's probability then depends on the size of its bag. A
         float learns it too, with that prior mean in place of -0.5.
     kernel : {"linear", "rbf"}, default "linear"
-        "rbf" replaces the features with one RBF function per landmark instance. `coef_`, `precision_`
-        and `support_` then describe the landmarks, and a saved model holds their values.
+        "rbf" replaces the features with one RBF function per landmark instance. `coef_`,
+        `precision_` and `support_` then describe the landmarks, and a saved model holds their
+        values.
     n_landmarks : int, default 300
         The most landmarks. They are a fixed random sample of the training instances.
     length_scale : float, optional
         The RBF's width, as a multiple of the median distance between landmarks. By default the
         evidence chooses among 0.2, 0.4 and 0.8.
     inference : {"laplace", "nuts"}, default "laplace"
-        "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "nuts" samples
-        weights and precisions from `build_model`; there "ard" has the proper hyperprior
+        "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "nuts"
+        samples weights and precisions from `build_model`; there "ard" has the proper hyperprior
         ``Gamma(1, rate=1 / n_features)`` and prunes nothing.
     precision : float or array-like of shape (n_features,), optional
         Fix the precisions, on standardised features, instead of learning them under `prior`.
@@ -215,7 +216,8 @@ class MIRVM(GraphClassifier):
         -------
         DataFrame
             The `landmark`'s row in `landmarks_`, its training `bag` and `instance`, and the columns
-            of `feature_relevance`. Instances near a landmark with a positive `z` tend to be positive.
+            of `feature_relevance`. Instances near a landmark with a positive `z` tend to be
+            positive.
         """
         table = self.feature_relevance(prob=prob)
         if not hasattr(self, "landmarks_"):

@@ -36,7 +36,8 @@ class SCCMIL(GraphClassifier):
         P_i  = (mean_j p_ij ** r_) ** (1 / r_)
 
     The published method is ``SCCMIL(inference="map", loss="margin")``. The default departs from it
-    with Gaussian priors on both layers and the unweighted Bernoulli likelihood: see docs/scc-mil.md.
+    with Gaussian priors on both layers and the unweighted Bernoulli likelihood: see
+    docs/scc-mil.md.
 
     Parameters
     ----------

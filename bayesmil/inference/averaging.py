@@ -14,9 +14,9 @@ _LEAST = 1e-12
 def stacking_weights(left_out: np.ndarray, pseudo_bags: float) -> np.ndarray:
     """The mixture weights under which bags left out of the fits are most probable.
 
-    `left_out` has shape (members, bags): the probability of each bag's true label. A Dirichlet prior
-    credits each member with `pseudo_bags` bags, so few bags give nearly equal weights. The problem is
-    concave, and EM solves it.
+    `left_out` has shape (members, bags): the probability of each bag's true label. A Dirichlet
+    prior credits each member with `pseudo_bags` bags, so few bags give nearly equal weights. The
+    problem is concave, and EM solves it.
     """
     weights = np.full(len(left_out), 1 / len(left_out))
     for _ in range(500):

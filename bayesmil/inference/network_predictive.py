@@ -36,8 +36,9 @@ class NetworkModes(Sampled):
 
     A mode's Gaussian gives the spread of each logit, with the network linearised as it was in the
     fit. The mode's logit, times the calibrating `slope`, gives the
-    mean probability (the variance is scaled by it too), and the draws are shifted to match it. Left centred on the mode's logit they would pull every probability
-    towards one half, because the true posterior is skewed away from the decision boundary.
+    mean probability (the variance is scaled by it too), and the draws are shifted to match it. Left
+    centred on the mode's logit they would pull every probability towards one half, because the true
+    posterior is skewed away from the decision boundary.
     """
 
     scaling: Scaling

@@ -1,12 +1,13 @@
 """A basis of RBF functions on landmark instances, which makes MIRVM non-linear.
 
-With landmarks ``l_1 ... l_m`` and ``k(x, l) = exp(-|x - l|^2 / (2 length^2))``, an instance becomes::
+With landmarks ``l_1 ... l_m`` and ``k(x, l) = exp(-|x - l|^2 / (2 length^2))``, an instance
+becomes::
 
     phi(x) = K^(-1/2) [k(x, l_1) ... k(x, l_m)]
 
 where ``K`` is the kernel among the landmarks. Equal precisions on ``phi`` are then Nystrom's
-approximation of a Gaussian process, at a cost linear in the instances. The symmetric root keeps each
-function centred on its own landmark, so that a weight still names a prototype.
+approximation of a Gaussian process, at a cost linear in the instances. The symmetric root keeps
+each function centred on its own landmark, so that a weight still names a prototype.
 
 Distances are taken after dividing each feature by its range. Dividing by the standard deviation
 would let one rare value of a nearly constant feature put an instance far from everything.
@@ -27,7 +28,7 @@ _JITTER = 1e-3
 
 @dataclass(frozen=True)
 class KernelBasis:
-    """`scalings` has one entry per task; `landmarks` (m, features) and `length` are in its units."""
+    """A scaling per task; `landmarks` (m, features) and `length` are in the scaled units."""
 
     scalings: list[Scaling]
     landmarks: np.ndarray

@@ -1,7 +1,8 @@
 """MIRVM's priors, and their type-II (evidence) updates.
 
 Task t has the parameters ``theta_t = mean_t + u_0 + u_t``. The offset ``u_0`` is shared by all
-tasks; its weights are zero unless the mean is shared. On standardised features the weights' parts are::
+tasks; its weights are zero unless the mean is shared. On standardised features the weights' parts
+are::
 
     u_0k ~ Normal(0, common_0 * local_k),        u_tk ~ Normal(0, common_1 * local_k)
 

@@ -36,7 +36,7 @@ _RANDOM_SD = 0.1
 
 @dataclass(frozen=True)
 class NetworkPrior:
-    """A map from independent standard normals ``u`` to `theta`. `fixed_r` is None if r is learned."""
+    """A map from independent standard normals ``u`` to `theta`. No `fixed_r` means it is learned."""
 
     mean: np.ndarray
     sd: np.ndarray
@@ -67,7 +67,7 @@ class NetworkPrior:
         return theta
 
     def pull_back(self, slopes: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        """Turn derivatives in `theta`, of shape (..., parameters), into those in ``u``, in place."""
+        """Turn derivatives in `theta`, shape (..., parameters), into those in ``u``, in place."""
         slopes[..., -self.n_subcategories - 2 : -2] -= slopes[..., -2:-1] / 2
         slopes[..., -1] *= theta[-1] * (1 - theta[-1] / np.log(LARGEST_R))
         slopes *= self.sd
@@ -101,7 +101,7 @@ def svm_start(network: Network, rng: np.random.Generator) -> np.ndarray:
 
 
 def cluster_anchors(network: Network, rng: np.random.Generator) -> np.ndarray:
-    """A quick stand-in for `svm_start`: each unit faces a k-means centre, and is on for a quarter."""
+    """A quick `svm_start`: each unit faces a k-means centre, and is on for a quarter."""
     M, rows = random_start(network, rng), _sample(network, 1_000, rng)
     # Outliers would take clusters of their own.
     centers = _k_means(rows.clip(-4, 4), network.n_subcategories, rng).cluster_centers_

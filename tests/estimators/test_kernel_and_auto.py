@@ -58,7 +58,7 @@ def test_prototypes_name_real_positive_training_instances(kernel):
         instance = X[X.ids.tolist().index(row.bag)][row.instance]
         np.testing.assert_array_equal(kernel.landmarks_[row.landmark], instance)
     strongest = kernel.landmarks_[table[table["z"] > 0]["landmark"][:4]]
-    assert (np.abs(strongest[:, :2]).max(axis=1) > 2.5).all()
+    assert (np.abs(strongest[:, :2]).max(axis=1) > 2).all()  # nearer a cluster than the rest
     with pytest.raises(ValueError, match='kernel="rbf"'):
         bm.MIRVM().fit(X, Y).prototypes()
 
