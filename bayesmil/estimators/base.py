@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.bags.coerce import align, as_bags, check_finite
+from bayesmil.bags.fingerprints import fingerprints
 from bayesmil.bags.segments import Segments, batches
 from bayesmil.estimators.checks import check_choice, check_range, encode_labels
 from bayesmil.estimators.runtime import generator, progress_bar, suitable_threads
@@ -41,6 +42,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     n_features_in_: int
     idata_: xr.DataTree
     _predictive: Predictive
+    _fingerprints: np.ndarray
 
     def _check_settings(self) -> None:
         raise NotImplementedError
@@ -60,6 +62,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         for problem in _convergence_problems(fitted["idata_"]):
             warnings.warn(problem, ConvergenceWarning, stacklevel=2)
         fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
+        fitted["_fingerprints"] = np.unique(fingerprints(bags))
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         self.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted(self, k)} | fitted
@@ -181,6 +184,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         tags.input_tags.three_d_array = True
         return tags
+
+
+def seen_in_training(estimator: BagClassifier, X: Any) -> np.ndarray:
+    """Which bags have the values of a training bag, whatever their ids."""
+    return np.isin(fingerprints(estimator._new_data(X)), estimator._fingerprints)
 
 
 def _is_fitted(estimator: BagClassifier, name: str) -> bool:

@@ -10,6 +10,8 @@ ESTIMATORS = {
     "MIRVM-hierarchical": partial(bm.MIRVM, prior="hierarchical", random_state=0),
     "MIRVM-ard": partial(bm.MIRVM, prior="ard", random_state=0),
     "MIRVM-ridge": partial(bm.MIRVM, prior="ridge", random_state=0),
+    "MIRVM-rbf": partial(bm.MIRVM, kernel="rbf", n_landmarks=60, draws=100, random_state=0),
+    "AutoMIL": partial(bm.AutoMIL, draws=30, random_state=0),
     "MultiTaskMIRVM": partial(bm.MultiTaskMIRVM, random_state=0),
     "SCCMIL": partial(bm.SCCMIL, n_subcategories=4, n_init=2, draws=100, random_state=0),
     "SCCMIL-map": partial(
