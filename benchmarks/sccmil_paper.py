@@ -20,7 +20,7 @@ LEAST_AUC, LEAST_ACCURACY = 0.89, 0.85
 def published(**changes: Any) -> SCCMIL:
     """The paper's settings for its public sets. It does not say which K gave its figures."""
     settings: dict[str, Any] = {"inference": "map", "loss": "margin", "margin": 0.1, "C": 100, "r": 1}
-    return SCCMIL(progress=False, **settings | changes)
+    return SCCMIL(progress=False, **settings | {"n_subcategories": 10} | changes)
 
 
 class Ranks(TransformerMixin, BaseEstimator):
@@ -40,7 +40,7 @@ def tuned(seed: int) -> GridSearchCV:
     """Choose among variants by 3-fold cross-validation within each training set."""
     grid = [
         {"model__init": ["kmeans"]},
-        {"model__n_subcategories": [10, 50]},
+        {"model__n_subcategories": [10, 30]},
         {"model__n_init": [3]},
         {"model__r": [3]},
         {"transform": [Ranks()]},
@@ -76,7 +76,7 @@ def run(context: Context) -> dict[str, str]:
     variants = {
         "the paper's settings, K = 10": [published(random_state=s) for s in seeds],
         "the same, random start": [published(init="random", random_state=s) for s in seeds],
-        "variant chosen on training data": [tuned(s) for s in range(3)],
+        "variant chosen on training data": [tuned(s) for s in range(2)],
         "Bayesian defaults": [SCCMIL(progress=False, random_state=s) for s in range(3)],
     }
     if context.quick:
