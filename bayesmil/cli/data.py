@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.classes import check_two_classes, describe_classes, match_classes, shared_classes
 from bayesmil.cli.images import add_image_arguments
-from bayesmil.cli.tasks import check_stems, only_class, shared_classes, with_model_tasks
+from bayesmil.cli.tasks import check_stems
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
     from bayesmil.estimators.base import BagClassifier
-    from bayesmil.io.columns import Request
+    from bayesmil.io.labels import Labels
     from bayesmil.io.reading import Reading
 
 
@@ -24,8 +26,11 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         type=Path,
         nargs="+",
         metavar="DATA",
-        help="folder of images, or CSV file with one row per instance; "
+        help="folder of images, or a data file such as a table with one row per instance; "
         "several files are tasks, named by their stems",
+    )
+    parser.add_argument(
+        "--labels", type=Path, metavar="FILE", help="table of labels, tasks and groups, by bag id"
     )
     flags = parser.add_argument_group(
         "columns", "Needed only if the file is ambiguous. Give names, or numbers from 1."
@@ -52,6 +57,12 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
     add_image_arguments(parser, labelled=labelled)
 
 
+def input_paths(args: argparse.Namespace) -> list[Path]:
+    """Every file that the arguments name for reading."""
+    named = (getattr(args, name, None) for name in ("model", "labels", "transfer_from"))
+    return [*args.data, *(path for path in named if isinstance(path, Path))]
+
+
 def read_labelled(
     args: argparse.Namespace, model: BagClassifier | None = None
 ) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
@@ -63,26 +74,25 @@ def read_labelled(
 
     from bayesmil.bags import Bags
 
+    def read_labels(path: Path, positive: object) -> Labels | None:
+        return read_table(path, args, model, positive=positive).labels
+
     check_stems(args.data)
-    request, several = _request(args, model), len(args.data) > 1
-    readings = {path: _read_labels(path, request, args.positive, several) for path in args.data}
-    classes = shared_classes(readings)
+    several = len(args.data) > 1
+    readings = {path: _read_for_training(path, args, model) for path in args.data}
+    classes = shared_classes({path: labels for path, (_, labels) in readings.items()})
     tasks = {}
-    for path, reading in readings.items():
-        assert reading.labels is not None
-        _check_width(path, reading.bags, model)
+    for path, (reading, labels) in readings.items():
         if several and reading.bags.tasks is not None:
             raise ValueError(
                 f"{path} has tasks in {reading.columns['task']}, but each of several files is one "
                 "task; give one file, or leave the column out with --ignore"
             )
-        y = reading.labels.y
-        if reading.labels.classes is None:
-            y = np.full(len(y), only_class(path, request, classes))
-        _describe(path, reading)
-        print(
-            f"  positive: {classes[1]} ({y.sum()} bags); negative: {classes[0]} ({(y == 0).sum()})"
-        )
+        one_class = labels.classes is None
+        y = match_classes(path, partial(read_labels, path), classes) if one_class else labels.y
+        assert y is not None
+        describe_table(path, reading)
+        describe_classes(y, classes)
         tasks[path.stem] = reading.bags, y
     bags, y = Bags.from_tasks(tasks) if several else tasks[args.data[0].stem]
     if bags.tasks is not None:
@@ -90,79 +100,63 @@ def read_labelled(
     return bags, y, classes
 
 
-def read_for_model(args: argparse.Namespace, model: BagClassifier) -> tuple[Bags, NDArray[Any]]:
-    """Bags with the features and tasks of `model`, and each instance's row. Labels are not read."""
-    import numpy as np
-
-    from bayesmil.bags import Bags
-    from bayesmil.io.reading import read_file
-
-    check_stems(args.data)
-    if len(args.data) > 1 and (args.as_task is not None or not hasattr(model, "tasks_")):
-        cause = "the model has no tasks" if args.as_task is None else "--as-task names only one"
-        raise ValueError(f"several files are several tasks, but {cause}; give one file at a time")
-    parts, rows = {}, []
-    for path in args.data:
-        reading = read_file(path, _request(args, model), with_labels=False)
-        _check_width(path, reading.bags, model)
-        _describe(path, reading)
-        bags = with_model_tasks(path, reading.bags, model, args.as_task)
-        parts[path.stem] = bags, bags.tasks
-        rows.append(reading.rows)
-    if len(parts) > 1:
-        # The tasks ride in the place of labels, since a file's own column outranks its stem.
-        joined, tasks = Bags.from_tasks({k: (b, np.asarray(t)) for k, (b, t) in parts.items()})
-        bags = Bags(joined, tasks=tasks)
-    return bags, np.concatenate(rows)
-
-
-def _read_labels(path: Path, request: Request, positive: str | None, several: bool) -> Reading:
-    """A file with two classes; or with one, if it is among several."""
-    from bayesmil.io.reading import read_file
-
-    try:
-        reading = read_file(path, request, positive=positive)
-    except ValueError:
-        if positive is None or not several:
-            raise
-        reading = read_file(path, request)  # It may hold only negative bags.
-        if reading.labels is None or len(set(reading.labels.y.tolist())) > 1:
-            raise
-    if reading.labels is None:
-        raise ValueError(f"{path}: found no label column; name it with --label")
-    count = len(set(reading.labels.y.tolist()))
-    if count > 2 or (count == 1 and not several):
-        fault = f"{count} classes; choose one to set against the rest with --positive"
-        fault = "only one class; positive and negative bags are needed" if count == 1 else fault
-        raise ValueError(f"{path}: {reading.columns['label']} has {fault}")
-    return reading
-
-
-def _check_width(path: Path, bags: Bags, model: BagClassifier | None) -> None:
-    if model is not None and bags.n_features != model.n_features_in_:
-        raise ValueError(
-            f"{path}: found {bags.n_features} features, "
-            f"but the model was fitted on {model.n_features_in_}"
-        )
-
-
-def _request(args: argparse.Namespace, model: BagClassifier | None) -> Request:
+def read_table(
+    path: Path,
+    args: argparse.Namespace,
+    model: BagClassifier | None,
+    *,
+    positive: object = None,
+    with_labels: bool = True,
+) -> Reading:
+    """One file, under the column flags. With a `model`, it must have that model's features."""
     from bayesmil.io.columns import Request
+    from bayesmil.io.reading import read_file
 
     given = {name: getattr(args, name) for name in ("bag", "label", "task", "group", "features")}
     names = getattr(model, "feature_names_in_", None)
-    return Request(
+    request = Request(
         **given,
         ignore=args.ignore or (),
         n_features=None if model is None else model.n_features_in_,
         feature_names=None if names is None else list(names),
     )
+    reading = read_file(
+        path, request, labels=args.labels, positive=positive, with_labels=with_labels
+    )
+    if model is not None and reading.bags.n_features != model.n_features_in_:
+        raise ValueError(
+            f"{path}: found {reading.bags.n_features} features, "
+            f"but the model was fitted on {model.n_features_in_}"
+        )
+    return reading
 
 
-def _describe(path: Path, reading: Reading) -> None:
+def describe_table(path: Path, reading: Reading) -> None:
     bags = reading.bags
     print(f"{path}: {len(bags)} bags, {len(reading.rows)} instances, {bags.n_features} features")
     print("  " + "; ".join(f"{role}: {column}" for role, column in reading.columns.items()))
     if reading.unused:
         more = len(reading.unused) - 10
         print(f"  not used: {', '.join(reading.unused[:10])}" + (more > 0) * f" and {more} more")
+
+
+def _read_for_training(
+    path: Path, args: argparse.Namespace, model: BagClassifier | None
+) -> tuple[Reading, Labels]:
+    """A file with two classes; or with one, if it is among several."""
+    several = len(args.data) > 1
+    try:
+        reading = read_table(path, args, model, positive=args.positive)
+    except ValueError:
+        if args.positive is None or not several:
+            raise
+        reading = read_table(path, args, model)  # It may hold only negative bags.
+        if reading.labels is None or len(set(reading.labels.y.tolist())) > 1:
+            raise
+    if reading.labels is None:
+        raise ValueError(
+            f"{path}: found no label column; name it with --label, or give a file as --labels"
+        )
+    if not several or len(set(reading.labels.y.tolist())) > 1:
+        check_two_classes(f"{path}: {reading.columns.get('label', 'the file')}", reading.labels.y)
+    return reading, reading.labels

@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.classes import check_two_classes, describe_classes
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -15,13 +17,11 @@ if TYPE_CHECKING:
     from bayesmil.images import ImageFolder, PatchExtractor
 
 _PATCH_FLAGS = ("image_features", "patch_size", "stride", "longest_side")
-_FOLDER_FLAGS = (*_PATCH_FLAGS, "labels", "cache", "jobs", "maps", "no_maps")
+_FOLDER_FLAGS = (*_PATCH_FLAGS, "cache", "maps", "no_maps")
 
 
 def add_image_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
     flags = parser.add_argument_group("images", "For when DATA is a folder.")
-    meaning = "each image's label (default: its subfolder)" if labelled else "each image's task"
-    flags.add_argument("--labels", type=Path, metavar="CSV", help=f"table of {meaning}")
     if labelled:
         flags.add_argument(
             "--image-features",
@@ -35,22 +35,25 @@ def add_image_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> N
             "--longest-side": "resize images to this (default: as they are; rnfl: 1000)",
         }.items():
             flags.add_argument(flag, type=int, metavar="PIXELS", help=meaning)
-    else:
-        maps = flags.add_mutually_exclusive_group()
-        maps.add_argument(
-            "--maps", type=Path, metavar="FOLDER", help="for the maps (default: OUTPUT-maps)"
-        )
-        maps.add_argument("--no-maps", action="store_true", default=None, help="write tables only")
     flags.add_argument("--cache", type=Path, metavar="FOLDER", help="keep features between runs")
-    flags.add_argument("--jobs", type=int, metavar="N", help="images at once (default: all cores)")
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="images at once (default: all cores), or members of --model auto (default: 1)",
+    )
 
 
 def is_folder(args: argparse.Namespace) -> bool:
     """Whether DATA is a folder of images. Flags that are for the other kind of DATA are refused."""
     args.data[0].stat()  # A mistyped name is neither kind.
+    if args.jobs is not None and args.jobs < 1:
+        raise ValueError(f"--jobs must be at least 1, not {args.jobs}")
     if not any(path.is_dir() for path in args.data):
         if flag := _first_given(args, _FOLDER_FLAGS):
             raise ValueError(f"{flag} is for a folder of images, but {args.data[0]} is a file")
+        if args.jobs is not None and args.model != "auto":
+            raise ValueError("--jobs is for a folder of images, or for fitting --model auto")
         return False
     if len(args.data) > 1:
         raise ValueError("give one folder; for several tasks, add a task column to --labels")
@@ -59,32 +62,32 @@ def is_folder(args: argparse.Namespace) -> bool:
     return True
 
 
-def read_images(args: argparse.Namespace, *, labelled: bool = True) -> ImageFolder:
-    """Find the images and say what was understood. If `labelled`, they have two classes."""
+def find_images(
+    args: argparse.Namespace, *, positive: object = None, labelled: bool = True
+) -> ImageFolder:
+    """The images in DATA, with what --labels or their subfolders say of them."""
     from bayesmil.images.folder import scan
     from bayesmil.io.columns import Request
-    from bayesmil.io.label_table import some
 
     roles = {role: getattr(args, role) for role in ("bag", "label", "task", "group")}
     request = Request(**roles, ignore=args.ignore or ())
-    positive = getattr(args, "positive", None)
-    found = scan(args.data[0], args.labels, request, positive=positive, with_labels=labelled)
+    return scan(args.data[0], args.labels, request, positive=positive, with_labels=labelled)
+
+
+def read_images(args: argparse.Namespace, *, labelled: bool = True) -> ImageFolder:
+    """Find the images and say what was understood. If `labelled`, they have two classes."""
+    from bayesmil.io.label_table import some
+
+    found = find_images(args, positive=args.positive if labelled else None, labelled=labelled)
     print(f"{args.data[0]}: {len(set(found.ids))} images")
     if found.columns:
         print("  " + "; ".join(f"{role}: {column}" for role, column in found.columns.items()))
     if found.unused:
         print(f"  not used: {some(found.unused)}")
     if found.y is not None:
-        if found.classes is None:
-            count = len(set(found.y.tolist()))
-            fault = f"{count} classes; choose one to set against the rest with --positive"
-            fault = "only one class; positive and negative ones are needed" if count == 1 else fault
-            raise ValueError(f"{args.labels or args.data[0]}: the images have {fault}")
-        (negative, positive), count = found.classes, found.y.sum()
-        print(
-            f"  positive: {positive} ({count} images); "
-            f"negative: {negative} ({len(found.y) - count})"
-        )
+        check_two_classes(str(args.labels or args.data[0]), found.y)
+        assert found.classes is not None
+        describe_classes(found.y, found.classes, "images")
     return found
 
 
@@ -161,8 +164,6 @@ def proba_with_dictionaries(
 
 
 def _tuned(extractor: PatchExtractor, args: argparse.Namespace) -> PatchExtractor:
-    if args.jobs is not None and args.jobs < 1:
-        raise ValueError(f"--jobs must be at least 1, not {args.jobs}")
     return extractor.set_params(n_jobs=args.jobs or -1, memory=args.cache and str(args.cache))
 
 

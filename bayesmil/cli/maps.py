@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from bayesmil.cli.classes import class_names
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -15,6 +17,14 @@ if TYPE_CHECKING:
     from bayesmil.images import ImageFolder
 
 _LARGEST_PANEL = 2000  # pixels
+
+
+def add_map_arguments(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("region maps of images").add_mutually_exclusive_group()
+    flags.add_argument(
+        "--maps", type=Path, metavar="FOLDER", help="where they go (default: OUTPUT-maps)"
+    )
+    flags.add_argument("--no-maps", action="store_true", default=None, help="write tables only")
 
 
 def maps_folder(args: argparse.Namespace) -> Path:
@@ -68,7 +78,7 @@ def write_maps(
             rows = instances.iloc[ends[k] - data.sizes[k] : ends[k]]
             figure = region_overlay(
                 patches.interval_map(rows, prob, _LARGEST_PANEL),
-                title=f"{bag['bag']}: P({model.classes_[1]}) = {bag['mean']:.2f} "
+                title=f"{bag['bag']}: P({class_names(model)[1]}) = {bag['mean']:.2f} "
                 f"({bag['lower']:.2f} to {bag['upper']:.2f})",
             )
             path.parent.mkdir(parents=True, exist_ok=True)

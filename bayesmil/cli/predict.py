@@ -1,14 +1,12 @@
 """``bayesmil predict``."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-from bayesmil.cli.data import add_data_arguments, read_for_model
-from bayesmil.cli.images import extract, outline, read_images, split_model
-from bayesmil.cli.maps import map_paths, maps_folder, write_maps
+from bayesmil.cli.data import input_paths
+from bayesmil.cli.inputs import add_input_arguments, read_inputs
+from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_maps
 from bayesmil.cli.output import check_outputs, print_caveats, write_tables
-from bayesmil.cli.tasks import with_model_tasks
 
 SUMMARY = "score bags and instances with a saved model"
 EXAMPLES = (
@@ -22,53 +20,42 @@ _SIDES = ("top", "left", "bottom", "right")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="file written by `bayesmil fit`")
-    add_data_arguments(parser, labelled=False)
+    add_input_arguments(parser)
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="CSV", help="table of bags to write"
     )
     parser.add_argument("--instances", type=Path, metavar="CSV", help="table of instances to write")
-    parser.add_argument(
-        "--as-task", metavar="NAME", help="the model's task that all these bags belong to"
-    )
+    add_map_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from bayesmil.io.model_file import load
-
-    outputs = [args.output, args.instances]
-    check_outputs(outputs, inputs=filter(None, [args.model, args.labels, *args.data]))
-    extractor, model = split_model(load(args.model), args.model, args)
-    folder = None if extractor is None or args.no_maps else maps_folder(args)
-    if extractor is None:
-        data, rows = read_for_model(args, model)
-        places = {"row": rows}
-    else:
-        found = read_images(args, labelled=False)
-        check_outputs(outputs, inputs=found.images)
-        tasks = with_model_tasks(args.data[0], outline(found), model, args.as_task).tasks
-        data = extract(extractor, replace(found, tasks=None if tasks is None else tasks.tolist()))
-        assert data.boxes is not None
-        places = dict(zip(_SIDES, np.concatenate(data.boxes).T, strict=True))
+    folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
+    inputs = read_inputs(args, outputs=[args.output, args.instances])
+    model, data, found = inputs.model, inputs.bags, inputs.found
+    if found and folder:
+        maps = map_paths(folder, found)
+        check_outputs(filter(Path.exists, maps), inputs=[*input_paths(args), *found.images])
 
     bags = model.predict_interval(data, prob=_INTERVAL)
-    bags.insert(list(bags).index("mean"), "prediction", model.predict(data))
+    positive = (bags["mean"] > 0.5).to_numpy()
+    bags.insert(list(bags).index("mean"), "prediction", inputs.classes[positive.astype(int)])
     tables = {args.output: bags}
     if args.instances or folder:
         instances = model.predict_interval(data, level="instance", prob=_INTERVAL)
     if args.instances:
+        places = {"row": inputs.rows}
+        if found and data.boxes is not None:
+            places = dict(zip(_SIDES, np.concatenate(data.boxes).T, strict=True))
         for name, values in places.items():
             instances.insert(list(instances).index("mean"), name, values)
         tables[args.instances] = instances
     write_tables({path: t.rename(columns={"mean": "probability"}) for path, t in tables.items()})
 
-    positive = model.classes_[1]
-    count = (bags["prediction"] == positive).sum()
-    print(f"\npositive: {positive}, predicted for {count} of {len(bags)} bags")
+    print(f"\npositive: {inputs.classes[1]}, predicted for {positive.sum()} of {len(bags)} bags")
     print(f"Wrote its probability, with {_INTERVAL:.0%} intervals, to", *tables)
-    if folder:
-        write_maps(map_paths(folder, found), found.images, model, data, bags, instances, _INTERVAL)
+    if found and folder:
+        write_maps(maps, found.images, model, data, bags, instances, _INTERVAL)
         print(f"Wrote a map of each image to {folder}")
     print_caveats(model)

@@ -1,0 +1,154 @@
+"""MODEL and DATA together: a saved model, and the bags that it is to score."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayesmil.cli import images
+from bayesmil.cli.classes import class_names, describe_classes, match_classes
+from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
+from bayesmil.cli.output import check_outputs
+from bayesmil.cli.tasks import check_stems, with_model_tasks
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from bayesmil.bags import Bags
+    from bayesmil.images import ImageFolder, PatchExtractor
+    from bayesmil.io.labels import Labels
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A saved model, and DATA with that model's features and tasks.
+
+    Attributes
+    ----------
+    model
+        The estimator, without the `extractor` that precedes it for images.
+    y
+        1 for the bags of ``classes[1]`` and 0 for the others. None without labels.
+    rows
+        For tables: each instance's row in its file.
+    found
+        For images: ``found.images`` has each bag's file.
+    """
+
+    model: Any
+    bags: Bags
+    y: NDArray[Any] | None
+    rows: NDArray[Any] | None = None
+    extractor: PatchExtractor | None = None
+    found: ImageFolder | None = None
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The user's names for the two classes. Show these, not ``model.classes_``."""
+        return class_names(self.model)
+
+
+def add_input_arguments(parser: argparse.ArgumentParser, *, labels: bool = False) -> None:
+    """MODEL, DATA and their flags. `labels` is as for `read_inputs`."""
+    parser.add_argument("model", type=Path, metavar="MODEL", help="file written by `bayesmil fit`")
+    add_data_arguments(parser, labelled=False)
+    parser.add_argument(
+        "--as-task", metavar="NAME", help="the model's task that all these bags belong to"
+    )
+    if labels:
+        parser.add_argument(
+            "--positive", metavar="LABEL", help="the positive class, if not named as in the model"
+        )
+
+
+def read_inputs(
+    args: argparse.Namespace, *, outputs: Sequence[Path | None] = (), labels: bool = False
+) -> Inputs:
+    """Load MODEL, read DATA for it, and say what was understood.
+
+    With `labels`, those that DATA has are matched to the model's classes. `outputs` are the files
+    that the command will write: they are checked before any long work.
+    """
+    from bayesmil.io.model_file import load
+
+    check_outputs(outputs, inputs=input_paths(args))
+    extractor, model = images.split_model(load(args.model), args.model, args)
+    if extractor is None:
+        return _read_tables(args, model, labels)
+    found = images.read_images(args, labelled=False)
+    check_outputs(outputs, inputs=found.images)
+    y = _image_labels(args, model) if labels else None
+    tasks = with_model_tasks(args.data[0], images.outline(found), model, args.as_task).tasks
+    found = replace(found, y=y, tasks=None if tasks is None else tasks.tolist())
+    return Inputs(model, images.extract(extractor, found), y, extractor=extractor, found=found)
+
+
+def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
+    import numpy as np
+
+    from bayesmil.bags import Bags
+
+    check_stems(args.data)
+    if len(args.data) > 1 and (args.as_task is not None or not hasattr(model, "tasks_")):
+        cause = "the model has no tasks" if args.as_task is None else "--as-task names only one"
+        raise ValueError(f"several files are several tasks, but {cause}; give one file at a time")
+
+    def read_labels(path: Path, positive: object) -> Labels | None:
+        return read_table(path, args, model, positive=positive).labels
+
+    parts, rows, ys = {}, [], {}
+    for path in args.data:
+        reading = read_table(path, args, model, with_labels=False)
+        describe_table(path, reading)
+        bags = with_model_tasks(path, reading.bags, model, args.as_task)
+        parts[path.stem] = bags, bags.tasks
+        rows.append(reading.rows)
+        if labels and (y := _labels(path, partial(read_labels, path), model, args)) is not None:
+            ys[path] = y
+    if ys and (bare := [path for path in args.data if path not in ys]):
+        raise ValueError(f"{bare[0]} has no labels, but {next(iter(ys))} has; label all or none")
+    if len(parts) > 1:
+        # The tasks ride in the place of labels, since a file's own column outranks its stem.
+        joined, tasks = Bags.from_tasks({k: (b, np.asarray(t)) for k, (b, t) in parts.items()})
+        bags = Bags(joined, tasks=tasks)
+    return Inputs(model, bags, np.concatenate([*ys.values()]) if ys else None, np.concatenate(rows))
+
+
+def _image_labels(args: argparse.Namespace, model: Any) -> NDArray[Any] | None:
+    from bayesmil.io.labels import Labels
+
+    def read(positive: object) -> Labels | None:
+        found = images.find_images(args, positive=positive)
+        return None if found.y is None else Labels(found.y, found.classes)
+
+    try:
+        return _labels(args.labels or args.data[0], read, model, args)
+    except ValueError as error:
+        if args.labels or getattr(args, "positive", None) is not None:
+            raise
+        print(f"  no labels: {error}")  # Subfolders need not be classes.
+        return None
+
+
+def _labels(
+    path: Path, read: Callable[[object], Labels | None], model: Any, args: argparse.Namespace
+) -> NDArray[Any] | None:
+    """Labels by the model's names. A model of 0 and 1 takes them as `read_bags` gives them."""
+    read, names, positive = cache(read), class_names(model), getattr(args, "positive", None)
+    if positive is None and names.tolist() != [0, 1]:
+        y = match_classes(path, read, names)
+    elif (labels := read(positive)) is None:
+        y = None
+    elif labels.classes is not None:
+        y, names = labels.y, labels.classes
+    elif set(labels.y.tolist()) <= {0, 1}:
+        y = labels.y
+    else:
+        raise ValueError(f"{path}: cannot tell which class is the positive one; pass --positive")
+    if y is not None:
+        describe_classes(y, names)
+    return y
