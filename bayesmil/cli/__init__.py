@@ -5,17 +5,16 @@ They import the numerical libraries inside functions, so that ``--help`` answers
 """
 
 import argparse
-import sys
-import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from bayesmil import __version__
-from bayesmil.cli import demo, evaluate, fit, predict
+from bayesmil.cli import demo, evaluate, fit, predict, report
+from bayesmil.cli.errors import run_guarded
 
 __all__ = ["main"]
 
-_COMMANDS = {"demo": demo, "evaluate": evaluate, "fit": fit, "predict": predict}
+_COMMANDS = {"demo": demo, "evaluate": evaluate, "fit": fit, "predict": predict, "report": report}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,23 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _complain(kind: str, message: object) -> None:
-    print(f"bayesmil: {kind}:", *str(message).split(), file=sys.stderr)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     args = _parser().parse_args(argv)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
-            args.run(args)
-    except OSError as error:
-        _complain("error", f"{error.filename}: {error.strerror}" if error.filename else error)
-    except (ValueError, MemoryError) as error:
-        _complain("error", str(error) or "out of memory")
-    except KeyboardInterrupt:
-        return 130
-    else:
-        return 0
-    return 1
+    return run_guarded(lambda: args.run(args))

@@ -32,6 +32,13 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
     parser.add_argument(
         "--labels", type=Path, metavar="FILE", help="table of labels, tasks and groups, by bag id"
     )
+    parser.add_argument("--sheet", metavar="NAME", help="the sheet to read, in a workbook")
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="images at once (default: all cores), or members of --model auto (default: 1)",
+    )
     flags = parser.add_argument_group(
         "columns", "Needed only if the file is ambiguous. Give names, or numbers from 1."
     )
@@ -121,7 +128,12 @@ def read_table(
         feature_names=None if names is None else list(names),
     )
     reading = read_file(
-        path, request, labels=args.labels, positive=positive, with_labels=with_labels
+        path,
+        request,
+        labels=args.labels,
+        sheet=args.sheet,
+        positive=positive,
+        with_labels=with_labels,
     )
     if model is not None and reading.bags.n_features != model.n_features_in_:
         raise ValueError(

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import json
+import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli import images
+from bayesmil.cli import images, scores
 from bayesmil.cli.data import add_data_arguments, read_labelled
 from bayesmil.cli.model import add_model_arguments, check_flags, make_model
+from bayesmil.cli.output import print_caveats
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
+    from bayesmil.diagnostics.folds import Fold
 
 SUMMARY = "cross-validate a model on labelled bags"
 EXAMPLES = (
     "bayesmil evaluate train.csv",
     "bayesmil evaluate train.csv --folds 5 --group patient --prior ard",
-    "bayesmil evaluate train.csv --model sccmil",
+    "bayesmil evaluate train.csv --model auto --json > scores.json",
     "bayesmil evaluate photos --labels labels.csv --folds 5",
     "bayesmil evaluate north.csv south.csv --compare",
 )
@@ -36,33 +41,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compare", action="store_true", help="also fit each task alone, and say if transfer helps"
     )
+    parser.add_argument(
+        "--json", action="store_true", help="print JSON, and all else on standard error"
+    )
     add_model_arguments(parser, tasks=True)
 
 
 def run(args: argparse.Namespace) -> None:
-    import numpy as np
-    import pandas as pd
+    with redirect_stdout(sys.stderr if args.json else sys.stdout):
+        model, result = _evaluate(args)
+        if not args.json:
+            scores.print_result(result)
+        print_caveats(model)
+    if args.json:
+        print(json.dumps(result, indent=2, allow_nan=False))
 
-    from bayesmil.diagnostics.folds import class_proba, in_bag_order, make_folds, map_folds
+
+def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
+    """The unfitted model, and its results in the form that ``--json`` prints."""
+    from bayesmil.diagnostics import compare_transfer
+    from bayesmil.diagnostics.folds import class_proba, in_bag_order, map_folds
 
     check_flags(args)
     found = images.read_images(args) if images.is_folder(args) else None
     if found:
         assert found.y is not None
-        bags, y = images.outline(found), found.y
+        assert found.classes is not None
+        bags, y, classes = images.outline(found), found.y, found.classes
     else:
-        bags, y, _ = read_labelled(args)
-    model = make_model(args, bags)
+        bags, y, classes = read_labelled(args)
+    model: Any = make_model(args, bags)
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
         raise ValueError("--compare needs several tasks: give several files, or --task COLUMN")
     count = _count_folds(bags, y, args)
-    folds = make_folds(bags, y, cv=count, random_state=args.seed)
-    if bags.tasks is not None:
-        for train, _ in folds:
-            if len(unseen := np.setdiff1d(bags.tasks, bags.tasks[train])):
-                raise ValueError(
-                    f"cannot cross-validate task '{unseen[0]}', as all its bags fall in one fold"
-                )
+    folds = _make_folds(bags, y, count, args.seed)
     if found and args.image_features == "rnfl":
         if args.compare:
             raise ValueError("--compare needs features that are not learned, unlike those of rnfl")
@@ -70,50 +82,36 @@ def run(args: argparse.Namespace) -> None:
     else:
         bags = images.extract(images.make_extractor(args), found) if found else bags
         parts = map_folds(class_proba, model, bags, y, folds)
-    probability = in_bag_order(parts, folds)[:, 1]
-
-    grouped = "" if bags.groups is None else ", each group within one fold"
-    print(f"\n{len(folds)}-fold cross-validation, held-out predictions pooled{grouped}")
-    for name, score in _scores(y, probability).items():
-        print(f"  {name:<10}{score:.3f}")
-    if bags.tasks is not None:
-        members = {task: bags.tasks == task for task in np.unique(bags.tasks)}
-        rows = [{"bags": m.sum(), **_scores(y[m], probability[m])} for m in members.values()]
-        print("\nBy task")
-        print(
-            pd.DataFrame(rows, list(members)).to_string(
-                float_format="{:.3f}".format, na_rep="one class"
-            )
-        )
-    if args.loss == "margin":
-        print("\nThe margin loss gives uncalibrated probabilities, which the log loss reflects.")
+    comparison = {}
     if args.compare:
-        _print_comparison(model, bags, y, count, args.seed)
-
-
-def _scores(y: NDArray[Any], probability: NDArray[Any]) -> dict[str, float]:
-    from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
-
-    return {
-        "bag AUC": roc_auc_score(y, probability) if y.min() < y.max() else float("nan"),
-        "log loss": log_loss(y, probability, labels=[0, 1]),
-        "accuracy": accuracy_score(y, probability > 0.5),
+        prob = scores.COMPARISON_INTERVAL
+        table = compare_transfer(model, bags, y, cv=count, prob=prob, random_state=args.seed)
+        comparison = scores.gains(table)
+    return model, {
+        "model": type(model).__name__,
+        "classes": {"negative": str(classes[0]), "positive": str(classes[1])},
+        "folds": len(folds),
+        "seed": args.seed,
+        "groups": None if bags.groups is None else len(set(bags.groups)),
+        "interval": scores.INTERVAL,
+        **scores.held_out_scores(bags, y, in_bag_order(parts, folds)[:, 1], args.seed),
+        "comparison": comparison,
     }
 
 
-def _print_comparison(model: Any, bags: Bags, y: NDArray[Any], count: int, seed: int) -> None:
-    from bayesmil.diagnostics import compare_transfer
+def _make_folds(bags: Bags, y: NDArray[Any], count: int, seed: int) -> list[Fold]:
+    import numpy as np
 
-    table = compare_transfer(model, bags, y, cv=count, prob=0.95, random_state=seed)
-    shown = table[["verdict"]].copy()
-    for score, name in {"auc": "AUC gain", "log_loss": "log loss gain"}.items():
-        gains = table.filter(like=f"{score}_gain").dropna()
-        cells = {
-            task: "{:+.3f} ({:+.3f} to {:+.3f})".format(*row) for task, row in gains.iterrows()
-        }
-        shown[name] = [cells.get(task, "") for task in table.index]
-    print("\nTogether against alone, with 95% intervals; a positive gain favours together")
-    print(shown.rename_axis(None).to_string())
+    from bayesmil.diagnostics.folds import make_folds
+
+    folds = make_folds(bags, y, cv=count, random_state=seed)
+    if bags.tasks is not None:
+        for train, _ in folds:
+            if len(unseen := np.setdiff1d(bags.tasks, bags.tasks[train])):
+                raise ValueError(
+                    f"cannot cross-validate task '{unseen[0]}', as all its bags fall in one fold"
+                )
+    return folds
 
 
 def _count_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:

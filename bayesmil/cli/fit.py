@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli.data import add_data_arguments, read_labelled
+from bayesmil.cli.data import add_data_arguments, input_paths, read_labelled
 from bayesmil.cli.images import (
     extract,
     is_folder,
@@ -27,6 +27,8 @@ EXAMPLES = (
     "bayesmil fit train.csv -o model.nc",
     "bayesmil fit train.csv -o model.nc --bag slide --label grade --positive high",
     "bayesmil fit train.csv -o model.nc --model sccmil --subcategories 20",
+    "bayesmil fit train.csv -o model.nc --model auto --jobs 3",
+    "bayesmil fit patches.csv --labels slides.csv -o model.nc --kernel rbf",
     "bayesmil fit photos --labels labels.csv -o model.nc",
     "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
     "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.io.model_file import save
 
     check_flags(args)
-    check_outputs([args.output], inputs=filter(None, [*args.data, args.labels, args.transfer_from]))
+    check_outputs([args.output], inputs=input_paths(args))
     extractor, source = _source(args) if args.transfer_from else (None, None)
     if is_folder(args):
         found = read_images(args)
@@ -68,6 +70,7 @@ def run(args: argparse.Namespace) -> None:
         extractor.set_params(n_jobs=None, memory=None)
     else:
         bags, y, classes = read_labelled(args, source)
+    model: Any
     if source is None:
         model = make_model(args, bags).fit(bags, y)
     elif bags.tasks is not None and len(set(bags.tasks)) > 1:
@@ -75,11 +78,15 @@ def run(args: argparse.Namespace) -> None:
     else:
         model = source.transfer(bags, y)
         print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
-    # Named only now: `fit` sorts its labels, which would make `cancer` negative beside `normal`.
-    model.classes_ = classes
+    # `classes_` stays 0 and 1, which is what `read_bags` gives for the same file.
+    model.class_names_ = classes
     save(model if extractor is None else make_pipeline(extractor, model), args.output)
     print_summary(model, bags)
     print(f"\nSaved the model to {args.output}")
+    if args.kernel == "rbf" or args.model == "auto":
+        print(
+            "It holds training instances, the kernel's landmarks: share it as you would the data."
+        )
 
 
 def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskMIRVM]:
@@ -87,6 +94,8 @@ def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.io.model_file import load
 
+    if args.kernel == "rbf":
+        raise ValueError("--transfer-from needs a linear model, so leave out --kernel")
     if args.prior or args.share_mean:
         raise ValueError("--transfer-from sets the prior, so leave out --prior and --share-mean")
     extractor, source = split_model(load(args.transfer_from), args.transfer_from, args)

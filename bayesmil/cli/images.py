@@ -36,12 +36,6 @@ def add_image_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> N
         }.items():
             flags.add_argument(flag, type=int, metavar="PIXELS", help=meaning)
     flags.add_argument("--cache", type=Path, metavar="FOLDER", help="keep features between runs")
-    parser.add_argument(
-        "--jobs",
-        type=int,
-        metavar="N",
-        help="images at once (default: all cores), or members of --model auto (default: 1)",
-    )
 
 
 def is_folder(args: argparse.Namespace) -> bool:
@@ -57,6 +51,8 @@ def is_folder(args: argparse.Namespace) -> bool:
         return False
     if len(args.data) > 1:
         raise ValueError("give one folder; for several tasks, add a task column to --labels")
+    if args.sheet is not None:
+        raise ValueError(f"--sheet is for a workbook as DATA, but {args.data[0]} is a folder")
     if args.features is not None:
         raise ValueError("--features names a table's columns; for images, use --image-features")
     return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,8 @@ def maps_folder(args: argparse.Namespace) -> Path:
     tables = [path.resolve() for path in (args.output, args.instances) if path]
     if maps in tables or (folder.exists() and not folder.is_dir()):
         raise ValueError(f"{folder} is a file; choose a folder for the maps with --maps")
+    if not os.access(next(path for path in (maps, *maps.parents) if path.exists()), os.W_OK):
+        raise ValueError(f"cannot write to {folder}: permission denied")
     return folder
 
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayesmil.bags import Bags
-    from bayesmil.estimators.mirvm import MIRVM
-    from bayesmil.estimators.sccmil import SCCMIL
+    from bayesmil.estimators.base import BagClassifier
 
 _CHOICES = {
-    "--model": (("mirvm", "sccmil"), "linear noisy-OR, or sub-category classifiers"),
+    "--model": (("mirvm", "sccmil", "auto"), "noisy-OR, sub-categories, or an average of models"),
+    "--kernel": (("linear", "rbf"), "mirvm: weigh features, or likeness to training instances"),
     "--inference": (("laplace", "nuts", "map"), "Laplace, MCMC, or (sccmil) a point estimate"),
     "--prior": (("hierarchical", "ard", "ridge"), "mirvm: prior on the weights"),
     "--bag-size": (("learn", "ignore"), "mirvm: whether to correct for the size of a bag"),
     "--loss": (("cross-entropy", "margin"), "sccmil: the loss"),
 }
 _ONLY_FOR = {
-    "mirvm": ("prior", "bag_size", "task", "share_mean", "compare", "transfer_from"),
+    "mirvm": ("kernel", "prior", "bag_size", "task", "share_mean", "compare", "transfer_from"),
     "sccmil": ("subcategories", "loss", "margin"),
 }
 
@@ -57,6 +57,10 @@ def check_flags(args: argparse.Namespace) -> None:
                 raise ValueError(f"--{name.replace('_', '-')} applies only to --model {model}")
     if args.inference == "map" and chosen != "sccmil":
         raise ValueError("--inference map applies only to --model sccmil")
+    if args.inference == "nuts" and chosen == "auto":
+        raise ValueError("--model auto fits by Laplace, so leave out --inference")
+    if not 0 <= args.seed < 2**32:
+        raise ValueError(f"--seed must be from 0 to {2**32 - 1}")
     if args.margin is not None and args.loss != "margin":
         raise ValueError("--margin applies only to --loss margin")
     if args.subcategories is not None and args.subcategories < 1:
@@ -65,7 +69,8 @@ def check_flags(args: argparse.Namespace) -> None:
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The estimator's parameters that the user set, and the seed."""
-    settings = {name: getattr(args, name) for name in ("prior", "bag_size", "inference", "margin")}
+    names = ("kernel", "prior", "bag_size", "inference", "margin")
+    settings = {name: getattr(args, name) for name in names}
     settings |= {
         "n_subcategories": args.subcategories,
         "loss": args.loss and args.loss.replace("-", "_"),
@@ -74,17 +79,20 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def make_model(args: argparse.Namespace, bags: Bags) -> MIRVM | SCCMIL:
+def make_model(args: argparse.Namespace, bags: Bags) -> BagClassifier:
     """The chosen model. MIRVM is multi-task if the bags have tasks."""
+    from bayesmil.estimators.automil import AutoMIL
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.estimators.sccmil import SCCMIL
 
+    if args.model in ("sccmil", "auto") and bags.tasks is not None:
+        raise ValueError(
+            f"--model {args.model} has no tasks: give one file, and --ignore any task column"
+        )
+    if args.model == "auto":
+        return AutoMIL(n_jobs=getattr(args, "jobs", None), random_state=args.seed)
     if args.model == "sccmil":
-        if bags.tasks is not None:
-            raise ValueError(
-                "--model sccmil has no tasks: give one file, and --ignore its task column, if any"
-            )
         return SCCMIL(**given_settings(args))
     share_mean = getattr(args, "share_mean", False)
     if bags.tasks is not None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,17 +19,31 @@ if TYPE_CHECKING:
 
 def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, an output that is an input or cannot be written."""
-    others = dict.fromkeys(inputs, "an input")
+    taken = dict.fromkeys(map(_identity, inputs), "an input")
     for path in filter(None, outputs):
-        for other, role in others.items():
-            same = path.exists() and other.exists() and path.samefile(other)
-            if same or path.resolve() == other.resolve():
-                raise ValueError(f"{path} is also {role}; choose another name for the output")
-        if path.is_dir():
-            raise ValueError(f"{path} is a folder; give the name of a file")
-        if not path.parent.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-        others[path] = "another output"
+        if role := taken.get(_identity(path)):
+            raise ValueError(f"{path} is also {role}; choose another name for the output")
+        if path.exists() and not path.is_file():
+            kind = "a folder" if path.is_dir() else "a device or a pipe"
+            raise ValueError(f"{path} is {kind}; give the name of a file")
+        folder = (path.resolve() if path.is_symlink() else path).parent
+        if not folder.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {folder}")
+        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise ValueError(f"cannot write {path}: permission denied")
+        taken[_identity(path)] = "another output"
+
+
+def _identity(path: Path) -> object:
+    """Equal for all names of one file: links, and other letter case where that is ignored."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+
+def check_table_names(paths: Iterable[Path | None]) -> None:
+    """Refuse a name under which other programs would not read CSV."""
+    for path in filter(None, paths):
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json", ".tsv"):
+            raise ValueError(f"tables are written as CSV; use {path.with_suffix('.csv')}")
 
 
 def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
@@ -44,11 +59,16 @@ def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
             safe.to_csv(stack.enter_context(atomic_path(path)), index=False, lineterminator="\n")
 
 
-def print_summary(model: MIRVM | SCCMIL, bags: Bags) -> None:
+def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
-    from bayesmil.estimators.sccmil import SCCMIL
-
-    if isinstance(model, SCCMIL):
+    if hasattr(model, "members_"):
+        print("\nMembers' weights")
+        for name, weight in model.weights_.items():
+            print(f"  {name:<8}{weight:.2f}")
+        _print_relevance(model.members_["linear"], " of the linear member")
+    elif hasattr(model, "landmarks_"):
+        _print_prototypes(model)
+    elif hasattr(model, "top_instances"):
         _print_subcategories(model, bags)
     else:
         _print_relevance(model)
@@ -77,14 +97,24 @@ def _print_subcategories(model: SCCMIL, bags: Bags, count: int = 8) -> None:
     print(table.head(count).to_string(index=False, float_format="{:.3g}".format))
 
 
-def _print_relevance(model: MIRVM, count: int = 8) -> None:
+def _print_prototypes(model: MIRVM, count: int = 8) -> None:
+    table = model.prototypes().rename(columns={"mean": "weight"})
+    print(
+        f"\nStrongest prototypes, of {len(model.landmarks_)} landmarks; "
+        "instances near one with a positive weight tend to be positive"
+    )
+    shown = table.drop(columns=["landmark", "sd", "precision", "selected"]).head(count)
+    print(shown.to_string(index=False, float_format="{:.3g}".format))
+
+
+def _print_relevance(model: MIRVM, whose: str = "", count: int = 8) -> None:
     """Print the features whose weights are most clearly not zero."""
     table = model.feature_relevance()
     if table.index.nlevels > 1:
         _print_by_task(table, count)
         return
     top = table.sort_values("z", key=abs, ascending=False).head(count)
-    print(f"\nMost relevant features ({table['selected'].sum()} of {len(table)} selected)")
+    print(f"\nMost relevant features{whose} ({table['selected'].sum()} of {len(table)} selected)")
     shown = top[["mean", "lower", "upper", "z", "selected"]].rename(columns={"mean": "weight"})
     print(shown.rename_axis(None).to_string(float_format="{:.3g}".format))
 

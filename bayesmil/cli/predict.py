@@ -6,7 +6,7 @@ from pathlib import Path
 from bayesmil.cli.data import input_paths
 from bayesmil.cli.inputs import add_input_arguments, read_inputs
 from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_maps
-from bayesmil.cli.output import check_outputs, print_caveats, write_tables
+from bayesmil.cli.output import check_outputs, check_table_names, print_caveats, write_tables
 
 SUMMARY = "score bags and instances with a saved model"
 EXAMPLES = (
@@ -31,12 +31,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    check_table_names([args.output, args.instances])
     folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
     inputs = read_inputs(args, outputs=[args.output, args.instances])
     model, data, found = inputs.model, inputs.bags, inputs.found
     if found and folder:
         maps = map_paths(folder, found)
-        check_outputs(filter(Path.exists, maps), inputs=[*input_paths(args), *found.images])
+        existing = [path for path in maps if path.exists()]
+        check_outputs(existing, inputs=[*input_paths(args), *found.images])
 
     bags = model.predict_interval(data, prob=_INTERVAL)
     positive = (bags["mean"] > 0.5).to_numpy()

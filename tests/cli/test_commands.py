@@ -1,15 +1,21 @@
+import argparse
+import json
+import os
 import re
 import subprocess
 import sys
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import bayesmil as bm
-from bayesmil.cli import main
+from bayesmil.cli import inputs, main
+from bayesmil.metrics._scores import bag_scores
 
 
 @pytest.fixture
@@ -93,6 +99,7 @@ def test_evaluate_keeps_a_patient_in_one_fold(table, monkeypatch):
         ("fit data.csv -o nowhere/m.nc", "no folder nowhere"),
         ("fit data.csv -o m.nc --ignore label", "--label"),
         ("fit data.csv -o m.nc --positive tumour", "the labels are 'cancer', 'normal'"),
+        ("predict m.nc data.csv -o p.xlsx", "use p.csv"),
         ("evaluate data.csv --folds 30", "from 2 to 20"),
         ("predict data.csv data.csv -o p.csv", "data.csv"),
         ("predict m.nc data.csv -o p.csv --instances p.csv", "another output"),
@@ -106,12 +113,128 @@ def test_errors_are_one_line_and_write_nothing(table, tmp_path, capsys, command,
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
-def test_demo(capsys):
+@pytest.mark.parametrize("names", [(0, 1), (-1, 1), (1, 2), ("normal", "cancer")])
+def test_a_saved_model_scores_what_read_bags_gives(table, names):
+    labels = np.array(names)[(table["label"] == "cancer").astype(int)]
+    table.assign(label=labels).to_csv("data.csv", index=False)
+    assert run("fit data.csv -o m.nc") == 0
+    model, (X, y) = bm.load("m.nc"), bm.read_bags("data.csv")
+    assert model.score(X, y) == bm.MIRVM(random_state=0).fit(X, y).score(X, y) > 0.9
+    assert tuple(model.class_names_) == names
+
+
+def test_labels_in_a_second_file_give_the_same_model(table):
+    table.drop(columns="label").to_csv("bare.csv", index=False)
+    table[["bag", "label"]].drop_duplicates()[::-1].to_csv("labels.csv", index=False)
+    assert run("fit data.csv -o one.nc") == run("fit bare.csv --labels labels.csv -o two.nc") == 0
+    np.testing.assert_allclose(bm.load("one.nc").coef_, bm.load("two.nc").coef_)
+
+
+def test_labels_are_matched_to_the_models_names(table):
+    def labels(frame):
+        frame.to_csv("new.csv", index=False)
+        inputs.add_input_arguments(parser := argparse.ArgumentParser(), labels=True)
+        return inputs.read_inputs(parser.parse_args(["m.nc", "new.csv"]), labels=True).y
+
+    assert run("fit data.csv -o m.nc --positive normal") == 0
+    expected = table.drop_duplicates("bag")["label"] == "normal"
+    assert labels(table.assign(label=table["label"].str.upper())).tolist() == expected.tolist()
+    assert labels(table.query("label == 'cancer'")).tolist() == [0] * 20
+    assert labels(table.drop(columns="label")) is None
+    with pytest.raises(ValueError, match="cancer and normal are expected"):
+        labels(table.replace("cancer", "tumour"))
+
+
+def test_json_is_alone_on_standard_output(table, capsys):
+    table.assign(who=pd.factorize(table["bag"])[0] // 4).to_csv("data.csv", index=False)
+    assert run("evaluate data.csv --folds 2 --group who --json") == 0
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    keys = "model classes folds seed groups interval bags positive_bags scores tasks comparison"
+    assert list(result) == keys.split()
+    assert (result["groups"], result["classes"]["positive"]) == (10, "cancer")
+    assert list(result["scores"]) == ["auc", "log_loss", "accuracy", "kappa"]
+    assert all(s["lower"] <= s["value"] <= s["upper"] for s in result["scores"].values())
+    assert "40 bags" in err
+
+
+def test_scores_match_scikit_learn_and_copies_of_a_patient_add_no_certainty():
+    rng = np.random.default_rng(0)
+    y = rng.random(200) < (p := rng.random(200))
+    scores = bag_scores(y, p)
+    expected = [roc_auc_score(y, p), log_loss(y, p), np.mean(y == (p > 0.5))]
+    np.testing.assert_allclose(scores["value"], [*expected, cohen_kappa_score(y, p > 0.5)])
+    error = np.log(np.where(y, p, 1 - p)).std() / np.sqrt(200)
+    assert np.ptp(scores.loc["log loss"]) == pytest.approx(2 * 1.645 * error, rel=0.1)
+    copies = bag_scores(y.repeat(5), p.repeat(5), np.arange(200).repeat(5))
+    np.testing.assert_allclose(copies, scores, atol=0.01)
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("name", ["m.nc", "data.csv", "labels.csv"])
+def test_no_input_is_overwritten_through_a_link(table, capsys, link, name):
+    Path("m.nc").touch()
+    Path("labels.csv").touch()
+    link(name, "out.csv")
+    assert run("predict m.nc data.csv --labels labels.csv -o out.csv") == 1
+    assert "also an input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (MemoryError(), 1, "out of memory"),
+        (KeyboardInterrupt(), 130, "interrupted"),
+        (OSError(28, "No space left on device"), 1, "No space left"),
+        (KeyError("x"), 1, "unexpected KeyError"),
+    ],
+)
+def test_a_failed_write_leaves_the_old_output(table, capsys, monkeypatch, error, status, message):
+    def fail(tree, path, **_):
+        Path(path).write_text("half")
+        raise error
+
+    Path("m.nc").write_text("old")
+    monkeypatch.setattr("xarray.DataTree.to_netcdf", fail)
+    assert run("fit data.csv -o m.nc") == status
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert (sorted(os.listdir()), Path("m.nc").read_text()) == (["data.csv", "m.nc"], "old")
+
+
+def test_an_unwritable_folder_is_refused_before_reading(table, capsys, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert run("fit data.csv -o m.nc") == 1
+    assert capsys.readouterr() == ("", "bayesmil: error: cannot write m.nc: permission denied\n")
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_is_one_line_once(table, capsys, monkeypatch):
+    fit = bm.MIRVM.fit
+    monkeypatch.setattr(bm.MIRVM, "fit", lambda *a: warnings.warn("a\nb", stacklevel=1) or fit(*a))
+    assert run("evaluate data.csv --folds 2") == 0
+    assert capsys.readouterr().err.count("bayesmil: warning: a b\n") == 1
+
+
+def test_a_closed_pipe_is_one_line(table):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "bayesmil", "evaluate", "data.csv", "--folds", "2"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
+    os.close(writer)
+    assert result.returncode == 141
+    assert result.stderr.splitlines()[-1] == "bayesmil: error: standard output was closed"
+    assert "Traceback" not in result.stderr
+
+
+def test_demo(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert run("demo") == 0
     out = capsys.readouterr().out
     assert figure("bag AUC", out) > 0.85
     assert figure("instance AUC", out) > 0.9
     assert "Most relevant features" in out
+    assert ">Held-out<" in (tmp_path / "bayesmil-demo.html").read_text(encoding="utf-8")
 
 
 def test_help_imports_no_numerical_library():

@@ -1,6 +1,10 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import bayesmil as bm
 from bayesmil.cli import main
@@ -41,9 +45,38 @@ def test_fit_and_predict_equal_the_library(capsys, flags, settings, caveat):
     np.testing.assert_allclose(pd.read_csv("bags.csv")["probability"], expected[:, 1], atol=1e-6)
 
 
-def test_evaluate(capsys):
-    assert run("evaluate data.csv --model sccmil --folds 2") == 0
-    assert float(capsys.readouterr().out.split("bag AUC")[1].split()[0]) > 0.85
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ("--model sccmil", bm.SCCMIL(random_state=0)),
+        ("--model auto", bm.AutoMIL(random_state=0)),
+        ("--kernel rbf", bm.MIRVM(kernel="rbf", random_state=0)),
+    ],
+)
+def test_evaluate(capsys, flags, model):
+    assert run(f"evaluate data.csv {flags} --folds 2 --json") == 0
+    scores = json.loads(capsys.readouterr().out)["scores"]
+    X, y = bm.read_bags("data.csv")
+    folds = StratifiedKFold(2, shuffle=True, random_state=0)
+    p = cross_val_predict(model, X, y, cv=folds, method="predict_proba")[:, 1]
+    assert scores["auc"]["value"] == pytest.approx(roc_auc_score(y, p))
+    assert scores["log_loss"]["value"] == pytest.approx(log_loss(y, p))
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [("--model auto --jobs 1", "Members' weights"), ("--kernel RBF", "prototypes")],
+)
+def test_models_with_landmarks_say_so(capsys, flags, shown):
+    assert run(f"fit data.csv -o m.nc {flags}") == 0
+    out = capsys.readouterr().out
+    assert shown in out
+    assert "holds training instances" in out
+    assert run("predict m.nc data.csv -o bags.csv --instances instances.csv") == 0
+    model, (X, y) = bm.load("m.nc"), bm.read_bags("data.csv")
+    np.testing.assert_allclose(pd.read_csv("bags.csv")["probability"], model.predict_proba(X)[:, 1])
+    for each in (model, *getattr(model, "members_", {}).values()):
+        assert each.score(X, y) == np.mean((each.predict_proba(X)[:, 1] > 0.5) == y)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +88,10 @@ def test_evaluate(capsys):
         ("--model sccmil --transfer-from old.nc", "--transfer-from applies only"),
         ("--model sccmil --margin 0.2", "only to --loss margin"),
         ("--model sccmil --loss margin --margin 0", "margin must be"),
+        ("--model auto --kernel rbf", "--kernel applies only"),
+        ("--model auto --inference nuts", "fits by Laplace"),
+        ("--jobs 2", "--jobs is for"),
+        ("other.csv --model auto", "no tasks"),
         ("other.csv --model sccmil", "no tasks"),
     ],
 )

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,9 +51,8 @@ def test_files_and_a_column_give_the_same_tasks(capsys):
 def test_evaluate_reports_each_task(capsys):
     assert run("evaluate north.csv south.csv well.csv --folds 2 --compare --positive cancer") == 0
     out = capsys.readouterr().out
-    print(out)
     assert "cancer (0 bags)" in out
-    assert out.count("one class") == 2
+    assert re.search(r"well +15 +- .*\n(.*\n)+well +one class", out)
 
 
 def test_transfer_from_a_saved_model():
