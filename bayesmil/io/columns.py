@@ -24,7 +24,8 @@ class Request:
     """What the user has said about the columns; see `read_bags`.
 
     `n_features` and `feature_names` are what a fitted model expects. They settle which columns
-    are features, unless the user has listed those.
+    are features, unless the user has listed those. `labelled_elsewhere` says that the labels are
+    in a second file.
     """
 
     bag: Column | None = None
@@ -35,6 +36,7 @@ class Request:
     ignore: Sequence[Column] = ()
     n_features: int | None = None
     feature_names: Sequence[str] | None = None
+    labelled_elsewhere: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -61,20 +63,30 @@ def assign_columns(table: Table, request: Request) -> Layout:
     listed = request.features
     if listed is None and table.names is not None:
         listed = request.feature_names
+    if listed is not None and table.levels:
+        sources = {name: table.name(c) for c in table.levels for name in table.feature_names(c)}
+        listed = list(dict.fromkeys(sources.get(str(wanted), wanted) for wanted in listed))
     features = [table.find(wanted, by_number=listed is request.features) for wanted in listed or ()]
     taken = [*roles.values(), *features, *{table.find(wanted) for wanted in request.ignore}]
     for column, count in pd.Series(taken).value_counts().items():
         # Each bag may be its own group.
         if count > 1 + (roles.get("bag") == column == roles.get("group")):
             raise ValueError(f"{table.describe(column)} is given more than one role")
-    free = [c for c in table.columns if c not in taken]
+    spoken = set(taken)
+    for role, column in table.declared.items():
+        if column not in spoken and getattr(request, role) is None:
+            roles[role] = column
+    spoken |= {*table.declared.values(), *table.skipped}
+    free = [c for c in table.columns if c not in spoken]
 
-    find_label = request.label is None
-    if table.names is None:
+    find_label = request.label is None and not request.labelled_elsewhere
+    if table.names is not None:
+        _assign_by_name(table, roles, free, find_label=request.label is None)
+    elif not table.declared:
         n_features = 0 if features else request.n_features
         guess_bag_and_label(table, roles, free, find_label=find_label, n_features=n_features)
-    else:
-        _assign_by_name(table, roles, free, find_label=find_label)
+    elif "bag" not in roles:
+        raise ValueError(f"cannot tell which column holds the bag ids; pass {option('bag')}")
 
     if listed is None:
         features = [c for c in free if c not in roles.values() and not _is_bookkeeping(table, c)]
@@ -111,7 +123,7 @@ def _assign_by_name(
             raise ValueError(f"cannot tell which column holds the bag ids; pass {option('bag')}")
         roles["bag"] = repeating[0]
     # A `y` of many values is a coordinate or a measurement.
-    keys = {c: key for c, key in keys.items() if key != "y" or table.cells[c].nunique() <= 2}
+    keys = {c: key for c, key in keys.items() if key != "y" or table.text(c).nunique() <= 2}
     if find_label:
         assign("label", vocabulary.LABEL)
     assign("task", vocabulary.TASK)
@@ -121,8 +133,9 @@ def _assign_by_name(
 def _is_bookkeeping(table: Table, column: int) -> bool:
     """Whether a column is plainly an instance id or a saved pandas index."""
     if table.names is None:
-        text = np.isnan(table.numbers(column)).all()
-        return bool(column < 2 and text and table.text(column).is_unique)
+        if column >= 2 or table.declared:
+            return False
+        return bool(np.isnan(table.numbers(column)).all() and table.text(column).is_unique)
     key = normalise(table.name(column))
     return (
         key in vocabulary.INSTANCE
@@ -149,7 +162,7 @@ def _refuse_doubtful_features(
             doubt = "is named like a label"
         elif len(values) < _ENOUGH_ROWS or not np.isfinite(values).all():
             continue
-        elif _counts_rows(values, bags):
+        elif _counts_rows(values, None if table.declared else bags):
             doubt = "numbers the instances"
         elif len(np.unique(values)) == 2 and is_label_like(values, bags):
             if labels is not None and _same_partition(values, labels):
@@ -167,12 +180,17 @@ def _same_partition(values: np.ndarray, labels: pd.Series) -> bool:
     return np.array_equal(pd.factorize(values)[0], pd.factorize(labels)[0])
 
 
-def _counts_rows(values: np.ndarray, bags: np.ndarray) -> bool:
-    """Whether values count up by one, through the file or within every bag, in any row order."""
+def _counts_rows(values: np.ndarray, bags: np.ndarray | None) -> bool:
+    """Whether values count up by one, through the file or within every bag, in any row order.
+
+    Formats that declare their features pass no `bags`: a position in the bag may be a feature.
+    """
     if (values != np.round(values)).any():
         return False
     if (np.diff(np.sort(values)) == 1).all():
         return True
+    if bags is None:
+        return False
     order = np.lexsort((values, bags))
     steps = np.diff(values[order])[np.diff(bags[order]) == 0]
     return len(steps) >= _ENOUGH_ROWS and bool((steps == 1).all())

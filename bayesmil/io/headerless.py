@@ -11,7 +11,11 @@ __all__: list[str] = []
 
 def is_label_like(values: ArrayLike, bags: ArrayLike) -> bool:
     """Whether all rows of each bag have the same value."""
-    return bool(pd.Series(values).groupby(np.asarray(bags)).nunique().max() <= 1)
+    codes, groups = (pd.factorize(np.asarray(column))[0] for column in (values, bags))
+    known = codes >= 0
+    one_of_each = np.zeros(len(groups), dtype=codes.dtype)
+    one_of_each[groups[known]] = codes[known]
+    return bool((one_of_each[groups] == codes)[known].all())
 
 
 def guess_bag_and_label(

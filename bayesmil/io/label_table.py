@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesmil.io import vocabulary
 from bayesmil.io.columns import Request
-from bayesmil.io.delimited import read_delimited
+from bayesmil.io.formats.detect import read_table
 from bayesmil.io.header import is_number
 from bayesmil.io.labels import Labels, encode_labels, unify_spellings
 from bayesmil.io.table import Table, normalise, option
@@ -34,6 +34,7 @@ class Joined:
     groups: list[str] | None
     columns: dict[str, str]
     unused: list[str]
+    sheet: str | None = None
 
 
 def join_labels(
@@ -45,16 +46,17 @@ def join_labels(
     with_labels: bool = True,
     noun: str = "bag",
     suffixes: Collection[str] = (),
+    sheet: str | None = None,
 ) -> Joined:
     """Give every name its row of the table. A row or a name that is left over is an error.
 
     Parameters
     ----------
     path
-        Delimited text, with a column of ids and perhaps of labels, tasks and groups.
+        A table in any format, with a column of ids and perhaps of labels, tasks and groups.
     names
         Bag ids, or files' paths relative to their folder, with forward slashes.
-    request, positive, with_labels
+    request, positive, with_labels, sheet
         As for `read_file`.
     noun
         What messages call a bag.
@@ -63,7 +65,7 @@ def join_labels(
     """
     index = _Index(names, suffixes)
     try:
-        table = read_delimited(path.read_bytes(), [*request.names, *_FILE], index.is_value)
+        table = read_table(path, [*request.names, *_FILE], index.is_value, sheet=sheet)
         roles = _assign(table, request, index, noun, with_labels)
         read = [role for role in roles if with_labels or role != "label"]
         rows = pd.DataFrame({role: table.filled_text(roles[role]) for role in read})
@@ -81,6 +83,7 @@ def join_labels(
         groups=rows["group"].tolist() if "group" in rows else None,
         columns={role: table.describe(column) for role, column in roles.items()},
         unused=[table.describe(c) for c in table.columns if c not in roles.values()],
+        sheet=table.sheet,
     )
 
 

@@ -1,9 +1,10 @@
 """Read bags from a file: the format gives a table, the table a layout, the layout bags."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,8 +14,11 @@ from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
 from bayesmil.io.columns import Request, assign_columns
-from bayesmil.io.delimited import read_delimited
+from bayesmil.io.formats.detect import read_table
+from bayesmil.io.headerless import is_label_like
+from bayesmil.io.label_table import Joined, join_labels
 from bayesmil.io.labels import Labels, encode_labels, unify_spellings
+from bayesmil.io.second_file import attach, refuse_label_copy, split_request
 from bayesmil.io.table import Column, Table
 
 __all__ = ["read_bags"]
@@ -25,7 +29,8 @@ class Reading:
     """Bags, and how they were found.
 
     `rows` has the file's row number for each instance, in the order of the bags. `columns` says in
-    words which column took each role, and `unused` which took none.
+    words which column took each role, and `unused` which took none. `unread` is the part of
+    `unused` that is no column, such as a further array.
     """
 
     bags: Bags
@@ -33,6 +38,7 @@ class Reading:
     rows: NDArray[np.int64]
     columns: dict[str, str]
     unused: list[str]
+    unread: list[str] = field(default_factory=list)
 
 
 def read_bags(
@@ -45,8 +51,13 @@ def read_bags(
     features: Column | Iterable[Column] | None = None,
     ignore: Column | Iterable[Column] | None = None,
     positive: str | float | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    sheet: str | None = None,
 ) -> tuple[Bags, NDArray[Any] | None]:
-    """Read a CSV file that has one row per instance, with or without a header.
+    """Read bags and their labels from a data file.
+
+    The formats are delimited text (CSV, TSV, UCI, MILL), Excel, Parquet, ARFF, KEEL, C4.5,
+    svmlight, MATLAB and ``.npz``; any may be gzipped. Nothing is unpickled or executed.
 
     Options are needed only where the file is ambiguous, and the error then names the one to pass.
     A column is given by its name, in any letter case, or by its index from 0.
@@ -54,7 +65,7 @@ def read_bags(
     Parameters
     ----------
     path
-        The file. Its separator, decimal mark and encoding are detected.
+        The file. Its format, separator, decimal mark and encoding are detected.
     bag
         The column of bag ids, which stay text. The rows of a bag need not be together.
     label
@@ -68,6 +79,11 @@ def read_bags(
     positive
         The label of the class that a single instance can cause. By default the larger of two
         numbers, or the class that the names imply, such as ``cancer`` beside ``normal``.
+    labels
+        A second table with a row for each bag, joined by bag id. `label` is then one of its
+        columns, and `task`, `group` and `ignore` may name columns of either file.
+    sheet
+        The sheet to read from a workbook that has several.
 
     Returns
     -------
@@ -90,17 +106,62 @@ def read_bags(
         features=None if features is None else _as_list(features),
         ignore=[] if ignore is None else _as_list(ignore),
     )
-    reading = read_file(Path(path), request, positive=positive)
+    second = None if labels is None else Path(labels)
+    reading = read_file(Path(path), request, positive=positive, labels=second, sheet=sheet)
+    if reading.unread:
+        warnings.warn(f"{path}: not used: {', '.join(reading.unread)}", stacklevel=2)
     return reading.bags, None if reading.labels is None else reading.labels.y
 
 
 def read_file(
-    path: Path, request: Request, *, positive: object = None, with_labels: bool = True
+    path: Path,
+    request: Request,
+    *,
+    positive: object = None,
+    with_labels: bool = True,
+    labels: Path | None = None,
+    sheet: str | None = None,
 ) -> Reading:
     """`read_bags` with its account. Without `with_labels`, a label column is found but not read."""
     with _naming(path):
-        table = read_delimited(path.read_bytes(), request.names)
-        return _gather(table, request, positive, with_labels)
+        table = read_table(path, request.names, sheet=sheet, n_features=request.n_features)
+        if labels is None:
+            if sheet is not None and table.sheet is None:
+                raise ValueError(f"there is no sheet {sheet!r}, as this is not a workbook")
+            return _gather(table, request, positive, with_labels)
+        here, there = split_request(table, request)
+        reading = _gather(table, here, None, with_labels=False)
+    joined = join_labels(
+        labels,
+        pd.unique(reading.bags.ids).tolist(),
+        there,
+        positive=positive,
+        with_labels=with_labels and request.label is not False,
+        sheet=sheet if table.sheet is None else None,
+    )
+    with _naming(path):
+        reading = _with_second_file(reading, joined, labels.name)
+        if reading.labels is not None and request.features is None and request.n_features is None:
+            refuse_label_copy(reading.bags, reading.labels.y)
+    return reading
+
+
+def _with_second_file(reading: Reading, joined: Joined, name: str) -> Reading:
+    bags, sources, entries = attach(reading.bags, joined)
+    rows = np.split(reading.rows, np.cumsum(reading.bags.sizes)[:-1])
+    columns = dict(reading.columns)
+    replaced = [columns.pop("label")] if "label" in columns else []
+    for role, column in joined.columns.items():
+        both = f"{columns[role]} and " if role in columns else ""
+        columns[role] = f"{both}{column} of {name}"
+    return replace(
+        reading,
+        bags=bags,
+        labels=joined.labels and replace(joined.labels, y=joined.labels.y[entries]),
+        rows=np.concatenate([rows[source] for source in sources]),
+        columns=columns,
+        unused=[*replaced, *reading.unused, *(f"{column} of {name}" for column in joined.unused)],
+    )
 
 
 def _as_list(columns: Column | Iterable[Column]) -> list[Column]:
@@ -130,6 +191,8 @@ def _gather(table: Table, request: Request, positive: object, with_labels: bool)
         values = table.filled_text(layout.roles[role])
         if role == "label":
             values = unify_spellings(values)
+            if table.instance_labels and values.nunique() == 2:
+                values = _any_positive(values, codes, positive)
         differs = values.to_numpy() != values.to_numpy()[first_rows[codes]]
         if differs.any():
             row = differs.argmax()
@@ -137,14 +200,14 @@ def _gather(table: Table, request: Request, positive: object, with_labels: bool)
             raise ValueError(
                 f"bag {ids[codes[row]]!r} has conflicting {role}s in "
                 f"{table.describe(layout.roles[role])}: "
-                + " and ".join(f"{value!r} in row {number}" for number, value in clash.items())
+                + " and ".join(f"{value!r} in {table.place(row)}" for row, value in clash.items())
             )
         return values.iloc[first_rows]
 
     labels = per_bag("label") if with_labels else None
     tasks, groups = per_bag("task"), per_bag("group")
     order = np.argsort(codes, kind="stable")
-    names = [table.name(c) or f"column {c + 1}" for c in layout.features]
+    names = [name for c in layout.features for name in table.feature_names(c)]
     bags = Bags(
         np.split(matrix[order], np.cumsum(np.bincount(codes))[:-1]),
         ids=ids.tolist(),
@@ -157,5 +220,14 @@ def _gather(table: Table, request: Request, positive: object, with_labels: bool)
         None if labels is None else encode_labels(labels, positive),
         rows=table.cells.index.to_numpy()[order],
         columns={role: table.describe(column) for role, column in layout.roles.items()},
-        unused=[table.describe(column) for column in layout.unused],
+        unused=[table.describe(column) for column in layout.unused] + table.unread,
+        unread=table.unread,
     )
+
+
+def _any_positive(values: pd.Series, bags: NDArray[Any], positive: object) -> pd.Series:
+    """Give all rows of a bag the positive label, if one of them has it."""
+    if is_label_like(values, bags):
+        return values
+    is_positive = encode_labels(values, positive).y == 1
+    return values.mask(np.isin(bags, bags[is_positive]), values[is_positive].iloc[0])

@@ -1,12 +1,17 @@
 """A long table as any file format delivers it, before its columns have roles."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from bayesmil.io.limits import check_shape
 
 __all__: list[str] = []
 
@@ -38,25 +43,71 @@ class Table:
         Gives a column as it was written, for formats whose parser turns ``007`` into 7.
     decimal
         The decimal mark of numbers that are held as text.
+    declared
+        The columns to which the format itself gives a role, such as "bag".
+    skipped
+        Columns that the format says are no features.
+    levels
+        The values that each nominal column may take. As a feature, it gives a column for each.
+    titles
+        What messages call the columns that are not columns in the file.
+    instance_labels
+        Whether labels belong to instances, so that a bag is positive if any of its rows is.
+    unread
+        What else the file holds.
+    sheet
+        The sheet that was read, if the file is a workbook.
+    place
+        What messages call the row with a given number.
     """
 
     cells: pd.DataFrame
     names: list[str] | None
     verbatim: Callable[[int], pd.Series] | None = None
     decimal: str = "."
+    declared: dict[str, int] = field(default_factory=dict)
+    skipped: set[int] = field(default_factory=set)
+    levels: dict[int, list[str]] = field(default_factory=dict)
+    titles: dict[int, str] = field(default_factory=dict)
+    instance_labels: bool = False
+    unread: list[str] = field(default_factory=list)
+    sheet: str | None = None
+    place: Callable[[Any], str] = field(default=lambda row: f"row {row}")
     _texts: dict[int, pd.Series] = field(default_factory=dict, init=False, repr=False)
 
-    @property
+    @cached_property
     def columns(self) -> list[int]:
         """Every column that has a name or a value; without a header, the gaps between them too."""
-        filled = self.cells.notna().any()
+        filled = self.cells.notna().any().tolist()
         found = [c for c in self.cells.columns if filled[c] or self.name(c)]
+        if not found:
+            raise ValueError("there are no rows of data")
         return found if self.names else list(range(found[0], found[-1] + 1))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names or ()):
+            found.setdefault(name, []).append(column)
+        return found
+
+    def has(self, wanted: Column | None) -> bool:
+        """Whether there is a column of this name; a number is always meant for this table."""
+        if not isinstance(wanted, str):
+            return wanted is not None
+        return wanted.isdecimal() or normalise(wanted) in map(normalise, self._by_name)
+
+    def feature_names(self, column: int) -> list[str]:
+        """The features that a column gives: itself, or one for each of its nominal values."""
+        name = self.name(column) or f"column {column + 1}"
+        return [f"{name}={v}" for v in self.levels[column]] if column in self.levels else [name]
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else ""
 
     def describe(self, column: int) -> str:
+        if column in self.titles:
+            return self.titles[column]
         return f"column {self.name(column)!r}" if self.name(column) else f"column {column + 1}"
 
     def find(self, wanted: Column, *, by_number: bool = True) -> int:
@@ -67,7 +118,7 @@ class Table:
                 return int(wanted) % width
             raise ValueError(f"there is no column at index {wanted}: the table has {width}")
         names = self.names or []
-        found = [c for c, name in enumerate(names) if name == wanted.strip()]
+        found = self._by_name.get(wanted) or self._by_name.get(wanted.strip(), [])
         if not found and (key := normalise(wanted)):
             found = [c for c, name in enumerate(names) if normalise(name) == key]
         if len(found) > 1:
@@ -93,11 +144,18 @@ class Table:
         """A column as written; an empty cell is an error."""
         text = self.text(column)
         if (empty := text == "").any():
-            raise ValueError(f"row {empty.idxmax()}, {self.describe(column)} is empty")
+            raise ValueError(f"{self.place(empty.idxmax())}, {self.describe(column)} is empty")
         return text
 
     def numbers(self, column: int) -> NDArray[np.float64]:
-        """A column as numbers, NaN where a cell is not one. True and false are 1 and 0."""
+        """A column as numbers, NaN where a cell is not one. True and false are 1 and 0.
+
+        A nominal column gives the position of each value among its levels.
+        """
+        if column in self.levels:
+            levels = [unicodedata.normalize("NFC", level) for level in self.levels[column]]
+            codes = {level: float(code) for code, level in enumerate(levels)}
+            return np.array([codes.get(cell, np.nan) for cell in self.text(column)])
         cells = self.cells[column]
         if not pd.api.types.is_numeric_dtype(cells):
             text = self.text(column).str.casefold().str.replace("\N{MINUS SIGN}", "-")
@@ -112,11 +170,12 @@ class Table:
         values = np.column_stack([self.numbers(c) for c in columns])
         bad = ~np.isfinite(values)
         if not bad.any():
-            return values
+            return self._one_hot(values, columns) if self.levels.keys() & columns else values
         row, k = np.unravel_index(bad.argmax(), bad.shape)
         cell = self.text(columns[k]).iloc[row]
-        fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
-        message = f"row {self.cells.index[row]}, {self.describe(columns[k])} {fault}"
+        wanted = "one of its declared values" if columns[k] in self.levels else "a finite number"
+        fault = f"holds {cell[:40]!r}, which is not {wanted}" if cell else "is empty"
+        message = f"{self.place(self.cells.index[row])}, {self.describe(columns[k])} {fault}"
         if bad[:, k].all():
             message += f"; if it is no feature, pass it as {option('label')} or {option('ignore')}"
         elif self.decimal == "," and "." in cell:
@@ -124,3 +183,11 @@ class Table:
         elif bad.sum() > 1:
             message += f" ({bad.sum()} such cells in all)"
         raise ValueError(message)
+
+    def _one_hot(self, values: NDArray[np.float64], columns: list[int]) -> NDArray[np.float64]:
+        check_shape(len(values), sum(len(self.feature_names(c)) for c in columns))
+        parts = [
+            part[:, None] == np.arange(len(self.levels[c])) if c in self.levels else part
+            for c, part in zip(columns, values.T, strict=True)
+        ]
+        return np.column_stack(parts).astype(np.float64, copy=False)

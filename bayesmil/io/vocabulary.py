@@ -20,7 +20,7 @@ LABEL = (_words("label labels baglabel bagclass"), _words("class target outcome 
 TASK = (_ids("task"),)
 GROUP = (_ids("group"), PATIENT)
 INSTANCE = _ids("instance inst patch tile conformation row") | _words(
-    "id index level0 instanceindex instancelabel instlabel patchlabel tilelabel"
+    "id index level0 indexlevel0 instanceindex instancelabel instlabel patchlabel tilelabel"
 )
 ANY_ROLE = INSTANCE.union(*BAG, *LABEL, *TASK, *GROUP)
 

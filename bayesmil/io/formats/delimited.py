@@ -1,4 +1,4 @@
-"""CSV and its relatives: from bytes to a `Table`."""
+"""CSV and its relatives: from text to a `Table`."""
 
 import csv
 import io
@@ -8,33 +8,35 @@ from collections.abc import Callable, Collection
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 
 from bayesmil.io.header import find_header, is_number
+from bayesmil.io.limits import MAX_COLUMNS, check_shape
 from bayesmil.io.table import Table
 
 __all__: list[str] = []
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _SEPARATORS = "\t;,| "
 _SAMPLE_ROWS = 200
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_delimited(
-    content: bytes, expected: Collection[str] = (), is_value: Callable[[str], bool] = is_number
+    text: str,
+    expected: Collection[str] = (),
+    is_value: Callable[[str], bool] = is_number,
+    separators: str = _SEPARATORS,
 ) -> Table:
     """Parse delimited text. `expected` holds the column names that the user has mentioned.
 
     `is_value` says which cells are plainly data. They reveal the separator and the header.
     """
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if text is None or "\0" in str(text):
-        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
-    data = str(text).replace("\r\n", "\n").replace("\r", "\n").encode()
+    data = text.encode()
+    for line in islice(io.BytesIO(data), _SAMPLE_ROWS):
+        counts = [line.count(mark) + 1 for mark in b"\t;,|"]
+        check_shape(1, max(*counts, len(line.split(maxsplit=MAX_COLUMNS))))
 
-    samples = {separator: _first_rows(data, separator) for separator in _SEPARATORS}
+    samples = {separator: _first_rows(data, separator) for separator in separators}
     separator = max(samples, key=lambda s: _value_length(samples[s], is_value))
     rows = samples[separator]
     if not any(map(any, rows)):
@@ -49,6 +51,7 @@ def read_delimited(
         raise ValueError("there are no rows below the header")
     start += next(i for i, row in enumerate(rows[start:]) if any(row))
     width = max(map(len, [names or [], *rows[start:]]))
+    check_shape(text.count("\n") - start, width)
     decimal = _decimal_mark(rows[start:], separator)
 
     def parse(**options: Any) -> pd.DataFrame:

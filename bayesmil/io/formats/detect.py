@@ -1,0 +1,99 @@
+"""Recognise a file's format, by its content where possible, and read it as a `Table`."""
+
+import gzip
+import io
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import charset_normalizer
+
+from bayesmil.io import limits
+from bayesmil.io.formats import arff, c45, excel, matlab, npz, parquet, svmlight
+from bayesmil.io.formats.delimited import read_delimited
+from bayesmil.io.header import is_number
+from bayesmil.io.table import Table
+
+__all__: list[str] = []
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_NOT_READ = {
+    b"MATLAB 7.3": "MATLAB v7.3 files are not read; in MATLAB, save it again with the option '-v7'",
+    b"\xd0\xcf\x11\xe0": "this is an .xls or password-protected workbook; save it as plain .xlsx",
+    b"\x89HDF": "HDF5 files are not read; save the features as Parquet, .npz or CSV",
+    b"\x93NUMPY": "a single array does not say where its bags are; save X and sizes as .npz",
+}
+
+
+def read_table(
+    path: Path,
+    expected: Collection[str] = (),
+    is_value: Callable[[str], bool] = is_number,
+    *,
+    sheet: str | None = None,
+    n_features: int | None = None,
+) -> Table:
+    """Read any supported file.
+
+    Parameters
+    ----------
+    path
+        The file, which may be gzipped.
+    expected, is_value
+        As for `read_delimited`.
+    sheet
+        Which sheet to read, if the file is a workbook.
+    n_features
+        The width that a model expects, for formats that leave trailing zeros unwritten.
+    """
+    if path.suffix.lower() == ".names":
+        path = c45.data_file(path)
+    content = _content(path)
+    for magic, advice in _NOT_READ.items():
+        if content.startswith(magic):
+            raise ValueError(advice)
+    if content.startswith(b"PK\x03\x04"):
+        members = limits.zip_members(content)
+        if "[Content_Types].xml" in members:
+            return excel.read_excel(content, expected, is_value, sheet)
+        if any(name.endswith(".npy") for name in members):
+            return npz.read_npz(content)
+        raise ValueError("this zip archive is neither an .xlsx workbook nor an .npz file")
+    if content.startswith(b"PAR1\x15"):
+        return parquet.read_parquet(content)
+    if content[124:128] in matlab.MARKS:
+        return matlab.read_matlab(content)
+    if content and path.suffix.lower() in (".mat", ".npz", ".parquet", ".xlsx"):
+        raise ValueError(f"this is not a readable {path.suffix} file: it is damaged or misnamed")
+
+    text = _text(content)
+    limits.check_shape(text.count("\n"), 1)
+    if arff.is_arff(text) or path.suffix.lower() == ".arff":
+        return arff.read_arff(text)
+    if svmlight.is_svmlight(text):
+        return svmlight.read_svmlight(text, n_features)
+    names = c45.names_file(path)
+    if names and (declared := c45.parse_names(_text(_content(names)))):
+        return c45.read_c45(text, declared)
+    table = read_delimited(text, expected, is_value)
+    if names:
+        table.unread.append(f"{names.name}, which is not a C4.5 list of attributes")
+    return table
+
+
+def _content(path: Path) -> bytes:
+    limits.check_bytes(path.stat().st_size)
+    content = path.read_bytes()
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    unpacked = io.BytesIO()
+    with limits.parsing("gzip file"), gzip.open(io.BytesIO(content)) as stream:
+        while unpacked.write(stream.read(1 << 22)):
+            limits.check_unpacked(unpacked.tell(), len(content))
+    return unpacked.getvalue()
+
+
+def _text(content: bytes) -> str:
+    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if text is None or "\0" in str(text):
+        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,79 @@
+"""Excel workbooks. A sheet is written out as delimited text, so that both are read alike."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any
+
+from bayesmil.io import limits
+from bayesmil.io.formats.delimited import read_delimited
+from bayesmil.io.table import Table, option
+
+__all__: list[str] = []
+
+_LAST_ROW = 1_048_576
+
+
+def read_excel(
+    content: bytes, expected: Collection[str], is_value: Callable[[str], bool], sheet: str | None
+) -> Table:
+    """Formulas give the values that were saved with them; nothing is calculated or run."""
+    import openpyxl
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like
+        with limits.parsing("workbook"):
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            filled = {page.title: page for page in book.worksheets if _is_filled(page)}
+        title = _choose(list(filled), sheet)
+        with limits.parsing("workbook"):
+            text = _as_text(filled[title])
+    table = read_delimited(text, expected, is_value, separators="\t")
+    table.sheet = title
+    return table
+
+
+def _is_filled(page: Any) -> bool:
+    page.reset_dimensions()  # Some programs record the size of a sheet wrongly.
+    rows = zip(range(_LAST_ROW), page.values, strict=False)
+    return any(value is not None for _, row in rows for value in row)
+
+
+def _choose(titles: list[str], sheet: str | None) -> str:
+    if not titles:
+        raise ValueError("the workbook is empty")
+    listed = ", ".join(map(repr, titles))
+    if sheet is None:
+        if len(titles) > 1:
+            raise ValueError(f"the workbook has the sheets {listed}; pass {option('sheet')}")
+        return titles[0]
+    for title in titles:
+        if title.strip().casefold() == sheet.strip().casefold():
+            return title
+    raise ValueError(f"there is no sheet {sheet!r} with data; the sheets are {listed}")
+
+
+def _as_text(page: Any) -> str:
+    text, width = io.StringIO(), 0
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    for number, row in enumerate(page.iter_rows(), 1):
+        if number > _LAST_ROW:
+            raise ValueError("it has more rows than Excel allows")
+        cells = [_cell_text(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            limits.check_shape(number, width := max(width, len(cells)))
+        writer.writerow(cells)
+        limits.check_bytes(text.tell())
+    return text.getvalue()
+
+
+def _cell_text(cell: Any) -> str:
+    if cell.value is None:
+        return ""
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))  # the id 007, as it is shown
+    return re.sub(r"[\r\n]+", " ", str(cell.value)).strip()

@@ -1,0 +1,66 @@
+"""Parquet. A column of equally long lists, such as an embedding, becomes several columns."""
+
+import io
+from typing import Any
+
+import pandas as pd
+
+from bayesmil.io import limits
+from bayesmil.io.table import Table
+
+__all__: list[str] = []
+
+
+def read_parquet(content: bytes) -> Table:
+    import pyarrow.parquet as pq
+
+    with limits.parsing("Parquet file"):
+        file = pq.ParquetFile(io.BytesIO(content), page_checksum_verification=True)
+        limits.check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        groups = [file.metadata.row_group(g) for g in range(file.metadata.num_row_groups)]
+        limits.check_unpacked(sum(group.total_byte_size for group in groups), len(content))
+        # Lists hide their length from the shape, so the values are counted as they arrive.
+        batches, size = [], 0
+        for batch in file.iter_batches(batch_size=4096, use_threads=False):
+            batch.validate(full=True)
+            batches.append(batch)
+            limits.check_bytes(size := size + batch.nbytes)
+        names = list(file.schema_arrow.names)
+    if not batches:
+        raise ValueError("there are no rows of data")
+    columns = [
+        pair
+        for c, name in enumerate(names)
+        for pair in _flatten(name.strip(), [batch.column(c) for batch in batches])
+    ]
+    cells = pd.DataFrame({c: values for c, (_, values) in enumerate(columns)})
+    limits.check_shape(*cells.shape)
+    names = [name for name, _ in columns]
+    numbered = names == [*map(str, range(len(names)))]  # pandas's names for a frame without any
+    cells = cells.set_axis(cells.index + 1).dropna(how="all")
+    if cells.empty:
+        raise ValueError("there are no rows of data")
+    return Table(cells, None if numbered else names)
+
+
+def _flatten(name: str, chunks: list[Any]) -> list[tuple[str, Any]]:
+    import pyarrow as pa
+    from pyarrow import types
+
+    with limits.parsing("Parquet file"):
+        column = pa.concat_arrays(chunks)
+        if types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if types.is_decimal(column.type):
+            column = column.cast(pa.string())
+        if not isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+            return [(name, column.to_pandas())]
+        lengths = column.value_lengths().fill_null(0).to_numpy()
+        values = column.flatten().to_numpy(zero_copy_only=False)
+    if (uneven := lengths != lengths[0]).any():
+        row = uneven.argmax()
+        raise ValueError(
+            f"row {row + 1}, column {name!r} has {lengths[row]} values, but row 1 has {lengths[0]}"
+        )
+    limits.check_shape(len(lengths), int(lengths[0]))
+    return [(f"{name}_{k}", part) for k, part in enumerate(values.reshape(len(lengths), -1).T)]
