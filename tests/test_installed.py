@@ -50,3 +50,4 @@ def test_demo_runs_outside_the_checkout(source, tmp_path):
     output = run(site / "bin" / "bayesmil", "demo", **outside).lower()
     for expected in ["bag", "instance", "auc", "pixel_"]:
         assert expected in output
+    assert "Calibration" in (tmp_path / "bayesmil-demo.html").read_text(encoding="utf-8")

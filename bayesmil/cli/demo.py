@@ -1,15 +1,24 @@
 """``bayesmil demo``."""
 
 import argparse
+from pathlib import Path
 
 from bayesmil.cli.model import add_model_arguments, check_flags, make_model
-from bayesmil.cli.output import print_summary
+from bayesmil.cli.output import check_outputs, print_summary
 
-SUMMARY = "fit and score bags of handwritten digits; needs no download"
-EXAMPLES = ("bayesmil demo", "bayesmil demo --prior ard")
+SUMMARY = "fit bags of handwritten digits and write a report; needs no download"
+EXAMPLES = ("bayesmil demo", "bayesmil demo --prior ard -o digits.html")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("bayesmil-demo.html"),
+        metavar="HTML",
+        help="report to write (default: %(default)s)",
+    )
     add_model_arguments(parser)
 
 
@@ -19,8 +28,11 @@ def run(args: argparse.Namespace) -> None:
     from sklearn.model_selection import train_test_split
 
     from bayesmil.datasets import load_digit_bags
+    from bayesmil.report.page import write_report
+    from bayesmil.report.subject import Subject
 
     check_flags(args)
+    check_outputs([args.output], inputs=[])
     data = load_digit_bags(random_state=args.seed)
     bags, y = data.bags, data.y
     train, test = train_test_split(
@@ -39,3 +51,9 @@ def run(args: argparse.Namespace) -> None:
     print(f"  bag AUC       {bag_auc:.3f}")
     print(f"  instance AUC  {instance_auc:.3f}")
     print_summary(model, bags[train])
+
+    subject = Subject(model, bags[test], np.array(["no 9", "has a 9"]), y[test])
+    write_report(
+        subject, args.output, data_name="Bags of handwritten digits", model_name="bayesmil demo"
+    )
+    print(f"\nWrote a report on the held-out bags to {args.output}; open it in a browser.")

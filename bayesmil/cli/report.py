@@ -1,0 +1,35 @@
+"""``bayesmil report``."""
+
+import argparse
+from pathlib import Path
+
+from bayesmil.cli.inputs import add_input_arguments, read_inputs
+
+SUMMARY = "write one HTML page on how a saved model does on some data"
+EXAMPLES = (
+    "bayesmil report model.nc test.csv -o report.html",
+    "bayesmil report model.nc photos --labels labels.csv -o report.html",
+    "bayesmil report sites.nc north.csv south.csv -o report.html",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser, labels=True)
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="HTML", help="page to write"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    inputs = read_inputs(args, outputs=[args.output], labels=True)
+
+    from bayesmil.report.page import write_report
+    from bayesmil.report.subject import Subject
+
+    images = None if inputs.found is None else inputs.found.images
+    subject = Subject(inputs.model, inputs.bags, inputs.classes, inputs.y, images)
+    data_name = ", ".join(path.resolve().name for path in args.data)
+    write_report(subject, args.output, data_name=data_name, model_name=args.model.name)
+    count = subject.held_out.sum() if subject.knows_training else "an unknown number"
+    print(f"\nHeld-out: {count} of {len(inputs.bags)} {subject.bag}s")
+    print(f"Wrote the report to {args.output}")

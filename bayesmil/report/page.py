@@ -1,0 +1,52 @@
+"""Fill in the template, and write the page."""
+
+from datetime import date
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bayesmil import __version__
+from bayesmil.io.atomic import atomic_path
+from bayesmil.report.cases import maps, uncertain
+from bayesmil.report.parts import PROB, Bar, counted, plural
+from bayesmil.report.performance import performance
+from bayesmil.report.relevance import kind_of, relevance
+from bayesmil.report.subject import Subject
+
+
+def write_report(subject: Subject, path: Path, *, data_name: str, model_name: str) -> None:
+    """Write the page, whole or not at all. The two names are only shown."""
+    plt.switch_backend("agg")
+    templates = Environment(
+        loader=PackageLoader("bayesmil.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"counted": counted, "plural": plural}
+    templates.tests["bar"] = lambda cell: isinstance(cell, Bar)
+    bags = subject.bags
+    page = templates.get_template("page.html").render(
+        subject=subject,
+        data_name=data_name,
+        model_name=model_name,
+        estimator=type(subject.model).__name__,
+        kind=kind_of(subject.model),
+        fit=subject.model.idata_.attrs,
+        median_size=np.median(bags.sizes),
+        tasks=[] if bags.tasks is None else np.unique(bags.tasks).tolist(),
+        n_groups=0 if bags.groups is None else len(np.unique(bags.groups)),
+        performance=performance(subject),
+        relevance=relevance(subject),
+        diagnosis=subject.model.diagnose(),
+        uncertain=uncertain(subject),
+        maps=maps(subject),
+        level=f"{PROB:.0%}",
+        version=__version__,
+        today=date.today(),
+    )
+    with atomic_path(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")

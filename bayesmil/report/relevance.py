@@ -1,0 +1,96 @@
+"""What the model relies on: features, prototypes, sub-categories or members."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.report.parts import PROB, Bar, Table, counted
+from bayesmil.report.subject import Subject
+
+_TOP, _TOP_PER_TASK = 10, 5
+_MEMBERS = {
+    "linear": "Linear: a weight for each feature",
+    "kernel": "Kernel: likeness to training examples",
+    "sccmil": "SCC-MIL: learned sub-categories",
+}
+
+
+def kind_of(model: Any) -> str:
+    """One of "average", "subcategories", "kernel" or "linear"."""
+    marks = {"members_": "average", "subcategory_coef_": "subcategories", "landmarks_": "kernel"}
+    return next((kind for mark, kind in marks.items() if hasattr(model, mark)), "linear")
+
+
+def relevance(subject: Subject) -> list[Table]:
+    """The tables that suit this kind of model."""
+    model, kind = subject.model, kind_of(subject.model)
+    if kind == "subcategories":
+        return [_subcategories(subject)]
+    if kind == "kernel":
+        table = model.prototypes(prob=PROB)
+        names = [
+            f"{subject.instance} {instance + 1} of training {subject.bag} {bag}"
+            for bag, instance in zip(table["bag"], table["instance"], strict=True)
+        ]
+        return _by_task(table.assign(name=names), "Prototype")
+    table = model.feature_relevance(prob=PROB).reset_index().rename(columns={"feature": "name"})
+    if kind == "average":
+        return [_members(model), *_by_task(table, "Feature", "Linear member: ")]
+    return _by_task(table, "Feature")
+
+
+def _by_task(table: pd.DataFrame, what: str, prefix: str = "") -> list[Table]:
+    # In posterior standard deviations, and on one axis for all tasks.
+    spread = table["sd"].where(table["sd"] > 0)
+    table = table.assign(low=table["lower"] / spread, high=table["upper"] / spread)
+    limit = table[["low", "high"]].abs().max(axis=None)
+    parts = list(table.groupby("task")) if "task" in table else [(None, table)]
+    tables = []
+    for task, part in parts:
+        shown = part[part["sd"] > 0].sort_values("z", key=np.abs, ascending=False, kind="stable")
+        shown = shown.head(_TOP if len(parts) == 1 else _TOP_PER_TASK)
+        rows = [
+            {
+                what: row.name,
+                "Effect": _effect(row),
+                "Evidence": Bar.around_zero(row.z, row.low, row.high, limit),
+                "Weight (interval)": f"{row.mean:+.2g} ({row.lower:+.2g} to {row.upper:+.2g})",
+            }
+            for row in shown.itertuples()
+        ]
+        text = f"The {len(shown)} with the most evidence, of {counted(len(part), what.lower())}"
+        text = text if rows else f"No {what.lower()} was kept"
+        tables.append(Table(prefix + text if task is None else f"Task {task}: {text}", rows))
+    return tables
+
+
+def _effect(row: Any) -> str:
+    if row.lower <= 0 <= row.upper:
+        return "unclear"
+    return ("" if row.selected else "probably ") + ("raises" if row.z > 0 else "lowers")
+
+
+def _subcategories(subject: Subject) -> Table:
+    table = subject.model.top_instances(subject.bags, top=1)
+    shown = table.sort_values("weight", key=np.abs, ascending=False).head(_TOP)
+    limit = shown["weight"].abs().max()
+    rows = [
+        {
+            "Sub-category": f"No. {row.subcategory}",
+            "Effect": "raises" if row.weight > 0 else "lowers",
+            "Strength": Bar.around_zero(row.weight, row.weight, row.weight, limit),
+            "Weight": f"{row.weight:+.2f}",
+            "Best example here": f"{subject.instance} {row.instance + 1} of {row.bag}",
+        }
+        for row in shown.itertuples()
+    ]
+    return Table(f"The {len(shown)} strongest of {len(table)} sub-categories", rows)
+
+
+def _members(model: Any) -> Table:
+    rows = [
+        {"Member": _MEMBERS[name], "Share": Bar(weight, 0, weight), "Weight": f"{weight:.0%}"}
+        for name, weight in model.weights_.items()
+    ]
+    return Table("Each member's weight in the average", rows)

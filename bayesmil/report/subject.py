@@ -1,0 +1,111 @@
+"""What a report is about: a model, its predictions for some bags, and the words for both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.bags import Bags
+from bayesmil.estimators.base import seen_in_training
+from bayesmil.report.parts import PROB, chance
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A fitted estimator and the bags to report on.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (2,)
+        The user's names for the negative and the positive class.
+    y : ndarray of shape (n_bags,), optional
+        1 where a bag's label is ``classes[1]``, else 0.
+    images : sequence of paths, optional
+        The picture that each bag's boxes refer to.
+    """
+
+    model: Any
+    bags: Bags
+    classes: np.ndarray
+    y: np.ndarray | None = None
+    images: Sequence[Path] | None = None
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return self.model.predict_interval(self.bags, prob=PROB)
+
+    @property
+    def proba(self) -> np.ndarray:
+        return self.predictions["mean"].to_numpy()
+
+    @property
+    def knows_training(self) -> bool:
+        """False for a model file without hashes of its training bags: nothing is then held-out."""
+        return hasattr(self.model, "_fingerprints")
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """The bags that the model is known to have been fitted on."""
+        if not self.knows_training:
+            return np.zeros(len(self.bags), dtype=bool)
+        return seen_in_training(self.model, self.bags)
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """The other bags, less those whose group (the patient) has a training bag here."""
+        groups = self.bags.groups
+        related = self.seen if groups is None else np.isin(groups, groups[self.seen])
+        return ~related & self.knows_training
+
+    @cached_property
+    def namesakes(self) -> int:
+        """How many held-out bags have the id of a training bag: a hint, and no more."""
+        trained = self.model.idata_["observed_data"]["bag"].to_numpy().astype(str)
+        return int(np.isin(self.bags.ids[self.held_out].astype(str), trained).sum())
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.model.idata_.attrs["inference"] != "map"
+
+    @property
+    def generalised(self) -> bool:
+        return self.has_intervals and bool(self.model.idata_.attrs.get("generalised"))
+
+    @property
+    def negative(self) -> str:
+        return self._class_names[0]
+
+    @property
+    def positive(self) -> str:
+        return self._class_names[1]
+
+    @property
+    def _class_names(self) -> list[str]:
+        names = [str(name) for name in self.classes]
+        return ["negative", "positive"] if names == ["0", "1"] else [f"“{n}”" for n in names]
+
+    @property
+    def bag(self) -> str:
+        return "bag" if self.images is None else "image"
+
+    @property
+    def instance(self) -> str:
+        return "instance" if self.images is None else "patch"
+
+    def name(self, k: int) -> str:
+        """Bag `k`'s id, with its task if it has one."""
+        task = "" if self.bags.tasks is None else f" ({self.bags.tasks[k]})"
+        return f"{self.bags.ids[k]}{task}"
+
+    def label(self, k: int) -> str | None:
+        return None if self.y is None else self._class_names[self.y[k]].strip("“”")
+
+    def estimate(self, k: int) -> str:
+        """Bag `k`'s probability, with its interval if there is one."""
+        row = self.predictions.iloc[k]
+        interval = f" ({chance(row['lower'])} to {chance(row['upper'])})"
+        return chance(row["mean"]) + interval * self.has_intervals
