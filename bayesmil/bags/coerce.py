@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_array
 
 from bayesmil.bags.container import Bags
@@ -23,7 +24,10 @@ def as_bags(X: Any) -> Bags:
         X = np.asarray(X)
     if _holds_matrices(X):
         return Bags(X)
-    rows = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    floats = [np.float64, np.float32]
+    rows = check_array(X, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
+    if sparse.issparse(rows):
+        return Bags(rows[i : i + 1] for i in range(rows.shape[0]))
     return Bags(rows[:, None, :])
 
 
@@ -92,10 +96,12 @@ def join_tasks(data: Mapping[Any, tuple[Any, ArrayLike]]) -> tuple[Bags, np.ndar
 def check_finite(bags: Bags) -> None:
     """Name the first NaN or infinity, if there is one."""
     for label, bag in zip(bags.ids.tolist(), bags, strict=True):
-        if np.isfinite(bag).all():
+        if np.isfinite(bag.data if sparse.issparse(bag) else bag).all():
             continue
-        row, column = np.argwhere(~np.isfinite(bag))[0].tolist()
-        kind = "NaN" if np.isnan(bag[row, column]) else "infinity"
+        entries = sparse.coo_array(bag)
+        first = np.isfinite(entries.data).argmin()
+        row, column = int(entries.row[first]), int(entries.col[first])
+        kind = "NaN" if np.isnan(entries.data[first]) else "infinity"
         name = column if bags.feature_names is None else bags.feature_names[column]
         raise ValueError(
             f"Bag {label!r} has {kind} in column {name!r} (instance {row}). "

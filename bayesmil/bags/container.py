@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesmil.bags.frames import split_frame
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names
+from bayesmil.bags.stored import StoredBag
 
 
 class Bags:
@@ -21,7 +22,7 @@ class Bags:
 
     Parameters
     ----------
-    arrays : iterable of 2-D arrays or DataFrames
+    arrays : iterable of 2-D arrays, DataFrames or SciPy sparse matrices
         One per bag. DataFrames are aligned by column name.
     ids : array-like of shape (n_bags,), optional
         A name for each bag. The default is its position.
@@ -55,6 +56,8 @@ class Bags:
     boxes: list[np.ndarray] | None
     feature_names: np.ndarray | None
     _items: list[Matrix]
+    _cut_from: int | None = None
+    """For a run of instances cut from one large bag, that bag's size."""
 
     def __init__(
         self,
@@ -165,7 +168,8 @@ class Bags:
         if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
             key = key[0]
         if isinstance(key, int | np.integer):
-            return self._items[key]
+            item = self._items[key]
+            return item[:] if isinstance(item, StoredBag) else item
         index = np.arange(len(self))[key]
         subset = copy.copy(self)
         subset._items = [self._items[i] for i in index]
@@ -203,7 +207,8 @@ def _check_boxes(
 ) -> list[np.ndarray]:
     if len(boxes) != len(ids):
         raise ValueError(f"boxes needs one array for each of {len(ids)} bags; got {len(boxes)}.")
-    arrays = [np.asarray(box, dtype=np.int64) for box in boxes]
+    arrays = [np.asarray(box) for box in boxes]
+    arrays = [box if box.dtype.kind == "i" else box.astype(np.int64) for box in arrays]
     for name, size, box in zip(ids.tolist(), sizes, arrays, strict=True):
         if box.shape != (size, 4):
             raise ValueError(f"The boxes of bag {name!r} need shape ({size}, 4); got {box.shape}.")

@@ -5,6 +5,7 @@ from hashlib import blake2b
 import numpy as np
 
 from bayesmil.bags.container import Bags
+from bayesmil.bags.segments import dense
 
 _WHOLE, _HEAD = 200, 8
 
@@ -16,7 +17,7 @@ def fingerprints(bags: Bags) -> np.ndarray:
     """
     hashes = np.empty(len(bags), dtype=np.int64)
     for i, size in enumerate(bags.sizes.tolist()):
-        rows = bags[i][: size if size <= _WHOLE else _HEAD]
+        rows = dense(bags._items[i][: size if size <= _WHOLE else _HEAD])
         with np.errstate(over="ignore"):
             bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)
         content = bits.sum(axis=0, dtype=np.uint64).astype("<u8").tobytes() + str(size).encode()

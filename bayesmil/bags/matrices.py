@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+
+from bayesmil.bags.stored import StoredBag
 
 type Matrix = Any
 """One bag's instances, shape (instances, features)."""
@@ -32,16 +35,20 @@ def as_matrices(
                 f"but bag {labels[0]!r} has {matrices[0].shape[1]}."
             )
         matrices.append(matrix)
+    if any(map(sparse.issparse, matrices)):
+        matrices = [_as_csr(matrix) for matrix in matrices]
     return matrices, names
 
 
 def as_matrix(item: Any, label: Hashable) -> Matrix:
-    """One bag as float32 or float64."""
+    """One bag as float32 or float64: an array, a CSR matrix, or a bag that stays on disk."""
+    if isinstance(item, StoredBag):
+        return item
     try:
-        array = np.asarray(item)
+        array = _as_csr(item) if sparse.issparse(item) else np.asarray(item)
     except ValueError:
         raise ValueError(f"The instances of bag {label!r} differ in length.") from None
-    if array.ndim and not len(array):
+    if array.ndim and not array.shape[0]:
         raise ValueError(f"Bag {label!r} is empty: a bag needs at least one instance.")
     if array.ndim != 2 or not array.shape[1]:
         raise ValueError(f"Bag {label!r} needs shape (instances, features); got {array.shape}.")
@@ -52,6 +59,14 @@ def as_matrix(item: Any, label: Hashable) -> Matrix:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: bag {label!r} holds complex numbers.")
     return numeric_values(pd.DataFrame(item), np.full(len(array), label))
+
+
+def _as_csr(item: Any) -> sparse.csr_array:
+    if isinstance(item, sparse.csr_array) and item.has_canonical_format:
+        return item
+    matrix = sparse.csr_array(item, copy=True)
+    matrix.sum_duplicates()
+    return matrix
 
 
 def numeric_values(frame: pd.DataFrame, bag_of_row: np.ndarray) -> np.ndarray:

@@ -1,12 +1,18 @@
 """Sums over the instances of each bag, for instances stacked bag after bag."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from bayesmil.bags.centred import Centred
 from bayesmil.bags.container import Bags
 from bayesmil.bags.matrices import Matrix
+from bayesmil.bags.stored import StoredBag
+
+LARGE = 20_000_000
+"""From this many values on, dense data take the tuned path."""
 
 
 class Segments:
@@ -15,7 +21,10 @@ class Segments:
     def __init__(self, sizes: np.ndarray) -> None:
         self.sizes = sizes
         self.offsets = np.concatenate([[0], np.cumsum(sizes)])
-        self._instances = np.arange(self.offsets[-1])
+
+    @cached_property
+    def _instances(self) -> np.ndarray:
+        return np.arange(self.offsets[-1])
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """Sum the last axis within each bag: (..., instances) to (..., bags)."""
@@ -48,12 +57,57 @@ class Segments:
     def weighted_rows(self, weights: np.ndarray, rows: Matrix) -> Matrix:
         """``sum_j weights[j] * rows[j]`` within each bag, without a scaled copy of `rows`."""
         shape = (len(self.sizes), len(weights))
-        return sparse.csr_array((weights, self._instances, self.offsets), shape=shape) @ rows
+        mixing = sparse.csr_array((weights, self._instances, self.offsets), shape=shape)
+        return rows.combined(mixing) if isinstance(rows, Centred) else mixing @ rows
 
 
 def stack(bags: Bags) -> Matrix:
     """All instances in one matrix, bag after bag."""
-    return np.concatenate(list(bags))
+    return (
+        sparse.vstack(list(bags), format="csr") if is_sparse(bags) else np.concatenate(list(bags))
+    )
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    """A sparse or dense matrix as an array."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def instances(bags: Bags, owners: np.ndarray, within: np.ndarray) -> Bags:
+    """Single instances, each given by its bag and its position there, as bags of one."""
+    return Bags(bags._items[i][j : j + 1] for i, j in zip(owners, within, strict=True))
+
+
+def is_sparse(bags: Bags) -> bool:
+    """If one bag is sparse, all are."""
+    return sparse.issparse(bags._items[0])
+
+
+def is_large(bags: Bags, share: float = 1) -> bool:
+    """Whether dense bags hold at least `share` of `LARGE` values."""
+    return not is_sparse(bags) and int(bags.sizes.sum()) * bags.n_features >= share * LARGE
+
+
+def loaded(bags: Bags) -> Bags:
+    """The same bags, with any that are stored read into memory."""
+    if not any(isinstance(item, StoredBag) for item in bags._items):
+        return bags
+    in_memory = bags[:]
+    in_memory._items = list(bags)
+    return in_memory
+
+
+def runs(bags: Bags, most: int) -> Iterator[Bags]:
+    """Cut one bag into runs of at most `most` instances, which remember the bag's size."""
+    for start in range(0, bags.sizes[0], most):
+        run = Bags(
+            [bags._items[0][start : start + most]],
+            ids=bags.ids,
+            tasks=bags.tasks,
+            feature_names=bags.feature_names,
+        )
+        run._cut_from = bags.sizes[0]
+        yield run
 
 
 def batches(sizes: np.ndarray, most: int) -> Iterator[slice]:

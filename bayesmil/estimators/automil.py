@@ -9,8 +9,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.base import BagClassifier, training_logits
+from bayesmil.estimators.base import BagClassifier
+from bayesmil.estimators.batching import training_logits
 from bayesmil.estimators.checks import check_choice, check_count
+from bayesmil.estimators.kernel_fits import check_kernel_memory
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.estimators.sccmil import SCCMIL
@@ -96,6 +98,7 @@ class AutoMIL(BagClassifier):
             "kernel": MIRVM(kernel="rbf", length_scale=_LOCAL_LENGTH_SCALE, **shared),
             "sccmil": SCCMIL(**shared),
         }
+        check_kernel_memory(bags, members["kernel"].n_landmarks)
         jobs = [delayed(member.fit)(bags, y) for member in members.values()]
         with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
             fits = Parallel(self.n_jobs, return_as="generator")(jobs)

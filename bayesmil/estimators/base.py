@@ -16,16 +16,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.bags.coerce import align, as_bags, check_finite
+from bayesmil.bags.coerce import align, as_bags
 from bayesmil.bags.fingerprints import fingerprints
-from bayesmil.bags.segments import Segments, batches
+from bayesmil.bags.memory import require_memory
+from bayesmil.bags.segments import Segments
+from bayesmil.estimators.batching import in_batches
 from bayesmil.estimators.checks import check_choice, check_range, encode_labels
-from bayesmil.estimators.runtime import generator, progress_bar, suitable_threads
+from bayesmil.estimators.runtime import generator, suitable_threads
 from bayesmil.inference.diagnosis import Diagnosis, diagnose, sampling_problems
-from bayesmil.inference.idata import bag_labels, kept_bags
+from bayesmil.inference.idata import bag_labels
 from bayesmil.inference.predictive import Level, Predictive
-
-_BATCH_VALUES = 4_000_000
 
 
 class BagClassifier(ClassifierMixin, BaseEstimator):
@@ -56,11 +56,16 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
         A fit that fails or is interrupted leaves the estimator as it was.
         """
+        return self._fit_with(self._fit, X, y)
+
+    def _fit_with(
+        self, fit: Callable[..., dict[str, Any]], X: Any, y: ArrayLike, *, streamed: bool = False
+    ) -> Self:
         bags, classes, encoded = self._training_data(X, y)
-        with suitable_threads(bags):
-            fitted = self._fit(bags, encoded, generator(self.random_state))
+        with suitable_threads(bags, streamed=streamed):
+            fitted = fit(bags, encoded, generator(self.random_state))
         for problem in _convergence_problems(fitted["idata_"]):
-            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
+            warnings.warn(problem, ConvergenceWarning, stacklevel=3)
         fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
         fitted["_fingerprints"] = np.unique(fingerprints(bags))
         if bags.feature_names is not None:
@@ -82,7 +87,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """Each instance's posterior mean probability of being positive: one array per bag."""
         bags = self._new_data(X)
-        proba = self._in_batches(bags, lambda part: self._predictive.proba(part, "instance"))
+        proba = self._in_batches(
+            bags, lambda part: self._predictive.proba(part, "instance"), "instance"
+        )
         return Segments(bags.sizes).split(proba)
 
     def predict_posterior(self, X: Any, level: Level = "bag") -> xr.DataArray:
@@ -96,7 +103,13 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         check_choice("level", level, ("bag", "instance"))
         bags = self._new_data(X)
         chains, draws = self._predictive.shape
-        values = self._in_batches(bags, lambda part: self._draws(part, level))
+        units = len(bags) if level == "bag" else int(bags.sizes.sum())
+        require_memory(
+            2 * chains * draws * units,
+            f"All {chains * draws:,} draws for {units:,} {level}s",
+            "Use predict_interval, which works in chunks, or pass fewer bags at a time.",
+        )
+        values = self._in_batches(bags, lambda part: self._draws(part, level), level)
         coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}
         if level == "bag":
             coords["bag"] = bag_labels(bags)
@@ -123,13 +136,15 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             return np.vstack([self._predictive.proba(part, level), expit(bounds)])
 
         bags = self._new_data(X)
-        return interval_table(bags, level, self._in_batches(bags, summarise))
+        return interval_table(bags, level, self._in_batches(bags, summarise, level))
 
     def predict_exceedance(self, X: Any, *, threshold: float = 0.5) -> list[np.ndarray]:
         """The posterior probability that each instance's probability exceeds `threshold`."""
         check_range("threshold", threshold, 0, 1)
         bags = self._new_data(X)
-        above = self._in_batches(bags, lambda b: (self._draws(b, "instance") > threshold).mean(0))
+        above = self._in_batches(
+            bags, lambda part: (self._draws(part, "instance") > threshold).mean(axis=0), "instance"
+        )
         return Segments(bags.sizes).split(above)
 
     def predict_share(self, X: Any, *, threshold: float = 0.5, prob: float = 0.9) -> pd.DataFrame:
@@ -144,8 +159,14 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         tails = interval_tails(prob)
 
         def summarise(part: Bags) -> np.ndarray:
-            above = (self._draws(part, "instance") > threshold).astype(int)
-            return summary_of(Segments(part.sizes).sum(above) / part.sizes, tails)
+            above = in_batches(
+                part,
+                self._predictive,
+                lambda run: self._draws(run, "instance") > threshold,
+                "instance",
+            )
+            counts = np.add.reduceat(above, Segments(part.sizes).offsets[:-1], axis=1, dtype=int)
+            return summary_of(counts / part.sizes, tails)
 
         bags = self._new_data(X)
         return interval_table(bags, "bag", self._in_batches(bags, summarise))
@@ -162,7 +183,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         self._check_settings()
         bags = as_bags(X)
         classes, encoded = encode_labels(y, bags)
-        check_finite(bags)
         return bags, classes, encoded
 
     def _new_data(self, X: Any) -> Bags:
@@ -173,16 +193,18 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {bags.n_features} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        check_finite(bags)
         return bags
 
-    def _in_batches(self, bags: Bags, predict: Callable[[Bags], np.ndarray]) -> np.ndarray:
-        return in_batches(bags, self._predictive, predict, progress=self.progress)
+    def _in_batches(
+        self, bags: Bags, predict: Callable[[Bags], np.ndarray], level: Level = "bag"
+    ) -> np.ndarray:
+        return in_batches(bags, self._predictive, predict, level, progress=self.progress)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = True
         return tags
 
 
@@ -207,26 +229,6 @@ def _convergence_problems(idata: xr.DataTree) -> list[str]:
     if idata.attrs["inference"] == "nuts":
         return sampling_problems(idata)
     return [] if idata.attrs["converged"] else ["The fit did not converge. Raise max_iter or tol."]
-
-
-def in_batches(
-    bags: Bags, predictive: Predictive, predict: Callable[[Bags], np.ndarray], *, progress: bool
-) -> np.ndarray:
-    """Apply `predict` to a few bags at a time, and join its results along their last axis."""
-    width = max(predictive.shape[0] * predictive.shape[1], bags.n_features)
-    results = []
-    with progress_bar(progress, "Predicting", len(bags), "bag") as bar, suitable_threads(bags):
-        for batch in batches(bags.sizes, _BATCH_VALUES // width):
-            results.append(predict(bags[batch]))
-            bar.update(batch.stop - batch.start)
-    return np.concatenate(results, axis=-1)
-
-
-def training_logits(predictive: Predictive, bags: Bags) -> np.ndarray:
-    """Draws of shape (chain, draw, bag), for the training bags that `idata_` keeps."""
-    kept = bags[kept_bags(len(bags))]
-    logits = in_batches(kept, predictive, lambda b: predictive.logits(b, "bag"), progress=False)
-    return logits.reshape(*predictive.shape, -1)
 
 
 def interval_tails(prob: float) -> tuple[float, float]:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
-from bayesmil.bags.segments import Segments
+from bayesmil.bags.memory import require_memory
+from bayesmil.bags.segments import Segments, dense, instances, stack
 from bayesmil.estimators.problem import Problem
 from bayesmil.inference.idata import bag_labels
 from bayesmil.inference.laplace import fit_laplace
@@ -47,6 +48,7 @@ def kernel_problem(
     length_scale: float | None,
 ) -> tuple[Problem, Landmarks]:
     """``pose(features, rough)`` is the user's problem or, if `rough`, a quick ridge version."""
+    check_kernel_memory(bags, n_landmarks)
     task_of_bag = task_index(bags, task_names)
     unit, chosen = KernelBasis.learn(bags, task_of_bag, n_landmarks)
     owners, within = Segments(bags.sizes).locate(chosen)
@@ -62,6 +64,16 @@ def kernel_problem(
     origins = pd.DataFrame({"bag": bags.ids[owners], "instance": within})
     if task_names is not None:
         origins.insert(1, "bag_task", task_names[task_of_bag[owners]])
-    values = np.array([bags[i][j] for i, j in zip(owners, within, strict=True)])
+    values = dense(stack(instances(bags, owners, within)))
     problem = pose(basis.transform(bags, task_of_bag, names), False)
     return problem, Landmarks(basis, length_scale, origins, values)
+
+
+def check_kernel_memory(bags: Bags, n_landmarks: int) -> None:
+    """The basis is computed for all instances at once."""
+    n_instances = int(bags.sizes.sum())
+    require_memory(
+        n_instances * (3 * bags.n_features + 6 * min(n_landmarks, n_instances)),
+        f"A kernel on {n_instances:,} instances",
+        'Use MIRVM(kernel="linear"), which streams the data, or fewer instances or landmarks.',
+    )

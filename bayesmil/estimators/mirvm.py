@@ -1,7 +1,8 @@
 """The multiple-instance relevance vector machine."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,17 +11,18 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.bags.segments import Segments
+from bayesmil.bags.memory import require_memory
+from bayesmil.bags.segments import Segments, is_sparse
 from bayesmil.estimators.base import interval_table, interval_tails, summary_of
 from bayesmil.estimators.checks import check_choice, check_count, check_range
 from bayesmil.estimators.graph import GraphClassifier
 from bayesmil.estimators.kernel_fits import Landmarks, kernel_problem
 from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace, solve_nuts
 from bayesmil.estimators.problem import Problem
+from bayesmil.estimators.task_data import task_data
 from bayesmil.inference.idata import draws_dataset
 from bayesmil.models.noisy_or import responsibility
 from bayesmil.models.priors import SIZE_MEAN, Prior
-from bayesmil.models.scaling import Scaling
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -76,6 +78,7 @@ class MIRVM(GraphClassifier):
         The most Newton steps of a Laplace fit.
     tol : float, default 1e-4
         Stop once the squared distance to the mode, in posterior standard deviations, is smaller.
+        From 100,000 instances on, where every step is dear, 100 times this is enough.
     progress : bool, default True
         Show a progress bar for work that lasts more than a few seconds.
     random_state : int, RandomState or None
@@ -153,6 +156,22 @@ class MIRVM(GraphClassifier):
         self.tol = tol
         self.progress = progress
         self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, *, client: Any = None) -> Self:
+        """Learn from bags `X` and one label per bag.
+
+        Large data are streamed, not copied. A fit that fails or is interrupted leaves the estimator
+        as it was.
+
+        Parameters
+        ----------
+        client : distributed.Client, optional
+            Shard the bags over this cluster's workers. For linear Laplace fits only.
+        """
+        streamed = self.kernel == "linear" and self.inference == "laplace"
+        if client is not None and not streamed:
+            raise ValueError('A fit on a cluster needs kernel="linear" and inference="laplace".')
+        return self._fit_with(partial(self._fit, client=client), X, y, streamed=streamed)
 
     def build_model(self, X: Any, y: ArrayLike) -> "pm.Model":
         """The same model in PyMC, fresh, to sample or extend. The estimator need not be fitted.
@@ -241,13 +260,28 @@ class MIRVM(GraphClassifier):
         if self.prior_mean is not None and self.precision is None:
             raise ValueError("prior_mean needs fixed precisions: pass precision too.")
 
+    def _check_memory(self, bags: Bags) -> None:
+        n_instances, n_tasks = int(bags.sizes.sum()), len(self._tasks(bags)[1])
+        width = bags.n_features if self.kernel == "linear" else min(self.n_landmarks, n_instances)
+        size = f"{len(bags):,} bags, {n_instances:,} instances and {width:,} features"
+        if self.inference == "nuts":
+            n_values = 7 * n_instances * width + 8 * self.chains * self.draws * n_tasks * width
+            instead = 'Use inference="laplace", which streams the data and suits many bags.'
+            require_memory(n_values, f"NUTS on {size}", instead)
+        else:
+            jacobians = 0 if is_sparse(bags) else 4 * len(bags) * width
+            n_values = jacobians + 4 * min(len(bags), width) ** 2 + 4 * self.draws * n_tasks * width
+            require_memory(n_values, f"A fit to {size}", "Use fewer features, bags or draws.")
+
     def _tasks(self, bags: Bags) -> tuple[np.ndarray | None, list[np.ndarray]]:
         """The tasks' names, and the positions of each one's bags."""
         return None, [np.arange(len(bags))]
 
-    def _problem(self, bags: Bags, y: np.ndarray) -> tuple[Problem, Landmarks | None]:
+    def _problem(
+        self, bags: Bags, y: np.ndarray, client: Any = None
+    ) -> tuple[Problem, Landmarks | None]:
         if self.kernel == "linear":
-            return self._linear_problem(bags, y), None
+            return self._linear_problem(bags, y, client=client), None
         return kernel_problem(
             bags,
             self._tasks(bags)[0],
@@ -256,16 +290,16 @@ class MIRVM(GraphClassifier):
             length_scale=self.length_scale,
         )
 
-    def _linear_problem(self, bags: Bags, y: np.ndarray, *, rough: bool = False) -> Problem:
+    def _linear_problem(
+        self, bags: Bags, y: np.ndarray, *, rough: bool = False, client: Any = None
+    ) -> Problem:
         names, members = self._tasks(bags)
-        scalings = [Scaling.learn(bags[index]) for index in members]
-        if self.kernel != "linear":
-            scalings = [scaling.evened() for scaling in scalings]
+        data = task_data(bags, members, even=self.kernel != "linear", client=client)
         size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
         prior = Prior.initial(
             "ridge" if rough else self.prior,
-            np.array([scaling.varies for scaling in scalings]),
-            np.array([scaling.log_size for scaling in scalings]),
+            np.array([task.scaling.varies for task in data]),
+            np.array([task.scaling.log_size for task in data]),
             size_mean=size_mean,
             sampled=self.inference == "nuts" and not rough,
             share_mean=getattr(self, "share_mean", False),
@@ -277,7 +311,7 @@ class MIRVM(GraphClassifier):
                 raise ValueError(f"precision must be positive; got {self.precision!r}.")
             mean = 0.0 if self.prior_mean is None else self.prior_mean
             prior = prior.fixed_at(precision, _per_feature("prior_mean", mean, n_features))
-        return Problem(bags, y, names, members, scalings, prior)
+        return Problem(bags, y, names, members, data, prior)
 
     def _prior_variables(
         self, bags: Bags, y: np.ndarray, draws: Mapping[str, np.ndarray]
@@ -285,8 +319,11 @@ class MIRVM(GraphClassifier):
         problem, _ = self._problem(bags, y)
         return draws_dataset(problem.variables(problem.parameters(draws)), problem.coords)
 
-    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-        problem, landmarks = self._problem(bags, y)
+    def _fit(
+        self, bags: Bags, y: np.ndarray, rng: np.random.Generator, client: Any = None
+    ) -> dict[str, Any]:
+        self._check_memory(bags)
+        problem, landmarks = self._problem(bags, y, client)
         if self.inference == "nuts":
             solution = solve_nuts(problem, rng, self._sampler())
         else:

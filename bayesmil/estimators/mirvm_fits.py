@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.special import expit
 
 from bayesmil.bags.segments import batches
-from bayesmil.estimators.base import training_logits
+from bayesmil.estimators.batching import training_logits
 from bayesmil.estimators.problem import Problem
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.inference import idata
@@ -26,6 +26,7 @@ from bayesmil.models.noisy_or import Design, fisher_weights
 
 SELECT_ABOVE = 2.5
 """A feature is selected when its weight is this many posterior standard deviations from zero."""
+_MANY_INSTANCES = 100_000
 _CHECKED_VALUES, _CHECKED_DRAWS = 500_000, 32
 
 
@@ -71,12 +72,17 @@ def solve_laplace(
     """The Gaussian at the mode, with one chain of independent draws."""
     with progress_bar(progress, "Fitting MIRVM") as bar:
         fit = fit_laplace(
-            problem.tasks, problem.prior, max_iter=max_iter, tol=tol, on_step=bar.update
+            problem.tasks,
+            problem.prior,
+            max_iter=max_iter,
+            tol=tol,
+            on_step=bar.update,
+            dear_passes=problem.bags.sizes.sum() >= _MANY_INSTANCES,
         )
     # Mirrored pairs put the mean of the draws exactly on the mode.
     half = fit.covariance.sample(rng, draws // 2)
-    offsets = np.concatenate([half, -half, np.zeros((draws % 2, *half.shape[1:]))])
-    theta = (fit.mode.theta + offsets)[None]
+    theta = np.concatenate([half, -half, np.zeros((draws % 2, *half.shape[1:]))])[None]
+    theta += fit.mode.theta
 
     kept = idata.kept_bags(len(problem.y))
     posteriors: list[Predictive] = []
@@ -89,11 +95,11 @@ def solve_laplace(
         sd[t] = np.sqrt(np.einsum("ij,ij->j", factor, factor))
         posteriors.append(GaussianNoisyOr(scaling, fit.mode.theta[t], factor, theta[:, :, t]))
         rows = np.flatnonzero(np.isin(index, kept))
-        spread = offsets[:, t] @ fit.mode.jacobians[t][rows].T
-        logits[:, np.isin(kept, index)] = fit.mode.logits[t][rows] + spread
-        left_out[np.isin(kept, index)] = _left_out_proba(
-            fit.mode.logits[t][rows], fit.mode.jacobians[t][rows] @ factor.T, problem.y[index][rows]
-        )
+        center, jacobian = fit.mode.logits[t][rows], fit.mode.jacobians[t][rows]
+        spread = half[:, t] @ jacobian.T
+        own = np.isin(kept, index)
+        logits[:, own] = center + np.vstack([spread, -spread, np.zeros((draws % 2, len(rows)))])
+        left_out[own] = _left_out_proba(center, jacobian @ factor.T, problem.y[index][rows])
 
     path = xr.Dataset(
         {
@@ -143,7 +149,7 @@ def _linearisation_error(
 ) -> float:
     """The mean gap between linearised and exact bag probabilities, on a few draws and bags."""
     order = np.random.default_rng(0).permutation(len(kept))
-    most = _CHECKED_VALUES // problem.bags.n_features
+    most = max(_CHECKED_VALUES // problem.bags.n_features, 2_000)
     columns = order[next(batches(problem.bags.sizes[kept[order]], most))]
     gaps = []
     for t, (index, scaling) in enumerate(zip(problem.members, problem.scalings, strict=True)):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmil.bags import Bags
-from bayesmil.bags.container import identities
+from bayesmil.bags.segments import dense
+from bayesmil.estimators.task_data import TaskData
 from bayesmil.inference.idata import bag_labels
 from bayesmil.inference.laplace import Task
 from bayesmil.inference.predictive import ByTask, Predictive
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Problem:
-    """Bags and 0/1 labels; for each task the positions of its bags and its scaling; the prior.
+    """Bags and 0/1 labels; for each task the positions of its bags and their data; the prior.
 
     `task_names` is None for the single-task model, whose results have no task dimension.
     """
@@ -31,24 +32,16 @@ class Problem:
     y: np.ndarray
     task_names: np.ndarray | None
     members: list[np.ndarray]
-    scalings: list[Scaling]
+    data: list[TaskData]
     prior: Prior
-
-    @cached_property
-    def designs(self) -> list[Design]:
-        """Each task's standardised instances. Tasks that label the same bags share one."""
-        made: dict[tuple[int, ...], Design] = {}
-        designs = []
-        for index, scaling in zip(self.members, self.scalings, strict=True):
-            bags = self.bags[index]
-            if (key := identities(bags)) not in made:
-                made[key] = Design(bags, scaling)
-            designs.append(made[key])
-        return designs
 
     @property
     def tasks(self) -> list[Task]:
-        return [Task(d, self.y[i]) for d, i in zip(self.designs, self.members, strict=True)]
+        return [Task(d.sums, self.y[i]) for d, i in zip(self.data, self.members, strict=True)]
+
+    @property
+    def scalings(self) -> list[Scaling]:
+        return [data.scaling for data in self.data]
 
     @cached_property
     def coords(self) -> dict[str, Any]:
@@ -91,7 +84,8 @@ class Problem:
     def graph_data(self) -> dict[str, np.ndarray]:
         from bayesmil.models.noisy_or_graph import noisy_or_data
 
-        return noisy_or_data(self.designs, self.members, self.y, self.prior)
+        designs = [Design(Bags(map(dense, data.bags)), data.scaling) for data in self.data]
+        return noisy_or_data(designs, self.members, self.y, self.prior)
 
     def graph(self) -> "pm.Model":
         from bayesmil.models.noisy_or_graph import build_noisy_or

@@ -1,17 +1,21 @@
 """Seeds, threads and progress bars for a fit."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from bayesmil.bags import Bags
+from bayesmil.bags.segments import is_large
 
-_WORTH_THREADS = 20_000_000
+_lent = ContextVar("threads taken from BLAS", default=0)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -26,11 +30,28 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def suitable_threads(bags: Bags) -> AbstractContextManager[Any]:
-    """One BLAS thread for small data, where waking more costs several times what it gains."""
-    if bags.sizes.sum() * bags.n_features >= _WORTH_THREADS:
-        return nullcontext()
-    return _thread_pools().limit(limits=1, user_api="blas")
+def allowed_threads() -> int:
+    """As many as BLAS may use, so that OMP_NUM_THREADS and joblib's limits hold here too."""
+    pools = _thread_pools().select(user_api="blas").info()
+    return _lent.get() or max((pool["num_threads"] for pool in pools), default=cpu_count())
+
+
+@contextmanager
+def suitable_threads(bags: Bags, *, streamed: bool = False) -> Iterator[None]:
+    """Hold BLAS to one thread, unless the data are large and not `streamed`.
+
+    On small data waking more threads costs several times what it gains. Streaming uses those
+    threads itself, and BLAS's own would spin beside them.
+    """
+    if is_large(bags) and not streamed:
+        yield
+        return
+    token = _lent.set(allowed_threads())
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _lent.reset(token)
 
 
 def progress_bar(shown: bool, what: str, total: int | None = None, unit: str = "step") -> tqdm:

@@ -11,6 +11,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from bayesmil.bags import Bags
+from bayesmil.bags.memory import require_memory
 from bayesmil.bags.segments import Segments, stack
 from bayesmil.estimators import sccmil_fits as fits
 from bayesmil.estimators.base import unit_table
@@ -187,6 +188,15 @@ class SCCMIL(GraphClassifier):
         loss = Loss.balanced(y, self.C, margin)
         if margin is None and self.inference != "map":
             loss = Loss(y, np.ones(len(y)), None)
+        n_instances, n_weights = int(bags.sizes.sum()), bags.n_features * self.n_subcategories
+        n_draws = {"map": 0, "laplace": self.draws, "nuts": 2 * self.chains * self.draws}
+        require_memory(
+            n_instances * (7 if self.inference == "nuts" else 3) * bags.n_features
+            + n_weights * 3 * (n_draws[self.inference] + len(bags) * (self.inference == "laplace")),
+            f"SCC-MIL on {n_instances:,} instances with {bags.n_features:,} features",
+            "Fit it to a sample of the bags or instances (it can predict on any number), or use "
+            "MIRVM, which streams the data.",
+        )
         scaling = Scaling.learn(bags)
         network = Network(bags, scaling, self.n_subcategories, np.float32)
         return fits.NetworkProblem(bags, scaling, network, loss, self.init, self.r, self.learn_r)

@@ -9,7 +9,8 @@ import xarray as xr
 from scipy.special import expit
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.base import training_logits
+from bayesmil.bags.segments import instances
+from bayesmil.estimators.batching import training_logits
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.inference import idata
 from bayesmil.inference.network_modes import alternate, calibrating_slope, climb
@@ -190,7 +191,7 @@ def fitted_attributes(
     logits, labels = training_logits(predictive, bags), problem.coords["bag"][kept]
     regions = problem.network.segments.sample(_JUDGED_REGIONS, rng)
     owners, within = problem.network.segments.locate(regions)
-    alone = Bags([bags[i][j : j + 1] for i, j in zip(owners, within, strict=True)])
+    alone = instances(bags, owners, within)
     region_logits = predictive.logits(alone, "instance").reshape(*predictive.shape, -1)
     variables = problem.variables(predictive.draws) | {
         "bag_proba": (("bag",), expit(logits)),

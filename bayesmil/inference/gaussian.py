@@ -11,6 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from bayesmil.bags.centred import columns
+
+_CHUNK_VALUES = 4_000_000
+
 
 class Curvature:
     """``H = R'R``, given its root ``R`` of shape (bags, parameters)."""
@@ -24,24 +28,33 @@ class Curvature:
 
     def rows(self, index: np.ndarray) -> np.ndarray:
         """``H[index]``, without forming the rest."""
-        return self.root[:, index].T @ self.root
+        return columns(self.root, index).T @ self.root
 
     def covariance(self, variance: np.ndarray) -> "Covariance":
         """The posterior covariance under these prior variances."""
         if np.count_nonzero(variance) <= self.root.shape[0]:
-            return ParameterSpace(self.matrix, variance)
+            return self.in_parameter_space(variance)
         return BagSpace(self.root, variance)
+
+    def in_parameter_space(self, variance: np.ndarray) -> "ParameterSpace":
+        """The same, factorised over the free parameters however many they are."""
+        free = np.flatnonzero(variance)
+        if len(variance) > self.root.shape[0] and 2 * len(free) < len(variance):
+            narrow = columns(self.root, free)
+            return ParameterSpace(narrow.T @ narrow, variance)
+        return ParameterSpace(self.matrix[np.ix_(free, free)], variance)
 
 
 class ParameterSpace:
-    """``Sigma`` from a factorisation of size (parameters, parameters)."""
+    """``Sigma`` from a factorisation of size (parameters, parameters).
+
+    `curvature` covers only the free parameters: those whose `variance` is not zero.
+    """
 
     def __init__(self, curvature: np.ndarray, variance: np.ndarray) -> None:
         self.variance = variance
         self._free = np.flatnonzero(variance)
         self._sd = np.sqrt(variance[self._free])
-        if len(self._free) < len(variance):
-            curvature = curvature[np.ix_(self._free, self._free)]
         self._inverse, self.log_det = _inverse_root(curvature * np.outer(self._sd, self._sd))
 
     @cached_property
@@ -78,8 +91,14 @@ class BagSpace:
 
     @cached_property
     def determined(self) -> np.ndarray:
-        whitened = self._inverse @ self._scaled
-        return np.einsum("ij,ij->j", whitened, whitened).clip(0, 1)
+        gamma = np.zeros_like(self.variance)
+        for rows in np.array_split(self._inverse, self._chunks(len(self._inverse))):
+            whitened = rows @ self._scaled
+            gamma += np.einsum("ij,ij->j", whitened, whitened)
+        return gamma.clip(0, 1)
+
+    def _chunks(self, n_rows: int) -> int:
+        return 1 + n_rows * len(self.variance) // _CHUNK_VALUES
 
     def _explain(self, residual: np.ndarray) -> np.ndarray:
         return residual @ self._inverse.T @ self._inverse @ self._scaled
@@ -90,9 +109,12 @@ class BagSpace:
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draw from the prior, then condition on noisy observations of that draw."""
-        prior = rng.standard_normal((count, len(self._sd)))
-        seen = prior @ self._scaled.T + rng.standard_normal((count, len(self._inverse)))
-        return self._sd * (prior - self._explain(seen))
+        draws = rng.standard_normal((count, len(self._sd)))
+        for part in np.array_split(draws, self._chunks(count)):
+            seen = part @ self._scaled.T + rng.standard_normal((len(part), len(self._inverse)))
+            part -= self._explain(seen)
+        draws *= self._sd
+        return draws
 
 
 type Covariance = ParameterSpace | BagSpace

@@ -62,7 +62,7 @@ class JointCovariance:
         variance = self._variance[1 + task]
         if np.count_nonzero(variance) * len(variance) > _LARGEST_FACTOR:
             return None
-        own = ParameterSpace(self._curvatures[task].matrix, variance).factor
+        own = self._curvatures[task].in_parameter_space(variance).factor
         return np.vstack([own, self._passed_on(self._shared.factor, task)])
 
     def _passed_on(self, shared: np.ndarray, task: int) -> np.ndarray:

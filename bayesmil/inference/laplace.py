@@ -5,6 +5,9 @@ happens on that linearised model. The log-likelihood is not concave, so the step
 Gauss-Newton curvature ``J' diag(weights) J``, corrects it with the last few changes of the
 gradient (as L-BFGS does), and is line-searched. The variances are updated whenever the mode is
 within about one posterior standard deviation.
+
+When passes are dear, the first steps are bolder: the variances are solved for on the linearised
+model at every step, a step may be up to twice Newton's, and the search ends sooner.
 """
 
 from collections import deque
@@ -22,7 +25,10 @@ from bayesmil.models.priors import Prior, log_ratio
 _UPDATES_PER_STEP = 3
 _SECANT_PAIRS = 5
 _ROUGH = 1e-2
+_BOLD_STEPS, _BOLD_UPDATES, _COARSER = 40, 6, 100
 _HALVINGS = 25
+_ROUNDING = 1e-7
+"""The relative error of a log posterior that comes from float32 products."""
 _LARGEST_EXACT_HESSIAN = 300
 
 
@@ -73,6 +79,7 @@ def fit_laplace(
     max_iter: int,
     tol: float,
     on_step: Callable[[], object] = lambda: None,
+    dear_passes: bool = False,
 ) -> LaplaceFit:
     """Find the mode and the variances of greatest evidence.
 
@@ -82,7 +89,14 @@ def fit_laplace(
         log p(y | mode) - mode' V^-1 mode / 2 - log det(I + V H) / 2
     """
     search = _Search(tasks, prior, np.zeros_like(prior.variance))
+    if dear_passes:
+        search.bold_steps, tol = _BOLD_STEPS, tol * _COARSER
     converged = search.run(max_iter, tol, on_step)
+    if converged and (
+        freed := search.prior.freed(search.point.u + search.step, search.covariance.determined)
+    ):
+        search.prior = freed
+        converged = search.run(max_iter, tol, on_step)
     if converged and len(tasks) > 1 and search.try_fresh_starts(max_iter):
         converged = search.run(max_iter, tol, on_step)
     mode, prior = search.point, search.prior
@@ -113,6 +127,7 @@ class _Search:
         self.point = evaluate(tasks, prior, start)
         self._secants: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_SECANT_PAIRS)
         self._damping, self._last_move = 1.0, np.zeros_like(prior.variance)
+        self.bold_steps, self._reach = 0, 1.0
         self.evidence_path: list[float] = []
         self.precision_path: list[np.ndarray] = []
 
@@ -157,8 +172,8 @@ class _Search:
         if self.prior.kind == "fixed":
             return 0.0
         change = np.inf
-        for update in range(_UPDATES_PER_STEP):
-            if self.distance > 1 or (update and self._damping < 1):
+        for update in range(_BOLD_UPDATES if self.bold_steps else _UPDATES_PER_STEP):
+            if (self.distance > 1 and not self.bold_steps) or (update and self._damping < 1):
                 break
             determined = self.covariance.determined
             target = self.prior.updated(self.point.u + self.step, determined)
@@ -200,13 +215,26 @@ class _Search:
         """Halve the step until it climbs. A NaN compares as a failure."""
         start = self.point
         height = start.log_posterior(self.prior)
-        for length in 0.5 ** np.arange(_HALVINGS):
+        noise = _ROUNDING * (1 + abs(height))
+        for length in self._reach * 0.5 ** np.arange(_HALVINGS):
             trial = evaluate(self.tasks, self.prior, start.u + length * self.step)
-            if trial.log_posterior(self.prior) >= height + 0.1 * length * self._slope - 1e-9:
-                self._secants.append((trial.u - start.u, start.gradient - trial.gradient))
+            if trial.log_posterior(self.prior) >= height + 0.1 * length * self._slope - noise:
                 self.point = trial
+                self._learn_from(start, length)
                 return
         self._secants.clear()
+
+    def _learn_from(self, start: Point, length: float) -> None:
+        """Keep the change of gradient; while bold, how much further the step could have gone."""
+        self._reach = 1.0
+        if not self.bold_steps:
+            self._secants.append((self.point.u - start.u, start.gradient - self.point.gradient))
+            return
+        self.bold_steps -= 1
+        if self.distance > 1:
+            gradient = self.point.gradient - self.prior.inverse_variance * self.point.u
+            used = 1 - float(np.vdot(self.step, gradient)) / self._slope
+            self._reach = float(np.clip(length / max(used, 1e-3), 1, 2))
 
 
 def _final_curvatures(tasks: Sequence[Task], mode: Point, prior: Prior) -> list[Curvature]:

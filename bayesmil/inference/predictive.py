@@ -8,7 +8,8 @@ from scipy.special import expit, logit
 
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
-from bayesmil.bags.segments import Segments
+from bayesmil.bags.segments import Segments, is_large
+from bayesmil.models import streaming
 from bayesmil.models.kernel import KernelBasis
 from bayesmil.models.noisy_or import Design
 from bayesmil.models.scaling import Scaling
@@ -103,6 +104,8 @@ class GaussianNoisyOr(Sampled):
     draws: np.ndarray
 
     def _linearise(self, bags: Bags, level: Level) -> tuple[np.ndarray, np.ndarray]:
+        if level == "bag" and is_large(bags, share=0.25):
+            return streaming.linearise(bags, self.scaling, self.mode, in_float64=True)
         design = Design(bags, self.scaling)
         if level == "bag":
             return design.linearise(self.mode)
@@ -110,7 +113,7 @@ class GaussianNoisyOr(Sampled):
 
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
         center, jacobian = self._linearise(bags, level)
-        return center + (self.draws[0] - self.mode) @ jacobian.T
+        return self.draws[0] @ jacobian.T + (center - jacobian @ self.mode)
 
     def proba(self, bags: Bags, level: Level) -> np.ndarray:
         center, jacobian = self._linearise(bags, level)

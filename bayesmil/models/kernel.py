@@ -65,7 +65,9 @@ class KernelBasis:
         """The same bags with ``phi`` as their features."""
         phi = self._kernel(_scaled(self.scalings, bags, task_of_bag)) @ self.whitening
         arrays = Segments(bags.sizes).split(phi)
-        return Bags(arrays, ids=bags.ids, tasks=bags.tasks, feature_names=names)
+        features = Bags(arrays, ids=bags.ids, tasks=bags.tasks, feature_names=names)
+        features._cut_from = bags._cut_from
+        return features
 
     def _kernel(self, rows: np.ndarray) -> np.ndarray:
         squared = euclidean_distances(rows, self.landmarks, squared=True)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesmil.bags import Bags
+from bayesmil.bags.centred import columns
 from bayesmil.bags.segments import Segments, stack
 from bayesmil.models.scaling import Scaling
 
@@ -79,11 +80,9 @@ class Design:
 
     def __init__(self, bags: Bags, scaling: Scaling) -> None:
         self.segments = Segments(bags.sizes)
-        self.log_size = np.log(bags.sizes) - scaling.log_size
-        features = scaling.transform(stack(bags))
-        self.rows = np.column_stack(
-            [features, np.ones(len(features)), self.segments.spread(self.log_size)]
-        )
+        sizes = bags.sizes if bags._cut_from is None else np.array([bags._cut_from])
+        log_size = self.segments.spread(np.log(sizes) - scaling.log_size)
+        self.rows = scaling.beside(stack(bags), np.column_stack([np.ones_like(log_size), log_size]))
 
     def instance_logits(self, theta: np.ndarray) -> np.ndarray:
         """Shape (..., instances), for `theta` of shape (..., parameters)."""
@@ -102,7 +101,7 @@ class Design:
     def instance_curvature(
         self, theta: np.ndarray, weights: np.ndarray, free: np.ndarray
     ) -> np.ndarray:
-        rows = self.rows[:, free]
+        rows = columns(self.rows, free)
         bends = fisher_weights(self.instance_logits(theta)) * self.segments.spread(weights)
         return (rows.T * bends) @ rows
 
@@ -113,6 +112,6 @@ def observed_information(
     """The exact negative Hessian of the log-likelihood, which may be indefinite."""
     logits, jacobian = design.linearise(theta)
     proba = np.maximum(expit(logits), LEAST_SUM)
-    jacobian = jacobian[:, free]
+    jacobian = columns(jacobian, free)
     between = (jacobian.T * (y * expit(-logits))) @ jacobian
     return between + design.instance_curvature(theta, 1 - y / proba, free)

@@ -39,6 +39,7 @@ SIZE_MEAN, SIZE_SD = -0.5, 0.5
 SIZE_POOLING = 0.8
 """The share of that coefficient's prior variance that several tasks have in common."""
 
+_CLEAR_GAIN = 5.0
 _PRUNE_BELOW = 0.02
 _LARGEST_VARIANCE = 1e3
 
@@ -160,6 +161,28 @@ class Prior:
         if self.kind == "ard":
             common[1] = 1
         return replace(self, local=local, common=common)
+
+    def freed(self, u: np.ndarray, determined: np.ndarray) -> Self | None:
+        """Give a far larger variance to any feature that clearly earns it; None if none does.
+
+        Among thousands of useless features the common scale shrinks until small updates cannot lift
+        a useful one out. With all else fixed, multiplying a variance by ``m`` changes the evidence
+        in closed form (Tipping and Faul 2003), at a cost of ``nu log(m) / 2`` under the hyperprior.
+        """
+        if self.kind != "hierarchical":
+            return None
+        gamma = determined[1:, :-2].clip(max=1 - 1e-9)
+        squared_z = _ratio(u[1:, :-2] ** 2, gamma * (1 - gamma) * self.variance[1:, :-2])
+        factors = 10.0 ** np.arange(8)
+        scores = []
+        for factor in factors:
+            x = factor * gamma / (1 - gamma)
+            evidence = (squared_z * x / (1 + x) - np.log1p(x)).sum(axis=0)
+            scores.append((evidence - self.nu * np.log(factor)) / 2)
+        gains = np.array(scores) - scores[0]
+        if not (earned := gains.max(axis=0) > _CLEAR_GAIN).any():
+            return None
+        return replace(self, local=self.local * np.where(earned, factors[gains.argmax(axis=0)], 1))
 
     def towards(self, target: Self, fraction: float) -> Self:
         """Move part of the way to `target` in log variance, by a factor of at most ``e^2``."""

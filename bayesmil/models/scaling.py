@@ -1,13 +1,19 @@
 """Standardisation, which makes every result independent of the features' units."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import reduce
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from bayesmil.bags import Bags
+from bayesmil.bags.blocks import blocks
+from bayesmil.bags.centred import Centred
+from bayesmil.bags.coerce import check_finite
 from bayesmil.bags.matrices import Matrix
-from bayesmil.bags.segments import stack
+from bayesmil.bags.segments import dense, is_large, is_sparse, stack
+from bayesmil.bags.shards import Shards
 
 
 @dataclass(frozen=True)
@@ -22,12 +28,14 @@ class Scaling:
     log_size: float
 
     @classmethod
-    def learn(cls, bags: Bags) -> Self:
-        """Measure each feature over all instances."""
-        rows = stack(bags)
-        # Differences from one instance are exactly zero in a constant column.
-        shifted = np.subtract(rows, rows[0], dtype=np.float64)
-        center, sd = rows[0] + shifted.mean(axis=0), shifted.std(axis=0)
+    def learn(cls, bags: Bags, shards: Shards | None = None) -> Self:
+        """Measure each feature over all instances, in the one pass that also finds any NaN."""
+        parts = [_measure(bags)] if shards is None else shards.map(_measure)
+        count, center, squares = reduce(_Moments.merged, parts)
+        if not np.isfinite(squares).all():
+            check_finite(bags)
+            raise ValueError(f"Feature {np.isfinite(squares).argmin()} is too large to square.")
+        sd = np.sqrt(squares.clip(min=0) / count)
         varies = sd > 4 * np.finfo(np.float64).eps * np.abs(center)
         gain = np.divide(1, sd, out=np.zeros_like(sd), where=varies)
         return cls(center, gain, float(np.log(bags.sizes).mean()))
@@ -44,10 +52,18 @@ class Scaling:
         return self.gain > 0
 
     def transform(self, rows: Matrix) -> np.ndarray:
-        """Standardise instances of shape (instances, features)."""
-        scaled = rows - self.center
+        """Standardise instances of shape (instances, features), as a dense array."""
+        scaled = dense(rows) - self.center
         scaled *= self.gain
         return scaled
+
+    def beside(self, rows: Matrix, columns: np.ndarray) -> Matrix:
+        """Standardised instances followed by further `columns`. Sparse instances stay sparse."""
+        if not sparse.issparse(rows):
+            return np.column_stack([self.transform(rows), columns])
+        values = sparse.hstack([rows.multiply(self.gain), sparse.csr_array(columns)], format="csr")
+        means = np.append(self.center * self.gain, np.zeros(columns.shape[1]))
+        return Centred(values, np.ones(len(columns)), means)
 
     def to_user_units(
         self, weights: np.ndarray, intercept: np.ndarray
@@ -55,3 +71,50 @@ class Scaling:
         """The weights (..., features) and intercept (...) that give the same logit from raw x."""
         coef = weights * self.gain
         return coef, intercept - coef @ self.center
+
+
+class _Moments(NamedTuple):
+    """Each feature's mean and summed squared deviation."""
+
+    n: int
+    mean: np.ndarray
+    squares: np.ndarray
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def merged(self, other: "_Moments") -> "_Moments":
+        n, gap = self.n + other.n, other.mean - self.mean
+        squares = self.squares + other.squares + gap**2 * (self.n * other.n / n)
+        return _Moments(n, self.mean + gap * (other.n / n), squares)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _measure(bags: Bags) -> _Moments:
+    if is_sparse(bags):
+        return _measure_sparse(stack(bags))
+    # Small data are summed in float64. Large data keep their precision, for one block at a time.
+    dtype = None if is_large(bags, share=0.02) else np.float64
+    return reduce(_Moments.merged, (_measure_dense(b.arrays, dtype) for b in blocks(bags)))
+
+
+def _measure_dense(arrays: list[np.ndarray], dtype: type | None) -> _Moments:
+    # Differences from one instance are exactly zero in a constant column.
+    origin = arrays[0][0]
+    n, sums, squares = 0, np.zeros(len(origin)), np.zeros(len(origin))
+    for array in arrays:
+        shifted = np.subtract(array, origin, dtype=dtype)
+        ones = np.ones(len(array), dtype=shifted.dtype)
+        n += len(array)
+        sums += ones @ shifted
+        squares += ones @ np.square(shifted, out=shifted)
+    return _Moments(n, origin + sums / n, squares - sums**2 / n)
+
+
+def _measure_sparse(rows: sparse.csr_array) -> _Moments:
+    n, width = rows.shape
+    stored = np.bincount(rows.indices, minlength=width)
+    origin = np.zeros(width)
+    origin[rows.indices] = rows.data
+    origin[stored < n] = 0
+    shifted = rows.data - origin[rows.indices]
+    sums, squares = (np.bincount(rows.indices, v, width) for v in (shifted, shifted**2))
+    return _Moments(n, origin + sums / n, squares - sums**2 / n)

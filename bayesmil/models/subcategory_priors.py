@@ -36,7 +36,7 @@ _RANDOM_SD = 0.1
 
 @dataclass(frozen=True)
 class NetworkPrior:
-    """A map from independent standard normals ``u`` to `theta`. No `fixed_r` means it is learned."""
+    """A map from standard normals ``u`` to `theta`. No `fixed_r` means it is learned."""
 
     mean: np.ndarray
     sd: np.ndarray

@@ -1,0 +1,173 @@
+"""The tuned, sparse and chunked paths against the plain one, and the refusals."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import bayesmil as bm
+from bayesmil.bags.shards import Shards
+from bayesmil.models.noisy_or import Design
+from bayesmil.models.scaling import Scaling
+from bayesmil.models.streaming import StreamedDesign
+
+DATA = bm.datasets.make_bags(150, 12, 3, size_range=(1, 60), random_state=0)
+
+
+@pytest.fixture
+def tuned(monkeypatch):
+    """Calling it makes even tiny data take the tuned path, in many blocks."""
+
+    def switch():
+        monkeypatch.setattr("bayesmil.bags.segments.LARGE", 1)
+        monkeypatch.setattr("bayesmil.bags.blocks.BLOCK_VALUES", 500)
+        monkeypatch.setattr("bayesmil.bags.blocks._WORTH_A_CALL", 200)
+
+    return switch
+
+
+@given(
+    st.lists(st.integers(1, 80), min_size=2, max_size=12),
+    st.sampled_from([-700, -60, -3, 40]),
+    st.sampled_from([0, 1e3]),
+    st.sampled_from([np.float32, np.float64]),
+)
+def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype):
+    rng = np.random.default_rng(0)
+    bags = bm.Bags([(rng.normal(size=(size, 4)) + offset).astype(dtype) for size in sizes])
+    theta, weights = np.array([1, -2, 0.5, 0, intercept, -0.3]), rng.normal(size=len(sizes))
+    scaling, free = Scaling.learn(bags), np.array([0, 2, 4, 5])
+    plain = Design(bags, scaling)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bayesmil.bags.blocks.BLOCK_VALUES", 200)
+        patch.setattr("bayesmil.bags.blocks._WORTH_A_CALL", 60)
+        streamed = StreamedDesign(Shards(bags, 2), scaling)
+        ours = *streamed.linearise(theta), streamed.instance_curvature(theta, weights, free)
+    expected = *plain.linearise(theta), plain.instance_curvature(theta, weights, free)
+    tolerance = 1e-4 if dtype == np.float32 else 1e-9
+    for a, b in zip(ours, expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance * max(sizes))
+
+
+@pytest.mark.parametrize("prior", ["hierarchical", "ard", "ridge"])
+def test_the_tuned_fit_matches_the_plain_one(tuned, prior):
+    units = np.r_[1e6, 1e-6, 0, np.ones(9)]
+    bags = [(bag * units + 0.1 * (units == 0)).astype(np.float32) for bag in DATA.bags]
+    plain = bm.MIRVM(prior=prior).fit(bags, DATA.y)
+    expected = plain.predict_proba(bags)
+    tuned()
+    fitted = bm.MIRVM(prior=prior).fit(bags, DATA.y)
+    np.testing.assert_allclose(fitted.coef_ * units, plain.coef_ * units, atol=2e-3)
+    np.testing.assert_allclose(fitted.predict_proba(bags), expected, atol=1e-3)
+    np.testing.assert_allclose(plain.predict_proba(bags), expected, atol=1e-12)
+    assert fitted.coef_[2] == 0
+
+
+def test_the_tuned_path_names_a_nan(tuned):
+    bags = [bag.copy() for bag in DATA.bags]
+    bags[77][0, 5] = np.nan
+    tuned()
+    with pytest.raises(ValueError, match="Bag 77 has NaN in column 5"):
+        bm.MIRVM().fit(bags, DATA.y)
+
+
+def test_bold_steps_reach_the_same_fit(monkeypatch):
+    careful = bm.MIRVM().fit(DATA.bags, DATA.y)
+    monkeypatch.setattr("bayesmil.estimators.mirvm_fits._MANY_INSTANCES", 1)
+    bold = bm.MIRVM().fit(DATA.bags, DATA.y)
+    assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
+    assert bold.n_iter_ < careful.n_iter_
+
+
+def peak_bytes(function, *arguments):
+    tracemalloc.start()
+    try:
+        return function(*arguments), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_large_input_is_not_copied():
+    X = np.random.default_rng(0).standard_normal((100, 4000, 64), dtype=np.float32)
+    y = np.arange(100) % 2
+    X[y == 1, :200, :4] += 2
+    model, peak = peak_bytes(bm.MIRVM().fit, X, y)
+    assert peak < X.nbytes / 2
+    assert np.abs(model.coef_[:4]).min() > np.abs(model.coef_[4:]).max()
+
+
+def words(n_bags, n_features, seed=0):
+    """Counts of ten words per instance; a positive bag has an instance with words 0 and 1."""
+    rng, y = np.random.default_rng(seed), np.arange(n_bags) % 2
+    bags = []
+    for label in y:
+        chosen = rng.integers(2, n_features, (8, 10))
+        chosen[0, : 2 * label] = np.arange(2 * label)
+        entries = np.ones(80), (np.repeat(np.arange(8), 10), chosen.ravel())
+        bags.append(sparse.coo_matrix(entries, shape=(8, n_features)))
+    return bags, y
+
+
+@pytest.mark.parametrize("prior", ["hierarchical", "ard"])
+@pytest.mark.parametrize("n_features", [20, 200])
+def test_sparse_input_gives_the_dense_result(prior, n_features):
+    bags, y = words(60, n_features)
+    arrays = [bag.toarray() for bag in bags]
+    ours, plain = (bm.MIRVM(prior=prior, random_state=0).fit(X, y) for X in (bags, arrays))
+    np.testing.assert_allclose(ours.coef_, plain.coef_, atol=1e-5)
+    for level in ("bag", "instance"):
+        a, b = ours.predict_interval(bags, level), plain.predict_interval(arrays, level)
+        np.testing.assert_allclose(a, b, atol=1e-4)
+
+
+def test_20000_sparse_features_are_never_made_dense():
+    bags, y = words(300, 20_000)
+    model, peak = peak_bytes(bm.MIRVM(draws=50, random_state=0).fit, bags, y)
+    assert peak < 300 * 8 * 20_000 * 8 / 3
+    assert model.score(*words(100, 20_000, seed=1)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "model", [bm.MIRVM(), bm.MIRVM(kernel="rbf", n_landmarks=20), bm.SCCMIL(n_init=1, draws=50)]
+)
+def test_a_bag_cut_into_runs_keeps_its_intervals(model, monkeypatch):
+    model.fit(DATA.bags, DATA.y)
+    whole = model.predict_interval(DATA.bags[:9], "instance"), model.predict_share(DATA.bags[:9])
+    monkeypatch.setattr("bayesmil.estimators.batching._BATCH_VALUES", 7 * model.draws)
+    np.testing.assert_allclose(model.predict_interval(DATA.bags[:9], "instance"), whole[0])
+    np.testing.assert_allclose(model.predict_share(DATA.bags[:9]), whole[1])
+
+
+def test_idata_stays_small_for_many_bags():
+    data = bm.datasets.make_bags(5000, 3, 2, size_range=(1, 2), random_state=0)
+    model = bm.MIRVM(draws=20, random_state=0).fit(data.bags, data.y)
+    kept = model.idata_["observed_data"]["bag"].values
+    assert (len(kept), model.idata_.attrs["n_bags"]) == (2000, 5000)
+    proba = model.predict_posterior(data.bags[kept]).values
+    stored = np.exp(model.idata_["log_likelihood"]["y"])
+    np.testing.assert_allclose(stored, np.where(data.y[kept], proba, 1 - proba), atol=1e-9)
+
+
+HUGE = [np.broadcast_to(np.float32(1), (10**8, 12))] * 100, np.arange(100) % 2
+
+
+@pytest.mark.parametrize(
+    ("model", "instead"),
+    [
+        (bm.MIRVM(inference="nuts"), 'inference="laplace"'),
+        (bm.MIRVM(kernel="rbf"), 'kernel="linear"'),
+        (bm.AutoMIL(), 'kernel="linear"'),
+        (bm.SCCMIL(), "sample of the bags"),
+    ],
+)
+def test_a_fit_that_cannot_fit_in_memory_is_refused(model, instead):
+    with pytest.raises(ValueError, match=f"10,000,000,000 instances.* GB .*{instead}"):
+        model.fit(*HUGE)
+
+
+def test_all_draws_for_too_many_instances_are_refused():
+    with pytest.raises(MemoryError, match=r"GB .*predict_interval"):
+        bm.MIRVM().fit(DATA.bags, DATA.y).predict_posterior(HUGE[0], "instance")
