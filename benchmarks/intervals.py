@@ -29,7 +29,7 @@ def coverage(context: Context) -> str:
             results = np.array(context.map(covered, calls, label=f"{inference}, {n_bags} bags"))
             means, errors = results.mean(axis=0), results.std(axis=0, ddof=1) / np.sqrt(n_seeds)
             cells = [f"{m:.1%} ± {e:.1%}" for m, e in zip(means[:3], errors, strict=False)]
-            met = verdict(bool(((means[:3] >= 0.85) & (means[:3] <= 0.95)).all()))
+            met = verdict(all(0.85 <= round(share, 9) <= 0.95 for share in means[:3]))
             warned = f"{means[3]:.0%}" if inference == "laplace" else ""
             target = f"85 to 95%: {met}" if n_bags >= 300 else "none"
             rows.append([inference, str(n_bags), str(n_seeds), *cells, warned, target])

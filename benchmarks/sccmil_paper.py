@@ -19,8 +19,14 @@ LEAST_AUC, LEAST_ACCURACY = 0.89, 0.85
 
 def published(**changes: Any) -> SCCMIL:
     """The paper's settings for its public sets. It does not say which K gave its figures."""
-    settings: dict[str, Any] = {"inference": "map", "loss": "margin", "margin": 0.1, "C": 100, "r": 1}
-    return SCCMIL(progress=False, **settings | {"n_subcategories": 10} | changes)
+    settings: dict[str, Any] = {
+        "loss": "margin",
+        "margin": 0.1,
+        "C": 100,
+        "r": 1,
+        "n_subcategories": 10,
+    }
+    return SCCMIL(inference="map", progress=False, **settings | changes)
 
 
 class Ranks(TransformerMixin, BaseEstimator):

@@ -114,6 +114,7 @@ class MIRVM(GraphClassifier):
     """
 
     max_iter: int
+    n_iter_: int
     coef_: np.ndarray
     precision_: np.ndarray
     support_: np.ndarray

@@ -111,7 +111,9 @@ class MultiTaskMIRVM(MIRVM):
             raise ValueError(
                 'transfer needs kernel="linear". With a kernel, fit the new task beside the others.'
             )
-        return self._single_task(**self._learned_prior).fit(self._new_data(X), y)
+        model = self._single_task(**self._learned_prior).fit(self._new_data(X), y)
+        model._fingerprints = np.union1d(model._fingerprints, self._fingerprints)
+        return model
 
     def _single_task(self, **changes: Any) -> MIRVM:
         """An unfitted `MIRVM` with the same settings."""
