@@ -83,6 +83,9 @@ def _discrete(table: Table, column: int) -> pd.Series | None:
     """A column's values if they are whole numbers or text, without letter case."""
     numbers = table.numbers(column)
     known = numbers[np.isfinite(numbers)]
-    if 2 * len(known) <= len(numbers):
-        return table.text(column).str.casefold()
-    return pd.Series(numbers, table.cells.index) if (known == known.round()).all() else None
+    if 2 * len(known) > len(numbers):
+        if (known != known.round()).any():
+            return None
+        if not table.text(column).str.match(r"0\d").any():  # 007 is an id, and is not 7
+            return pd.Series(numbers, table.cells.index)
+    return table.text(column).str.casefold()

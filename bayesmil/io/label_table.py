@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
@@ -66,6 +66,8 @@ def join_labels(
     index = _Index(names, suffixes)
     try:
         table = read_table(path, [*request.names, *_FILE], index.is_value, sheet=sheet)
+        if request.labelled_elsewhere and not _has_name(table, request.bag):
+            request = replace(request, bag=None)  # It names a column of the data alone.
         roles = _assign(table, request, index, noun, with_labels)
         read = [role for role in roles if with_labels or role != "label"]
         rows = pd.DataFrame({role: table.filled_text(roles[role]) for role in read})
@@ -85,6 +87,10 @@ def join_labels(
         unused=[table.describe(c) for c in table.columns if c not in roles.values()],
         sheet=table.sheet,
     )
+
+
+def _has_name(table: Table, wanted: object) -> bool:
+    return isinstance(wanted, str) and not wanted.isdecimal() and table.has(wanted)
 
 
 def some(items: Iterable[str], most: int = 8) -> str:

@@ -26,7 +26,9 @@ def unify_spellings(text: pd.Series) -> pd.Series:
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     if np.isfinite(numbers).all():
         return numbers.astype(np.int64) if (numbers == numbers.round()).all() else numbers
-    return text.groupby(text.str.casefold()).transform("first")
+    return text.groupby(text.str.normalize("NFKC").str.casefold().str.rstrip(".")).transform(
+        "first"
+    )
 
 
 def encode_labels(values: pd.Series, positive: object = None) -> Labels:

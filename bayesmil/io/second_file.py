@@ -28,7 +28,13 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
         ignore=ignored[True],
         labelled_elsewhere=True,
     )
-    return data, Request(label=request.label, ignore=ignored[False], **there)
+    return data, Request(
+        bag=request.bag if isinstance(request.bag, str) else None,
+        label=request.label,
+        ignore=ignored[False],
+        labelled_elsewhere=True,
+        **there,
+    )
 
 
 def attach(bags: Bags, joined: Joined) -> tuple[Bags, list[int], list[int]]:

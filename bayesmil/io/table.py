@@ -17,6 +17,10 @@ __all__: list[str] = []
 
 type Column = str | int
 
+# Full-width characters, as East Asian keyboards type them, and the typographic minus.
+_PLAIN = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
+_GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
+
 
 def option(name: str) -> str:
     """An option as Python and the command line spell it, for messages."""
@@ -158,7 +162,7 @@ class Table:
             return np.array([codes.get(cell, np.nan) for cell in self.text(column)])
         cells = self.cells[column]
         if not pd.api.types.is_numeric_dtype(cells):
-            text = self.text(column).str.casefold().str.replace("\N{MINUS SIGN}", "-")
+            text = self.text(column).str.casefold().str.translate(_PLAIN)
             if self.decimal == ",":
                 # Beside decimal commas, 1.234 may mean a thousand and more: it is no number.
                 text = text.str.translate(str.maketrans(",.", ".,"))
@@ -176,7 +180,9 @@ class Table:
         wanted = "one of its declared values" if columns[k] in self.levels else "a finite number"
         fault = f"holds {cell[:40]!r}, which is not {wanted}" if cell else "is empty"
         message = f"{self.place(self.cells.index[row])}, {self.describe(columns[k])} {fault}"
-        if bad[:, k].all():
+        if _GROUPED.fullmatch(cell):
+            message += "; save the file without thousands separators"
+        elif bad[:, k].all():
             message += f"; if it is no feature, pass it as {option('label')} or {option('ignore')}"
         elif self.decimal == "," and "." in cell:
             message += " in a file with decimal commas"

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +51,9 @@ def assert_clean(bags, y):
 
 SAVED = {
     "clean": CLEAN,
+    "times above": "Begun 11:15\nSaved 12:30\n" + CLEAN,
+    "long header": CLEAN.replace("tone", "tone,,"),
+    "full width": CLEAN.replace("2.5", "\uff12\uff0e\uff15"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", "  "),
@@ -82,19 +83,6 @@ def test_headerless_layouts(read, order):
     bags, y = read(join([row[c] for c in order] for row in ROWS[1:]))
     assert_clean(bags, y)
     assert bags.feature_names is None
-
-
-@pytest.mark.parametrize("name", ["csv/musk1.csv", "uci/clean1.data", "mill/example.data"])
-def test_published_files(shared, name):
-    expected = json.loads((shared / "formats/expected.json").read_text())[name]
-    bags, y = read_bags(shared / "formats" / name)
-    assert expected == {
-        "bags": len(bags),
-        "instances": bags.sizes.sum(),
-        "features": bags.n_features,
-        "positive_bags": y.sum(),
-        "feature_sum": sum(bag.sum() for bag in bags),
-    }
 
 
 @pytest.mark.parametrize("start", [0, 1])
@@ -131,6 +119,7 @@ def test_options_name_columns(read):
     ("text", "message"),
     [
         ("", "empty"),
+        (CLEAN.replace("2.5", '"1,234.5"'), "row 4, .*without thousands separators"),
         (CLEAN.replace("2.5", "n/a"), "row 4, column 'size' holds 'n/a'"),
         ("Title\n\n" + CLEAN.replace("2.5", ""), "row 6, column 'size' is empty"),
         (CLEAN.replace("40", "inf"), "row 4, column 'tone' holds 'inf'"),

@@ -39,13 +39,12 @@ def read_delimited(
     samples = {separator: _first_rows(data, separator) for separator in separators}
     separator = max(samples, key=lambda s: _value_length(samples[s], is_value))
     rows = samples[separator]
-    if not any(map(any, rows)):
+    if not text.strip(_SEPARATORS + '"\n'):
         raise ValueError("the file is empty")
     if not _value_length(rows, is_value):
         values = "numbers" if is_value is is_number else "numbers or known ids"
-        raise ValueError(
-            f"found no rows of {values} separated by commas, semicolons, tabs, bars or spaces"
-        )
+        how = " separated by commas, semicolons, tabs, bars or spaces" * (len(separators) > 1)
+        raise ValueError(f"found no rows of {values}{how}")
     names, start = find_header(rows, expected, is_value)
     if not any(map(any, rows[start:])):
         raise ValueError("there are no rows below the header")
@@ -79,10 +78,11 @@ def read_delimited(
             f"the table is damaged: {str(error).split('error: ')[-1].strip()}"
         ) from None
     _check_row_lengths(rows[start:], names, start + 1)
+    full = len(rows[start]) == width  # pandas cannot pick columns from shorter rows
     return Table(
         cells,
         names and names + [""] * (width - len(names)),
-        verbatim=lambda column: parse(dtype=str, usecols=[column])[column],
+        verbatim=lambda column: parse(dtype=str, usecols=[column] if full else None)[column],
         decimal=decimal,
     )
 

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Collection
+from itertools import islice
 from typing import Any
 
 from bayesmil.io import limits
@@ -26,7 +27,7 @@ def read_excel(
         warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like
         with limits.parsing("workbook"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            filled = {page.title: page for page in book.worksheets if _is_filled(page)}
+            filled = {page.title: page for page in book.worksheets if _has_table(page)}
         title = _choose(list(filled), sheet)
         with limits.parsing("workbook"):
             text = _as_text(filled[title])
@@ -35,15 +36,15 @@ def read_excel(
     return table
 
 
-def _is_filled(page: Any) -> bool:
+def _has_table(page: Any) -> bool:
+    """Whether any row has two values. An empty sheet, or a column of notes, holds no bags."""
     page.reset_dimensions()  # Some programs record the size of a sheet wrongly.
-    rows = zip(range(_LAST_ROW), page.values, strict=False)
-    return any(value is not None for _, row in rows for value in row)
+    return any(len(row) - row.count(None) > 1 for row in islice(page.values, _LAST_ROW))
 
 
 def _choose(titles: list[str], sheet: str | None) -> str:
     if not titles:
-        raise ValueError("the workbook is empty")
+        raise ValueError("no sheet of the workbook has a table of two columns or more")
     listed = ", ".join(map(repr, titles))
     if sheet is None:
         if len(titles) > 1:

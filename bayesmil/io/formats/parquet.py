@@ -16,10 +16,12 @@ def read_parquet(content: bytes) -> Table:
 
     with limits.parsing("Parquet file"):
         file = pq.ParquetFile(io.BytesIO(content), page_checksum_verification=True)
-        limits.check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        limits.check_shape(rows := file.metadata.num_rows, file.metadata.num_columns)
         groups = [file.metadata.row_group(g) for g in range(file.metadata.num_row_groups)]
         limits.check_unpacked(sum(group.total_byte_size for group in groups), len(content))
-        # Lists hide their length from the shape, so the values are counted as they arrive.
+        # Lists hide their length from the shape, and repeated text its size.
+        count = sum(g.column(c).num_values for g in groups for c in range(g.num_columns))
+        limits.check_shape(rows, count // max(rows, 1))
         batches, size = [], 0
         for batch in file.iter_batches(batch_size=4096, use_threads=False):
             batch.validate(full=True)

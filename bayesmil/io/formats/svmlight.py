@@ -11,9 +11,10 @@ from bayesmil.io.table import Table
 
 __all__: list[str] = []
 
+_TRIPLE = r"[^\s:,;]++:[^\s:,;]++:[^\s:,;]++"
 _START = re.compile(
     r"(?:\s++|#[^\n]*+)*+"
-    r"(?:[^\s,;]++[ \t]++(?:qid|\d++):[^\s:,;]++|[^\s:,;]++:[^\s:,;]++:[-+.\d]++ *+\n)(?![:,;])"
+    rf"(?:(?:{_TRIPLE}|[-+.\d]++)[ \t]++(?:qid|\d++):[^\s:,;]++(?![:,;])|{_TRIPLE} *+\n)"
 )
 _HEADS = (
     re.compile(r"[^\s:]++:(?P<bag>[^\s:]++):(?P<label>[^\s:]++)(?!\S)"),
@@ -23,7 +24,7 @@ _HEADS = (
 
 def is_svmlight(text: str) -> bool:
     start = _START.match(text)
-    # A title such as `Exported 12:30` looks the same, but the line after it does not.
+    # A title such as `2024 12:30` looks the same, but the line after it does not.
     following = text[text.find("\n", start.end() - 1) + 1 :] if start else ""
     return start is not None and (not following.strip() or _START.match(following) is not None)
 
