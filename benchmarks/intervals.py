@@ -73,7 +73,7 @@ def calibration(context: Context) -> str:
 def sbc_ranks(prior: str, n_fits: int) -> np.ndarray:
     """Labels of one class cannot be fitted. Selecting on the labels leaves the ranks uniform."""
     data = make_bags(40, 3, 1, size_range=(1, 6), random_state=0)
-    model = MIRVM(prior=prior, random_state=0)
+    model = MIRVM(prior=prior, inference="nuts", random_state=0)
     drawn = model.sample_prior_predictive(data.bags, data.y, draws=5 * n_fits)
     labels = drawn.prior_predictive["y"].to_numpy()[0]
     ranks = []
