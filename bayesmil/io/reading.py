@@ -53,8 +53,9 @@ def read_bags(
     positive: str | float | None = None,
     labels: str | os.PathLike[str] | None = None,
     sheet: str | None = None,
+    skip_unusable: bool = False,
 ) -> tuple[Bags, NDArray[Any] | None]:
-    """Read bags and their labels from a data file.
+    """Read bags and their labels from a data file, or open a folder of slides.
 
     The formats are delimited text (CSV, TSV, UCI, MILL), Excel, Parquet, ARFF, KEEL, C4.5,
     svmlight, MATLAB and ``.npz``; any may be gzipped. Nothing is unpickled or executed.
@@ -65,7 +66,8 @@ def read_bags(
     Parameters
     ----------
     path
-        The file. Its format, separator, decimal mark and encoding are detected.
+        The file. Its format, separator, decimal mark and encoding are detected. Or a folder
+        of CLAM's or Trident's ``.h5`` files, one per slide, whose features then stay on disk.
     bag
         The column of bag ids, which stay text. The rows of a bag need not be together.
     label
@@ -84,6 +86,9 @@ def read_bags(
         columns, and `task`, `group` and `ignore` may name columns of either file.
     sheet
         The sheet to read from a workbook that has several.
+    skip_unusable
+        Go on without slides that have no tissue, features or label, or are damaged. A warning
+        then lists them, in place of the error.
 
     Returns
     -------
@@ -107,6 +112,13 @@ def read_bags(
         ignore=[] if ignore is None else _as_list(ignore),
     )
     second = None if labels is None else Path(labels)
+    if Path(path).is_dir():
+        from bayesmil.io.slides import read_slides
+
+        found = read_slides(Path(path), second, request, sheet=sheet, skip_unusable=skip_unusable)
+        return found.bags, None if found.labels is None else encode_labels(found.labels, positive).y
+    if skip_unusable:
+        raise ValueError(f"{path}: skip_unusable is for a folder of slides")
     reading = read_file(Path(path), request, positive=positive, labels=second, sheet=sheet)
     if reading.unread:
         warnings.warn(f"{path}: not used: {', '.join(reading.unread)}", stacklevel=2)

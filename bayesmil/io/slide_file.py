@@ -1,0 +1,156 @@
+"""One slide's HDF5 file: features that stay on disk, and the places of their patches."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from bayesmil.bags.stored import StoredBag
+
+__all__: list[str] = []
+
+_DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)
+_FARTHEST = 2**30  # pixels; a corner and a side then add up within int32
+
+
+class Unusable(Exception):
+    """Says in a few words why a file is no bag."""
+
+
+@dataclass(frozen=True, eq=False)
+class SlideFeatures(StoredBag):
+    """The ``features`` of a file, which is opened anew for each read.
+
+    `stamp` is the file's size and time of change when it was checked. `extent` is the slide's
+    height and width, if the file gives them.
+    """
+
+    path: str
+    shape: tuple[int, int]
+    stamp: tuple[int, int]
+    extent: tuple[int, int] | None = None
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        self._check_unchanged()
+        try:
+            with h5py.File(self.path, "r", rdcc_nbytes=0) as file:
+                values = _dataset(file, "features")[rows]
+        except (*_DAMAGE, Unusable) as error:
+            self._check_unchanged()
+            raise ValueError(f"{self.path}: the features cannot be read ({error})") from None
+        self._check_unchanged()
+        return values.astype(np.float64 if values.itemsize > 4 else np.float32, copy=False)
+
+    def _check_unchanged(self) -> None:
+        try:
+            stamp = _stamp(Path(self.path))
+        except OSError as error:
+            raise ValueError(
+                f"{self.path} was there when its folder was opened, but cannot be reached now "
+                f"({error.strerror})"
+            ) from None
+        if stamp != self.stamp:
+            raise ValueError(f"{self.path} has changed since its folder was opened; open it again")
+
+
+@dataclass(frozen=True)
+class Slide:
+    """`coords` has each patch's x and y. `side` is the patch size, if the file shows it."""
+
+    features: SlideFeatures
+    coords: np.ndarray | None
+    side: int | None
+
+    def boxes(self, usual_side: int) -> np.ndarray:
+        """Top, left, bottom and right; no rows without `coords`."""
+        corners = np.empty((0, 2), np.int32) if self.coords is None else self.coords[:, ::-1]
+        return np.hstack([corners, corners + (self.side or usual_side)])
+
+
+def open_slide(path: Path) -> Slide:
+    """Check a file's layout and read its coordinates, but none of its features."""
+    try:
+        stamp = _stamp(path)
+        with h5py.File(path, "r") as file:
+            shape = _shape(_dataset(file, "features"))
+            coords = side = extent = None
+            if (places := _dataset(file, "coords")) is not None:
+                coords = _coords(places, shape[0])
+                side = _stated_side(places.attrs) or _spacing(coords)
+                height, width = (_pixels(places.attrs, f"level0_{s}") for s in ("height", "width"))
+                extent = (height, width) if height and width else None
+    except PermissionError:
+        raise Unusable("permission denied") from None
+    except BlockingIOError:
+        raise Unusable("still being written") from None
+    except _DAMAGE:
+        raise Unusable("damaged, or not HDF5") from None
+    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, extent), coords, side)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _dataset(file: h5py.File, name: str) -> Any:
+    """The array of this name, or None. One that could lead to another file is refused."""
+    link = file.get(name, getlink=True)
+    if link is None:
+        return None
+    if not isinstance(link, h5py.HardLink):
+        raise Unusable(f"{name} behind a link, which is not followed")
+    data = file[name]
+    if not isinstance(data, h5py.Dataset) or data.dtype.kind not in "fiu" or data.shape is None:
+        raise Unusable(f"{name} that are not an array of numbers")
+    if data.external or data.is_virtual:
+        raise Unusable(f"{name} in external storage, which is not read")
+    return data
+
+
+def _shape(features: Any) -> tuple[int, int]:
+    if features is None:
+        raise Unusable("no features")
+    if features.shape[:1] == (0,):
+        raise Unusable("no tissue")
+    if features.ndim == 1:
+        raise Unusable("a slide-level embedding, not patches")
+    if features.ndim != 2 or not features.shape[1]:
+        raise Unusable("features not of shape (patches, features)")
+    if not features.id.get_storage_size():
+        raise Unusable("features that were never written")
+    return features.shape
+
+
+def _coords(places: Any, count: int) -> np.ndarray:
+    if places.shape != (count, 2):
+        raise Unusable("coords that are not one x and y per patch")
+    coords = places[:].astype(np.float64)
+    if not (np.abs(coords) < _FARTHEST).all():
+        raise Unusable("coords that are not pixel positions")
+    return coords.round().astype(np.int32)
+
+
+def _pixels(attributes: Any, name: str) -> int | None:
+    value = np.asarray(attributes.get(name, 0))
+    valid = value.size == 1 and value.dtype.kind in "fiu" and 1 <= value.item() < _FARTHEST
+    return round(value.item()) if valid else None
+
+
+def _stated_side(attributes: Any) -> int | None:
+    """Coordinates are at level 0, so CLAM's ``patch_size`` holds only for patches cut there."""
+    at_level0 = np.array_equal(attributes.get("patch_level"), 0)
+    stated = _pixels(attributes, "patch_size") if at_level0 else None
+    return _pixels(attributes, "patch_size_level0") or stated
+
+
+def _spacing(coords: np.ndarray) -> int | None:
+    """The commonest step along rows and columns. Each piece of tissue may have its own grid."""
+    steps = []
+    for points in (coords, coords[:, ::-1]):
+        along, across = np.diff(points[np.lexsort(points.T)], axis=0).T
+        steps.append(along[(across == 0) & (along > 0)])
+    values, counts = np.unique(np.concatenate(steps), return_counts=True)
+    return min(int(values[counts.argmax()]), _FARTHEST) if len(values) else None
