@@ -9,7 +9,7 @@ import numpy as np
 from bayesmil.bags.container import Bags
 from bayesmil.bags.segments import Segments, batches
 
-BLOCK_VALUES = 2**20
+BLOCK_VALUES = 2**21
 _WORTH_A_CALL = 8_000
 """Bags with fewer values than this are joined, since a BLAS call for each would cost more."""
 
@@ -58,7 +58,7 @@ def blocks(bags: Bags) -> Iterator[Block]:
                 yield Block(batch, Segments(np.array([len(rows)])), [rows])
             continue
         arrays = [item[:] for item in items]
-        small = sizes.mean() * bags.n_features < _WORTH_A_CALL
+        small = sizes.sum() * bags.n_features < _WORTH_A_CALL * len(sizes)
         if small or len({array.dtype for array in arrays}) > 1:
             arrays = [np.concatenate(arrays)]
         yield Block(batch, Segments(sizes), arrays)

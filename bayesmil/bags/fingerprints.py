@@ -10,6 +10,7 @@ from bayesmil.bags.segments import dense
 _WHOLE, _HEAD = 200, 8
 
 
+@np.errstate(over="ignore")
 def fingerprints(bags: Bags) -> np.ndarray:
     """A 48-bit hash of each bag's size and values, rounded to float32.
 
@@ -18,8 +19,7 @@ def fingerprints(bags: Bags) -> np.ndarray:
     hashes = np.empty(len(bags), dtype=np.int64)
     for i, size in enumerate(bags.sizes.tolist()):
         rows = dense(bags._items[i][: size if size <= _WHOLE else _HEAD])
-        with np.errstate(over="ignore"):
-            bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)
+        bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)
         content = bits.sum(axis=0, dtype=np.uint64).astype("<u8").tobytes() + str(size).encode()
         hashes[i] = int.from_bytes(blake2b(content, digest_size=6).digest())
     return hashes

@@ -7,7 +7,7 @@ gradient (as L-BFGS does), and is line-searched. The variances are updated whene
 within about one posterior standard deviation.
 
 When passes are dear, the first steps are bolder: the variances are solved for on the linearised
-model at every step, a step may be up to twice Newton's, and the search ends sooner.
+model at every step, a step may be longer than Newton's or even fall, and the search ends sooner.
 """
 
 from collections import deque
@@ -26,6 +26,7 @@ _UPDATES_PER_STEP = 3
 _SECANT_PAIRS = 5
 _ROUGH = 1e-2
 _BOLD_STEPS, _BOLD_UPDATES, _COARSER = 40, 6, 100
+_FALLS, _DEEPEST_FALL, _LONGEST_STEP = 3, 30, 1.5
 _HALVINGS = 25
 _ROUNDING = 1e-7
 """The relative error of a log posterior that comes from float32 products."""
@@ -127,7 +128,7 @@ class _Search:
         self.point = evaluate(tasks, prior, start)
         self._secants: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_SECANT_PAIRS)
         self._damping, self._last_move = 1.0, np.zeros_like(prior.variance)
-        self.bold_steps, self._reach = 0, 1.0
+        self.bold_steps, self._reach, self._falls_left = 0, 1.0, _FALLS
         self.evidence_path: list[float] = []
         self.precision_path: list[np.ndarray] = []
 
@@ -218,11 +219,24 @@ class _Search:
         noise = _ROUNDING * (1 + abs(height))
         for length in self._reach * 0.5 ** np.arange(_HALVINGS):
             trial = evaluate(self.tasks, self.prior, start.u + length * self.step)
-            if trial.log_posterior(self.prior) >= height + 0.1 * length * self._slope - noise:
+            gain = trial.log_posterior(self.prior) - height
+            if gain >= 0.1 * length * self._slope - noise or self._forgives(gain):
                 self.point = trial
                 self._learn_from(start, length)
                 return
         self._secants.clear()
+
+    def _forgives(self, gain: float) -> bool:
+        """While bold, keep a few steps that fall.
+
+        Larger weights raise every bag's logit, which the linearised model does not see. The next
+        step mends that through the intercept, for fewer passes than halving this one would take.
+        """
+        if not (self.bold_steps and self._falls_left and self.distance > 1):
+            return False
+        forgiven = gain > -_DEEPEST_FALL * self._slope
+        self._falls_left -= forgiven
+        return forgiven
 
     def _learn_from(self, start: Point, length: float) -> None:
         """Keep the change of gradient; while bold, how much further the step could have gone."""
@@ -234,7 +248,7 @@ class _Search:
         if self.distance > 1:
             gradient = self.point.gradient - self.prior.inverse_variance * self.point.u
             used = 1 - float(np.vdot(self.step, gradient)) / self._slope
-            self._reach = float(np.clip(length / max(used, 1e-3), 1, 2))
+            self._reach = float(np.clip(length / max(used, 1e-3), 1, _LONGEST_STEP))
 
 
 def _final_curvatures(tasks: Sequence[Task], mode: Point, prior: Prior) -> list[Curvature]:
