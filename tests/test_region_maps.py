@@ -6,7 +6,8 @@ from sklearn.pipeline import make_pipeline
 
 import bayesmil as bm
 from bayesmil.datasets import make_retina_images
-from bayesmil.images import PatchExtractor, blend_patches, region_map
+from bayesmil.images import PatchExtractor, region_map
+from bayesmil.images.maps import blend_patches
 
 
 @pytest.fixture(scope="module")

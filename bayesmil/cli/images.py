@@ -8,20 +8,23 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.classes import check_two_classes, describe_classes
+from bayesmil.cli.slides import is_slides
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
     from bayesmil.diagnostics.folds import Fold
-    from bayesmil.images import ImageFolder, PatchExtractor
+    from bayesmil.images import PatchExtractor
+    from bayesmil.images.folder import ImageFolder
 
 _PATCH_FLAGS = ("image_features", "patch_size", "stride", "longest_side")
-_FOLDER_FLAGS = (*_PATCH_FLAGS, "cache", "maps", "no_maps")
+_IMAGE_FLAGS = (*_PATCH_FLAGS, "cache")
+_FOLDER_FLAGS = (*_IMAGE_FLAGS, "maps", "no_maps")
 
 
 def add_image_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
-    flags = parser.add_argument_group("images", "For when DATA is a folder.")
+    flags = parser.add_argument_group("images", "For when DATA is a folder of images.")
     if labelled:
         flags.add_argument(
             "--image-features",
@@ -43,14 +46,18 @@ def is_folder(args: argparse.Namespace) -> bool:
     args.data[0].stat()  # A mistyped name is neither kind.
     if args.jobs is not None and args.jobs < 1:
         raise ValueError(f"--jobs must be at least 1, not {args.jobs}")
-    if not any(path.is_dir() for path in args.data):
-        if flag := _first_given(args, _FOLDER_FLAGS):
-            raise ValueError(f"{flag} is for a folder of images, but {args.data[0]} is a file")
+    folders, slides = any(path.is_dir() for path in args.data), is_slides(args)
+    if folders and len(args.data) > 1:
+        raise ValueError("give one folder; for several tasks, add a task column to --labels")
+    if args.skip_unusable and not slides:
+        raise ValueError("--skip-unusable is for a folder of slides' .h5 files")
+    if slides or not folders:
+        if flag := _first_given(args, _IMAGE_FLAGS if slides else _FOLDER_FLAGS):
+            kind = "holds slides' features" if slides else "is a file"
+            raise ValueError(f"{flag} is for a folder of images, but {args.data[0]} {kind}")
         if args.jobs is not None and args.model != "auto":
             raise ValueError("--jobs is for a folder of images, or for fitting --model auto")
         return False
-    if len(args.data) > 1:
-        raise ValueError("give one folder; for several tasks, add a task column to --labels")
     if args.sheet is not None:
         raise ValueError(f"--sheet is for a workbook as DATA, but {args.data[0]} is a folder")
     if args.features is not None:
@@ -103,6 +110,8 @@ def split_model(
     if len(steps) > 1 + hasattr(steps[0], "patch_size"):
         raise ValueError(f"{path} is a pipeline with further steps; use it in Python")
     if not is_folder(args):
+        if len(steps) > 1 and is_slides(args):
+            raise ValueError(f"{path} was fitted on images, but {args.data[0]} holds .h5 files")
         if len(steps) > 1:
             raise ValueError(f"{path} was fitted on images; give a folder, not {args.data[0]}")
         return None, steps[-1]

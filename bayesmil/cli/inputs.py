@@ -13,13 +13,15 @@ from bayesmil.cli import images
 from bayesmil.cli.classes import class_names, describe_classes, match_classes
 from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
 from bayesmil.cli.output import check_outputs
+from bayesmil.cli.slides import is_slides, open_slides
 from bayesmil.cli.tasks import check_stems, with_model_tasks
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
-    from bayesmil.images import ImageFolder, PatchExtractor
+    from bayesmil.images import PatchExtractor
+    from bayesmil.images.folder import ImageFolder
     from bayesmil.io.labels import Labels
 
 
@@ -78,13 +80,22 @@ def read_inputs(
     check_outputs(outputs, inputs=input_paths(args))
     extractor, model = images.split_model(load(args.model), args.model, args)
     if extractor is None:
-        return _read_tables(args, model, labels)
+        return (_read_slides if is_slides(args) else _read_tables)(args, model, labels)
     found = images.read_images(args, labelled=False)
     check_outputs(outputs, inputs=found.images)
     y = _image_labels(args, model) if labels else None
     tasks = with_model_tasks(args.data[0], images.outline(found), model, args.as_task).tasks
     found = replace(found, y=y, tasks=None if tasks is None else tasks.tolist())
     return Inputs(model, images.extract(extractor, found), y, extractor=extractor, found=found)
+
+
+def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
+    from bayesmil.io.labels import encode_labels
+
+    found, y = open_slides(args, model, with_labels=labels), None
+    if found.labels is not None:
+        y = _labels(args.labels, partial(encode_labels, found.labels), model, args)
+    return Inputs(model, with_model_tasks(args.data[0], found.bags, model, args.as_task), y)
 
 
 def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:

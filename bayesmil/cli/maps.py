@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayesmil.bags import Bags
-    from bayesmil.images import ImageFolder
+    from bayesmil.images.folder import ImageFolder
 
 _LARGEST_PANEL = 2000  # pixels
 
@@ -45,48 +45,36 @@ def maps_folder(args: argparse.Namespace) -> Path:
     return folder
 
 
-def map_paths(folder: Path, found: ImageFolder) -> list[Path]:
-    """``a/b.jpg`` gives ``a/b-map.png``, or ``a/b.jpg-map.png`` if another image has that stem."""
-    stems = Counter(name.rpartition(".")[0].casefold() for name in set(found.ids))
+def map_paths(folder: Path, names: list[str], tasks: NDArray[Any] | None) -> list[Path]:
+    """``a/b.jpg`` gives ``a/b-map.png``, or ``a/b.jpg-map.png`` if another file has that stem."""
+    stems = Counter(name.rpartition(".")[0].casefold() for name in set(names))
     paths = []
-    for k, name in enumerate(found.ids):
+    for k, name in enumerate(names):
         stem = name.rpartition(".")[0]
-        task = "" if found.tasks is None else f"-{quote(found.tasks[k], safe=' ')}"
+        task = "" if tasks is None else f"-{quote(str(tasks[k]), safe=' ')}"
         paths.append(folder / f"{stem if stems[stem.casefold()] == 1 else name}{task}-map.png")
     return paths
 
 
-def write_maps(
-    paths: list[Path],
-    images: list[Path],
-    model: Any,
-    data: Bags,
-    bags: pd.DataFrame,
-    instances: pd.DataFrame,
-    prob: float,
+def write_map(
+    path: Path, patches: Patches, bag: pd.Series, instances: pd.DataFrame, prob: float
 ) -> None:
-    """Draw each image's map from the two tables of `predict_interval`."""
+    """Draw one map from its bag's rows in the two tables of `predict_interval`."""
     import matplotlib.pyplot as plt
 
-    from bayesmil.estimators.runtime import progress_bar
-    from bayesmil.images.maps import Patches
     from bayesmil.io.atomic import atomic_path
     from bayesmil.plots._regions import PANEL_INCHES, region_overlay
 
     plt.switch_backend("agg")
-    ends = data.sizes.cumsum()
-    with progress_bar(True, "Drawing maps", len(paths), "map") as bar:
-        for k, (path, image) in enumerate(zip(paths, images, strict=True)):
-            patches, bag = Patches.of(model, data[[k]], image), bags.iloc[k]
-            rows = instances.iloc[ends[k] - data.sizes[k] : ends[k]]
-            figure = region_overlay(
-                patches.interval_map(rows, prob, _LARGEST_PANEL),
-                title=f"{bag['bag']}: P({class_names(model)[1]}) = {bag['mean']:.2f} "
-                f"({bag['lower']:.2f} to {bag['upper']:.2f})",
-            )
-            path.parent.mkdir(parents=True, exist_ok=True)
-            dpi = max(min(max(patches.shape), _LARGEST_PANEL) / PANEL_INCHES, 100)
-            with atomic_path(path) as temporary:
-                figure.savefig(temporary, dpi=dpi, pil_kwargs={"compress_level": 1})
-            plt.close(figure)
-            bar.update()
+    side = _SLIDE_PANEL if patches.image is None else _LARGEST_PANEL
+    figure = region_overlay(
+        patches.interval_map(instances, prob, side),
+        title=f"{bag['bag']}: P({class_names(patches.estimator)[1]}) = {bag['mean']:.2f} "
+        f"({bag['lower']:.2f} to {bag['upper']:.2f})",
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dpi = max(min(max(patches.shape), side) / PANEL_INCHES, 100)
+    with atomic_path(path) as temporary:
+        figure.savefig(temporary, dpi=dpi, pil_kwargs={"compress_level": 1})
+    figure.clear()  # Frees the pixels now, not at some later garbage collection.
+    plt.close(figure)

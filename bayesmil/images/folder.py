@@ -14,7 +14,7 @@ from bayesmil.io.label_table import join_labels, some
 from bayesmil.io.labels import encode_labels, unify_spellings
 from bayesmil.io.table import Column, option
 
-__all__ = ["ImageFolder", "read_folder"]
+__all__ = ["read_folder"]
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
 

@@ -12,7 +12,7 @@ from bayesmil.bags import Bags
 from bayesmil.estimators.checks import check_count
 from bayesmil.images.loading import load_image
 
-__all__ = ["RegionMap", "blend_patches", "region_map"]
+__all__ = ["region_map"]
 
 # Without a picture, boxes may span a whole slide: terabytes at full resolution.
 _SLIDE_SIDE = 2000
@@ -55,7 +55,7 @@ def region_map(
     max_side: int | None = None,
     prob: float = 0.9,
 ) -> RegionMap:
-    """Map each patch's posterior mean probability and interval width, as by `blend_patches`.
+    """Map each patch's posterior mean probability and interval width, blending any overlaps.
 
     Parameters
     ----------
