@@ -125,7 +125,7 @@ def abmil(shape: Shape, goal: float) -> tuple[float, float, float]:
         for batch in torch.randperm(len(X))[: len(X) // 4].split(8):
             optimiser.zero_grad()
             losses = network.compute_loss(y[batch], X[batch], None)[1]
-            sum(losses.values()).backward()
+            torch.stack(list(losses.values())).sum().backward()
             optimiser.step()
             seen += len(batch)
         seconds += time.perf_counter() - start

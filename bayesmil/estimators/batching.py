@@ -28,7 +28,7 @@ def in_batches(
     """
     n_draws = predictive.shape[0] * predictive.shape[1]
     most = max(_BATCH_VALUES // max(n_draws, 1_000 if is_sparse(bags) else bags.n_features), 1)
-    results = []
+    results: list[np.ndarray] = []
     with progress_bar(progress, "Predicting", len(bags), "bag") as bar, suitable_threads(bags):
         for batch in batches(bags.sizes, most):
             part = loaded(bags[batch])

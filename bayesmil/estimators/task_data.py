@@ -40,7 +40,7 @@ def task_data(bags: Bags, members: list[np.ndarray], *, even: bool, client: Any)
     for part in parts:
         if (key := identities(part)) in made:
             continue
-        shards = None
+        shards: Shards | None = None
         if client is not None:
             shards = DaskShards(part, client)
         elif is_large(bags):
