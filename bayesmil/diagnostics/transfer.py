@@ -15,6 +15,7 @@ from bayesmil.estimators.base import interval_tails
 from bayesmil.estimators.checks import encode_labels
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.runtime import generator, progress_bar
+from bayesmil.metrics._weighted import weighted_auc, weighted_log_loss
 
 _RESAMPLES = 2000
 _LEAST = 5  # With fewer bags of a class, resampling them says little about others.
@@ -139,7 +140,7 @@ def _compare(
     weights = rng.exponential(size=(1 + _RESAMPLES, unit.max() + 1))[:, unit]
     weights[0] = 1
     values, above, below = [], False, False
-    for score, sign in ((_auc, 1), (_log_loss, -1)):
+    for score, sign in ((weighted_auc, 1), (weighted_log_loss, -1)):
         alone, together = (score(y, p, weights) for p in proba)
         gain = sign * (together - alone)
         lower, upper = np.quantile(gain[1:], tails)
@@ -147,19 +148,3 @@ def _compare(
         above, below = above or lower > 0, below or upper < 0
     verdict = "unclear" if above == below else "helps" if above else "hurts"
     return {"verdict": verdict, **dict(zip(_SCORES, values, strict=True))}
-
-
-def _auc(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The AUC under each row of weights, with ties counted half."""
-    positive, negative = np.flatnonzero(y == 1), np.flatnonzero(y == 0)
-    negative = negative[np.argsort(proba[negative])]
-    share = np.pad(weights[:, negative].cumsum(axis=1), ((0, 0), (1, 0)))
-    share /= share[:, -1:]
-    under = share[:, np.searchsorted(proba[negative], proba[positive], "left")]
-    up_to = share[:, np.searchsorted(proba[negative], proba[positive], "right")]
-    return np.average((under + up_to) / 2, axis=1, weights=weights[:, positive])
-
-
-def _log_loss(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    losses = -np.log(np.maximum(np.where(y == 1, proba, 1 - proba), np.finfo(float).eps))
-    return weights @ losses / weights.sum(axis=1)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesmil.diagnostics.transfer import _auc, _log_loss
 from bayesmil.metrics import _checks
+from bayesmil.metrics._weighted import weighted_auc, weighted_log_loss
 from bayesmil.metrics.annotators import agreement
 
 _BATCHES, _BATCH = 40, 50  # 2,000 resamples, few of which are in memory at once
@@ -62,8 +62,8 @@ def bag_scores(
 
     both, undefined = labels.min() < labels.max(), [np.nan] * 3
     rows = {
-        "AUC": bootstrap(_auc) if both else undefined,
-        "log loss": bootstrap(_log_loss),
+        "AUC": bootstrap(weighted_auc) if both else undefined,
+        "log loss": bootstrap(weighted_log_loss),
         "accuracy": from_agreement("accuracy"),
         "kappa": from_agreement("kappa") if both else undefined,
     }
