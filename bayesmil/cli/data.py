@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.classes import check_two_classes, describe_classes, match_classes, shared_classes
 from bayesmil.cli.images import add_image_arguments
+from bayesmil.cli.slides import add_slide_arguments, is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         type=Path,
         nargs="+",
         metavar="DATA",
-        help="folder of images, or a data file such as a table with one row per instance; "
-        "several files are tasks, named by their stems",
+        help="folder of images or of slides' .h5 files, or a data file such as a table with one "
+        "row per instance; several files are tasks, named by their stems",
     )
     parser.add_argument(
         "--labels", type=Path, metavar="FILE", help="table of labels, tasks and groups, by bag id"
@@ -62,12 +63,13 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
             "--positive", metavar="LABEL", help="the class that a single instance can cause"
         )
     add_image_arguments(parser, labelled=labelled)
+    add_slide_arguments(parser)
 
 
 def input_paths(args: argparse.Namespace) -> list[Path]:
     """Every file that the arguments name for reading."""
     named = (getattr(args, name, None) for name in ("model", "labels", "transfer_from"))
-    return [*args.data, *(path for path in named if isinstance(path, Path))]
+    return [*args.data, *slide_paths(args), *(path for path in named if isinstance(path, Path))]
 
 
 def read_labelled(
@@ -84,6 +86,8 @@ def read_labelled(
     def read_labels(path: Path, positive: object) -> Labels | None:
         return read_table(path, args, model, positive=positive).labels
 
+    if is_slides(args):
+        return _read_labelled_slides(args, model)
     check_stems(args.data)
     several = len(args.data) > 1
     readings = {path: _read_for_training(path, args, model) for path in args.data}
@@ -150,6 +154,23 @@ def describe_table(path: Path, reading: Reading) -> None:
     if reading.unused:
         more = len(reading.unused) - 10
         print(f"  not used: {', '.join(reading.unused[:10])}" + (more > 0) * f" and {more} more")
+
+
+def _read_labelled_slides(
+    args: argparse.Namespace, model: BagClassifier | None
+) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
+    from bayesmil.io.labels import encode_labels
+
+    if args.labels is None:
+        raise ValueError(f"{args.data[0]}: slides need a table of labels; give it as --labels")
+    found = open_slides(args, model, with_labels=True)
+    labels = encode_labels(found.labels, args.positive)
+    check_two_classes(str(args.labels), labels.y)
+    assert labels.classes is not None
+    describe_classes(labels.y, labels.classes)
+    if found.bags.tasks is not None:
+        print(f"Tasks: {', '.join(sorted(set(found.bags.tasks)))}")
+    return found.bags, labels.y, labels.classes
 
 
 def _read_for_training(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.cluster import check_scheduler, connected
 from bayesmil.cli.data import add_data_arguments, input_paths, read_labelled
 from bayesmil.cli.images import (
     extract,
@@ -30,6 +32,7 @@ EXAMPLES = (
     "bayesmil fit train.csv -o model.nc --model auto --jobs 3",
     "bayesmil fit patches.csv --labels slides.csv -o model.nc --kernel rbf",
     "bayesmil fit photos --labels labels.csv -o model.nc",
+    "bayesmil fit slides --labels labels.csv -o model.nc --scheduler tcp://127.0.0.1:8786",
     "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
     "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
 )
@@ -46,16 +49,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="fit one new task under the prior that this multi-task model learned",
     )
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="shard the fit over the workers of this Dask cluster"
+    )
     add_model_arguments(parser, tasks=True)
 
 
 def run(args: argparse.Namespace) -> None:
+    check_flags(args)
+    check_scheduler(args)
+    check_outputs([args.output], inputs=input_paths(args))
+    with nullcontext() if args.scheduler is None else connected(args.scheduler) as client:
+        _fit(args, client)
+
+
+def _fit(args: argparse.Namespace, client: Any) -> None:
     from sklearn.pipeline import make_pipeline
 
     from bayesmil.io.model_file import save
 
-    check_flags(args)
-    check_outputs([args.output], inputs=input_paths(args))
     extractor, source = _source(args) if args.transfer_from else (None, None)
     if is_folder(args):
         found = read_images(args)
@@ -72,7 +84,8 @@ def run(args: argparse.Namespace) -> None:
         bags, y, classes = read_labelled(args, source)
     model: Any
     if source is None:
-        model = make_model(args, bags).fit(bags, y)
+        options = {} if client is None else {"client": client}
+        model = make_model(args, bags).fit(bags, y, **options)
     elif bags.tasks is not None and len(set(bags.tasks)) > 1:
         raise ValueError("--transfer-from fits one new task, but the data have several")
     else:

@@ -10,18 +10,21 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from bayesmil.cli.classes import class_names
+from bayesmil.cli.slides import is_slides
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import NDArray
 
-    from bayesmil.bags import Bags
-    from bayesmil.images.folder import ImageFolder
+    from bayesmil.images.maps import Patches
 
-_LARGEST_PANEL = 2000  # pixels
+_LARGEST_PANEL, _SLIDE_PANEL = 2000, 1000  # pixels
 
 
 def add_map_arguments(parser: argparse.ArgumentParser) -> None:
-    flags = parser.add_argument_group("region maps of images").add_mutually_exclusive_group()
+    flags = parser.add_argument_group(
+        "region maps of images and slides"
+    ).add_mutually_exclusive_group()
     flags.add_argument(
         "--maps", type=Path, metavar="FOLDER", help="where they go (default: OUTPUT-maps)"
     )
@@ -33,8 +36,9 @@ def maps_folder(args: argparse.Namespace) -> Path:
     folder = args.maps or args.output.with_name(f"{args.output.stem}-maps")
     maps, images = folder.resolve(), args.data[0].resolve()
     if maps.is_relative_to(images) or images.is_relative_to(maps):
+        kind = "slides" if is_slides(args) else "images"
         raise ValueError(
-            f"the maps in {folder} would mix with the images in {args.data[0]}; "
+            f"the maps in {folder} would mix with the {kind} in {args.data[0]}; "
             "choose a folder apart from them with --maps, or pass --no-maps"
         )
     tables = [path.resolve() for path in (args.output, args.instances) if path]

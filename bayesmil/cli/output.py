@@ -46,17 +46,20 @@ def check_table_names(paths: Iterable[Path | None]) -> None:
             raise ValueError(f"tables are written as CSV; use {path.with_suffix('.csv')}")
 
 
-def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
-    """Write CSV files, none of which appears before all are complete.
+def write_tables(tables: Mapping[Path, Iterable[pd.DataFrame]]) -> None:
+    """Write CSV files part by part, none of which appears before all are complete.
 
     Text that a spreadsheet would take for a formula gets a leading apostrophe.
     """
     from bayesmil.io.atomic import atomic_path
 
     with ExitStack() as stack:
-        for path, table in tables.items():
-            safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-            safe.to_csv(stack.enter_context(atomic_path(path)), index=False, lineterminator="\n")
+        for path, parts in tables.items():
+            temporary = stack.enter_context(atomic_path(path))
+            for k, part in enumerate(parts):
+                safe = part.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+                mode = "a" if k else "w"
+                safe.to_csv(temporary, mode=mode, header=not k, index=False, lineterminator="\n")
 
 
 def print_summary(model: Any, bags: Bags) -> None:

@@ -1,18 +1,27 @@
 """``bayesmil predict``."""
 
+from __future__ import annotations
+
 import argparse
+from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bayesmil.cli.data import input_paths
-from bayesmil.cli.inputs import add_input_arguments, read_inputs
-from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_maps
+from bayesmil.cli.inputs import Inputs, add_input_arguments, read_inputs
+from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_map
 from bayesmil.cli.output import check_outputs, check_table_names, print_caveats, write_tables
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SUMMARY = "score bags and instances with a saved model"
 EXAMPLES = (
     "bayesmil predict model.nc new.csv -o bags.csv",
     "bayesmil predict model.nc new.csv -o bags.csv --instances instances.csv",
     "bayesmil predict model.nc photos -o bags.csv --maps maps",
+    "bayesmil predict model.nc slides -o bags.csv --instances patches.csv",
     "bayesmil predict sites.nc new.csv -o bags.csv --as-task north",
 )
 _INTERVAL = 0.9
@@ -29,35 +38,61 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import numpy as np
-
     check_table_names([args.output, args.instances])
     folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
     inputs = read_inputs(args, outputs=[args.output, args.instances])
     model, data, found = inputs.model, inputs.bags, inputs.found
-    if found and folder:
-        maps = map_paths(folder, found)
+    maps = []
+    if folder and data.boxes is None:
+        if args.maps:
+            raise ValueError(f"{args.data[0]}: the slides have no coords, so leave out --maps")
+        print("  no maps, as the slides have no coords")
+    elif folder:
+        names = found.ids if found else [f"{name}.h5" for name in data.ids]
+        maps = map_paths(folder, names, data.tasks)
         existing = [path for path in maps if path.exists()]
-        check_outputs(existing, inputs=[*input_paths(args), *found.images])
+        check_outputs(existing, inputs=[*input_paths(args), *(found.images if found else ())])
 
     bags = model.predict_interval(data, prob=_INTERVAL)
     positive = (bags["mean"] > 0.5).to_numpy()
     bags.insert(list(bags).index("mean"), "prediction", inputs.classes[positive.astype(int)])
-    tables = {args.output: bags}
-    if args.instances or folder:
-        instances = model.predict_interval(data, level="instance", prob=_INTERVAL)
+    tables: dict[Path, Iterable[pd.DataFrame]] = {args.output: [bags]}
     if args.instances:
-        places = {"row": inputs.rows}
-        if found and data.boxes is not None:
-            places = dict(zip(_SIDES, np.concatenate(data.boxes).T, strict=True))
-        for name, values in places.items():
-            instances.insert(list(instances).index("mean"), name, values)
-        tables[args.instances] = instances
-    write_tables({path: t.rename(columns={"mean": "probability"}) for path, t in tables.items()})
+        tables[args.instances] = _instances(inputs, bags, maps)
+    write_tables({path: map(_renamed, parts) for path, parts in tables.items()})
+    if maps and not args.instances:
+        deque(_instances(inputs, bags, maps), maxlen=0)
 
     print(f"\npositive: {inputs.classes[1]}, predicted for {positive.sum()} of {len(bags)} bags")
     print(f"Wrote its probability, with {_INTERVAL:.0%} intervals, to", *tables)
-    if found and folder:
-        write_maps(maps, found.images, model, data, bags, instances, _INTERVAL)
-        print(f"Wrote a map of each image to {folder}")
+    if maps:
+        print(f"Wrote a map of each {'image' if found else 'slide'} to {folder}")
     print_caveats(model)
+
+
+def _renamed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns={"mean": "probability"})
+
+
+def _instances(inputs: Inputs, bags: pd.DataFrame, maps: list[Path]) -> Iterator[pd.DataFrame]:
+    """The table of instances: for a folder bag by bag, drawing any `maps` on the way."""
+    from bayesmil.estimators.runtime import progress_bar
+    from bayesmil.images.maps import Patches
+
+    model, data = inputs.model, inputs.bags
+    if inputs.rows is not None:
+        table = model.predict_interval(data, level="instance", prob=_INTERVAL)
+        table.insert(list(table).index("mean"), "row", inputs.rows)
+        yield table
+        return
+    with progress_bar(True, "Scoring patches", len(data), "bag") as bar:
+        for k in range(len(data)):
+            table = model.predict_interval(data[[k]], level="instance", prob=_INTERVAL)
+            if data.boxes is not None:
+                for name, values in zip(_SIDES, data.boxes[k].T, strict=True):
+                    table.insert(list(table).index("mean"), name, values)
+            if maps:
+                patches = Patches.of(model, data[[k]], inputs.found and inputs.found.images[k])
+                write_map(maps[k], patches, bags.iloc[k], table, _INTERVAL)
+            yield table
+            bar.update()

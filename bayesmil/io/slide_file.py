@@ -23,14 +23,12 @@ class Unusable(Exception):
 class SlideFeatures(StoredBag):
     """The ``features`` of a file, which is opened anew for each read.
 
-    `stamp` is the file's size and time of change when it was checked. `extent` is the slide's
-    height and width, if the file gives them.
+    `stamp` is the file's size and time of change when it was checked.
     """
 
     path: str
     shape: tuple[int, int]
     stamp: tuple[int, int]
-    extent: tuple[int, int] | None = None
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         self._check_unchanged()
@@ -75,19 +73,17 @@ def open_slide(path: Path) -> Slide:
         stamp = _stamp(path)
         with h5py.File(path, "r") as file:
             shape = _shape(_dataset(file, "features"))
-            coords = side = extent = None
+            coords = side = None
             if (places := _dataset(file, "coords")) is not None:
                 coords = _coords(places, shape[0])
                 side = _stated_side(places.attrs) or _spacing(coords)
-                height, width = (_pixels(places.attrs, f"level0_{s}") for s in ("height", "width"))
-                extent = (height, width) if height and width else None
     except PermissionError:
         raise Unusable("permission denied") from None
     except BlockingIOError:
         raise Unusable("still being written") from None
     except _DAMAGE:
         raise Unusable("damaged, or not HDF5") from None
-    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, extent), coords, side)
+    return Slide(SlideFeatures(str(path.resolve()), shape, stamp), coords, side)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

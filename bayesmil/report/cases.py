@@ -36,7 +36,7 @@ def uncertain(subject: Subject) -> Table:
         if subject.y is not None:
             row["Label"] = subject.label(k)
         if subject.images is None:
-            row["Likeliest instance"] = f"{proba.argmax() + 1} of {len(proba)}"
+            row[f"Likeliest {subject.instance}"] = f"{proba.argmax() + 1} of {len(proba)}"
         if subject.seen.any():
             row["In training"] = "yes" if subject.seen[k] else "no"
         rows.append(row)

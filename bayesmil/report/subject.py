@@ -90,11 +90,13 @@ class Subject:
 
     @property
     def bag(self) -> str:
-        return "bag" if self.images is None else "image"
+        if self.images is not None:
+            return "image"
+        return "bag" if self.bags.boxes is None else "slide"
 
     @property
     def instance(self) -> str:
-        return "instance" if self.images is None else "patch"
+        return "instance" if self.bag == "bag" else "patch"
 
     def name(self, k: int) -> str:
         """Bag `k`'s id, with its task if it has one."""
