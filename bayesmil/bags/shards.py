@@ -53,8 +53,15 @@ class DaskShards(Shards):
             raise ValueError(f"client must be a distributed.Client; got {client!r}.")
         super().__init__(Bags(bags._items, ids=bags.ids), max(sum(client.nthreads().values()), 1))
         self._client = client
-        self._parts = [client.submit(Bags, part, pure=False) for part in self._parts]
+        self._parts = [client.submit(_Held, part, pure=False) for part in self._parts]
 
     def _run[T](self, function: Callable[..., T], calls: list[tuple[Any, ...]]) -> list[T]:
-        futures = [self._client.submit(function, *call, pure=False) for call in calls]
+        futures = self._client.map(function, *zip(*calls, strict=True), pure=False)
         return self._client.gather(futures)
+
+
+class _Held(Bags):
+    """Bags that tell Dask their size. It would otherwise think them cheap to move at any step."""
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(item, "nbytes", 0) for item in self._items) + self.sizes.nbytes

@@ -1,0 +1,143 @@
+import os
+
+import joblib
+import numpy as np
+import psutil
+import pytest
+from distributed import get_task_stream
+from scipy import sparse
+from sklearn.model_selection import cross_val_predict
+
+from bayesmil import MIRVM, AutoMIL, Bags, MultiTaskMIRVM
+from bayesmil.datasets import make_bags
+from benchmarks.cluster import as_slides, local_client, traffic
+from benchmarks.scale import simulate
+
+QUIET = {"draws": 50, "progress": False, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_client(2) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def data():
+    return make_bags(80, 6, 2, random_state=0)
+
+
+def assert_same_fit(model, local, bags, atol=1e-6):
+    np.testing.assert_allclose(model.coef_, local.coef_, atol=atol)
+    np.testing.assert_allclose(model.log_evidence_, local.log_evidence_, atol=atol)
+    columns = ["mean", "lower", "upper"]
+    intervals = [fit.predict_interval(bags)[columns] for fit in (model, local)]
+    np.testing.assert_allclose(*intervals, atol=atol)
+
+
+def workers_of(stream, name=""):
+    return {task["worker"] for task in stream.data if str(task["key"]).startswith(name)}
+
+
+@pytest.mark.parametrize("prior", ["hierarchical", "ard"])
+def test_bags_in_memory_give_the_local_fit(client, data, prior):
+    with get_task_stream(client) as stream:
+        model = MIRVM(prior=prior, **QUIET).fit(data.bags, data.y, client=client)
+    assert len(workers_of(stream, "linearise")) == 2
+    assert_same_fit(model, MIRVM(prior=prior, **QUIET).fit(data.bags, data.y), data.bags)
+
+
+def test_several_tasks_give_the_local_fit(client, data):
+    bags = Bags(data.bags, tasks=["a", "a", "b", "b"] * 20)
+    settings = {"precision": 1.0, **QUIET}
+    model = MultiTaskMIRVM(**settings).fit(bags, data.y, client=client)
+    assert_same_fit(model, MultiTaskMIRVM(**settings).fit(bags, data.y), bags)
+
+
+def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypatch):
+    X, y = simulate((24, 4000, 64))
+    slides = as_slides(X, y, tmp_path)
+    local = MIRVM(**QUIET).fit(slides, y)
+
+    stored, read_here = type(slides._items[0]), []
+    read = stored.__getitem__
+
+    def counted(bag, rows):
+        values = read(bag, rows)
+        read_here.append(values.nbytes)
+        return values
+
+    with monkeypatch.context() as patch, traffic(client) as sent:
+        patch.setattr(stored, "__getitem__", counted)
+        model = MIRVM(**QUIET).fit(slides, y, client=client)
+    assert 0 < sent.total < X.nbytes / 4
+    # The client reads only its samples, for the fingerprints and for `diagnose`.
+    assert sum(read_here) < 2 * X[0].nbytes
+    assert_same_fit(model, local, slides, atol=1e-3)
+
+
+def test_bags_in_memory_are_sent_once(client):
+    X, y = simulate((32, 1500, 32))
+    with traffic(client) as sent:
+        MIRVM(precision=10.0, tol=0.1, **QUIET).fit(X, y, client=client)
+    # To the scheduler, and from there to one worker.
+    assert 2 * X.nbytes < sent.total < 3 * X.nbytes
+
+
+def test_bad_input_is_named_as_in_a_local_fit(client, data):
+    arrays = [bag.copy() for bag in data.bags]
+    arrays[7][0, 2] = np.nan
+    with pytest.raises(ValueError, match="Bag 7 has NaN"):
+        MIRVM().fit(arrays, data.y, client=client)
+    with pytest.raises(ValueError, match='needs kernel="linear"'):
+        MIRVM(kernel="rbf").fit(data.bags, data.y, client=client)
+    with pytest.raises(ValueError, match="Sparse bags"):
+        MIRVM().fit([sparse.csr_array(bag) for bag in data.bags], data.y, client=client)
+    with pytest.raises(ValueError, match=r"must be a distributed\.Client"):
+        MIRVM().fit(data.bags, data.y, client="an address")
+
+
+def test_folds_spread_through_joblib(client, data):
+    def predict(n_jobs):
+        options = {"cv": 4, "method": "predict_proba", "n_jobs": n_jobs}
+        return cross_val_predict(MIRVM(**QUIET), data.bags, data.y, **options)
+
+    with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
+        spread = predict(-1)
+    assert len(workers_of(stream)) == 2
+    np.testing.assert_allclose(spread, predict(None), atol=1e-8)
+
+
+def test_members_spread_through_joblib(client, data):
+    bags, y = data.bags[:30], data.y[:30]
+    with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
+        model = AutoMIL(n_jobs=-1, **QUIET).fit(bags, y)
+    assert len(workers_of(stream)) == 2
+    local = AutoMIL(**QUIET).fit(bags, y)
+    np.testing.assert_allclose(model.predict_proba(bags), local.predict_proba(bags), atol=1e-6)
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(client, data, monkeypatch):
+    pids, gather = client.run(os.getpid), client.gather
+    passes, killed = [], []
+
+    def gather_and_kill(futures):
+        passes.append(len(futures))
+        if len(passes) == 4:
+            killed[0].kill()  # It holds parts, and has been given this pass's work on them.
+        results = gather(futures)
+        if len(passes) == 3:
+            holders = client.who_has()
+            address = next(who[0] for key, who in holders.items() if key.startswith("_Held"))
+            killed.append(psutil.Process(pids[address]))
+            killed[0].suspend()  # So that it cannot finish the next pass first.
+        return results
+
+    with monkeypatch.context() as patch, get_task_stream(client) as stream:
+        patch.setattr(client, "gather", gather_and_kill)
+        model = MIRVM(**QUIET).fit(data.bags, data.y, client=client)
+    assert len(passes) > 5
+    assert not killed[0].is_running()
+    built = [task for task in stream.data if str(task["key"]).startswith("_Held")]
+    assert len(built) > passes[0], "The lost parts were not built again."
+    assert_same_fit(model, MIRVM(**QUIET).fit(data.bags, data.y), data.bags)
