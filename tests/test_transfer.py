@@ -55,7 +55,7 @@ def test_unscorable_tasks_keep_their_rows(tasks):
 def test_weighted_auc_and_verdicts():
     rng = np.random.default_rng(0)
     y, weights, tied = np.arange(60) % 2, rng.random((1, 60)), rng.random(60).round(1)
-    assert transfer._auc(y, tied, weights) == pytest.approx(
+    assert transfer.weighted_auc(y, tied, weights) == pytest.approx(
         roc_auc_score(y, tied, sample_weight=weights[0])
     )
     good = 0.1 + 0.8 * y

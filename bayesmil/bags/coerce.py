@@ -1,6 +1,6 @@
 """Accept every form that `X` may take."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,21 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayesmil.bags.container import Bags
-from bayesmil.bags.matrices import column_names, match_names, numeric_values
+from bayesmil.bags.matrices import column_names, match_names, numeric_values, tidy_columns
 
 
 def as_bags(X: Any) -> Bags:
     """`Bags`, a sequence of matrices or a 3-D array as bags; a 2-D array as bags of one."""
     if isinstance(X, Bags):
+        if not len(X):
+            raise ValueError("There are no bags: at least one is needed.")
         return X
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise ValueError("X is a mapping: pass Bags(X.values(), ids=list(X)) instead.")
+    if isinstance(X, Iterator | ValuesView):
+        X = list(X)
     if isinstance(X, pd.DataFrame):
+        X = tidy_columns(X)
         rows = numeric_values(X, np.arange(len(X)))
         return Bags(rows[:, None, :], feature_names=column_names(X))
     if hasattr(X, "__array__"):

@@ -198,7 +198,7 @@ def _per_bag(name: str, values: ArrayLike, n_bags: int) -> np.ndarray:
     if (missing := pd.isna(np.asarray(values, dtype=object))).any():
         raise ValueError(f"{name} has no value for the bag at position {missing.argmax()}.")
     if array.dtype == object:
-        array = np.array(array.tolist())
+        array = np.array([str(v) if isinstance(v, tuple) else v for v in array.tolist()])
     return array if array.dtype.kind in "biufU" else array.astype(str)
 
 

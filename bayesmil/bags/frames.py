@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bayesmil.bags.matrices import column_names, listing, numeric_values
+from bayesmil.bags.matrices import column_names, listing, numeric_values, tidy_columns
 
 
 def split_frame(
@@ -15,6 +15,9 @@ def split_frame(
 ) -> tuple[list[np.ndarray], list[Hashable] | None, dict[str, np.ndarray]]:
     """Return each bag's matrix, the feature names, and each role's value per bag."""
     named = {role: column for role, column in roles.items() if column is not None}
+    for role, column in named.items():
+        if not isinstance(column, Hashable):
+            raise ValueError(f"{role} must name one column; got {column!r}.")
     if features is None:
         features = [column for column in frame if column not in named.values()]
     if absent := [column for column in (*named.values(), *features) if column not in frame]:
@@ -44,7 +47,7 @@ def split_frame(
                 f"{listing(pd.unique(values[rows]))}."
             )
 
-    table = frame[list(features)]
+    table = tidy_columns(frame[list(features)])
     matrix = numeric_values(table, ids)[np.argsort(bag_of_row, kind="stable")]
     arrays = np.split(np.ascontiguousarray(matrix), np.cumsum(np.bincount(bag_of_row))[:-1])
     return arrays, column_names(table), per_bag

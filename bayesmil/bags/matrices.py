@@ -18,6 +18,7 @@ def as_matrices(
     items: Sequence[Any], ids: np.ndarray, names: Iterable[Hashable] | None
 ) -> tuple[list[Matrix], list[Hashable] | None]:
     """Convert every bag, and return the feature names: those given, or the DataFrames' own."""
+    items = [tidy_columns(item) if isinstance(item, pd.DataFrame) else item for item in items]
     first = next((item for item in items if isinstance(item, pd.DataFrame)), None)
     columns = None if first is None else column_names(first)
     names = columns if names is None else list(names)
@@ -44,6 +45,8 @@ def as_matrix(item: Any, label: Hashable) -> Matrix:
     """One bag as float32 or float64: an array, a CSR matrix, or a bag that stays on disk."""
     if isinstance(item, StoredBag):
         return item
+    if np.ma.is_masked(item):
+        item = item.astype(np.float64).filled(np.nan)
     try:
         array = _as_csr(item) if sparse.issparse(item) else np.asarray(item)
     except ValueError:
@@ -88,8 +91,18 @@ def numeric_values(frame: pd.DataFrame, bag_of_row: np.ndarray) -> np.ndarray:
     return numbers.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
+def tidy_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The labels 0, 1, ... are positions, and are put in order. Any others are names, as text."""
+    labels = frame.columns.tolist()
+    if all(isinstance(label, str) for label in labels):
+        return frame
+    if set(labels) == set(range(len(labels))):
+        return frame.sort_index(axis=1)
+    return frame.set_axis([str(label) for label in labels], axis=1)
+
+
 def column_names(frame: pd.DataFrame) -> list[Hashable] | None:
-    """As in scikit-learn, only text counts as a name."""
+    """The names of a frame from `tidy_columns`, if it has any."""
     return list(frame) if all(isinstance(name, str) for name in frame) else None
 
 
@@ -105,9 +118,12 @@ def check_names(names: Sequence[Hashable], n_features: int) -> np.ndarray:
 
 def match_names(have: Iterable[Hashable], want: Iterable[Hashable], who: str) -> np.ndarray:
     """The positions in `have` of the names in `want`, which must be the same set."""
+    have = list(have)
     position = {name: k for k, name in enumerate(have)}
     wanted = dict.fromkeys(want)
     faults = []
+    if repeated := [name for name, count in Counter(have).items() if count > 1]:
+        faults.append(f"repeats the columns {listing(repeated)}")
     if missing := [name for name in wanted if name not in position]:
         faults.append(f"is missing the columns {listing(missing)}")
     if extra := [name for name in position if name not in wanted]:

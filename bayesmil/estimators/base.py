@@ -122,6 +122,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def predict_interval(self, X: Any, level: Level = "bag", *, prob: float = 0.9) -> pd.DataFrame:
         """The probability of being positive, with an equal-tailed posterior interval.
 
+        Very near 0 or 1 the mean can lie beyond that interval, which is then stretched to reach it.
+
         Returns
         -------
         DataFrame
@@ -256,4 +258,6 @@ def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
 
 def interval_table(bags: Bags, level: Level, summary: np.ndarray) -> pd.DataFrame:
     """Label the rows of `summary`, which are the mean and the two bounds."""
-    return unit_table(bags, level).assign(mean=summary[0], lower=summary[1], upper=summary[2])
+    mean, lower, upper = summary
+    bounds = {"lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}
+    return unit_table(bags, level).assign(mean=mean, **bounds)

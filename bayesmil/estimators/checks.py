@@ -34,6 +34,14 @@ def check_range(name: str, value: Any, low: float, high: float, *, closed: bool 
         raise ValueError(f"{name} must be a number in {bounds}; got {value!r}.")
 
 
+def _check_order(index: pd.Index, bags: Bags) -> None:
+    """Labels pair with bags by position. An index of the same names in another order is a slip."""
+    ids = bags.ids.tolist()
+    named = bags.ids.dtype.kind == "U" or (index.name is not None and ids != sorted(ids))
+    if named and index.is_unique and set(index) == set(ids) and index.tolist() != ids:
+        raise ValueError("y is indexed by the bags' ids, in another order: pass y.loc[bags.ids].")
+
+
 def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
     """The two classes in sorted order, and each bag's label as 0 or 1."""
     if y is None:
@@ -44,6 +52,11 @@ def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"y has {len(y)} labels, but there are {len(bags)} bags.{hint}")
     if (missing := pd.isna(np.asarray(given, dtype=object).ravel())).any():
         raise ValueError(f"y contains NaN: bag {listing(bags.ids[missing])} has no label.")
+    if isinstance(given, pd.Series):
+        _check_order(given.index, bags)
+    items = np.asarray(given, dtype=object).ravel().tolist()
+    if not isinstance(items[0], str) and len(set(map(type, items))) == 1:
+        y = np.array(items) if y.dtype == object or isinstance(given, pd.Series) else y
     check_classification_targets(y)
     classes, encoded = np.unique(y, return_inverse=True)
     if len(classes) == 1:

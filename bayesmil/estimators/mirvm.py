@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -118,6 +119,7 @@ class MIRVM(GraphClassifier):
     coef_: np.ndarray
     precision_: np.ndarray
     support_: np.ndarray
+    _coef_sd: np.ndarray
     landmarks_: np.ndarray
     _origins: dict[str, np.ndarray]
 
@@ -216,7 +218,7 @@ class MIRVM(GraphClassifier):
         check_is_fitted(self)
         coef = self.idata_.posterior["coef"]
         draws = coef.to_numpy().reshape(-1, self.coef_.size)
-        mean, sd = self.coef_.ravel(), draws.std(axis=0)
+        mean, sd = self.coef_.ravel(), self._coef_sd.ravel()
         lower, upper = np.quantile(draws, interval_tails(prob), axis=0)
         columns = {
             "mean": mean,
@@ -249,8 +251,10 @@ class MIRVM(GraphClassifier):
 
     def _check_settings(self) -> None:
         check_choice("prior", self.prior, ("hierarchical", "ard", "ridge"))
-        if not (isinstance(self.bag_size, float) and np.isfinite(self.bag_size)):
-            check_choice("bag_size", self.bag_size, ("learn", "ignore"))
+        if isinstance(self.bag_size, Real) and not isinstance(self.bag_size, bool):
+            check_range("bag_size", self.bag_size, -np.inf, np.inf)
+        else:
+            check_choice("bag_size, unless a number,", self.bag_size, ("learn", "ignore"))
         check_choice("kernel", self.kernel, ("linear", "rbf"))
         check_count("n_landmarks", self.n_landmarks)
         if self.length_scale is not None:
@@ -343,6 +347,8 @@ class MIRVM(GraphClassifier):
 
 
 def _per_feature(name: str, values: ArrayLike, n_features: int) -> np.ndarray:
+    if isinstance(values, pd.Series):
+        raise ValueError(f"{name} is matched by position: pass an array in the features' order.")
     array = np.asarray(values, dtype=np.float64)
     if array.shape not in ((), (n_features,)) or np.isnan(array).any():
         raise ValueError(f"{name} must be one number, or one for each of {n_features} features.")

@@ -26,6 +26,7 @@ from bayesmil.models.noisy_or import Design, fisher_weights
 
 SELECT_ABOVE = 2.5
 """A feature is selected when its weight is this many posterior standard deviations from zero."""
+_LEAST_STAND_IN = 100
 _MANY_INSTANCES = 100_000
 _CHECKED_VALUES, _CHECKED_DRAWS = 500_000, 32
 
@@ -86,12 +87,14 @@ def solve_laplace(
 
     kept = idata.kept_bags(len(problem.y))
     posteriors: list[Predictive] = []
-    left_out = np.empty(len(kept))
+    left_out, stand_in = np.empty(len(kept)), half
     logits, sd = np.empty((draws, len(kept))), np.empty_like(fit.mode.theta)
     for t, (index, scaling) in enumerate(zip(problem.members, problem.scalings, strict=True)):
         factor = fit.covariance.factor(t)
         if factor is None:
-            factor = half[:, t] / np.sqrt(len(half))
+            if len(stand_in) < _LEAST_STAND_IN:
+                stand_in = fit.covariance.sample(rng, _LEAST_STAND_IN)
+            factor = stand_in[:, t] / np.sqrt(len(stand_in))
         sd[t] = np.sqrt(np.einsum("ij,ij->j", factor, factor))
         posteriors.append(GaussianNoisyOr(scaling, fit.mode.theta[t], factor, theta[:, :, t]))
         rows = np.flatnonzero(np.isin(index, kept))
@@ -225,6 +228,7 @@ def fitted_attributes(
         "_predictive": solution.predictive,
         "idata_": idata.assemble(groups, n_bags=len(problem.y), **solution.attrs),
         "coef_": coef,
+        "_coef_sd": problem.in_user_units(solution.sd)[0],
         "intercept_": intercept if by_task else float(intercept),
         "bag_size_coef_": size_coef if by_task else float(size_coef),
         "support_": support if by_task else support[0],

@@ -71,7 +71,7 @@ class NetworkProblem:
         weights = M[..., :-1, :].swapaxes(-1, -2)
         coef, intercept = self.scaling.to_user_units(weights, M[..., -1, :])
         return {
-            "subcategory_coef": (("subcategory", "feature"), coef.astype(theta.dtype)),
+            "subcategory_coef": (("subcategory", "feature"), coef),
             "subcategory_intercept": (("subcategory",), intercept),
             "subcategory_weights": (("subcategory",), w.copy()),
             "intercept": ((), b.copy()),

@@ -171,7 +171,7 @@ class OnBasis:
 
 
 def task_index(bags: Bags, names: np.ndarray | None) -> np.ndarray:
-    """The position of each bag's task in `names`. Tasks are compared as text."""
+    """The position of each bag's task in `names`. Tasks match by value, or as text."""
     if names is None or (bags.tasks is None and len(names) == 1):
         return np.zeros(len(bags), dtype=int)
     if bags.tasks is None:
@@ -179,8 +179,8 @@ def task_index(bags: Bags, names: np.ndarray | None) -> np.ndarray:
             f"Each bag needs its task: pass Bags(..., tasks=...). "
             f"The known tasks are {listing(names, 50)}."
         )
-    position = {str(name): k for k, name in enumerate(names)}
-    index = np.array([position.get(str(task), -1) for task in bags.tasks])
+    position = {key: k for k, name in enumerate(names.tolist()) for key in (name, str(name))}
+    index = np.array([position.get(t, position.get(str(t), -1)) for t in bags.tasks.tolist()])
     if (unknown := index < 0).any():
         raise ValueError(
             f"Bag {listing(bags.ids[unknown][:1])} has the unknown task "

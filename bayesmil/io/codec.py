@@ -2,8 +2,9 @@
 
 A value is JSON, or an object with one of these keys: ``array`` (the name of a stored array),
 ``objects`` (an object array's items), ``tuple``, ``dict``, ``tree`` (names a stored DataTree),
-``random_state`` or ``class``. Only the classes listed here are ever built. Their tags and attribute
-names are the file format: changing either needs a new format version and a migration.
+``random_state``, ``generator`` or ``class``. Only the classes listed here are ever built. Their
+tags and attribute names are the file format: changing either needs a new format version and a
+migration.
 
 A ``memory`` setting is neither stored nor restored: it names a folder on one machine, which a
 loaded model would write to and unpickle from.
@@ -69,6 +70,8 @@ class Codec:
                 return {"array": self._keep(value, self.arrays, "array"), "dtype": value.dtype.name}
             case np.random.RandomState():
                 return {"random_state": self.encode(value.get_state())}
+            case np.random.Generator() if type(value.bit_generator) is np.random.PCG64:
+                return {"generator": self.encode(value.bit_generator.state)}
         return self._encode_object(value)
 
     def _keep(self, value: Any, store: dict[str, Any], kind: str) -> str:
@@ -84,7 +87,10 @@ class Codec:
                 "Save the pipeline's last step alone, and rebuild the PatchExtractor in your code."
             )
         if _CLASSES.get(tag) != type(value).__module__:
-            raise ValueError(f"A model file holds no code, so it cannot store {value!r}.")
+            raise ValueError(
+                f"A model file holds no code, so it cannot store {value!r}. It takes a bayesmil "
+                "estimator (a search's best_estimator_, say), alone or after a PatchExtractor."
+            )
         if dataclasses.is_dataclass(value):
             settings = {
                 field.name: getattr(value, field.name) for field in dataclasses.fields(value)
@@ -94,6 +100,7 @@ class Codec:
             settings = value.get_params(deep=False)
             state = {key: item for key, item in vars(value).items() if key not in settings}
             settings.pop("memory", None)
+            state.pop("_metadata_request", None)
         return {"class": tag, "settings": self.encode(settings), "state": self.encode(state)}
 
     def decode(self, value: Any) -> Any:
@@ -115,6 +122,10 @@ class Codec:
                 random_state = np.random.RandomState()
                 random_state.set_state(self.decode(state))
                 return random_state
+            case {"generator": state}:
+                generator = np.random.Generator(np.random.PCG64())
+                generator.bit_generator.state = self.decode(state)
+                return generator
             case {"class": tag, "settings": settings, "state": state}:
                 built = getattr(import_module(_CLASSES[tag]), tag)(**self.decode(settings))
                 vars(built).update(self.decode(state))
