@@ -64,7 +64,9 @@ def read_slides(
         hint = f"; choose the folder of features among {some(below)}" * bool(below)
         raise ValueError(f"{folder}: this folder has no .h5 files of slides{hint}")
     faults: _Faults = defaultdict(list)
-    rows, columns, unused = pd.DataFrame({"position": range(len(files))}), {}, []
+    rows = pd.DataFrame({"position": range(len(files))})
+    columns: dict[str, str] = {}
+    unused: list[str] = []
     if labels is not None:
         inside = not labels.exists() and (folder / labels).exists()
         labels = folder / labels if inside else labels

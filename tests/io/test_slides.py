@@ -1,0 +1,210 @@
+import pickle
+import shutil
+import weakref
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GroupKFold, cross_val_predict
+
+import bayesmil as bm
+from bayesmil.io.slide_file import SlideFeatures
+
+GRID = np.column_stack(np.divmod(np.arange(30), 5)) * 224 + [1000, 50]
+
+
+def write(path, features=None, coords=GRID, **attributes):
+    with h5py.File(path, "w") as file:
+        if features is not None:
+            file["features"] = features
+        if coords is not None:
+            file["coords"] = coords
+            file["coords"].attrs.update(attributes)
+
+
+@pytest.fixture
+def arrays(tmp_path, monkeypatch):
+    """Sixteen slides of eight patients in slides/, with labels.csv among them."""
+    monkeypatch.chdir(tmp_path)
+    Path("slides").mkdir()
+    values = np.random.default_rng(0).normal(size=(16, 30, 4)).astype(np.float32)
+    values[1::2, :3, 0] += 4
+    for k, features in enumerate(values):
+        write(f"slides/s.{k:02}.h5", features)
+    rows = [f"p{k // 2},s.{k:02},{'tumor' if k % 2 else 'normal'}\n" for k in range(16)]
+    Path("slides/labels.csv").write_text("case_id,slide_id,label\n" + "".join(rows[::-1]))
+    return values
+
+
+def read(**options):
+    return bm.read_bags("slides", labels="labels.csv", **options)
+
+
+def test_a_folder_gives_bags_boxes_and_patients(arrays, monkeypatch):
+    Path("slides/._s.00.h5").write_text("a file manager's note")
+    bags, y = read()
+    monkeypatch.chdir("slides")
+    assert bags.ids.tolist() == [f"s.{k:02}" for k in range(16)]
+    assert bags.groups.tolist() == [f"p{k // 2}" for k in range(16)]
+    assert y.tolist() == [0, 1] * 8
+    assert bags.boxes[0].dtype == np.int32
+    assert bags.boxes[0][1].tolist() == [274, 1000, 498, 1224]
+    np.testing.assert_array_equal(list(pickle.loads(pickle.dumps(bags))), arrays)
+
+
+def test_clams_subfolder_and_scan_names(arrays):
+    Path("clam").mkdir()
+    shutil.move("slides", "clam/h5_files")
+    pd.DataFrame({"wsi": [f"s.{k:02}.svs" for k in range(16)], "label": [0, 1] * 8}).to_csv("l.csv")
+    assert bm.read_bags("clam", labels="l.csv")[1].tolist() == [0, 1] * 8
+    assert bm.read_bags("clam")[1] is None
+    with pytest.raises(ValueError, match=r"no \.h5 files.*h5_files"):
+        bm.read_bags(".")
+
+
+def test_patch_sizes_and_half_precision(arrays):
+    write("slides/s.00.h5", arrays[0].astype(np.float16), patch_size_level0=512)
+    write("slides/s.01.h5", arrays[1], patch_size=56, patch_level=1)
+    write("slides/s.02.h5", arrays[2], np.vstack([GRID[:15], GRID[15:] + 7]))
+    write("slides/s.03.h5", arrays[3, :1], GRID[:1])
+    bags, _ = read()
+    assert [box[0, 2] - box[0, 0] for box in bags.boxes[:4]] == [512, 224, 224, 224]
+    assert bags[0].dtype == np.float32
+    np.testing.assert_array_equal(bags[0], arrays[0].astype(np.float16))
+
+
+def test_all_unusable_slides_are_named_at_once(arrays):
+    write("slides/s.00.h5", np.empty((0, 4)), GRID[:0])
+    write("slides/s.01.h5", np.empty(0), None)
+    write("slides/s.02.h5")
+    write("slides/s.03.h5", np.ones(4))
+    write("slides/s.04.h5", np.ones((30, 5)))
+    Path("slides/s.05.h5").write_bytes(Path("slides/s.05.h5").read_bytes()[:900])
+    write("slides/s.06.h5", arrays[6], GRID[:9])
+    Path("slides/s.07.h5").rename("slides/extra.h5")
+    table = Path("slides/labels.csv")
+    table.write_text(table.read_text().replace("s.08,normal", "s.08,"))
+    with pytest.raises(ValueError, match=r"10 slides.*skip_unusable") as error:
+        read()
+    with pytest.warns(UserWarning, match="skipped 10 slides") as caught:
+        bags, y = read(skip_unusable=True)
+    for text in (str(error.value), str(caught[0].message)):
+        for part in (
+            "no tissue: 's.00', 's.01'",
+            "no features: 's.02'",
+            "embedding, not patches: 's.03'",
+            "5 features, where most slides have 4: 's.04'",
+            "not HDF5: 's.05'",
+            "per patch: 's.06'",
+            "no file: 's.07'",
+            "no label: 'extra', 's.08'",
+        ):
+            assert part in text
+    np.testing.assert_array_equal(list(bags), arrays[9:])
+    assert y.tolist() == [1, 0, 1, 0, 1, 0, 1]
+
+
+def test_clams_own_patch_file_is_refused(shared):
+    with pytest.raises(ValueError, match=r"no slide can be used.*no features: 'coords_only'"):
+        bm.read_bags(shared / "formats/clam", skip_unusable=True)
+
+
+@pytest.mark.parametrize("kind", ["link", "soft link", "storage", "virtual"])
+def test_other_files_are_not_followed(arrays, kind):
+    write("other.h5", arrays[0])
+    with h5py.File("slides/s.00.h5", "w") as file:
+        file["coords"] = GRID
+        if kind == "link":
+            file["features"] = h5py.ExternalLink("../other.h5", "features")
+        elif kind == "soft link":
+            file["outside"] = h5py.ExternalLink("../other.h5", "/")
+            file["features"] = h5py.SoftLink("/outside/features")
+        elif kind == "storage":
+            file.create_dataset("features", data=arrays[0], external=[("raw", 0, 480)])
+        else:
+            layout = h5py.VirtualLayout((30, 4), "f4")
+            layout[:] = h5py.VirtualSource("../other.h5", "features", (30, 4))
+            file.create_virtual_dataset("features", layout)
+    with pytest.raises(ValueError, match=r"features (behind a link|in external storage).*'s.00'"):
+        read()
+
+
+def test_a_file_that_changes_or_vanishes(arrays):
+    bags, y = read()
+    write("slides/s.00.h5", arrays[0, :5], GRID[:5])
+    Path("slides/s.01.h5").unlink()
+    with pytest.raises(ValueError, match=r"s\.00\.h5 has changed"):
+        bm.MIRVM().fit(bags, y)
+    with pytest.raises(ValueError, match=r"s\.01\.h5 .* cannot be reached"):
+        bags[1]
+
+
+def test_nothing_is_read_before_it_is_needed(arrays, monkeypatch):
+    seen, original = [], h5py.Dataset.__getitem__
+
+    def spy(data, key):
+        if data.name == "/features":
+            seen.append(Path(data.file.filename).stem)
+        return original(data, key)
+
+    model = bm.MIRVM().fit(arrays, [0, 1] * 8)
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", spy)
+    bags = pickle.loads(pickle.dumps(bm.Bags(read()[0][2:])))
+    assert repr(bags) == "Bags(14 bags, 420 instances, 4 features)"
+    assert not seen
+    model.predict_proba(bags[[3]])
+    assert seen == ["s.05"]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("estimator", [bm.MIRVM, bm.MultiTaskMIRVM])
+def test_results_equal_those_in_memory(arrays, monkeypatch, estimator, streamed):
+    if estimator is bm.MultiTaskMIRVM:
+        table = pd.read_csv("slides/labels.csv")
+        pd.concat([table.assign(task="a"), table[:12].assign(task="b")]).to_csv("labels.csv")
+    stored, y = read()
+    assert len(stored) == (16 if estimator is bm.MIRVM else 28)
+    values = [arrays[int(name[2:])] for name in stored.ids]
+
+    def results(bags):
+        model = estimator(random_state=0)
+        held_out = cross_val_predict(
+            model, bags, y, groups=stored.groups, cv=GroupKFold(2), method="predict_proba"
+        )
+        table = model.fit(bags, y).predict_interval(bags, "instance")
+        return np.r_[held_out[:, 1], table["mean"], table["upper"]]
+
+    if streamed:
+        monkeypatch.setattr("bayesmil.bags.segments.LARGE", 1)
+        monkeypatch.setattr("bayesmil.bags.blocks.BLOCK_VALUES", 80)
+    expected = results(bm.Bags(values, tasks=stored.tasks))
+    np.testing.assert_allclose(results(stored), expected, atol=1e-5)
+
+
+def test_a_streamed_fit_holds_few_slides_at_once(arrays, monkeypatch):
+    for k, features in enumerate(arrays):
+        write(f"slides/s.{k:02}.h5", np.tile(features, (70, 1)), None)
+    held, counts, original = [], [], SlideFeatures.__getitem__
+
+    def spy(features, rows):
+        values = original(features, rows)
+        held[:] = [ref for ref in held if ref() is not None] + [weakref.ref(values)]
+        counts.append(len(held))
+        return values
+
+    monkeypatch.setattr(SlideFeatures, "__getitem__", spy)
+    monkeypatch.setattr("bayesmil.bags.segments.LARGE", 1)
+    monkeypatch.setattr("bayesmil.bags.blocks.BLOCK_VALUES", 8400)
+    monkeypatch.setattr("bayesmil.estimators.mirvm_fits._CHECKED_VALUES", 8400)
+    monkeypatch.setattr("bayesmil.estimators.task_data.allowed_threads", lambda: 1)
+    bm.MIRVM().fit(*read())
+    assert max(counts) <= 4
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_sccmil_predicts(arrays):
+    bags, y = read()
+    model = bm.SCCMIL(n_subcategories=2, inference="map", n_init=1, random_state=0).fit(arrays, y)
+    np.testing.assert_allclose(model.predict_proba(bags), model.predict_proba(arrays))
