@@ -79,7 +79,7 @@ class MIRVM(GraphClassifier):
         The most Newton steps of a Laplace fit.
     tol : float, default 1e-4
         Stop once the squared distance to the mode, in posterior standard deviations, is smaller.
-        From 100,000 instances on, where every step is dear, 100 times this is enough.
+        With 500 bags and 100,000 instances or more, where steps are dear, 100 times this may do.
     progress : bool, default True
         Show a progress bar for work that lasts more than a few seconds.
     random_state : int, RandomState or None

@@ -27,7 +27,7 @@ from bayesmil.models.noisy_or import Design, fisher_weights
 SELECT_ABOVE = 2.5
 """A feature is selected when its weight is this many posterior standard deviations from zero."""
 _LEAST_STAND_IN = 100
-_MANY_INSTANCES = 100_000
+_MANY_INSTANCES, _MANY_BAGS = 100_000, 500
 _CHECKED_VALUES, _CHECKED_DRAWS = 500_000, 32
 
 
@@ -78,7 +78,8 @@ def solve_laplace(
             max_iter=max_iter,
             tol=tol,
             on_step=bar.update,
-            dear_passes=problem.bags.sizes.sum() >= _MANY_INSTANCES,
+            dear_passes=problem.bags.sizes.sum() >= _MANY_INSTANCES
+            and len(problem.y) >= _MANY_BAGS,
         )
     # Mirrored pairs put the mean of the draws exactly on the mode.
     half = fit.covariance.sample(rng, draws // 2)

@@ -26,6 +26,7 @@ _UPDATES_PER_STEP = 3
 _SECANT_PAIRS = 5
 _ROUGH = 1e-2
 _BOLD_STEPS, _BOLD_UPDATES, _COARSER = 40, 6, 100
+_PLATEAU = 4
 _FALLS, _DEEPEST_FALL, _LONGEST_STEP = 3, 30, 1.5
 _HALVINGS = 25
 _ROUNDING = 1e-7
@@ -91,7 +92,7 @@ def fit_laplace(
     """
     search = _Search(tasks, prior, np.zeros_like(prior.variance))
     if dear_passes:
-        search.bold_steps, tol = _BOLD_STEPS, tol * _COARSER
+        search.bold_steps = _BOLD_STEPS
     converged = search.run(max_iter, tol, on_step)
     if converged and (
         freed := search.prior.freed(search.point.u + search.step, search.covariance.determined)
@@ -141,7 +142,12 @@ class _Search:
             )
             self.precision_path.append(self.prior.precision)
             on_step()
-            if self.distance < tol and change < 10 * tol:
+            # While the data determine next to nothing, small steps may mean a plateau, not the top.
+            coarse = self.bold_steps and self.covariance.determined.sum() > _PLATEAU * len(
+                self.tasks
+            )
+            enough = tol * _COARSER if coarse else tol
+            if self.distance < enough and change < 10 * enough:
                 return True
             self.advance()
         return False

@@ -49,7 +49,7 @@ def test_few_draws_select_no_false_features_of_wide_data():
 
 
 def test_unusual_settings_fit_and_save(tmp_path):
-    bags = bm.Bags(A, ids=pd.MultiIndex.from_product([range(18), "ab"]), tasks=[1, 2] * 18)
+    bags = bm.Bags(A, ids=pd.MultiIndex.from_product([range(18), ["a", "b"]]), tasks=[1, 2] * 18)
     model = bm.MultiTaskMIRVM(bag_size=-1, random_state=np.random.default_rng(0)).fit(bags, Y)
     bm.save(model, tmp_path / "m.nc")
     loaded = bm.load(tmp_path / "m.nc")

@@ -74,12 +74,22 @@ def test_the_tuned_path_names_a_nan(tuned):
         bm.MIRVM().fit(bags, DATA.y)
 
 
-def test_bold_steps_reach_the_same_fit(monkeypatch):
-    careful = bm.MIRVM().fit(DATA.bags, DATA.y)
+def faint_signal():
+    """The evidence of these bags has a plateau near zero weights, before it climbs."""
+    X = np.random.default_rng(0).standard_normal((100, 1000, 64), dtype=np.float32)
+    X[1::2, :10, :5] += 2
+    return X, np.arange(100) % 2
+
+
+@pytest.mark.parametrize("make", [lambda: (DATA.bags, DATA.y), faint_signal])
+def test_bold_steps_reach_the_same_fit(monkeypatch, make):
+    X, y = make()
+    careful = bm.MIRVM().fit(X, y)
     monkeypatch.setattr("bayesmil.estimators.mirvm_fits._MANY_INSTANCES", 1)
-    bold = bm.MIRVM().fit(DATA.bags, DATA.y)
+    monkeypatch.setattr("bayesmil.estimators.mirvm_fits._MANY_BAGS", 1)
+    bold = bm.MIRVM().fit(X, y)
     assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
-    assert bold.n_iter_ < careful.n_iter_
+    assert bold.log_evidence_ == pytest.approx(careful.log_evidence_, abs=0.5)
 
 
 def peak_bytes(function, *arguments):
