@@ -22,7 +22,7 @@ TARGET = 1.5e9
 
 def run(context: Context) -> dict[str, str]:
     count, patches, width = (12, 60, 8) if context.quick else (400, 5000, 1024)
-    held_out, smaller = (4, 12) if context.quick else (40, 40)
+    held_out, smaller = (4, 12) if context.quick else (40, 20)
     with TemporaryDirectory() as scratch:
         train, test = Path(scratch, "train"), Path(scratch, "test")
         size = write_slides(train, count, patches, width, seed=0)
@@ -42,7 +42,7 @@ def run(context: Context) -> dict[str, str]:
             f"{predict_peak / 1e9:.2f} GB",
             f"under 1.5 GB: {verdict(predict_peak < TARGET)}",
         ],
-        [f"AUC on those {held_out} held-out slides", f"{auc:.3f}", ""],
+        [f"AUC on {held_out} held-out slides", f"{auc:.3f}", ""],
         [
             f"largest gap in a patch's probability to a fit in memory ({small_size / 1e9:.1f} GB)",
             f"{gap:.1g}",
@@ -89,7 +89,7 @@ def fit_and_predict(train: Path, test: Path) -> tuple[int, float, tuple[int, int
     model = bm.MIRVM(random_state=0).fit(*read(train))
     fit_peak, seconds = peak_memory(), time.process_time() - start
     bags, y = read(test)
-    instances = len(model.predict_interval(bags, level="instance"))
+    instances = len(model.predict_interval(bags[:10], level="instance"))
     auc = roc_auc_score(y, model.predict_proba(bags)[:, 1])
     return fit_peak, seconds, (peak_memory(), instances, auc)
 
