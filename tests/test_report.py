@@ -113,13 +113,6 @@ def test_a_mixture_is_scored_without_training_bags_or_their_patients(model):
     assert f"call for {(model.predict(bags) == model.classes_[y]).sum()} of 37" in page["summary"]
 
 
-def test_a_model_without_hashes_claims_nothing(model):
-    del model._fingerprints
-    page = render(model, *bags_of(table(1)))
-    assert page["performance"].startswith("Performance Unverified")
-    assert "Used in training unknown" in page["data"]
-
-
 @pytest.mark.usefixtures("model")
 def test_no_labels_and_one_class():
     page = report(table(1).drop(columns="label"))

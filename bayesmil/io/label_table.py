@@ -17,8 +17,10 @@ from bayesmil.io.table import Table, normalise, option
 
 __all__: list[str] = []
 
-_FILE = frozenset({"id", "name", "file", "filename", "path", "filepath", "imagefile", "imagepath"})
-_ID = (*vocabulary.BAG[:2], _FILE, *vocabulary.BAG[2:])
+FILE_COLUMNS = frozenset(
+    {"id", "name", "file", "filename", "path", "filepath", "imagefile", "imagepath"}
+)
+_ID = (*vocabulary.BAG[:2], FILE_COLUMNS, *vocabulary.BAG[2:])
 
 
 @dataclass(frozen=True)
@@ -63,18 +65,18 @@ def join_labels(
     suffixes
         In lower case. If given, names are files: an id may leave out the suffix and the folders.
     """
-    index = _Index(names, suffixes)
+    index = NameIndex(names, suffixes)
     try:
-        table = read_table(path, [*request.names, *_FILE], index.is_value, sheet=sheet)
+        table = read_table(path, [*request.names, *FILE_COLUMNS], index.is_value, sheet=sheet)
         if request.labelled_elsewhere and not _has_name(table, request.bag):
             request = replace(request, bag=None)  # It names a column of the data alone.
-        roles = _assign(table, request, index, noun, with_labels)
+        roles = assign_roles(table, request, index, noun, with_labels)
         read = [role for role in roles if with_labels or role != "label"]
         rows = pd.DataFrame({role: table.filled_text(roles[role]) for role in read})
         if "label" in rows:
             rows["label"] = unify_spellings(rows["label"])
         rows["position"] = _positions(rows["bag"], index, noun)
-        rows = _without_repeats(rows, noun).sort_values("position", kind="stable")
+        rows = without_repeats(rows, noun).sort_values("position", kind="stable")
         labels = encode_labels(rows["label"], positive) if with_labels else None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -99,7 +101,7 @@ def some(items: Iterable[str], most: int = 8) -> str:
     return ", ".join(listed[:most]) + (len(listed) > most) * f" and {len(listed) - most} more"
 
 
-class _Index:
+class NameIndex:
     """Finds the names that an id, as someone typed it, may mean."""
 
     def __init__(self, names: Sequence[str], suffixes: Collection[str]) -> None:
@@ -139,8 +141,8 @@ class _Index:
         return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _assign(
-    table: Table, request: Request, index: _Index, noun: str, with_labels: bool
+def assign_roles(
+    table: Table, request: Request, index: NameIndex, noun: str, with_labels: bool
 ) -> dict[str, int]:
     roles = {
         role: table.find(wanted)
@@ -188,7 +190,7 @@ def _assign(
     return roles
 
 
-def _positions(ids: pd.Series, index: _Index, noun: str) -> list[int]:
+def _positions(ids: pd.Series, index: NameIndex, noun: str) -> list[int]:
     found = [index.find(text) for text in ids]
     rows = [f"{text!r} (row {row})" for row, text in ids.items()]
     for row, matches in zip(rows, found, strict=True):
@@ -206,7 +208,7 @@ def _positions(ids: pd.Series, index: _Index, noun: str) -> list[int]:
     return positions
 
 
-def _without_repeats(rows: pd.DataFrame, noun: str) -> pd.DataFrame:
+def without_repeats(rows: pd.DataFrame, noun: str) -> pd.DataFrame:
     """A bag may be listed twice, as long as its rows agree."""
     rows = rows.drop_duplicates([column for column in rows if column != "bag"])
     key = [column for column in ("position", "task") if column in rows]

@@ -12,7 +12,7 @@ from bayesmil.bags import Bags
 from bayesmil.estimators.runtime import progress_bar
 from bayesmil.io.columns import Request
 from bayesmil.io.formats.detect import read_table
-from bayesmil.io.label_table import _FILE, _assign, _Index, _without_repeats, some
+from bayesmil.io.label_table import FILE_COLUMNS, NameIndex, assign_roles, some, without_repeats
 from bayesmil.io.labels import unify_spellings
 from bayesmil.io.slide_file import Slide, Unusable, open_slide
 from bayesmil.io.table import option
@@ -106,7 +106,7 @@ def _check_request(folder: Path, labels: Path | None, request: Request, sheet: s
             raise ValueError(f"{folder}: {option(name)} needs a table, given as {option('labels')}")
 
 
-class _SlideIndex(_Index):
+class _SlideIndex(NameIndex):
     """An id may also be the name of the scan that the features came from."""
 
     def find(self, text: str) -> list[int]:
@@ -126,8 +126,8 @@ def _join(
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The rows that have a label and a file, each with that file's position; and the columns."""
     index = _SlideIndex([file.name for file in files], _SUFFIXES)
-    table = read_table(path, [*request.names, *_FILE], index.is_value, sheet=sheet)
-    roles = _assign(table, request, index, "slide", with_labels)
+    table = read_table(path, [*request.names, *FILE_COLUMNS], index.is_value, sheet=sheet)
+    roles = assign_roles(table, request, index, "slide", with_labels)
     rows = pd.DataFrame({role: table.filled_text(roles[role]) for role in roles if role != "label"})
     found = rows["bag"].map(index.find)
     for row, matches in found.items():
@@ -150,7 +150,7 @@ def _join(
         rows = rows[~blank]
         rows["label"] = unify_spellings(rows["label"])
     return (
-        _without_repeats(rows, "slide").sort_values("position", kind="stable"),
+        without_repeats(rows, "slide").sort_values("position", kind="stable"),
         {role: f"{table.describe(column)} of {path.name}" for role, column in roles.items()},
         [table.describe(column) for column in table.columns if column not in roles.values()],
     )

@@ -42,16 +42,9 @@ class Subject:
     def proba(self) -> np.ndarray:
         return self.predictions["mean"].to_numpy()
 
-    @property
-    def knows_training(self) -> bool:
-        """False for a model file without hashes of its training bags: nothing is then held-out."""
-        return hasattr(self.model, "_fingerprints")
-
     @cached_property
     def seen(self) -> np.ndarray:
         """The bags that the model is known to have been fitted on."""
-        if not self.knows_training:
-            return np.zeros(len(self.bags), dtype=bool)
         return seen_in_training(self.model, self.bags)
 
     @cached_property
@@ -59,7 +52,7 @@ class Subject:
         """The other bags, less those whose group (the patient) has a training bag here."""
         groups = self.bags.groups
         related = self.seen if groups is None else np.isin(groups, groups[self.seen])
-        return ~related & self.knows_training
+        return ~related
 
     @cached_property
     def namesakes(self) -> int:
