@@ -28,6 +28,7 @@ FUNDUS = data.FOLDER.parent / "fundus"
 RESNET = "timm/resnet18.a1_in1k"
 LABELS = {"default": "default", "rnfl": "RNFL", RESNET: "ResNet-18, stride 96"}
 BASELINE = "pooled LLC, linear SVM"
+CONTRASTS = {"simulated": 0.04, "simulated, clearer": 0.1}
 TARGETS = (0.93, 0.88, 0.85)
 NO_TORCH = "not run: needs the extra `encoders`"
 
@@ -47,8 +48,9 @@ def run(context: Context) -> dict[str, str]:
 
 
 def load(name: str, quick: bool) -> Photographs:
-    if name == "simulated":
-        made = make_retina_images(4 if quick else 40, size=200 if quick else 600, random_state=0)
+    if name in CONTRASTS:
+        count, size = (4, 200) if quick else (40, 600)
+        made = make_retina_images(count, size=size, contrast=CONTRASTS[name], random_state=0)
         return Photographs(list(made.images), made.y, list(made.masks))
     if not FUNDUS.is_dir():
         raise data.MissingDataError(f"{FUNDUS} is missing; benchmarks/images.py describes it.")
@@ -73,8 +75,13 @@ def fundus(context: Context) -> str:
 
 
 def simulated(context: Context) -> str:
-    header = ["features", "model", "image AUC", "patch AUC", "top patch on striations"]
-    return markdown_table(header, [r[:5] for r in accuracy(context, "simulated", ["rnfl"])])
+    header = ["contrast", "model", "image AUC", "patch AUC", "top patch on striations"]
+    rows = [
+        [f"{CONTRASTS[name]:g}", *row[1:5]]
+        for name in list(CONTRASTS)[: 1 if context.quick else None]
+        for row in accuracy(context, name, ["rnfl"])
+    ]
+    return markdown_table(header, rows)
 
 
 def accuracy(context: Context, name: str, kinds: list[str]) -> list[list[Any]]:
@@ -90,7 +97,7 @@ def accuracy(context: Context, name: str, kinds: list[str]) -> list[list[Any]]:
         extractor = PatchExtractor(features=kind, memory=memory, random_state=0)
         if kind == RESNET:  # A quarter of the work.
             extractor.set_params(stride=96)
-        if name == "simulated":  # Enlarging them would add nothing but work.
+        if name in CONTRASTS:  # Enlarging them would add nothing but work.
             extractor.set_params(longest_side=len(photographs.images[0]), patch_size=120)
         calls = [(extractor, name, context.quick, *fold) for fold in folds]
         results = context.map(one_fold, calls, label=f"{name}, {LABELS[kind]}")

@@ -61,7 +61,7 @@ def run(context: Context) -> dict[str, str]:
 
 
 def simulate(shape: Shape, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """In a positive bag, 1% of the instances (at least one) are shifted by 2 sd in five features."""
+    """In a positive bag, 1% of the instances (at least one) move 2 sd in five features."""
     X = np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
     X[1::2, : max(shape[1] // 100, 1), :5] += 2
     return X, np.arange(shape[0]) % 2
