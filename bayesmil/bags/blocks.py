@@ -19,6 +19,7 @@ class Block:
     """Consecutive whole bags, or part of one large bag.
 
     `bags` are their positions. `arrays` are views of them, or one array that joins them all.
+    Products use `numpy.dot`, because ``@`` keeps the interpreter's lock when its result is short.
     """
 
     bags: slice
@@ -36,7 +37,7 @@ class Block:
     def times(self, vector: np.ndarray) -> np.ndarray:
         """``instances @ vector``, as float64."""
         vector = vector.astype(self.dtype)
-        return np.concatenate([array @ vector for array in self.arrays], dtype=np.float64)
+        return np.concatenate([np.dot(array, vector) for array in self.arrays], dtype=np.float64)
 
     def weighted_rows(self, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of each bag's instances, shape (bags, features)."""
@@ -44,7 +45,9 @@ class Block:
         if len(self.arrays) < len(self.segments.sizes):
             return self.segments.weighted_rows(weights, self.arrays[0])
         spans = pairwise(self.segments.offsets.tolist())
-        return np.array([weights[a:b] @ x for (a, b), x in zip(spans, self.arrays, strict=True)])
+        return np.array(
+            [np.dot(weights[a:b], x) for (a, b), x in zip(spans, self.arrays, strict=True)]
+        )
 
 
 def blocks(bags: Bags) -> Iterator[Block]:

@@ -104,8 +104,8 @@ def _measure_dense(arrays: list[np.ndarray], dtype: type | None) -> _Moments:
         shifted = np.subtract(array, origin, dtype=dtype)
         ones = np.ones(len(array), dtype=shifted.dtype)
         n += len(array)
-        sums += ones @ shifted
-        squares += ones @ np.square(shifted, out=shifted)
+        sums += np.dot(ones, shifted)
+        squares += np.dot(ones, np.square(shifted, out=shifted))
     return _Moments(n, origin + sums / n, squares - sums**2 / n)
 
 

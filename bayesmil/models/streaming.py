@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from bayesmil.bags import Bags
 from bayesmil.bags.blocks import Block, blocks
 from bayesmil.bags.shards import Shards
-from bayesmil.models.noisy_or import LEAST_SUM, fisher_weights, pool
+from bayesmil.models.noisy_or import LEAST_SUM, fisher_weights, pool, softplus
 from bayesmil.models.scaling import Scaling
 
+_SAFE_EXPONENT = 80
 _FAR_FROM_ZERO = 30
 """Beyond this many standard deviations, a feature's mean would swamp its products."""
 
@@ -45,10 +47,8 @@ def linearise(
     """The bag logits and their Jacobian, as from ``Design(bags, scaling).linearise(theta)``."""
     sums, jacobian = np.zeros(len(bags)), np.zeros((len(bags), len(theta)))
     for block, center, z in _logits(bags, scaling, theta, in_float64):
-        # Softplus and the sigmoid from one exponential.
-        small = np.exp(-np.abs(z))
-        slopes = np.where(z > 0, 1, small) / (1 + small)
-        sums[block.bags] += block.segments.sum(np.maximum(z, 0) + np.log1p(small))
+        terms, slopes = _softplus_and_sigmoid(z, block.dtype)
+        sums[block.bags] += block.segments.sum(terms)
         # Shares of a bag's total do not underflow in float32, however small that total is.
         mass = block.segments.sum(slopes).clip(min=LEAST_SUM)
         means = block.weighted_rows(slopes / block.segments.spread(mass) + 1e-25)
@@ -59,6 +59,14 @@ def linearise(
     jacobian[:, -1] = jacobian[:, -2] * (np.log(bags.sizes) - scaling.log_size)
     jacobian /= proba[:, None]
     return logits, jacobian
+
+
+def _softplus_and_sigmoid(z: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Both from one exponential, in the data's precision where that cannot overflow."""
+    if np.abs(z).max() > _SAFE_EXPONENT:
+        return softplus(z), expit(z)
+    odds = np.exp(z.astype(dtype))
+    return np.log1p(odds).astype(np.float64), (odds / (1 + odds)).astype(np.float64)
 
 
 def _instance_curvature(
@@ -87,5 +95,7 @@ def _logits(
         if recenter:
             taken = center if in_float64 else center.astype(block.dtype)
             block, center = block.minus(taken), center - taken
-        z = block.times(coef) + block.segments.spread(offsets[block.bags] - coef @ center)
+        z = block.segments.spread(offsets[block.bags] - coef @ center)
+        if coef.any():  # Every fit starts from zero weights.
+            z += block.times(coef)
         yield block, center, z
