@@ -30,6 +30,5 @@ def run(args: argparse.Namespace) -> None:
     subject = Subject(inputs.model, inputs.bags, inputs.classes, inputs.y, images)
     data_name = ", ".join(path.resolve().name for path in args.data)
     write_report(subject, args.output, data_name=data_name, model_name=args.model.name)
-    count = subject.held_out.sum() if subject.knows_training else "an unknown number"
-    print(f"\nHeld-out: {count} of {len(inputs.bags)} {subject.bag}s")
+    print(f"\nHeld-out: {subject.held_out.sum()} of {len(inputs.bags)} {subject.bag}s")
     print(f"Wrote the report to {args.output}")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import expit
 
 from bayesmil.bags import Bags
 from bayesmil.models.noisy_or import log_likelihood
@@ -50,10 +49,13 @@ def pointwise_groups(
     logits: np.ndarray, y: np.ndarray, labels: np.ndarray, rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
     """Log-likelihood, replicated and observed labels, from logits of shape (chain, draw, bag)."""
-    replicated = (rng.random(logits.shape) < expit(logits)).astype(np.int8)
+    pointwise = log_likelihood(logits, y)
+    # A replicate differs from its label unless a uniform draw falls below that label's probability.
+    differs = rng.random(logits.shape, dtype=np.float32) >= np.exp(pointwise.astype(np.float32))
+    replicated = differs ^ y.astype(np.int8)
     coords = {"bag": labels}
     return {
-        "log_likelihood": draws_dataset({"y": (("bag",), log_likelihood(logits, y))}, coords),
+        "log_likelihood": draws_dataset({"y": (("bag",), pointwise)}, coords),
         "posterior_predictive": draws_dataset({"y": (("bag",), replicated)}, coords),
         "observed_data": xr.Dataset({"y": ("bag", y)}, coords),
     }
