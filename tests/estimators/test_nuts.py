@@ -114,8 +114,11 @@ def test_a_short_run_warns_and_says_what_to_do():
         nuts(draws=20).fit(X, Y)
 
 
-def test_an_interrupt_leaves_no_half_fitted_model(model):
-    endless = nuts(tune=10_000_000)
+def test_an_interrupt_leaves_no_half_fitted_model(model, request):
+    # A process started in the background inherits an ignored SIGINT.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    endless = nuts(tune=100_000)
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         endless.fit(X, Y)
