@@ -53,7 +53,9 @@ def run(context: Context) -> dict[str, str]:
     if find_spec("torchmil") and not context.quick:
         ((seconds, epochs, reached),) = context.map(abmil, [(shape, auc)], label="ABMIL")
         result = f"{seconds:.1f} s, {epochs:g} epochs, AUC {reached:.3f}"
-        rows.append([f"torchmil's ABMIL, trained towards that AUC on {threads[-1]} threads", result, ""])
+        rows.append(
+            [f"torchmil's ABMIL, trained towards that AUC on {threads[-1]} threads", result, ""]
+        )
     return {
         "scale-speed": markdown_table(["", "measured", "target"], rows),
         "scale-growth": growth_table(context, growth),

@@ -68,8 +68,10 @@ def with_table(table):
 def test_relevance_shows_the_largest_z(model, scale):
     ax = plots.feature_relevance(model, top=4, prob=0.8, scale=scale).axes[0]
     draws = model.idata_.posterior["coef"].to_numpy()[0]
-    order = np.argsort(-abs(draws.mean(0) / draws.std(0)))[:4]
-    draws = draws[:, order] / (draws.std(0)[order] if scale == "z" else 1)
+    sd = model.feature_relevance()["sd"].to_numpy()
+    assert_allclose(sd, draws.std(0), rtol=0.1)
+    order = np.argsort(-abs(draws.mean(0) / sd))[:4]
+    draws = draws[:, order] / (sd[order] if scale == "z" else 1)
     assert ticks(ax) == [NAMES[k] for k in order]
     assert_allclose(rows(ax).T, [draws.mean(0), *np.quantile(draws, [0.1, 0.9], axis=0)])
 
@@ -191,7 +193,8 @@ def test_calibration_curve_and_band():
 
 def test_laplace_vs_nuts(model, nuts, data):
     means, spread, proba, _ = plots.laplace_vs_nuts(model, nuts, data[0]).axes
-    sd, approximate = (m.idata_.posterior["coef"].std(("chain", "draw")) for m in (nuts, model))
+    sd, approximate = (m.feature_relevance()["sd"] for m in (nuts, model))
+    assert_allclose(sd, nuts.idata_.posterior["coef"].std(("chain", "draw")))
     assert_allclose(means.lines[0].get_data(), [nuts.coef_ / sd, model.coef_ / sd])
     assert_allclose(spread.lines[0].get_ydata(), approximate / sd)
     assert_allclose(proba.lines[0].get_ydata(), model.predict_proba(data[0])[:, 1])

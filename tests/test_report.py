@@ -127,7 +127,7 @@ def test_no_labels_and_one_class():
 @pytest.mark.parametrize(
     ("estimator", "section", "expected"),
     [
-        (bm.MIRVM(kernel="rbf", n_landmarks=20, **QUICK), "relevance", "of training bag"),
+        (bm.MIRVM(kernel="rbf", n_landmarks=20, **QUICK), "relevance", "of training slide"),
         (bm.SCCMIL(n_subcategories=3, n_init=1, **QUICK), "relevance", "of 3 sub-categories"),
         (bm.SCCMIL(n_subcategories=3, inference="map", **QUICK), "summary", "point estimate"),
         (bm.SCCMIL(n_subcategories=3, loss="margin", **QUICK), "summary", "generalised posterior"),
@@ -142,7 +142,7 @@ def test_every_estimator_with_boxes(estimator, section, expected):
     page = render(estimator.fit(*bags_of(table(0))), bm.Bags(bags, boxes=[boxes] * 2), y)
     assert expected in page[section]
     assert ("interval" in page["uncertain"]) == (expected != "point estimate")
-    assert "Shown: 2 of 2 bags" in page["maps"]
+    assert "Shown: 2 of 2 slides" in page["maps"]
     assert not re.search(r"\b(nan|None|inf)\b", " ".join(map(page.__getitem__, page.parts)))
 
 

@@ -122,7 +122,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def predict_interval(self, X: Any, level: Level = "bag", *, prob: float = 0.9) -> pd.DataFrame:
         """The probability of being positive, with an equal-tailed posterior interval.
 
-        Very near 0 or 1 the mean can lie beyond that interval, which is then stretched to reach it.
+        A very skewed posterior has its mean beyond that interval, which is then stretched to it.
 
         Returns
         -------

@@ -90,7 +90,8 @@ def test_means_and_intervals_summarise_the_draws(data, model, level):
     table = model.predict_interval(data.bags[:40], level, prob=0.8)
     assert draws.dims == ("chain", "draw", level)
     np.testing.assert_allclose(table["mean"], draws.mean(("chain", "draw")), atol=0.02)
-    np.testing.assert_allclose(table["upper"], draws.quantile(0.9, ("chain", "draw")), atol=1e-4)
+    upper = np.maximum(draws.quantile(0.9, ("chain", "draw")), table["mean"].to_numpy())
+    np.testing.assert_allclose(table["upper"], upper, atol=1e-4)
 
 
 def test_draws_in_the_users_units_give_the_instance_probabilities(data):

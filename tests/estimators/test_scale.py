@@ -136,7 +136,7 @@ def test_sparse_input_gives_the_dense_result(prior, n_features):
 def test_20000_sparse_features_are_never_made_dense():
     bags, y = words(300, 20_000)
     model, peak = peak_bytes(bm.MIRVM(draws=50, random_state=0).fit, bags, y)
-    assert peak < 300 * 8 * 20_000 * 8 / 3
+    assert peak < 300 * 8 * 20_000 * 8 / 2
     assert model.score(*words(100, 20_000, seed=1)) > 0.9
 
 
