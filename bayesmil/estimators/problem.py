@@ -10,7 +10,7 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.segments import dense
 from bayesmil.estimators.task_data import TaskData
-from bayesmil.inference.idata import bag_labels
+from bayesmil.inference.idata import coords_of
 from bayesmil.inference.laplace import Task
 from bayesmil.inference.predictive import ByTask, Predictive
 from bayesmil.models.noisy_or import Design
@@ -45,10 +45,8 @@ class Problem:
 
     @cached_property
     def coords(self) -> dict[str, Any]:
-        names = self.bags.feature_names
-        features = np.arange(len(self.prior.local)) if names is None else names
         tasks = {} if self.task_names is None else {"task": self.task_names}
-        return {"feature": features, "bag": bag_labels(self.bags), **tasks}
+        return coords_of(self.bags) | tasks
 
     def joined(self, posteriors: list[Predictive]) -> Predictive:
         """One posterior for all tasks."""

@@ -145,8 +145,8 @@ class SCCMIL(GraphClassifier):
     def predict_subcategories(self, X: Any) -> list[np.ndarray]:
         """Each sub-category's response: per bag, an array of shape (instances, n_subcategories)."""
         bags = self._new_data(X)
-        logits = self._in_batches(bags, lambda part: (stack(part) @ self.subcategory_coef_.T).T)
-        return Segments(bags.sizes).split(expit(logits.T + self.subcategory_intercept_))
+        logits = self._subcategory_logits(bags)
+        return Segments(bags.sizes).split(expit(logits.T))
 
     def top_instances(self, X: Any, *, top: int = 5) -> pd.DataFrame:
         """The instances that excite each sub-category most.
@@ -159,14 +159,19 @@ class SCCMIL(GraphClassifier):
         """
         check_count("top", top)
         bags = self._new_data(X)
-        logits = self._in_batches(bags, lambda part: (stack(part) @ self.subcategory_coef_.T).T)
+        logits = self._subcategory_logits(bags)
         best = np.argsort(-logits, axis=1, kind="stable")[:, :top]
         which = np.repeat(np.arange(len(best)), best.shape[1])
         table = unit_table(bags, "instance").iloc[best.ravel()].reset_index(drop=True)
         table.insert(0, "subcategory", which)
         table.insert(1, "weight", self.subcategory_weights_[which])
-        table["response"] = expit(logits[which, best.ravel()] + self.subcategory_intercept_[which])
+        table["response"] = expit(logits[which, best.ravel()])
         return table
+
+    def _subcategory_logits(self, bags: Bags) -> np.ndarray:
+        """Shape (n_subcategories, instances)."""
+        scores = self._in_batches(bags, lambda part: (stack(part) @ self.subcategory_coef_.T).T)
+        return scores + self.subcategory_intercept_[:, None]
 
     def _check_settings(self) -> None:
         super()._check_settings()

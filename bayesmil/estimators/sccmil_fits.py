@@ -40,9 +40,7 @@ class NetworkProblem:
 
     @property
     def coords(self) -> dict[str, Any]:
-        names = self.bags.feature_names
-        features = np.arange(self.bags.n_features) if names is None else names
-        return {"feature": features, "bag": idata.bag_labels(self.bags)}
+        return idata.coords_of(self.bags)
 
     def prior(self, rng: np.random.Generator) -> priors.NetworkPrior:
         """The prior around a fresh set of anchors."""

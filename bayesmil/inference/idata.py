@@ -34,6 +34,13 @@ def bag_labels(bags: Bags) -> np.ndarray:
     return labels.where(count == 0, labels + " #" + (count + 1).astype(str)).to_numpy(dtype=str)
 
 
+def coords_of(bags: Bags) -> dict[str, np.ndarray]:
+    """The "feature" and "bag" coordinates. Features without names are numbered."""
+    names = bags.feature_names
+    features = np.arange(bags.n_features) if names is None else names
+    return {"feature": features, "bag": bag_labels(bags)}
+
+
 def draws_dataset(
     variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]], coords: Mapping[str, Any]
 ) -> xr.Dataset:

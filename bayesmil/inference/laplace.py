@@ -143,9 +143,8 @@ class _Search:
             self.precision_path.append(self.prior.precision)
             on_step()
             # While the data determine next to nothing, small steps may mean a plateau, not the top.
-            coarse = self.bold_steps and self.covariance.determined.sum() > _PLATEAU * len(
-                self.tasks
-            )
+            plateau = _PLATEAU * len(self.tasks)
+            coarse = self.bold_steps and self.covariance.determined.sum() > plateau
             enough = tol * _COARSER if coarse else tol
             if self.distance < enough and change < 10 * enough:
                 return True
