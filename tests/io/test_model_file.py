@@ -10,8 +10,12 @@ import xarray as xr
 import bayesmil as bm
 from bayesmil.io.model_file import FORMAT_VERSION
 from tests import fixtures
+from tests.fixtures.offered import offered
 
 X, Y = fixtures.inputs("mirvm-laplace")
+every_saved_file = pytest.mark.parametrize(
+    "file", sorted(fixtures.FOLDER.glob("v*/*.nc")), ids=lambda f: f"{f.parent.name}-{f.stem}"
+)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +29,7 @@ def path(model, tmp_path):
     return tmp_path / "model.nc"
 
 
-@pytest.mark.parametrize("file", sorted(fixtures.FOLDER.glob("v*/*.nc")), ids=lambda f: f.stem)
+@every_saved_file
 def test_files_of_every_released_format_open_whole(file):
     loaded = bm.load(file)
     expected = json.loads(file.with_suffix(".json").read_text())
@@ -33,6 +37,17 @@ def test_files_of_every_released_format_open_whole(file):
         np.testing.assert_allclose(values, expected[name], atol=1e-5)
     estimator = loaded[-1] if hasattr(loaded, "steps") else loaded
     assert {"posterior", "observed_data"} <= set(estimator.idata_.children)
+
+
+@every_saved_file
+def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
+    expected = json.loads(file.with_suffix(".offered.json").read_text())
+    found = offered(bm.load(file), *fixtures.inputs(file.stem), tmp_path)
+    for name, values in expected.items():
+        if np.asarray(values).dtype.kind == "f":
+            np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-5, err_msg=name)
+        else:
+            assert found[name] == values, name
 
 
 def test_every_kind_has_a_fixture_of_the_current_format():
