@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.estimators.sccmil import SCCMIL
-    from bayesmil.io.model_file import load, save
     from bayesmil.io.reading import read_bags
+    from bayesmil.storage.file import load, save
 
 __version__ = version("bayesmil")
 __all__ = [
@@ -42,9 +42,9 @@ _HOMES = {
     "MIRVM": "estimators.mirvm",
     "MultiTaskMIRVM": "estimators.multitask",
     "SCCMIL": "estimators.sccmil",
-    "load": "io.model_file",
+    "load": "storage.file",
     "read_bags": "io.reading",
-    "save": "io.model_file",
+    "save": "storage.file",
 }
 
 

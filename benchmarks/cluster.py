@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from distributed.comm import tcp
 
 from bayesmil import MIRVM, Bags, read_bags
-from bayesmil.bags.shards import DaskShards
+from bayesmil.data.workers import DaskWorkers
 from benchmarks.harness import Context, markdown_table
 from benchmarks.scale import Shape, fit, simulate
 
@@ -35,7 +35,7 @@ def measure(client: Client, shape: Shape) -> list[object]:
     X, y = simulate(shape)
     with TemporaryDirectory() as folder:
         slides = as_slides(X, y, Path(folder))
-        passes = mock.patch.object(DaskShards, "map", autospec=True, side_effect=DaskShards.map)
+        passes = mock.patch.object(DaskWorkers, "map", autospec=True, side_effect=DaskWorkers.map)
         with passes as calls, traffic(client) as sent:
             model = MIRVM(progress=False, random_state=0).fit(slides, y, client=client)
         gap = np.abs(model.predict_proba(X) - fit(slides, y).predict_proba(X)).max()

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from bayesmil import MIRVM, Bags, MultiTaskMIRVM
 from bayesmil.datasets import make_bags
-from bayesmil.datasets._bags import BagDataset
+from bayesmil.datasets.bag_sets import BagDataset
 from benchmarks import data
 from benchmarks.harness import Context, markdown_table, verdict
 

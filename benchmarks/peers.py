@@ -85,7 +85,7 @@ def automil_folds(name: str, fold_seed: int, max_folds: int | None) -> list[Fold
                 "members": {key: m.predict_proba(bags)[:, 1] for key, m in members.items()},
                 "log_evidence": {key: members[key].log_evidence_ for key in ("linear", "kernel")},
                 "weights": model.weights_.to_numpy(),
-                "sharpening": model._predictive.sharpening,
+                "sharpening": model._posterior.sharpening,
                 "seconds": seconds,
             }
         )

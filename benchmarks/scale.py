@@ -105,7 +105,7 @@ def memory_and_agreement(shape: Shape) -> tuple[float, float, float]:
     (X, y), (X_new, y_new) = simulate(shape), simulate((200, *shape[1:]), seed=1)
     model, peak = traced_fit(X, y)
     proba = model.predict_proba(X_new)[:, 1]
-    with mock.patch("bayesmil.bags.segments.LARGE", np.inf):
+    with mock.patch("bayesmil.data.access.LARGE", np.inf):
         plain = fit(X, y).predict_proba(X_new)[:, 1]
     return peak / X.nbytes, np.abs(proba - plain).max(), roc_auc_score(y_new, proba)
 

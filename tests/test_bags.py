@@ -5,14 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayesmil import Bags
-from bayesmil.bags.segments import Segments, batches
+from bayesmil.data.access import block_spans
+from bayesmil.data.segments import Segments
 
 sizes = st.lists(st.integers(1, 9), min_size=1, max_size=12).map(np.array)
 
 
 @given(sizes, st.integers(1, 30))
-def test_batches_cover_every_bag_once_and_respect_the_limit(sizes, most):
-    parts = [sizes[batch] for batch in batches(sizes, most)]
+def test_blocks_cover_every_bag_once_and_respect_the_limit(sizes, most):
+    parts = [sizes[span] for span in block_spans(sizes, most)]
     np.testing.assert_array_equal(np.concatenate(parts), sizes)
     assert all(part.sum() <= most or len(part) == 1 for part in parts)
 

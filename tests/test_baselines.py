@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
 
 from bayesmil import Bags
-from bayesmil.bags.segments import Segments
+from bayesmil.data.segments import Segments
 from benchmarks.baselines import BASELINES
 from benchmarks.baselines.linear import solve, squared_hinge
 from benchmarks.harness import cross_validate

@@ -16,9 +16,10 @@ import bayesmil as bm
 from bayesmil.datasets import make_bags
 from bayesmil.diagnostics import kfold_elpd
 from bayesmil.diagnostics.folds import make_folds
-from bayesmil.inference.diagnosis import diagnose, sampling_problems
-from bayesmil.inference.diagnosis.loo import check_loo
+from bayesmil.inference.checks import diagnose, sampling_problems
+from bayesmil.inference.checks.loo import check_loo
 from bayesmil.inference.idata import assemble, draws_dataset, pointwise_groups
+from bayesmil.models.likelihoods.bernoulli import Bernoulli
 
 
 def fit(data, **settings):
@@ -41,7 +42,7 @@ def sampled(*, chains=4, draws=500, overconfidence=1.0, spread=0.05, **attrs):
     groups = {
         "posterior": draws_dataset({"coef": (("feature",), coef)}, {}),
         "sample_stats": draws_dataset(flags, {}),
-        **pointwise_groups(logits, y, np.arange(300), rng),
+        **pointwise_groups(logits, y, np.arange(300), rng, Bernoulli()),
     }
     return assemble(groups, **{"inference": "nuts", "n_bags": 300} | attrs)
 
@@ -125,8 +126,19 @@ def test_convergence_is_judged_on_the_named_variables():
 
 def test_leave_one_out_densities_are_arvizs():
     idata = sampled(spread=0.3)
+    idata = idata.drop_nodes("sample_stats").isel(chain=[0])  # independent draws
     expected = az.loo(idata, pointwise=True, reff=1).elpd_i
     np.testing.assert_allclose(check_loo(idata)[1], expected, atol=1e-9)
+
+
+def test_psis_is_told_how_efficient_the_chains_are():
+    """Each draw is held for five steps, so a fifth of them are effective."""
+    idata = sampled(spread=0.3).isel(draw=np.arange(500) // 5, bag=[0])
+    likelihood = np.exp(idata["log_likelihood"]["y"])
+    r_eff = az.ess(likelihood, method="mean", relative=True).item()
+    assert r_eff == pytest.approx(0.2, abs=0.05)
+    right, naive = (az.loo(idata, pointwise=True, reff=r).elpd_i.item() for r in (r_eff, 1))
+    assert abs(check_loo(idata)[1][0] - right) < 1e-12 < abs(naive - right)
 
 
 def test_overconfidence_is_a_warning():

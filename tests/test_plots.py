@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from bayesmil import MIRVM, Bags, metrics, plots
 from bayesmil.datasets import make_bags
-from bayesmil.metrics import _bands
+from bayesmil.metrics import bands
 
 NAMES = [r"cost $\oops$", "_private", *(f"x{k}" for k in range(4))]
 
@@ -157,7 +157,7 @@ def test_curves_share_the_callers_axes(model, data):
 
 @pytest.mark.parametrize("per_patient", [False, True])
 def test_band_equals_a_naive_bootstrap_of_patients(monkeypatch, per_patient):
-    monkeypatch.setattr(_bands, "RESAMPLES", 30)
+    monkeypatch.setattr(bands, "RESAMPLES", 30)
     rng = np.random.default_rng(0)
     y, groups, grid = np.arange(60) % 2 == 1, np.arange(60) // 3, np.linspace(0.013, 0.97, 9)
     scores = [rng.normal(label, size=rng.integers(1, 5)).round(1) for label in y]
@@ -171,7 +171,7 @@ def test_band_equals_a_naive_bootstrap_of_patients(monkeypatch, per_patient):
             curve = metrics.candidate_roc_curve(*sample)
         curves.append(np.interp(grid, *curve[:2]))
     rng = np.random.default_rng(1)
-    band = _bands.sensitivity_band(
+    band = bands.sensitivity_band(
         y, scores, grid, (0.05, 0.95), rng, groups=groups, per_patient=per_patient
     )
     assert_allclose(band, np.quantile(curves, [0.05, 0.95], axis=0))

@@ -15,8 +15,8 @@ import pytest
 
 import bayesmil as bm
 from bayesmil.cli import main
-from bayesmil.datasets._bags import BagDataset
-from bayesmil.datasets._retina import ImageDataset
+from bayesmil.datasets.bag_sets import BagDataset
+from bayesmil.datasets.retina import ImageDataset
 from bayesmil.images.folder import ImageFolder
 from bayesmil.images.maps import RegionMap
 

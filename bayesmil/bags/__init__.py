@@ -1,4 +1,4 @@
-"""The ragged container, and sums over its bags."""
+"""The ragged container."""
 
 from bayesmil.bags.container import Bags
 

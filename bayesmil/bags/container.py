@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmil.bags.coerce import as_arrays
+from bayesmil.bags.fields import FIELDS, check_boxes, checked_fields, joined_fields, take
 from bayesmil.bags.frames import split_frame
-from bayesmil.bags.matrices import Matrix, as_matrices, check_names
+from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
 from bayesmil.bags.stored import StoredBag
 
 
@@ -57,7 +59,7 @@ class Bags:
     feature_names: np.ndarray | None
     _items: list[Matrix]
     _cut_from: int | None = None
-    """For a run of instances cut from one large bag, that bag's size."""
+    """For a block of instances cut from one large bag, that bag's size."""
 
     def __init__(
         self,
@@ -69,25 +71,20 @@ class Bags:
         boxes: Sequence[ArrayLike] | None = None,
         feature_names: Iterable[Hashable] | None = None,
     ) -> None:
+        given = {"ids": ids, "tasks": tasks, "groups": groups, "boxes": boxes}
         if isinstance(arrays, Bags):
-            ids = arrays.ids if ids is None else ids
-            tasks = arrays.tasks if tasks is None else tasks
-            groups = arrays.groups if groups is None else groups
-            boxes = arrays.boxes if boxes is None else boxes
+            given = fields_of(arrays) | {k: v for k, v in given.items() if v is not None}
             feature_names = arrays.feature_names if feature_names is None else feature_names
             arrays = arrays._items
         items = list(arrays)
         if not items:
             raise ValueError("There are no bags: at least one is needed.")
-        n_bags = len(items)
-        self.ids = np.arange(n_bags) if ids is None else _per_bag("ids", ids, n_bags)
-        self.tasks = None if tasks is None else _per_bag("tasks", tasks, n_bags)
-        self.groups = None if groups is None else _per_bag("groups", groups, n_bags)
+        vars(self).update(checked_fields(given, len(items)))
         self._items, names = as_matrices(items, self.ids, feature_names)
         self.sizes = np.array([item.shape[0] for item in self._items])
         self.n_features: int = self._items[0].shape[1]
         self.feature_names = None if names is None else check_names(names, self.n_features)
-        self.boxes = None if boxes is None else _check_boxes(boxes, self.ids, self.sizes)
+        check_boxes(self.boxes, self.ids, self.sizes)
 
     @classmethod
     def from_frame(
@@ -145,9 +142,22 @@ class Bags:
         bags : Bags
         y : ndarray of shape (n_bags,)
         """
-        from bayesmil.bags.coerce import join_tasks
-
-        return join_tasks(data)
+        if not data:
+            raise ValueError("There are no tasks: at least one is needed.")
+        parts: list[Bags] = []
+        for name, (X, y) in data.items():
+            part = as_bags(X)
+            part = _like(part, parts[0] if parts else part, f"Task {name!r}")
+            if np.shape(y) != (len(part),):
+                raise ValueError(
+                    f"Task {name!r} has {len(part)} bags, but y has shape {np.shape(y)}."
+                )
+            parts.append(part)
+        fields = joined_fields([fields_of(part) for part in parts])
+        fields["tasks"] = [name for name, part in zip(data, parts, strict=True) for _ in part.ids]
+        items = [item for part in parts for item in part._items]
+        labels = np.concatenate([np.asarray(y) for _, y in data.values()])
+        return Bags(items, **fields, feature_names=parts[0].feature_names), labels
 
     @property
     def shape(self) -> tuple[int]:
@@ -173,10 +183,8 @@ class Bags:
         index = np.arange(len(self))[key]
         subset = copy.copy(self)
         subset._items = [self._items[i] for i in index]
-        subset.ids, subset.sizes = self.ids[index], self.sizes[index]
-        subset.tasks = None if self.tasks is None else self.tasks[index]
-        subset.groups = None if self.groups is None else self.groups[index]
-        subset.boxes = None if self.boxes is None else [self.boxes[i] for i in index]
+        subset.sizes = self.sizes[index]
+        vars(subset).update({name: take(values, index) for name, values in fields_of(self).items()})
         return subset
 
     def __repr__(self) -> str:
@@ -185,31 +193,32 @@ class Bags:
         return f"Bags({counts}{tasks})"
 
 
-def identities(bags: Bags) -> tuple[int, ...]:
-    """Equal for two containers that hold the very same arrays."""
-    return tuple(map(id, bags._items))
+def fields_of(bags: Bags) -> dict[str, Any]:
+    """What is known about each bag, as the keywords of `Bags`."""
+    return {name: getattr(bags, name) for name in FIELDS}
 
 
-def _per_bag(name: str, values: ArrayLike, n_bags: int) -> np.ndarray:
-    """One number or text per bag."""
-    array = np.asarray(values)
-    if array.shape != (n_bags,):
-        raise ValueError(f"{name} needs one value for each of {n_bags} bags; got {array.shape}.")
-    if (missing := pd.isna(np.asarray(values, dtype=object))).any():
-        raise ValueError(f"{name} has no value for the bag at position {missing.argmax()}.")
-    if array.dtype == object:
-        array = np.array([str(v) if isinstance(v, tuple) else v for v in array.tolist()])
-    return array if array.dtype.kind in "biufU" else array.astype(str)
+def as_bags(X: Any) -> Bags:
+    """`Bags`, a sequence of matrices or a 3-D array as bags; a 2-D array as bags of one."""
+    if isinstance(X, Bags):
+        return X if len(X) else Bags([])
+    arrays, names = as_arrays(X)
+    return Bags(arrays, feature_names=names)
 
 
-def _check_boxes(
-    boxes: Sequence[ArrayLike], ids: np.ndarray, sizes: np.ndarray
-) -> list[np.ndarray]:
-    if len(boxes) != len(ids):
-        raise ValueError(f"boxes needs one array for each of {len(ids)} bags; got {len(boxes)}.")
-    arrays = [np.asarray(box) for box in boxes]
-    arrays = [box if box.dtype.kind == "i" else box.astype(np.int64) for box in arrays]
-    for name, size, box in zip(ids.tolist(), sizes, arrays, strict=True):
-        if box.shape != (size, 4):
-            raise ValueError(f"The boxes of bag {name!r} need shape ({size}, 4); got {box.shape}.")
-    return arrays
+def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
+    """Put named features in the order of `names`. Without names on both sides, order stands."""
+    if names is None or bags.feature_names is None or np.array_equal(names, bags.feature_names):
+        return bags
+    order = match_names(bags.feature_names, names, who)
+    return Bags([bag[:, order] for bag in bags], **fields_of(bags), feature_names=names)
+
+
+def _like(bags: Bags, first: Bags, who: str) -> Bags:
+    """`bags` with the features of `first`, in their order."""
+    if (bags.feature_names is None) != (first.feature_names is None):
+        raise ValueError(f"{who} cannot be aligned with the first: only one has named features.")
+    bags = align(bags, first.feature_names, who)
+    if bags.n_features != first.n_features:
+        raise ValueError(f"{who} has {bags.n_features} features; the first has {first.n_features}.")
+    return bags

@@ -19,6 +19,7 @@ from bayesmil.cli.images import (
 )
 from bayesmil.cli.model import add_model_arguments, check_flags, given_settings, make_model
 from bayesmil.cli.output import check_outputs, print_summary
+from bayesmil.estimators.offers import offers
 
 if TYPE_CHECKING:
     from bayesmil.estimators.multitask import MultiTaskMIRVM
@@ -66,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
 def _fit(args: argparse.Namespace, client: Any) -> None:
     from sklearn.pipeline import make_pipeline
 
-    from bayesmil.io.model_file import save
+    from bayesmil.storage.file import save
 
     extractor, source = _source(args) if args.transfer_from else (None, None)
     if is_folder(args):
@@ -96,7 +97,7 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
     save(model if extractor is None else make_pipeline(extractor, model), args.output)
     print_summary(model, bags)
     print(f"\nSaved the model to {args.output}")
-    if args.kernel == "rbf" or args.model == "auto":
+    if offers(model).holds_instances:
         print(
             "It holds training instances, the kernel's landmarks: share it as you would the data."
         )
@@ -104,15 +105,14 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
 
 def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskMIRVM]:
     """The extractor and model to transfer from, with the settings that the new fit is to have."""
-    from bayesmil.estimators.multitask import MultiTaskMIRVM
-    from bayesmil.io.model_file import load
+    from bayesmil.storage.file import load
 
     if args.kernel == "rbf":
         raise ValueError("--transfer-from needs a linear model, so leave out --kernel")
     if args.prior or args.share_mean:
         raise ValueError("--transfer-from sets the prior, so leave out --prior and --share-mean")
     extractor, source = split_model(load(args.transfer_from), args.transfer_from, args)
-    if not isinstance(source, MultiTaskMIRVM):
+    if not offers(source).tasks:
         raise ValueError(
             f"{args.transfer_from} is not a multi-task model; fit one on several tasks first"
         )

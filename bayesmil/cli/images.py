@@ -152,7 +152,7 @@ def proba_with_dictionaries(
     """
     from sklearn.base import clone
 
-    from bayesmil.estimators.runtime import progress_bar
+    from bayesmil.runtime import progress_bar
 
     assert found.y is not None
     parts = []

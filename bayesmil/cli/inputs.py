@@ -15,6 +15,7 @@ from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, r
 from bayesmil.cli.output import check_outputs
 from bayesmil.cli.slides import is_slides, open_slides
 from bayesmil.cli.tasks import check_stems, with_model_tasks
+from bayesmil.estimators.offers import offers
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -75,7 +76,7 @@ def read_inputs(
     With `labels`, those that DATA has are matched to the model's classes. `outputs` are the files
     that the command will write: they are checked before any long work.
     """
-    from bayesmil.io.model_file import load
+    from bayesmil.storage.file import load
 
     check_outputs(outputs, inputs=input_paths(args))
     extractor, model = images.split_model(load(args.model), args.model, args)
@@ -104,7 +105,7 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
     from bayesmil.bags import Bags
 
     check_stems(args.data)
-    if len(args.data) > 1 and (args.as_task is not None or not hasattr(model, "tasks_")):
+    if len(args.data) > 1 and (args.as_task is not None or not offers(model).tasks):
         cause = "the model has no tasks" if args.as_task is None else "--as-task names only one"
         raise ValueError(f"several files are several tasks, but {cause}; give one file at a time")
 

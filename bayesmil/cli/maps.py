@@ -67,7 +67,7 @@ def write_map(
     import matplotlib.pyplot as plt
 
     from bayesmil.io.atomic import atomic_path
-    from bayesmil.plots._regions import PANEL_INCHES, region_overlay
+    from bayesmil.plots.regions import PANEL_INCHES, region_overlay
 
     plt.switch_backend("agg")
     side = _SLIDE_PANEL if patches.image is None else _LARGEST_PANEL

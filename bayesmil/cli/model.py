@@ -5,17 +5,22 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.estimators.choices import choices
+
 if TYPE_CHECKING:
     from bayesmil.bags import Bags
     from bayesmil.estimators.base import BagClassifier
 
 _CHOICES = {
     "--model": (("mirvm", "sccmil", "auto"), "noisy-OR, sub-categories, or an average of models"),
-    "--kernel": (("linear", "rbf"), "mirvm: weigh features, or likeness to training instances"),
-    "--inference": (("laplace", "nuts", "map"), "Laplace, MCMC, or (sccmil) a point estimate"),
-    "--prior": (("hierarchical", "ard", "ridge"), "mirvm: prior on the weights"),
+    "--kernel": (choices("kernel"), "mirvm: weigh features, or likeness to training instances"),
+    "--inference": (
+        tuple(dict.fromkeys(choices("mirvm inference") + choices("sccmil inference"))),
+        "Laplace, MCMC, or (sccmil) a point estimate",
+    ),
+    "--prior": (choices("prior"), "mirvm: prior on the weights"),
     "--bag-size": (("learn", "ignore"), "mirvm: whether to correct for the size of a bag"),
-    "--loss": (("cross-entropy", "margin"), "sccmil: the loss"),
+    "--loss": (tuple(name.replace("_", "-") for name in choices("loss")), "sccmil: the loss"),
 }
 _ONLY_FOR = {
     "mirvm": ("kernel", "prior", "bag_size", "task", "share_mean", "compare", "transfer_from"),
@@ -25,12 +30,12 @@ _ONLY_FOR = {
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, tasks: bool = False) -> None:
     flags = parser.add_argument_group("model")
-    for flag, (choices, meaning) in _CHOICES.items():
+    for flag, (names, meaning) in _CHOICES.items():
         flags.add_argument(
             flag,
             type=lambda text: text.lower().replace("_", "-"),
-            choices=choices,
-            help=f"{meaning} (default: {choices[0]})",
+            choices=names,
+            help=f"{meaning} (default: {names[0]})",
         )
     flags.add_argument(
         "--margin", type=float, metavar="GAMMA", help="sccmil: for --loss margin (default: 0.3)"

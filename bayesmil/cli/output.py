@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.estimators.offers import offers
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -64,14 +66,15 @@ def write_tables(tables: Mapping[Path, Iterable[pd.DataFrame]]) -> None:
 
 def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
-    if hasattr(model, "members_"):
+    kind = offers(model).kind
+    if kind == "average":
         print("\nMembers' weights")
         for name, weight in model.weights_.items():
             print(f"  {name:<8}{weight:.2f}")
         _print_relevance(model.members_["linear"], " of the linear member")
-    elif hasattr(model, "landmarks_"):
+    elif kind == "kernel":
         _print_prototypes(model)
-    elif hasattr(model, "top_instances"):
+    elif kind == "subcategories":
         _print_subcategories(model, bags)
     else:
         _print_relevance(model)
@@ -80,10 +83,9 @@ def print_summary(model: Any, bags: Bags) -> None:
 
 def print_caveats(model: BagClassifier) -> None:
     """Say when probabilities and intervals are not those of an ordinary posterior."""
-    inference = getattr(model, "inference", None)
-    if inference == "map":
+    if not offers(model).intervals:
         print("\nThis is a point estimate: it is not calibrated, and its intervals have no width.")
-    elif getattr(model, "loss", None) == "margin":
+    elif offers(model).generalised:
         print(
             "\nThis is a generalised (Gibbs) posterior, under the margin loss: "
             "its probabilities and intervals are not calibrated."

@@ -76,8 +76,8 @@ def _renamed(table: pd.DataFrame) -> pd.DataFrame:
 
 def _instances(inputs: Inputs, bags: pd.DataFrame, maps: list[Path]) -> Iterator[pd.DataFrame]:
     """The table of instances: for a folder bag by bag, drawing any `maps` on the way."""
-    from bayesmil.estimators.runtime import progress_bar
     from bayesmil.images.maps import Patches
+    from bayesmil.runtime import progress_bar
 
     model, data = inputs.model, inputs.bags
     if inputs.rows is not None:

@@ -20,7 +20,7 @@ def held_out_scores(bags: Bags, y: NDArray[Any], proba: NDArray[Any], seed: int)
     import numpy as np
 
     from bayesmil.diagnostics.folds import fold_units
-    from bayesmil.metrics._scores import bag_scores
+    from bayesmil.metrics.scores import bag_scores
 
     def score(chosen: NDArray[Any]) -> dict[str, Any]:
         units = fold_units(bags)[chosen]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from bayesmil.estimators.offers import offers
 
 if TYPE_CHECKING:
     from bayesmil.bags import Bags
-    from bayesmil.estimators.base import BagClassifier
 
 
 def check_stems(paths: Sequence[Path]) -> None:
@@ -22,11 +23,11 @@ def check_stems(paths: Sequence[Path]) -> None:
         seen[key] = path
 
 
-def with_model_tasks(path: Path, bags: Bags, model: BagClassifier, chosen: str | None) -> Bags:
+def with_model_tasks(path: Path, bags: Bags, model: Any, chosen: str | None) -> Bags:
     """Give bags their task: `chosen`, or the one in their task column, or their file's stem."""
     from bayesmil.bags import Bags
 
-    if not hasattr(model, "tasks_"):
+    if not offers(model).tasks:
         if chosen is not None:
             raise ValueError("--as-task was given, but the model has no tasks")
         return bags

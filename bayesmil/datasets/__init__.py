@@ -1,6 +1,6 @@
 """Data with known instance labels or regions, for examples and tests. Nothing is downloaded."""
 
-from bayesmil.datasets._bags import load_digit_bags, make_bags
-from bayesmil.datasets._retina import make_retina_images
+from bayesmil.datasets.bag_sets import load_digit_bags, make_bags
+from bayesmil.datasets.retina import make_retina_images
 
 __all__ = ["load_digit_bags", "make_bags", "make_retina_images"]

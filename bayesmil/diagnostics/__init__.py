@@ -2,6 +2,6 @@
 
 from bayesmil.diagnostics.elpd import kfold_elpd
 from bayesmil.diagnostics.transfer import compare_transfer
-from bayesmil.inference.diagnosis import Diagnosis
+from bayesmil.inference.checks import Diagnosis
 
 __all__ = ["Diagnosis", "compare_transfer", "kfold_elpd"]

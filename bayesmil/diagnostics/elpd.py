@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesmil.bags.coerce import as_bags
+from bayesmil.bags.container import as_bags
+from bayesmil.data.training import bag_labels
 from bayesmil.diagnostics.folds import class_proba, in_bag_order, make_folds, map_folds
-from bayesmil.estimators.checks import encode_labels
-from bayesmil.inference.idata import bag_labels
+from bayesmil.estimators.validation import encode_labels
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData

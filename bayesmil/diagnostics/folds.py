@@ -12,8 +12,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.checks import check_count
-from bayesmil.estimators.runtime import progress_bar
+from bayesmil.estimators.validation import check_count
+from bayesmil.runtime import progress_bar
 
 type Fold = tuple[np.ndarray, np.ndarray]
 

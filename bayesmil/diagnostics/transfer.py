@@ -9,13 +9,13 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from bayesmil.bags import Bags
-from bayesmil.bags.coerce import as_bags
+from bayesmil.bags.container import as_bags
 from bayesmil.diagnostics.folds import Fold, fold_units, make_folds
-from bayesmil.estimators.base import interval_tails
-from bayesmil.estimators.checks import encode_labels
 from bayesmil.estimators.multitask import MultiTaskMIRVM
-from bayesmil.estimators.runtime import generator, progress_bar
-from bayesmil.metrics._weighted import weighted_auc, weighted_log_loss
+from bayesmil.estimators.tables import interval_tails
+from bayesmil.estimators.validation import encode_labels
+from bayesmil.metrics.weighted import weighted_auc, weighted_log_loss
+from bayesmil.runtime import generator, progress_bar
 
 _RESAMPLES = 2000
 _LEAST = 5  # With fewer bags of a class, resampling them says little about others.

@@ -9,15 +9,19 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
+from bayesmil.data.training import bag_labels, kept_bags
 from bayesmil.estimators.base import BagClassifier
-from bayesmil.estimators.batching import training_logits
-from bayesmil.estimators.checks import check_choice, check_count
-from bayesmil.estimators.kernel_fits import check_kernel_memory
 from bayesmil.estimators.mirvm import MIRVM
-from bayesmil.estimators.runtime import progress_bar
+from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.sccmil import SCCMIL
+from bayesmil.estimators.validation import check_choice, check_count
 from bayesmil.inference import idata
-from bayesmil.inference.averaging import Average, stacking_weights
+from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.posteriors.average import Average, stacking_weights
+from bayesmil.models.layout import Labelled
+from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.predictors.rbf import check_kernel_memory
+from bayesmil.runtime import progress_bar
 
 _PSEUDO_BAGS = 5.0
 _SHARPENING = 1.3
@@ -59,7 +63,7 @@ class AutoMIL(BagClassifier):
     """
 
     members_: dict[str, Any]
-    _predictive: Average
+    _posterior: Average
 
     def __init__(
         self,
@@ -79,7 +83,7 @@ class AutoMIL(BagClassifier):
     @property
     def weights_(self) -> pd.Series:
         check_is_fitted(self)
-        return pd.Series(self._predictive.weights, index=list(self.members_), name="weight")
+        return pd.Series(self._posterior.weights, index=list(self.members_), name="weight")
 
     def feature_relevance(self, *, prob: float = 0.9) -> pd.DataFrame:
         """That of the linear member, the only one with a weight per feature."""
@@ -89,6 +93,9 @@ class AutoMIL(BagClassifier):
     def _check_settings(self) -> None:
         check_choice("weights", self.weights, ("stacking", "equal"))
         check_count("draws", self.draws, 2)
+
+    def _offers(self) -> Offers:
+        return Offers("average")
 
     def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
         seed = int(rng.integers(2**31 - 1))
@@ -106,22 +113,22 @@ class AutoMIL(BagClassifier):
                 members[name] = member
                 bar.update()
 
-        kept = idata.kept_bags(len(bags))
+        kept = kept_bags(len(bags))
         weights = np.full(len(members), 1 / len(members))
         if self.weights == "stacking":
             left_out = np.array([member._left_out for member in members.values()])
             weights = stacking_weights(np.where(y[kept], left_out, 1 - left_out), _PSEUDO_BAGS)
-        average = Average([m._predictive for m in members.values()], weights, _SHARPENING)
+        average = Average([m._posterior for m in members.values()], weights, _SHARPENING)
 
-        logits, labels = training_logits(average, bags), idata.bag_labels(bags)[kept]
-        proba = {"bag_proba": (("bag",), expit(logits))}
+        logits, labels = training_logits(average, bags[kept]), bag_labels(bags)[kept]
+        proba: Labelled = {"bag_proba": (("bag",), expit(logits))}
         groups = {
             "posterior": idata.draws_dataset(proba, {"bag": labels}),
-            **idata.pointwise_groups(logits, y[kept], labels, rng),
+            **idata.pointwise_groups(logits, y[kept], labels, rng, Bernoulli()),
         }
         converged = min(member.idata_.attrs["converged"] for member in members.values())
         tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))
-        return {"members_": members, "_predictive": average, "idata_": tree}
+        return {"members_": members, "_posterior": average, "idata_": tree}
 
     def fit(self, X: Any, y: Any) -> "AutoMIL":
         """Learn from bags `X` and one label per bag."""

@@ -16,16 +16,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.bags.coerce import align, as_bags
-from bayesmil.bags.fingerprints import fingerprints
-from bayesmil.bags.memory import require_memory
-from bayesmil.bags.segments import Segments
-from bayesmil.estimators.batching import in_batches
-from bayesmil.estimators.checks import check_choice, check_range, encode_labels
-from bayesmil.estimators.runtime import generator, suitable_threads
-from bayesmil.inference.diagnosis import Diagnosis, diagnose, sampling_problems
-from bayesmil.inference.idata import bag_labels
-from bayesmil.inference.predictive import Level, Predictive
+from bayesmil.bags.container import align, as_bags
+from bayesmil.data.access import is_large
+from bayesmil.data.fingerprints import fingerprints
+from bayesmil.data.memory import require_memory
+from bayesmil.data.segments import Segments
+from bayesmil.data.training import bag_labels
+from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.tables import interval_table, interval_tails, summary_of
+from bayesmil.estimators.validation import check_choice, check_range, encode_labels, warn_of_idle
+from bayesmil.inference.blockwise import blockwise
+from bayesmil.inference.checks import Diagnosis, diagnose, fit_warnings
+from bayesmil.inference.posteriors.draws import Level, Posterior
+from bayesmil.runtime import blas_threads, generator
 
 
 class BagClassifier(ClassifierMixin, BaseEstimator):
@@ -41,14 +44,21 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     n_features_in_: int
     idata_: xr.DataTree
-    _predictive: Predictive
+    _posterior: Posterior
     _fingerprints: np.ndarray
 
     def _check_settings(self) -> None:
         raise NotImplementedError
 
+    def _idle_settings(self) -> dict[str, str]:
+        """The settings that do nothing in this combination, each with the words that say when."""
+        return {}
+
+    def _offers(self) -> Offers:
+        raise NotImplementedError
+
     def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-        """Return the fitted attributes, `_predictive` among them, and leave `self` as it is."""
+        """Return the fitted attributes, `_posterior` among them, and leave `self` as it is."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
@@ -62,9 +72,10 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         self, fit: Callable[..., dict[str, Any]], X: Any, y: ArrayLike, *, streamed: bool = False
     ) -> Self:
         bags, classes, encoded = self._training_data(X, y)
-        with suitable_threads(bags, streamed=streamed):
+        warn_of_idle(self, self._idle_settings())
+        with blas_threads(is_large(bags) and not streamed):
             fitted = fit(bags, encoded, generator(self.random_state))
-        for problem in _convergence_problems(fitted["idata_"]):
+        for problem in fit_warnings(fitted["idata_"]):
             warnings.warn(problem, ConvergenceWarning, stacklevel=3)
         fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
         fitted["_fingerprints"] = np.unique(fingerprints(bags))
@@ -81,14 +92,14 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities averaged over the posterior, shape (n_bags, 2)."""
         bags = self._new_data(X)
-        positive = self._in_batches(bags, lambda part: self._predictive.proba(part, "bag"))
+        positive = self._blockwise(bags, lambda block: self._posterior.proba(block, "bag"))
         return np.column_stack([1 - positive, positive])
 
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """Each instance's posterior mean probability of being positive: one array per bag."""
         bags = self._new_data(X)
-        proba = self._in_batches(
-            bags, lambda part: self._predictive.proba(part, "instance"), "instance"
+        proba = self._blockwise(
+            bags, lambda block: self._posterior.proba(block, "instance"), "instance"
         )
         return Segments(bags.sizes).split(proba)
 
@@ -102,14 +113,14 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         """
         check_choice("level", level, ("bag", "instance"))
         bags = self._new_data(X)
-        chains, draws = self._predictive.shape
+        chains, draws = self._posterior.shape
         units = len(bags) if level == "bag" else int(bags.sizes.sum())
         require_memory(
             2 * chains * draws * units,
             f"All {chains * draws:,} draws for {units:,} {level}s",
-            "Use predict_interval, which works in chunks, or pass fewer bags at a time.",
+            "Use predict_interval, which works block by block, or pass fewer bags at a time.",
         )
-        values = self._in_batches(bags, lambda part: self._draws(part, level), level)
+        values = self._blockwise(bags, lambda block: self._draws(block, level), level)
         coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}
         if level == "bag":
             coords["bag"] = bag_labels(bags)
@@ -133,19 +144,21 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         check_choice("level", level, ("bag", "instance"))
         tails = interval_tails(prob)
 
-        def summarise(part: Bags) -> np.ndarray:
-            bounds = np.quantile(self._predictive.logits(part, level), tails, axis=0)
-            return np.vstack([self._predictive.proba(part, level), expit(bounds)])
+        def summarise(block: Bags) -> np.ndarray:
+            bounds = np.quantile(self._posterior.logits(block, level), tails, axis=0)
+            return np.vstack([self._posterior.proba(block, level), expit(bounds)])
 
         bags = self._new_data(X)
-        return interval_table(bags, level, self._in_batches(bags, summarise, level))
+        return interval_table(bags, level, self._blockwise(bags, summarise, level))
 
     def predict_exceedance(self, X: Any, *, threshold: float = 0.5) -> list[np.ndarray]:
         """The posterior probability that each instance's probability exceeds `threshold`."""
         check_range("threshold", threshold, 0, 1)
         bags = self._new_data(X)
-        above = self._in_batches(
-            bags, lambda part: (self._draws(part, "instance") > threshold).mean(axis=0), "instance"
+        above = self._blockwise(
+            bags,
+            lambda block: (self._draws(block, "instance") > threshold).mean(axis=0),
+            "instance",
         )
         return Segments(bags.sizes).split(above)
 
@@ -160,18 +173,18 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         check_range("threshold", threshold, 0, 1)
         tails = interval_tails(prob)
 
-        def summarise(part: Bags) -> np.ndarray:
-            above = in_batches(
-                part,
-                self._predictive,
-                lambda run: self._draws(run, "instance") > threshold,
+        def summarise(block: Bags) -> np.ndarray:
+            above = blockwise(
+                block,
+                self._posterior,
+                lambda rows: self._draws(rows, "instance") > threshold,
                 "instance",
             )
-            counts = np.add.reduceat(above, Segments(part.sizes).offsets[:-1], axis=1, dtype=int)
-            return summary_of(counts / part.sizes, tails)
+            counts = np.add.reduceat(above, Segments(block.sizes).offsets[:-1], axis=1, dtype=int)
+            return summary_of(counts / block.sizes, tails)
 
         bags = self._new_data(X)
-        return interval_table(bags, "bag", self._in_batches(bags, summarise))
+        return interval_table(bags, "bag", self._blockwise(bags, summarise))
 
     def diagnose(self) -> Diagnosis:
         """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
@@ -179,7 +192,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return diagnose(self.idata_)
 
     def _draws(self, bags: Bags, level: Level) -> np.ndarray:
-        return expit(self._predictive.logits(bags, level))
+        return expit(self._posterior.logits(bags, level))
 
     def _training_data(self, X: Any, y: Any) -> tuple[Bags, np.ndarray, np.ndarray]:
         self._check_settings()
@@ -197,10 +210,10 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             )
         return bags
 
-    def _in_batches(
+    def _blockwise(
         self, bags: Bags, predict: Callable[[Bags], np.ndarray], level: Level = "bag"
     ) -> np.ndarray:
-        return in_batches(bags, self._predictive, predict, level, progress=self.progress)
+        return blockwise(bags, self._posterior, predict, level, progress=self.progress)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -225,39 +238,3 @@ def _is_fitted(estimator: BagClassifier, name: str) -> bool:
             if issubclass(c, BagClassifier)
         )
     )
-
-
-def _convergence_problems(idata: xr.DataTree) -> list[str]:
-    if idata.attrs["inference"] == "nuts":
-        return sampling_problems(idata)
-    return [] if idata.attrs["converged"] else ["The fit did not converge. Raise max_iter or tol."]
-
-
-def interval_tails(prob: float) -> tuple[float, float]:
-    """The quantiles that bound an equal-tailed interval."""
-    check_range("prob", prob, 0, 1)
-    return (1 - prob) / 2, (1 + prob) / 2
-
-
-def summary_of(draws: np.ndarray, tails: tuple[float, float]) -> np.ndarray:
-    """The mean and the two bounds of each column."""
-    return np.vstack([draws.mean(axis=0), np.quantile(draws, tails, axis=0)])
-
-
-def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
-    """A row that names each bag or instance."""
-    repeats = bags.sizes if level == "instance" else 1
-    table = pd.DataFrame({"bag": np.repeat(bags.ids, repeats)})
-    if bags.tasks is not None:
-        table["task"] = np.repeat(bags.tasks, repeats)
-    if level == "instance":
-        segments = Segments(bags.sizes)
-        table["instance"] = np.arange(len(table)) - segments.spread(segments.offsets[:-1])
-    return table
-
-
-def interval_table(bags: Bags, level: Level, summary: np.ndarray) -> pd.DataFrame:
-    """Label the rows of `summary`, which are the mean and the two bounds."""
-    mean, lower, upper = summary
-    bounds = {"lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}
-    return unit_table(bags, level).assign(mean=mean, **bounds)

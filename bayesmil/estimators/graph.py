@@ -1,45 +1,92 @@
-"""What the estimators that are also PyMC models share."""
+"""What the estimators that assemble one model from parts share."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import fields, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesmil.bags import Bags
+from bayesmil.data.training import Training
 from bayesmil.estimators.base import BagClassifier
-from bayesmil.estimators.checks import check_count, check_range
-from bayesmil.estimators.runtime import generator
-from bayesmil.inference import idata
-from bayesmil.inference.nuts import Sampler, sample_prior
+from bayesmil.estimators.choices import choices, part
+from bayesmil.estimators.validation import check_choice, check_count, check_range
+from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.idata import tree_of
+from bayesmil.inference.posteriors.draws import Draws
+from bayesmil.inference.prior_predictive import prior_predictive
+from bayesmil.inference.supplied import Supplied
+from bayesmil.models.graph import build_graph
+from bayesmil.models.model import Model
+from bayesmil.runtime import generator
 
 if TYPE_CHECKING:
     import pymc as pm
 
+_METHOD_SETTINGS = {"draws", "tune", "chains", "sample_kwargs", "n_init", "max_iter", "tol"}
+
+
+class Assembly(NamedTuple):
+    """A model, its training data, and any fitted attributes that were settled in making them."""
+
+    model: Model[Any]
+    data: Training
+    attributes: Mapping[str, Any] = {}
+
 
 class GraphClassifier(BagClassifier):
-    """A bag classifier with a PyMC twin, which NUTS can sample."""
+    """A bag classifier that is one `Model`, and so also a PyMC model."""
 
+    inference: str
     draws: int
     tune: int
     chains: int
     sample_kwargs: Mapping[str, Any] | None
     tol: float
+    _methods: ClassVar[str]
+    """Its inference methods' entry in the table of choices."""
+    _posterior: Draws
     _left_out: np.ndarray
-    """Laplace only: the probability of each bag in `idata_`, had it been left out of the fit."""
+    """The probability of each bag in `idata_` had it been left out, if the method gives it."""
+
+    def _assemble(
+        self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
+    ) -> Assembly:
+        """The model that the settings describe, for this `method` or else for PyMC."""
+        raise NotImplementedError
+
+    def _check_memory(self, bags: Bags, method: Method) -> None:
+        raise NotImplementedError
+
+    def _results(self, model: Model[Any], data: Training, fit: Fit) -> dict[str, Any]:
+        """This estimator's own fitted attributes."""
+        raise NotImplementedError
+
+    def with_posterior(self, idata: xr.DataTree, X: Any, y: ArrayLike) -> Self:
+        """A fitted copy of this estimator, whose posterior is your own draws from `build_model`.
+
+        The graph may have been changed, for instance by ``pm.do`` to another prior. `X`, `y` and
+        the settings must be those that built it. This estimator is not changed.
+
+        If the draws have a `bag_offset`, which new bags lack, it warns and predicts for an offset
+        of zero. If their `bag_logit` depends on anything else but the parameters, it raises.
+        """
+        copy = type(self)(**self.get_params(deep=False))
+        return copy._fit_with(partial(copy._fit, method=Supplied(idata)), X, y)
 
     def build_model(self, X: Any, y: ArrayLike) -> "pm.Model":
-        raise NotImplementedError
+        """The same model in PyMC, fresh, to sample or extend. The estimator need not be fitted.
 
-    def _prior_variables(
-        self, bags: Bags, y: np.ndarray, draws: Mapping[str, np.ndarray]
-    ) -> xr.Dataset:
-        """The graph's draws under the names of ``idata_["posterior"]``."""
-        raise NotImplementedError
+        Its features are standardised. `bag_offset` is zero and is added to every instance logit of
+        its bag, and `bag_logit` is the pooled logit. docs/nuts.md lists the other variables.
+        """
+        return build_graph(*self._with_graph(X, y))
 
     def sample_prior_predictive(self, X: Any, y: ArrayLike, *, draws: int = 500) -> xr.DataTree:
-        """What the model expects of these bags before it sees their labels.
+        """What the model expects of these bags before it sees their labels, whatever the loss.
 
         The estimator need not be fitted, and is not changed.
 
@@ -50,23 +97,54 @@ class GraphClassifier(BagClassifier):
             ``az.plot_ppc_tstat(tree, group="prior_predictive", t_stat="mean")``.
         """
         check_count("draws", draws)
+        model, data = self._with_graph(X, y)
+        model = replace(model, likelihood=model.likelihood.of_labels)
+        return prior_predictive(model, data, draws, generator(self.random_state))
+
+    def _with_graph(self, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
         bags, _, encoded = self._training_data(X, y)
-        values = sample_prior(self.build_model(bags, y), draws, generator(self.random_state))
-        coords = {"bag": idata.bag_labels(bags)}
-        groups = {
-            "prior": self._prior_variables(bags, encoded, values),
-            "prior_predictive": idata.draws_dataset({"y": (("bag",), values["y"])}, coords),
-            "observed_data": xr.Dataset({"y": ("bag", encoded)}, coords),
+        model, data, _ = self._assemble(bags, encoded)
+        return replace(model, prior=model.prior.placed(data, generator(self.random_state))), data
+
+    def _fit(
+        self,
+        bags: Bags,
+        y: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        client: Any = None,
+        method: Method | None = None,
+    ) -> dict[str, Any]:
+        method = method or self._method()
+        self._check_memory(bags, method)
+        model, data, attributes = self._assemble(bags, y, method, client)
+        fit = method.fit(model, data, rng)
+        optional = {"log_evidence_": fit.log_evidence, "_left_out": fit.left_out}
+        return {
+            "_posterior": fit.posterior,
+            "idata_": tree_of(model, data, fit, rng),
+            "n_iter_": fit.n_iter,
+            **{name: value for name, value in optional.items() if value is not None},
+            **self._results(model, data, fit),
+            **attributes,
         }
-        return idata.assemble(groups)
+
+    def _method(self) -> Method:
+        """The inference method, with those of the settings that it takes."""
+        check_choice("inference", self.inference, choices(self._methods))
+        method = part(self._methods, self.inference)
+        settings = {field.name: getattr(self, field.name) for field in fields(method)}
+        return method(**{name: value for name, value in settings.items() if value is not None})
+
+    def _idle_settings(self) -> dict[str, str]:
+        idle = _METHOD_SETTINGS - {f.name for f in fields(part(self._methods, self.inference))}
+        return dict.fromkeys(idle, f"with inference={self.inference!r}")
 
     def _check_settings(self) -> None:
+        check_choice("inference", self.inference, choices(self._methods))
         check_count("draws", self.draws, 2)
         for name in ("tune", "chains"):
             check_count(name, getattr(self, name))
         check_range("tol", self.tol, 0, np.inf)
         if not isinstance(self.sample_kwargs, Mapping | None):
             raise ValueError(f"sample_kwargs must be a dict or None; got {self.sample_kwargs!r}.")
-
-    def _sampler(self) -> Sampler:
-        return Sampler(self.draws, self.tune, self.chains, self.progress, self.sample_kwargs or {})

@@ -3,32 +3,36 @@
 from collections.abc import Mapping
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.bags.memory import require_memory
-from bayesmil.bags.segments import Segments, is_sparse
-from bayesmil.estimators.base import interval_table, interval_tails, summary_of
-from bayesmil.estimators.checks import check_choice, check_count, check_range
-from bayesmil.estimators.graph import GraphClassifier
-from bayesmil.estimators.kernel_fits import Landmarks, kernel_problem
-from bayesmil.estimators.mirvm_fits import fitted_attributes, solve_laplace, solve_nuts
-from bayesmil.estimators.problem import Problem
-from bayesmil.estimators.task_data import task_data
-from bayesmil.inference.idata import draws_dataset
-from bayesmil.models.noisy_or import responsibility
-from bayesmil.models.priors import SIZE_MEAN, Prior
-
-if TYPE_CHECKING:
-    import pymc as pm
+from bayesmil.data.memory import require_memory
+from bayesmil.data.segments import Segments
+from bayesmil.data.training import Tasks, Training
+from bayesmil.estimators.choices import choices, part
+from bayesmil.estimators.graph import Assembly, GraphClassifier
+from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.tables import interval_table, interval_tails, summary_of
+from bayesmil.estimators.validation import check_choice, check_count, check_range
+from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.landmarks import Landmarks
+from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.poolings.noisy_or import NoisyOr, responsibility
+from bayesmil.models.predictors.linear import Linear
+from bayesmil.models.predictors.rbf import RBF
+from bayesmil.models.priors.fixed import Fixed
+from bayesmil.models.priors.ridge import Ridge
+from bayesmil.models.priors.shrinkage import LAPLACE_NU, NUTS_NU, SIZE_MEAN, Shrinkage, linear_terms
 
 _SIZE_MEANS = {"learn": SIZE_MEAN, "ignore": None}
+_SELECT_ABOVE = 2.5
+"""In posterior sds from zero. About one in a hundred useless weights lies further out."""
 
 
 class MIRVM(GraphClassifier):
@@ -122,6 +126,7 @@ class MIRVM(GraphClassifier):
     _coef_sd: np.ndarray
     landmarks_: np.ndarray
     _origins: dict[str, np.ndarray]
+    _methods = "mirvm inference"
 
     def __init__(
         self,
@@ -171,19 +176,10 @@ class MIRVM(GraphClassifier):
         client : distributed.Client, optional
             Shard the bags over this cluster's workers. For linear Laplace fits only.
         """
-        streamed = self.kernel == "linear" and self.inference == "laplace"
+        streamed = self._method().streams and not self._has_kernel
         if client is not None and not streamed:
             raise ValueError('A fit on a cluster needs kernel="linear" and inference="laplace".')
         return self._fit_with(partial(self._fit, client=client), X, y, streamed=streamed)
-
-    def build_model(self, X: Any, y: ArrayLike) -> "pm.Model":
-        """The same model in PyMC, fresh, to sample or extend. The estimator need not be fitted.
-
-        Its features are standardised. `w` holds their weights, `b` is the intercept and `c` the
-        bag-size coefficient.
-        """
-        bags, _, encoded = self._training_data(X, y)
-        return self._problem(bags, encoded)[0].graph()
 
     def predict_responsibility(self, X: Any, *, prob: float = 0.9) -> pd.DataFrame:
         """Each instance's probability of being positive, given that its bag is positive.
@@ -199,12 +195,12 @@ class MIRVM(GraphClassifier):
         """
         tails = interval_tails(prob)
 
-        def summarise(part: Bags) -> np.ndarray:
-            draws = responsibility(self._predictive.logits(part, "instance"), Segments(part.sizes))
+        def summarise(block: Bags) -> np.ndarray:
+            draws = responsibility(self._posterior.logits(block, "instance"), Segments(block.sizes))
             return summary_of(draws, tails)
 
         bags = self._new_data(X)
-        return interval_table(bags, "instance", self._in_batches(bags, summarise))
+        return interval_table(bags, "instance", self._blockwise(bags, summarise))
 
     def feature_relevance(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Each weight's posterior, in the user's units and the features' order.
@@ -242,7 +238,7 @@ class MIRVM(GraphClassifier):
             positive.
         """
         table = self.feature_relevance(prob=prob)
-        if not hasattr(self, "landmarks_"):
+        if not isinstance(self._posterior.function.predictor, RBF):
             raise ValueError('Only a model fitted with kernel="rbf" has prototypes.')
         rows = np.arange(len(table)) % len(self.landmarks_)
         origins = pd.DataFrame(self._origins).iloc[rows].reset_index(names="landmark")
@@ -250,100 +246,95 @@ class MIRVM(GraphClassifier):
         return table.sort_values("z", key=np.abs, ascending=False, ignore_index=True)
 
     def _check_settings(self) -> None:
-        check_choice("prior", self.prior, ("hierarchical", "ard", "ridge"))
+        check_choice("prior", self.prior, choices("prior"))
         if isinstance(self.bag_size, Real) and not isinstance(self.bag_size, bool):
             check_range("bag_size", self.bag_size, -np.inf, np.inf)
         else:
             check_choice("bag_size, unless a number,", self.bag_size, ("learn", "ignore"))
-        check_choice("kernel", self.kernel, ("linear", "rbf"))
+        check_choice("kernel", self.kernel, choices("kernel"))
         check_count("n_landmarks", self.n_landmarks)
         if self.length_scale is not None:
             check_range("length_scale", self.length_scale, 0, np.inf)
-        check_choice("inference", self.inference, ("laplace", "nuts"))
         super()._check_settings()
         check_count("max_iter", self.max_iter)
         if self.prior_mean is not None and self.precision is None:
             raise ValueError("prior_mean needs fixed precisions: pass precision too.")
 
-    def _check_memory(self, bags: Bags) -> None:
-        n_instances, n_tasks = int(bags.sizes.sum()), len(self._tasks(bags)[1])
-        width = bags.n_features if self.kernel == "linear" else min(self.n_landmarks, n_instances)
-        size = f"{len(bags):,} bags, {n_instances:,} instances and {width:,} features"
-        if self.inference == "nuts":
-            n_values = 7 * n_instances * width + 8 * self.chains * self.draws * n_tasks * width
-            instead = 'Use inference="laplace", which streams the data and suits many bags.'
-            require_memory(n_values, f"NUTS on {size}", instead)
-        else:
-            jacobians = 0 if is_sparse(bags) else 4 * len(bags) * width
-            n_values = jacobians + 4 * min(len(bags), width) ** 2 + 4 * self.draws * n_tasks * width
-            require_memory(n_values, f"A fit to {size}", "Use fewer features, bags or draws.")
-
-    def _tasks(self, bags: Bags) -> tuple[np.ndarray | None, list[np.ndarray]]:
-        """The tasks' names, and the positions of each one's bags."""
-        return None, [np.arange(len(bags))]
-
-    def _problem(
-        self, bags: Bags, y: np.ndarray, client: Any = None
-    ) -> tuple[Problem, Landmarks | None]:
-        if self.kernel == "linear":
-            return self._linear_problem(bags, y, client=client), None
-        return kernel_problem(
-            bags,
-            self._tasks(bags)[0],
-            lambda features, rough: self._linear_problem(features, y, rough=rough),
-            n_landmarks=self.n_landmarks,
-            length_scale=self.length_scale,
-        )
-
-    def _linear_problem(
-        self, bags: Bags, y: np.ndarray, *, rough: bool = False, client: Any = None
-    ) -> Problem:
-        names, members = self._tasks(bags)
-        data = task_data(bags, members, even=self.kernel != "linear", client=client)
-        size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
-        prior = Prior.initial(
-            "ridge" if rough else self.prior,
-            np.array([task.scaling.varies for task in data]),
-            np.array([task.scaling.log_size for task in data]),
-            size_mean=size_mean,
-            sampled=self.inference == "nuts" and not rough,
-            share_mean=getattr(self, "share_mean", False),
-        )
+    def _idle_settings(self) -> dict[str, str]:
+        idle = super()._idle_settings()
+        if not self._has_kernel:
+            idle |= dict.fromkeys(("n_landmarks", "length_scale"), "with kernel='linear'")
         if self.precision is not None:
-            n_features = len(prior.local)
-            precision = _per_feature("precision", self.precision, n_features)
-            if not (precision > 0).all():
-                raise ValueError(f"precision must be positive; got {self.precision!r}.")
-            mean = 0.0 if self.prior_mean is None else self.prior_mean
-            prior = prior.fixed_at(precision, _per_feature("prior_mean", mean, n_features))
-        return Problem(bags, y, names, members, data, prior)
+            idle["prior"] = "beside a fixed precision"
+        return idle
 
-    def _prior_variables(
-        self, bags: Bags, y: np.ndarray, draws: Mapping[str, np.ndarray]
-    ) -> xr.Dataset:
-        problem, _ = self._problem(bags, y)
-        return draws_dataset(problem.variables(problem.parameters(draws)), problem.coords)
+    @property
+    def _has_kernel(self) -> bool:
+        check_choice("kernel", self.kernel, choices("kernel"))
+        return part("kernel", self.kernel) is RBF
 
-    def _fit(
-        self, bags: Bags, y: np.ndarray, rng: np.random.Generator, client: Any = None
-    ) -> dict[str, Any]:
-        self._check_memory(bags)
-        problem, landmarks = self._problem(bags, y, client)
-        if self.inference == "nuts":
-            solution = solve_nuts(problem, rng, self._sampler())
-        else:
-            solution = solve_laplace(
-                problem,
-                rng,
-                draws=self.draws,
-                max_iter=self.max_iter,
-                tol=self.tol,
-                progress=self.progress,
-            )
-        fitted = fitted_attributes(problem, solution, rng)
-        if landmarks is not None:
-            fitted |= landmarks.attributes(problem, solution.predictive)
-        return fitted
+    def _offers(self) -> Offers:
+        return Offers("kernel" if self._has_kernel else "linear")
+
+    def _tasks(self, bags: Bags) -> Tasks:
+        return Tasks()
+
+    def _check_memory(self, bags: Bags, method: Method) -> None:
+        n_instances = int(bags.sizes.sum())
+        width = min(self.n_landmarks, n_instances) if self._has_kernel else bags.n_features
+        require_memory(
+            method.memory(bags, width, width * len(self._tasks(bags))),
+            f"A fit to {len(bags):,} bags, {n_instances:,} instances and {width:,} features",
+            "Use fewer features, bags or draws."
+            if method.streams
+            else 'Use inference="laplace", which streams the data and suits many bags.',
+        )
+
+    def _assemble(
+        self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
+    ) -> Assembly:
+        tasks, kind = self._tasks(bags), part("prior", self.prior)
+        nu = LAPLACE_NU if self._method().streams else NUTS_NU
+        if not self._has_kernel:
+            linear, data = Linear.learn(bags, y, tasks, client)
+            return Assembly(self._model(linear, kind, nu), data)
+        landmarks = Landmarks.among(bags, tasks, self.n_landmarks)
+        scale = self.length_scale or landmarks.best_length_scale(y, self._model)
+        rbf, data = landmarks.predictor(scale, y)
+        found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
+        return Assembly(self._model(rbf, kind, nu), data, found | {"length_scale_": scale})
+
+    def _model(
+        self, predictor: Linear, kind: type[Shrinkage] = Ridge, nu: float = LAPLACE_NU
+    ) -> Model[Shrinkage]:
+        """With a prior of this `kind`, unless the precisions are fixed."""
+        pooling, scaling = NoisyOr(), predictor.scaling
+        size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
+        others = linear_terms(pooling.neutral(scaling.log_size), size_mean)
+        shape = BagFunction(predictor, pooling).layout, scaling.varies, others
+        if self.precision is None:
+            prior = kind.initial(*shape, nu=nu, share_mean=self._shares_mean())
+            return Model(predictor, pooling, Bernoulli(), prior)
+        n_features = scaling.varies.shape[1]
+        precision = _per_feature("precision", self.precision, n_features)
+        if not (precision > 0).all():
+            raise ValueError(f"precision must be positive; got {self.precision!r}.")
+        mean = 0.0 if self.prior_mean is None else self.prior_mean
+        fixed = Fixed.initial(*shape).at(precision, _per_feature("prior_mean", mean, n_features))
+        return Model(predictor, pooling, Bernoulli(), fixed)
+
+    def _shares_mean(self) -> bool:
+        return False
+
+    def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
+        mean, sd = map(model.layout.split, fit.mean_and_sd)
+        support = sd["w"] > 0 if fit.pruned else np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]
+        by_task = {f"{name}_": v for name, (_, v) in model.predictor.variables(mean).items()}
+        by_task["_coef_sd"] = model.predictor.variables(sd)["coef"][1]
+        by_task["support_"] = support & model.prior.varies
+        shown = {name: data.tasks.shown(values, 0) for name, values in by_task.items()}
+        results = {name: v if v.ndim else float(v) for name, v in shown.items()}
+        return results | {"precision_": np.median(fit.hyperparameters["precision"][1], axis=(0, 1))}
 
 
 def _per_feature(name: str, values: ArrayLike, n_features: int) -> np.ndarray:

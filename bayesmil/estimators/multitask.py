@@ -8,8 +8,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.checks import check_choice
+from bayesmil.data.training import Tasks, Training
+from bayesmil.estimators.choices import choices
 from bayesmil.estimators.mirvm import MIRVM
+from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.validation import check_choice
+from bayesmil.inference.fit import Fit
+from bayesmil.models.model import Model
+from bayesmil.models.predictors.rbf import RBF
+from bayesmil.models.priors.shrinkage import Shrinkage
 
 
 class MultiTaskMIRVM(MIRVM):
@@ -107,11 +114,12 @@ class MultiTaskMIRVM(MIRVM):
             prior, so a clone of it can be cross-validated. This model is not changed.
         """
         check_is_fitted(self)
-        if hasattr(self, "landmarks_"):
+        if isinstance(self._posterior.function.predictor, RBF):
             raise ValueError(
                 'transfer needs kernel="linear". With a kernel, fit the new task beside the others.'
             )
-        model = self._single_task(**self._learned_prior).fit(self._new_data(X), y)
+        model = self._single_task(prior=choices("prior")[0], **self._learned_prior)
+        model.fit(self._new_data(X), y)
         model._fingerprints = np.union1d(model._fingerprints, self._fingerprints)
         return model
 
@@ -127,7 +135,31 @@ class MultiTaskMIRVM(MIRVM):
         if self.share_mean and self.precision is not None:
             raise ValueError("share_mean learns the prior, so it cannot go with a fixed precision.")
 
-    def _tasks(self, bags: Bags) -> tuple[np.ndarray, list[np.ndarray]]:
-        tasks = np.full(len(bags), "all") if bags.tasks is None else bags.tasks
-        names, task_of_bag = np.unique(tasks, return_inverse=True)
-        return names, [np.flatnonzero(task_of_bag == t) for t in range(len(names))]
+    def _offers(self) -> Offers:
+        return super()._offers()._replace(tasks=True)
+
+    def _tasks(self, bags: Bags) -> Tasks:
+        return Tasks.of(bags)
+
+    def _shares_mean(self) -> bool:
+        return self.share_mean
+
+    def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
+        """With the prior that these tasks imply for the weights of a new one."""
+        results, prior = super()._results(model, data, fit), model.prior
+        variance, seen = 1 / results["precision_"], prior.varies.any(axis=0)
+        # Nothing was learned about a feature that never varied, so it gets a typical variance.
+        variance[~seen] = np.median(variance[seen]) if seen.any() else 1
+        mean, pooling = model.layout.split(prior.mean)["w"].mean(axis=0), 0.0
+        if fit.shared is not None:
+            mean, pooling = fit.shared[0] * seen, float(fit.hyperparameters["pooling"][1].mean())
+            variance += fit.shared[1] * seen
+        with np.errstate(divide="ignore"):
+            learned: dict[str, Any] = {"precision": 1 / variance, "prior_mean": mean}
+        if "c" in prior.needed:
+            learned["bag_size"] = float(results["bag_size_coef_"].mean())
+        return results | {
+            "tasks_": data.tasks.names,
+            "pooling_": pooling,
+            "_learned_prior": learned,
+        }

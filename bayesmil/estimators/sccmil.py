@@ -1,29 +1,31 @@
 """Sub-category classifiers for multiple-instance learning."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.base import clone
 
 from bayesmil.bags import Bags
-from bayesmil.bags.memory import require_memory
-from bayesmil.bags.segments import Segments, stack
-from bayesmil.estimators import sccmil_fits as fits
-from bayesmil.estimators.base import unit_table
-from bayesmil.estimators.checks import check_choice, check_count, check_range
-from bayesmil.estimators.graph import GraphClassifier
-from bayesmil.estimators.runtime import generator
-from bayesmil.inference.idata import draws_dataset
-from bayesmil.models.scaling import Scaling
-from bayesmil.models.subcategories import LARGEST_R, Loss, Network
-
-if TYPE_CHECKING:
-    import pymc as pm
+from bayesmil.data.access import stack
+from bayesmil.data.memory import require_memory
+from bayesmil.data.segments import Segments
+from bayesmil.data.training import Training
+from bayesmil.estimators.choices import choices, part
+from bayesmil.estimators.graph import Assembly, GraphClassifier
+from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.tables import unit_table
+from bayesmil.estimators.validation import check_choice, check_count, check_range
+from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.idata import user_variables
+from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
+from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.parts import Likelihood
+from bayesmil.models.poolings.generalised_mean import LARGEST_R, GeneralisedMean
+from bayesmil.models.predictors.subcategories import Subcategories
+from bayesmil.models.priors.anchored import Anchored
 
 
 class SCCMIL(GraphClassifier):
@@ -86,6 +88,7 @@ class SCCMIL(GraphClassifier):
     subcategory_coef_: np.ndarray
     subcategory_intercept_: np.ndarray
     subcategory_weights_: np.ndarray
+    _methods = "sccmil inference"
 
     def __init__(
         self,
@@ -126,22 +129,6 @@ class SCCMIL(GraphClassifier):
         self.progress = progress
         self.random_state = random_state
 
-    def build_model(self, X: Any, y: ArrayLike) -> "pm.Model":
-        """The Bayesian model in PyMC, fresh, on standardised features: `M`, `w`, `b` and `r`.
-
-        Under the margin loss the data enter as the potential "generalised_likelihood".
-        """
-        bags, _, encoded = self._training_data(X, y)
-        problem = self._problem(bags, encoded)
-        return problem.graph(problem.graph_data(generator(self.random_state)))
-
-    def sample_prior_predictive(self, X: Any, y: ArrayLike, *, draws: int = 500) -> xr.DataTree:
-        """What the model expects of these bags before it sees their labels, whatever the loss."""
-        if self.loss == "margin":
-            likelihood = clone(self).set_params(loss="cross_entropy")
-            return likelihood.sample_prior_predictive(X, y, draws=draws)
-        return super().sample_prior_predictive(X, y, draws=draws)
-
     def predict_subcategories(self, X: Any) -> list[np.ndarray]:
         """Each sub-category's response: per bag, an array of shape (instances, n_subcategories)."""
         bags = self._new_data(X)
@@ -170,14 +157,13 @@ class SCCMIL(GraphClassifier):
 
     def _subcategory_logits(self, bags: Bags) -> np.ndarray:
         """Shape (n_subcategories, instances)."""
-        scores = self._in_batches(bags, lambda part: (stack(part) @ self.subcategory_coef_.T).T)
+        scores = self._blockwise(bags, lambda block: (stack(block) @ self.subcategory_coef_.T).T)
         return scores + self.subcategory_intercept_[:, None]
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_choice("loss", self.loss, ("cross_entropy", "margin"))
-        check_choice("init", self.init, ("kmeans", "random"))
-        check_choice("inference", self.inference, ("laplace", "nuts", "map"))
+        check_choice("loss", self.loss, choices("loss"))
+        check_choice("init", self.init, choices("init"))
         check_choice("learn_r", self.learn_r, (False, True))
         check_count("n_subcategories", self.n_subcategories)
         for name in ("n_init", "max_iter"):
@@ -188,38 +174,42 @@ class SCCMIL(GraphClassifier):
         check_range("r", self.r, 1, LARGEST_R, closed=True)
         check_range("C", self.C, 0, np.inf)
 
-    def _problem(self, bags: Bags, y: np.ndarray) -> fits.NetworkProblem:
-        margin = self.margin if self.loss == "margin" else None
-        loss = Loss.balanced(y, self.C, margin)
-        if margin is None and self.inference != "map":
-            loss = Loss(y, np.ones(len(y)), None)
-        n_instances, n_weights = int(bags.sizes.sum()), bags.n_features * self.n_subcategories
-        n_draws = {"map": 0, "laplace": self.draws, "nuts": 2 * self.chains * self.draws}
+    def _idle_settings(self) -> dict[str, str]:
+        idle, likelihood = super()._idle_settings(), self._likelihood(self._method())
+        if not isinstance(likelihood, Margin):
+            idle["margin"] = f"with loss={self.loss!r}"
+        if not likelihood.generalised:
+            idle["C"] = f"with loss={self.loss!r} and inference={self.inference!r}"
+        return idle
+
+    def _offers(self) -> Offers:
+        method = self._method()
+        generalised = self._likelihood(method).generalised and not method.point_estimate
+        return Offers("subcategories", intervals=not method.point_estimate, generalised=generalised)
+
+    def _likelihood(self, method: Method | None) -> Likelihood:
+        """A point estimate minimises the paper's loss. A posterior does only for the margin."""
+        if part("loss", self.loss) is Margin:
+            return Margin(self.C, self.margin)
+        return CrossEntropy(self.C) if method and method.point_estimate else Bernoulli()
+
+    def _check_memory(self, bags: Bags, method: Method) -> None:
         require_memory(
-            n_instances * (7 if self.inference == "nuts" else 3) * bags.n_features
-            + n_weights * 3 * (n_draws[self.inference] + len(bags) * (self.inference == "laplace")),
-            f"SCC-MIL on {n_instances:,} instances with {bags.n_features:,} features",
+            method.memory(bags, bags.n_features, bags.n_features * self.n_subcategories),
+            f"SCC-MIL on {bags.sizes.sum():,} instances with {bags.n_features:,} features",
             "Fit it to a sample of the bags or instances (it can predict on any number), or use "
             "MIRVM, which streams the data.",
         )
-        scaling = Scaling.learn(bags)
-        network = Network(bags, scaling, self.n_subcategories, np.float32)
-        return fits.NetworkProblem(bags, scaling, network, loss, self.init, self.r, self.learn_r)
 
-    def _prior_variables(
-        self, bags: Bags, y: np.ndarray, draws: Mapping[str, np.ndarray]
-    ) -> xr.Dataset:
-        problem = self._problem(bags, y)
-        return draws_dataset(problem.variables(problem.parameters(draws)), problem.coords)
+    def _assemble(
+        self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
+    ) -> Assembly:
+        predictor, data = Subcategories.learn(bags, y, self.n_subcategories)
+        pooling = GeneralisedMean()
+        layout, varies = BagFunction(predictor, pooling).layout, predictor.scaling.varies[0]
+        prior = Anchored(layout, varies, part("init", self.init), self.r, self.learn_r)
+        return Assembly(Model(predictor, pooling, self._likelihood(method), prior), data)
 
-    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-        problem = self._problem(bags, y)
-        if self.inference == "nuts":
-            solution = fits.solve_nuts(problem, rng, self._sampler())
-        elif self.inference == "map":
-            search = fits.Search(self.n_init or 1, self.max_iter or 25, self.tol, self.progress)
-            solution = fits.solve_map(problem, rng, search)
-        else:
-            search = fits.Search(self.n_init or 5, self.max_iter or 1000, self.tol, self.progress)
-            solution = fits.solve_laplace(problem, rng, search, self.draws)
-        return fits.fitted_attributes(problem, solution, rng)
+    def _results(self, model: Model[Any], data: Training, fit: Fit) -> dict[str, Any]:
+        point = user_variables(model, data, fit.best)
+        return {f"{name}_": v if dims else float(v) for name, (dims, v) in point.items()}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.checks import check_count
+from bayesmil.estimators.validation import check_count
 from bayesmil.images.loading import load_image
 
 __all__ = ["region_map"]

@@ -1,1 +1,1 @@
-"""From a model and data to a posterior."""
+"""Methods that turn a model and data into a posterior, and the checks of that posterior."""

@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from bayesmil.bags.centred import columns
+from bayesmil.data.centred import columns
 
-_CHUNK_VALUES = 4_000_000
+_VALUES_AT_ONCE = 4_000_000
+"""Products as wide as the parameters are made a few rows at a time, in about 32 MB."""
 
 
 class Curvature:
@@ -92,13 +93,13 @@ class BagSpace:
     @cached_property
     def determined(self) -> np.ndarray:
         gamma = np.zeros_like(self.variance)
-        for rows in np.array_split(self._inverse, self._chunks(len(self._inverse))):
+        for rows in np.array_split(self._inverse, self._n_parts(len(self._inverse))):
             whitened = rows @ self._scaled
             gamma += np.einsum("ij,ij->j", whitened, whitened)
         return gamma.clip(0, 1)
 
-    def _chunks(self, n_rows: int) -> int:
-        return 1 + n_rows * len(self.variance) // _CHUNK_VALUES
+    def _n_parts(self, n_rows: int) -> int:
+        return 1 + n_rows * len(self.variance) // _VALUES_AT_ONCE
 
     def _explain(self, residual: np.ndarray) -> np.ndarray:
         return residual @ self._inverse.T @ self._inverse @ self._scaled
@@ -110,7 +111,7 @@ class BagSpace:
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draw from the prior, then condition on noisy observations of that draw."""
         draws = rng.standard_normal((count, len(self._sd)))
-        for part in np.array_split(draws, self._chunks(count)):
+        for part in np.array_split(draws, self._n_parts(count)):
             seen = part @ self._scaled.T + rng.standard_normal((len(part), len(self._inverse)))
             part -= self._explain(seen)
         draws *= self._sd
@@ -130,3 +131,14 @@ def _inverse_root(gram: np.ndarray) -> tuple[np.ndarray, float]:
         raise np.linalg.LinAlgError("The curvature is too large to factorise.")
     log_det = 2 * float(np.log(lower.diagonal()).sum())
     return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0], log_det
+
+
+def left_out_logits(
+    logits: np.ndarray, variance: np.ndarray, score: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each training bag's logit and its variance, after a Newton step that takes the bag out.
+
+    `variance` is the logit's posterior variance; `score` and `weight` are its likelihood's.
+    """
+    variance = variance / (1 - weight * variance).clip(min=1e-6)
+    return logits - score * variance, variance

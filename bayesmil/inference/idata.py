@@ -4,46 +4,61 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
+from scipy.special import expit
 
-from bayesmil.bags import Bags
-from bayesmil.models.noisy_or import log_likelihood
+from bayesmil.data.access import instances
+from bayesmil.data.segments import Segments
+from bayesmil.data.training import Training
+from bayesmil.inference.fit import Fit
+from bayesmil.models.layout import Labelled
+from bayesmil.models.model import Model
+from bayesmil.models.parts import Likelihood
 
-MOST_BAGS = 2_000
-"""The pointwise groups hold at most this many bags, so that the tree stays small."""
-
-
-def kept_bags(n_bags: int) -> np.ndarray:
-    """The training bags that the pointwise groups hold: all, or a fixed random sample."""
-    return np.sort(np.random.default_rng(0).permutation(n_bags)[:MOST_BAGS])
-
-
-def bag_labels(bags: Bags) -> np.ndarray:
-    """Bag ids as coordinates, which ArviZ needs to be distinct.
-
-    Repeated ids are told apart by their task (``"id (task)"``), then by a count (``"id #2"``).
-    """
-    labels = pd.Series(bags.ids)
-    if labels.is_unique:
-        return bags.ids
-    labels = labels.astype(str)
-    if bags.tasks is not None:
-        labels += " (" + bags.tasks.astype(str) + ")"
-    count = labels.groupby(labels).cumcount()
-    return labels.where(count == 0, labels + " #" + (count + 1).astype(str)).to_numpy(dtype=str)
+_JUDGED_REGIONS = 200
+"""Enough instances to show chains that disagree, and few enough to keep the tree small."""
 
 
-def coords_of(bags: Bags) -> dict[str, np.ndarray]:
-    """The "feature" and "bag" coordinates. Features without names are numbered."""
-    names = bags.feature_names
-    features = np.arange(bags.n_features) if names is None else names
-    return {"feature": features, "bag": bag_labels(bags)}
+def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generator) -> xr.DataTree:
+    """A fit's `idata_`."""
+    shape, labels = fit.posterior.shape, data.coords["bag"][data.kept]
+    variables = user_variables(model, data, fit.posterior.theta) | {
+        name: (dims, np.broadcast_to(values, (*shape, *values.shape[2:])))
+        for name, (dims, values) in fit.hyperparameters.items()
+    }
+    coords, attrs = data.coords | {"bag": labels}, {"n_bags": len(data.y), **fit.attrs}
+    if not model.predictor.identified:
+        segments = Segments(data.bags.sizes)
+        coords["region"] = segments.sample(_JUDGED_REGIONS, rng)
+        alone = instances(data.bags, *segments.locate(coords["region"]))
+        regions = fit.posterior.logits(alone, "instance").reshape(*shape, -1)
+        variables["bag_proba"] = ("bag",), expit(fit.logits)
+        variables["region_proba"] = ("region",), expit(regions)
+        attrs["judge_on"] = "bag_proba region_proba"
+    if model.likelihood.generalised and shape != (1, 1):
+        attrs |= {"generalised": 1, "posterior_kind": "generalised (Gibbs), under the margin loss"}
+    groups = {
+        "posterior": draws_dataset(variables, coords),
+        **pointwise_groups(fit.logits, data.y[data.kept], labels, rng, model.likelihood.of_labels),
+        **fit.groups,
+    }
+    if fit.log_prior:
+        groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})
+    return assemble(groups, **attrs)
 
 
-def draws_dataset(
-    variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]], coords: Mapping[str, Any]
-) -> xr.Dataset:
+def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labelled:
+    """Parameters of shape (..., task, parameter), in the units, names and dims that users see."""
+    p = model.layout.split(theta)
+    variables = model.predictor.variables(p) | model.pooling.variables(p)
+    return {
+        name: ((*data.tasks.dims, *dims), data.tasks.shown(values, theta.ndim - 2))
+        for name, (dims, values) in variables.items()
+        if name not in model.prior.left_out
+    }
+
+
+def draws_dataset(variables: Labelled, coords: Mapping[str, Any]) -> xr.Dataset:
     """Arrays of shape (chain, draw, ...), each given with the names of its other dimensions."""
     data = xr.Dataset(
         {name: (("chain", "draw", *dims), v) for name, (dims, v) in variables.items()}
@@ -53,17 +68,19 @@ def draws_dataset(
 
 
 def pointwise_groups(
-    logits: np.ndarray, y: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    logits: np.ndarray,
+    y: np.ndarray,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    likelihood: Likelihood,
 ) -> dict[str, xr.Dataset]:
-    """Log-likelihood, replicated and observed labels, from logits of shape (chain, draw, bag)."""
-    pointwise = log_likelihood(logits, y)
-    # A replicate differs from its label unless a uniform draw falls below that label's probability.
-    differs = rng.random(logits.shape, dtype=np.float32) >= np.exp(pointwise.astype(np.float32))
-    replicated = differs ^ y.astype(np.int8)
-    coords = {"bag": labels}
+    """Log-likelihood, replicated and observed labels, from values of shape (chain, draw, bag)."""
+    coords, by_bag = {"bag": labels}, ("bag",)
     return {
-        "log_likelihood": draws_dataset({"y": (("bag",), pointwise)}, coords),
-        "posterior_predictive": draws_dataset({"y": (("bag",), replicated)}, coords),
+        "log_likelihood": draws_dataset({"y": (by_bag, likelihood.log_density(logits, y))}, coords),
+        "posterior_predictive": draws_dataset(
+            {"y": (by_bag, likelihood.draw(logits, rng))}, coords
+        ),
         "observed_data": xr.Dataset({"y": ("bag", y)}, coords),
     }
 

@@ -1,6 +1,6 @@
 """The Gaussian posterior over all tasks, at a cost linear in their number.
 
-Rows follow `bayesmil.models.priors`: the shared offset ``u_0``, then each task's own ``u_t``.
+Rows follow `Shrinkage`: the shared offset ``u_0``, then each task's own ``u_t``.
 """
 
 from collections.abc import Sequence

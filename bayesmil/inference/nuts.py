@@ -1,12 +1,20 @@
-"""Sample a PyMC model with nutpie: compiled once per shape, seeded, and safe to interrupt."""
+"""Sample any model's graph with nutpie: compiled once per shape, seeded, and safe to interrupt."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 from tqdm import tqdm
+
+from bayesmil.bags import Bags
+from bayesmil.data.training import Training
+from bayesmil.inference.fit import Fit, Method
+from bayesmil.models.graph import build_graph, graph_data, structure
+from bayesmil.models.layout import Labelled
+from bayesmil.models.model import Model
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -26,88 +34,104 @@ _STATISTICS = [
     "step_size",
 ]
 _MOST_COMPILED = 8
-_compiled: dict[Hashable, Any] = {}
+"""Each holds its last data, so only the recent ones are kept."""
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    """A graph and its sampler. The graph's data decide where chains start, so one fit at a time."""
+
+    graph: "pm.Model"
+    sampler: Any
+    in_use: Lock = field(default_factory=Lock)
+
+    def with_data(self, values: Labelled) -> Any:
+        for name, (_, array) in values.items():
+            self.graph[name].set_value(array)
+        used = {variable.name for variable in self.sampler.shared_var_keys}
+        return self.sampler.with_data(**{name: values[name][1] for name in used & set(values)})
+
+
+_compiled: dict[Hashable, _Compiled] = {}
 """Compiled models do not pickle, so they live here and not on an estimator."""
 
 
 @dataclass(frozen=True)
-class Sampler:
-    """NUTS's settings. `options` go to ``nutpie.sample``."""
+class Nuts(Method):
+    """NUTS's settings. `sample_kwargs` go to ``nutpie.sample``."""
 
     draws: int
     tune: int
     chains: int
     progress: bool
-    options: Mapping[str, Any]
+    sample_kwargs: Mapping[str, Any] = field(default_factory=dict)
 
-    def run(
-        self,
-        structure: Hashable,
-        build: Callable[[], "pm.Model"],
-        data: Mapping[str, np.ndarray],
-        rng: np.random.Generator,
-    ) -> tuple[dict[str, np.ndarray], xr.Dataset]:
-        """Return each variable's draws, shape (chain, draw, ...), and the sample statistics.
+    def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
+        return 7 * (int(bags.sizes.sum()) * n_columns + self.chains * self.draws * n_parameters)
 
-        Models with the same `structure` must differ only in `data`, the values of their
-        ``pm.Data`` variables: they share one compilation.
-        """
-        import nutpie
-
-        if clash := sorted(_OWN_SETTINGS & set(self.options)):
+    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Fit:
+        if clash := sorted(_OWN_SETTINGS & set(self.sample_kwargs)):
             raise ValueError(
                 f"sample_kwargs cannot set {clash}: use the estimator's draws, tune, chains, "
                 "progress and random_state."
             )
-        steps = self.chains * (self.tune + self.draws)
+        model = replace(model, prior=model.prior.placed(data, rng))
+        values, steps = graph_data(model, data), self.chains * (self.tune + self.draws)
         with tqdm(desc="Compiling", total=steps, leave=False, disable=not self.progress) as bar:
-            compiled = _compile(structure, build)
-            used = {variable.name for variable in compiled.shared_var_keys}
+            compiled = _compile(model, data, values)
             bar.set_description("Sampling")
-            try:
-                job = nutpie.sample(
-                    compiled.with_data(**{name: data[name] for name in used & set(data)}),
-                    draws=self.draws,
-                    tune=self.tune,
-                    chains=self.chains,
-                    seed=int(rng.integers(2**31 - 1)),
-                    blocking=False,
-                    progress_bar=False,
-                    progress_callback=lambda chains: bar.update(
-                        sum(chain.finished_draws for chain in chains) - bar.n
-                    ),
-                    progress_rate=1000,
-                    **{**_DEFAULTS, **self.options},
-                )
-            except AttributeError as error:
-                raise ValueError(f"nutpie does not accept these sample_kwargs: {error}") from error
-            try:
-                trace = job.wait()
-            except KeyboardInterrupt:
-                # Left to itself, nutpie would return a partial trace as if it were whole.
-                job.cancel()
-                raise
-        return _arrays(trace["posterior"]), trace["sample_stats"].to_dataset()[_STATISTICS]
+            with compiled.in_use:
+                trace = self._sample(compiled.with_data(values), int(rng.integers(2**31 - 1)), bar)
+        draws = {str(k): v.to_numpy() for k, v in trace["posterior"].data_vars.items()}
+        stats = trace["sample_stats"].to_dataset()[_STATISTICS]
+        fit = Fit.of_draws(
+            model,
+            data,
+            draws,
+            stats["logp"].to_numpy(),
+            n_iter=self.tune + self.draws,
+            attrs={"inference": "nuts"},
+            groups={"sample_stats": stats},
+        )
+        p = model.layout.split(fit.posterior.theta)
+        return replace(fit, log_prior=model.prior.log_density(p, draws))
+
+    def _sample(self, sampler: Any, seed: int, bar: tqdm) -> xr.DataTree:
+        import nutpie
+
+        try:
+            job = nutpie.sample(
+                sampler,
+                draws=self.draws,
+                tune=self.tune,
+                chains=self.chains,
+                seed=seed,
+                blocking=False,
+                progress_bar=False,
+                progress_callback=lambda chains: bar.update(
+                    sum(chain.finished_draws for chain in chains) - bar.n
+                ),
+                progress_rate=1000,
+                **{**_DEFAULTS, **self.sample_kwargs},
+            )
+        except AttributeError as error:
+            raise ValueError(f"nutpie does not accept these sample_kwargs: {error}") from error
+        try:
+            return job.wait()
+        except KeyboardInterrupt:
+            # Left to itself, nutpie would return a partial trace as if it were whole.
+            job.cancel()
+            raise
 
 
-def _compile(structure: Hashable, build: Callable[[], "pm.Model"]) -> Any:
+def _compile(model: Model[Any], data: Training, values: Labelled) -> _Compiled:
     import nutpie
 
-    if structure not in _compiled:
+    if (key := structure(model, data)) not in _compiled:
         if len(_compiled) >= _MOST_COMPILED:
             del _compiled[next(iter(_compiled))]
-        _compiled[structure] = nutpie.compile_pymc_model(build())
-    return _compiled[structure]
-
-
-def sample_prior(model: "pm.Model", draws: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Prior draws of every variable, the observed ones too, with shape (1, draws, ...)."""
-    import pymc as pm
-
-    variables = [*model.basic_RVs, *model.deterministics]
-    values = pm.draw(variables, draws=max(draws, 2), random_seed=rng)
-    return {v.name: drawn[None, :draws] for v, drawn in zip(variables, values, strict=True)}
-
-
-def _arrays(group: xr.DataTree) -> dict[str, np.ndarray]:
-    return {str(name): variable.to_numpy() for name, variable in group.data_vars.items()}
+        graph = build_graph(model, data, values)
+        # nutpie fixes the shape of what it records, and the number of bags may change.
+        recorded = [v.name for v in graph.unobserved_RVs if v.name != "bag_logit"]
+        _compiled[key] = _Compiled(graph, nutpie.compile_pymc_model(graph, var_names=recorded))
+    return _compiled[key]

@@ -5,6 +5,8 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bayesmil.data.memory import TooLargeError
+
 __all__: list[str] = []
 
 MAX_BYTES = 2_000_000_000
@@ -14,10 +16,6 @@ MAX_CELLS = 250_000_000
 # Real tables shrink far less than this. Small ones are let through whatever their ratio.
 MAX_RATIO = 200
 SMALL_BYTES = 100_000_000
-
-
-class TooLargeError(ValueError):
-    """A limit is exceeded."""
 
 
 def check_shape(rows: int, columns: int) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.runtime import progress_bar
 from bayesmil.io.columns import Request
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.label_table import FILE_COLUMNS, NameIndex, assign_roles, some, without_repeats
 from bayesmil.io.labels import unify_spellings
 from bayesmil.io.slide_file import Slide, Unusable, open_slide
 from bayesmil.io.table import option
+from bayesmil.runtime import progress_bar
 
 __all__: list[str] = []
 

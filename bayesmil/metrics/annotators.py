@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from sklearn.utils import check_random_state
 
-from bayesmil.metrics._checks import patients_of
+from bayesmil.metrics.checks import patients_of
 
 _DRAWS, _MOST_CLASSES = 4000, 20
 _COLUMNS = [

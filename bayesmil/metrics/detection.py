@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import auc, roc_curve
 
-from bayesmil.metrics._checks import bag_scores, patients_of, positive_mask, scores_per_bag
+from bayesmil.metrics.checks import bag_scores, patients_of, positive_mask, scores_per_bag
 
 type Curve = tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]
 

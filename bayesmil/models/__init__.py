@@ -1,1 +1,1 @@
-"""Each likelihood and prior, as NumPy beside its PyMC builder."""
+"""The parts of a model, each in NumPy beside its PyTensor form. See docs/architecture.md."""

@@ -3,14 +3,14 @@
 For traces, forests and posterior predictive checks, give ``model.idata_`` to ArviZ.
 """
 
-from bayesmil.plots._bag import bag_instances
-from bayesmil.plots._calibration import calibration
-from bayesmil.plots._comparison import laplace_vs_nuts
-from bayesmil.plots._curves import candidate_roc, froc, roc
-from bayesmil.plots._path import evidence_path
-from bayesmil.plots._regions import region_overlay, subcategory_maps
-from bayesmil.plots._relevance import feature_relevance
-from bayesmil.plots._tasks import relevance_by_task
+from bayesmil.plots.bag import bag_instances
+from bayesmil.plots.comparison import laplace_vs_nuts
+from bayesmil.plots.curves import candidate_roc, froc, roc
+from bayesmil.plots.path import evidence_path
+from bayesmil.plots.regions import region_overlay, subcategory_maps
+from bayesmil.plots.relevance import feature_relevance
+from bayesmil.plots.reliability import calibration
+from bayesmil.plots.tasks import relevance_by_task
 
 __all__ = [
     "bag_instances",

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmil.estimators.runtime import progress_bar
 from bayesmil.images import region_map
 from bayesmil.plots import region_overlay
 from bayesmil.report.parts import PROB, Bar, Table, embedded
 from bayesmil.report.subject import Subject
+from bayesmil.runtime import progress_bar
 
 _UNCERTAIN, _MAPS_OF_EACH_KIND, _MAP_PIXELS = 10, 3, 600
 

@@ -12,7 +12,7 @@ from bayesmil.io.atomic import atomic_path
 from bayesmil.report.cases import maps, uncertain
 from bayesmil.report.parts import PROB, Bar, counted, plural
 from bayesmil.report.performance import performance
-from bayesmil.report.relevance import kind_of, relevance
+from bayesmil.report.relevance import relevance
 from bayesmil.report.subject import Subject
 
 
@@ -34,7 +34,7 @@ def write_report(subject: Subject, path: Path, *, data_name: str, model_name: st
         data_name=data_name,
         model_name=model_name,
         estimator=type(subject.model).__name__,
-        kind=kind_of(subject.model),
+        kind=subject.offers.kind,
         fit=subject.model.idata_.attrs,
         median_size=np.median(bags.sizes),
         tasks=[] if bags.tasks is None else np.unique(bags.tasks).tolist(),

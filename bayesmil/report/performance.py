@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmil import plots
-from bayesmil.metrics._scores import bag_scores
+from bayesmil.metrics.scores import bag_scores
 from bayesmil.report.parts import PROB, Table, chance, embedded, plural
 from bayesmil.report.subject import Subject
 

@@ -16,15 +16,9 @@ _MEMBERS = {
 }
 
 
-def kind_of(model: Any) -> str:
-    """One of "average", "subcategories", "kernel" or "linear"."""
-    marks = {"members_": "average", "subcategory_coef_": "subcategories", "landmarks_": "kernel"}
-    return next((kind for mark, kind in marks.items() if hasattr(model, mark)), "linear")
-
-
 def relevance(subject: Subject) -> list[Table]:
     """The tables that suit this kind of model."""
-    model, kind = subject.model, kind_of(subject.model)
+    model, kind = subject.model, subject.offers.kind
     if kind == "subcategories":
         return [_subcategories(subject)]
     if kind == "kernel":

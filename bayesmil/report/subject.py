@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.estimators.base import seen_in_training
+from bayesmil.estimators.offers import Offers, offers
 from bayesmil.report.parts import PROB, chance
 
 
@@ -60,13 +61,17 @@ class Subject:
         trained = self.model.idata_["observed_data"]["bag"].to_numpy().astype(str)
         return int(np.isin(self.bags.ids[self.held_out].astype(str), trained).sum())
 
+    @cached_property
+    def offers(self) -> Offers:
+        return offers(self.model)
+
     @property
     def has_intervals(self) -> bool:
-        return self.model.idata_.attrs["inference"] != "map"
+        return self.offers.intervals
 
     @property
     def generalised(self) -> bool:
-        return self.has_intervals and bool(self.model.idata_.attrs.get("generalised"))
+        return self.offers.generalised
 
     @property
     def negative(self) -> str:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import StandardScaler
 
 from bayesmil.bags import Bags
-from bayesmil.bags.segments import Segments
+from bayesmil.data.segments import Segments
 
 
 class Baseline(ClassifierMixin, BaseEstimator):

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.cluster import KMeans
 
-from bayesmil.bags.segments import Segments
+from bayesmil.data.segments import Segments
 from benchmarks.baselines.base import InstanceBaseline
 
 _BINS = 16

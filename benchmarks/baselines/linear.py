@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.model_selection import StratifiedKFold
 
-from bayesmil.bags.segments import Segments
+from bayesmil.data.segments import Segments
 from benchmarks.baselines.base import InstanceBaseline
 
 type Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]

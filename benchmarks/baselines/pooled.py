@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from bayesmil.bags.segments import Segments
+from bayesmil.data.segments import Segments
 from benchmarks.baselines.base import Baseline
 
 _LEAST = 1e-6

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.svm import SVC
 
-from bayesmil.bags.segments import Segments
+from bayesmil.data.segments import Segments
 from benchmarks.baselines.base import Baseline
 
 

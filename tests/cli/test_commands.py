@@ -15,7 +15,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import bayesmil as bm
 from bayesmil.cli import inputs, main
-from bayesmil.metrics._scores import bag_scores
+from bayesmil.metrics.scores import bag_scores
 
 
 @pytest.fixture

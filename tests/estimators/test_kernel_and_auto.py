@@ -8,8 +8,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesmil as bm
-from bayesmil.inference.averaging import stacking_weights
-from bayesmil.models.kernel import KernelBasis
+from bayesmil.data.training import Tasks
+from bayesmil.inference.posteriors.average import stacking_weights
+from bayesmil.models.predictors.rbf import Basis
 
 CENTERS = 4 * np.vstack([np.eye(2, 3), -np.eye(2, 3)])
 
@@ -42,7 +43,7 @@ def auto():
 
 def test_the_basis_reproduces_the_rbf_kernel():
     bags, tasks = X[:8], np.zeros(8, dtype=int)
-    basis = KernelBasis.learn(bags, tasks, 100)[0].stretched(0.3)
+    basis = Basis.learn(bags, Tasks(), 100)[0].stretched(0.3)
     phi, rows = np.concatenate(list(basis.transform(bags, tasks))), np.concatenate(list(bags))
     expected = rbf_kernel(rows / np.ptp(rows, axis=0), gamma=0.5 / basis.length**2)
     np.testing.assert_allclose(phi @ phi.T, expected, atol=2e-3)

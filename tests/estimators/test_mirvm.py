@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from bayesmil import MIRVM
 from bayesmil.datasets import make_bags
-from bayesmil.models.priors import INTERCEPT_SD
+from bayesmil.models.priors.shrinkage import INTERCEPT_SD
 
 
 @pytest.fixture(scope="module")

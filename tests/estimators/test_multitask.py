@@ -94,7 +94,7 @@ def test_multi_label_bags_are_not_copied():
     data = make_bags(20, 3, 1, random_state=0)
     X, y = bm.Bags.from_tasks({"p": (data.bags, data.y), "q": (data.bags, 1 - data.y)})
     assert X[0] is X[20] is data.bags[0]
-    first, second = bm.MultiTaskMIRVM()._problem(X, y)[0].data
+    first, second = bm.MultiTaskMIRVM()._assemble(X, y).data.sources
     assert first is second
 
 

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import cross_val_score
 
 import bayesmil as bm
-from bayesmil.models import priors
+from bayesmil.models.priors import shrinkage as priors
 
 DATA = bm.datasets.make_bags(500, 3, 2, size_range=(1, 5), random_state=0)
 X = bm.Bags(DATA.bags, ids=[f"bag {i}" for i in range(500)], feature_names=["a", "b", "c"])
@@ -141,14 +141,19 @@ def test_prior_predictive_in_one_call():
     assert figure.viz["figure"].item().axes
 
 
-def test_the_documented_extension_of_the_graph_samples(request):
-    page = (request.config.rootpath / "docs" / "nuts.md").read_text()
-    blocks = page.split("## Extending the PyMC model")[1].split("```python")[1:]
-    names = {"bm": bm, "bags": X[:100], "y": Y[:100]}
-    for block in blocks:
-        exec(block.split("```")[0], names)
-    free = {variable.name for variable in names["graph"].free_RVs}
-    assert free & {"narrow", "scale"} == {"narrow"}
-    assert np.isfinite(sum(names["graph"].point_logps().values()))
-    assert "lapse" in names["idata"]["posterior"]
-    assert names["idata"]["posterior"]["lapse"].mean() < 0.15
+def test_a_seeded_fit_does_not_depend_on_earlier_fits(monkeypatch):
+    """Large bags start the intercept elsewhere, and share the compilation."""
+    large = [np.tile(bag, (20, 1)) for bag in X[:40]]
+    posteriors = []
+    for earlier in (X[:40], large):
+        monkeypatch.setattr("bayesmil.inference.nuts._compiled", {})
+        nuts(prior="ridge").fit(earlier, Y[:40])
+        posteriors.append(nuts(prior="ridge").fit(X, Y).idata_["posterior"])
+    assert posteriors[0].identical(posteriors[1])
+
+
+def test_prior_sensitivity_tells_a_prior_that_the_data_contradict(model):
+    calm = az.psense_summary(model.idata_, var_names="coef")
+    tight = az.psense_summary(nuts(precision=100.0, draws=1000).fit(X, Y).idata_, var_names="coef")
+    real = DATA.coef != 0
+    assert calm["prior"].max() < 0.1 < tight["prior"][real].min()

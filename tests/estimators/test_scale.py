@@ -1,6 +1,7 @@
 """The tuned, sparse and chunked paths against the plain one, and the refusals."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import bayesmil as bm
-from bayesmil.bags.shards import Shards
-from bayesmil.models.noisy_or import Design
-from bayesmil.models.scaling import Scaling
-from bayesmil.models.streaming import StreamedDesign
+from bayesmil.data.sources import Streamed
+from bayesmil.data.workers import Workers
+from bayesmil.inference.log_likelihood import LogLikelihood
 
 DATA = bm.datasets.make_bags(150, 12, 3, size_range=(1, 60), random_state=0)
 
@@ -22,9 +22,9 @@ def tuned(monkeypatch):
     """Calling it makes even tiny data take the tuned path, in many blocks."""
 
     def switch():
-        monkeypatch.setattr("bayesmil.bags.segments.LARGE", 1)
-        monkeypatch.setattr("bayesmil.bags.blocks.BLOCK_VALUES", 500)
-        monkeypatch.setattr("bayesmil.bags.blocks._WORTH_A_CALL", 200)
+        monkeypatch.setattr("bayesmil.data.access.LARGE", 1)
+        monkeypatch.setattr("bayesmil.data.access.BLOCK_VALUES", 500)
+        monkeypatch.setattr("bayesmil.data.access._WORTH_A_CALL", 200)
 
     return switch
 
@@ -34,19 +34,26 @@ def tuned(monkeypatch):
     st.sampled_from([-700, -60, -3, 40]),
     st.sampled_from([0, 1e3]),
     st.sampled_from([np.float32, np.float64]),
+    st.sampled_from([1, 16]),
 )
-def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype):
+def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype, held):
     rng = np.random.default_rng(0)
     bags = bm.Bags([(rng.normal(size=(size, 4)) + offset).astype(dtype) for size in sizes])
-    theta, weights = np.array([1, -2, 0.5, 0, intercept, -0.3]), rng.normal(size=len(sizes))
-    scaling, free = Scaling.learn(bags), np.array([0, 2, 4, 5])
-    plain = Design(bags, scaling)
+    theta, free = np.array([1, -2, 0.5, 0, intercept, -0.3]), np.array([0, 2, 4, 5])
+    model, data, _ = bm.MIRVM()._assemble(bags, np.arange(len(sizes)) % 2)
+    plain = LogLikelihood.of(model, data)
+
+    def sums(likelihood):
+        point = likelihood.at(model.prior, np.array([0 * theta, theta - model.prior.mean[0]]))
+        return point.values[0], point.jacobians[0], likelihood.information(point, 0, free)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bayesmil.bags.blocks.BLOCK_VALUES", 200)
-        patch.setattr("bayesmil.bags.blocks._WORTH_A_CALL", 60)
-        streamed = StreamedDesign(Shards(bags, 2), scaling)
-        ours = *streamed.linearise(theta), streamed.instance_curvature(theta, weights, free)
-    expected = *plain.linearise(theta), plain.instance_curvature(theta, weights, free)
+        patch.setattr("bayesmil.data.access.BLOCK_VALUES", 200)
+        patch.setattr("bayesmil.data.access._WORTH_A_CALL", 60)
+        patch.setattr("bayesmil.data.access._BLOCKS_HELD", held)
+        streamed = Streamed(bags, model.predictor.scaling[0], Workers(bags, 2))
+        ours = sums(replace(plain, sources=[streamed]))
+    expected = sums(plain)
     tolerance = 1e-4 if dtype == np.float32 else 1e-9
     for a, b in zip(ours, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance * max(sizes))
@@ -85,8 +92,8 @@ def faint_signal():
 def test_bold_steps_reach_the_same_fit(monkeypatch, make):
     X, y = make()
     careful = bm.MIRVM().fit(X, y)
-    monkeypatch.setattr("bayesmil.estimators.mirvm_fits._MANY_INSTANCES", 1)
-    monkeypatch.setattr("bayesmil.estimators.mirvm_fits._MANY_BAGS", 1)
+    monkeypatch.setattr("bayesmil.inference.laplace._MANY_INSTANCES", 1)
+    monkeypatch.setattr("bayesmil.inference.laplace._MANY_BAGS", 1)
     bold = bm.MIRVM().fit(X, y)
     assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
     assert bold.log_evidence_ == pytest.approx(careful.log_evidence_, abs=0.5)
@@ -143,10 +150,10 @@ def test_20000_sparse_features_are_never_made_dense():
 @pytest.mark.parametrize(
     "model", [bm.MIRVM(), bm.MIRVM(kernel="rbf", n_landmarks=20), bm.SCCMIL(n_init=1, draws=50)]
 )
-def test_a_bag_cut_into_runs_keeps_its_intervals(model, monkeypatch):
+def test_a_bag_cut_into_blocks_keeps_its_intervals(model, monkeypatch):
     model.fit(DATA.bags, DATA.y)
     whole = model.predict_interval(DATA.bags[:9], "instance"), model.predict_share(DATA.bags[:9])
-    monkeypatch.setattr("bayesmil.estimators.batching._BATCH_VALUES", 7 * model.draws)
+    monkeypatch.setattr("bayesmil.inference.blockwise._BLOCK_VALUES", 7 * model.draws)
     np.testing.assert_allclose(model.predict_interval(DATA.bags[:9], "instance"), whole[0])
     np.testing.assert_allclose(model.predict_share(DATA.bags[:9]), whole[1])
 

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import numpy as np
@@ -11,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 
 import bayesmil as bm
 from bayesmil.images import PatchExtractor, extractor, rnfl
-from bayesmil.io.codec import Codec
+from bayesmil.storage.reading import read_model
+from bayesmil.storage.writing import model_tree
 from tests import fixtures
 
 IMAGES, Y = fixtures.inputs("pipeline")
@@ -105,15 +107,15 @@ def test_a_loaded_pipeline_has_no_cache_folder(tmp_path):
     steps = PatchExtractor(patch_size=32, memory=folder), bm.MIRVM(draws=10)
     model = make_pipeline(*steps, memory=folder).fit(IMAGES, Y)
     bm.save(model, tmp_path / "model.nc")
-    assert "private-folder" not in str(Codec().encode(model))
+    assert b"private-folder" not in (tmp_path / "model.nc").read_bytes()
     loaded = bm.load(tmp_path / "model.nc")
     assert (loaded.memory, loaded[0].memory, model[0].memory) == (None, None, folder)
     assert np.array_equal(loaded.predict_proba(IMAGES), model.predict_proba(IMAGES))
 
-    edited = Codec().encode(PatchExtractor(features="owner/model"))
-    edited["settings"]["dict"]["memory"] = folder
+    edited = model_tree(PatchExtractor(features="owner/model"), None)
+    edited.attrs["settings"] = json.dumps({"dict": {"features": "owner/model", "memory": folder}})
     assert (
-        Codec().decode(edited).get_params() == PatchExtractor(features="owner/model").get_params()
+        read_model(edited, None).get_params() == PatchExtractor(features="owner/model").get_params()
     )
 
 

@@ -10,8 +10,7 @@ from pytensor.graph import graph_replace
 from scipy.special import expit
 
 from bayesmil import MIRVM, Bags
-from bayesmil.models import noisy_or
-from bayesmil.models.scaling import Scaling
+from bayesmil.inference.log_likelihood import LogLikelihood
 
 SIZES = {"uneven": [1, 7, 2, 30, 1, 4], "bags of one": [1] * 6}
 Y = np.array([1, 0, 1, 0, 0, 1])
@@ -20,7 +19,7 @@ Y = np.array([1, 0, 1, 0, 0, 1])
 def make_design(sizes, seed=0):
     rng = np.random.default_rng(seed)
     bags = Bags([rng.normal(5, 3, (size, 3)) for size in sizes])
-    return bags, noisy_or.Design(bags, Scaling.learn(bags))
+    return bags, MIRVM()._assemble(bags, np.resize(Y, len(bags)))
 
 
 @pytest.fixture(scope="module", params=SIZES)
@@ -36,9 +35,14 @@ def twins(request):
     return design, gradient
 
 
+def point_at(design, theta):
+    likelihood, prior = LogLikelihood.of(design.model, design.data), design.model.prior
+    return likelihood, likelihood.at(prior, np.array([0 * theta, theta - prior.mean[0]]))
+
+
 def value_and_gradient(design, theta):
-    logits, jacobian = design.linearise(theta)
-    return noisy_or.log_likelihood(logits, Y).sum(), (Y - expit(logits)) @ jacobian
+    _, point = point_at(design, theta)
+    return point.log_likelihood, point.gradient[1]
 
 
 @pytest.mark.parametrize("intercept", [-700, -40, -2, 0, 3, 40, 700])
@@ -56,17 +60,19 @@ def test_observed_information_is_the_slope_of_the_autodiff_gradient(twins):
     design, autodiff = twins
     theta, step = np.array([0.3, -0.5, 0.2, -2, -0.4]), 1e-6 * np.eye(5)
     expected = [(autodiff(theta - h)[1] - autodiff(theta + h)[1]) / 2e-6 for h in step]
-    information = noisy_or.observed_information(design, theta, Y, np.arange(5))
+    likelihood, point = point_at(design, theta)
+    information = likelihood.information(point, 0, np.arange(5))
     np.testing.assert_allclose(information, expected, atol=1e-6)
 
 
 @given(st.lists(st.integers(1, 6), min_size=2, max_size=6), st.integers(0, 999))
 def test_bag_probability_is_one_minus_the_product(sizes, seed):
     _, design = make_design(sizes, seed)
-    theta = np.random.default_rng(seed).normal(size=5)
-    instances = design.segments.split(expit(design.instance_logits(theta)))
+    theta = np.random.default_rng(seed).normal(size=(1, 5))
+    function, block = design.model.function, design.data.sources[0].whole
+    instances = block.segments.split(expit(function.instance_logits(block, theta)[0]))
     expected = [1 - np.prod(1 - p) for p in instances]
-    np.testing.assert_allclose(expit(design.bag_logits(theta)), expected, atol=1e-12)
+    np.testing.assert_allclose(expit(function.values(block, theta)[0]), expected, atol=1e-12)
 
 
 def test_the_graph_has_named_dims():

@@ -1,5 +1,7 @@
 """SCC-MIL's NumPy network against the paper's equations, and against autodiff of `build_model`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -8,27 +10,35 @@ from pytensor.graph import graph_replace
 from scipy.special import expit, logit
 
 from bayesmil import SCCMIL, Bags
-from bayesmil.estimators.runtime import generator
-from bayesmil.inference.network_modes import alternate
-from bayesmil.models import subcategory_priors as priors
-from bayesmil.models.scaling import Scaling
-from bayesmil.models.subcategories import Loss, Network, Parts
+from bayesmil.data.sources import InMemory
+from bayesmil.inference.algorithm_1 import Algorithm1
+from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
+from bayesmil.models.priors import anchors as priors
 
 K, SIZE = 2, 12
 RNG = np.random.default_rng(0)
 BAGS = Bags([RNG.normal(5, 3, (size, 3)) for size in [1, 7, 2, 30, 1, 4, 3]])
 Y = np.array([1, 0, 1, 0, 0, 1, 0])
-SCALING = Scaling.learn(BAGS)
-NETWORK = Network(BAGS, SCALING, K)
+MODEL, DATA, _ = SCCMIL(n_subcategories=K, r=3)._assemble(BAGS, Y)
+NETWORK, SCALING = MODEL.function, MODEL.predictor.scaling[0]
+(BLOCK,) = MODEL.predictor.blocks(BAGS, 0)
 # `build_model` holds the rows that a fit uses, which are rounded to single precision.
-ROUNDED = Network(BAGS, SCALING, K)
-ROUNDED.rows[:] = ROUNDED.rows.astype(np.float32)
+ROUNDED = replace(BLOCK, rows=BLOCK.rows.astype(np.float32).astype(np.float64))
 POINT = RNG.normal(size=SIZE)
 POWERS = [1, 1.5, 3, 20, 100]
 
 
 def theta_at(r):
     return np.append(POINT[:-1], np.log(r))
+
+
+def balanced(margin):
+    return CrossEntropy(100) if margin is None else Margin(100, margin)
+
+
+def cost(loss, values):
+    """Its value, and its derivative in each bag's logit."""
+    return -loss.log_density(values, Y).sum(), -loss.score(values, Y)
 
 
 def naive_bag_proba(theta):
@@ -57,14 +67,14 @@ def twins():
     problems, outputs = {}, {}
     for loss in ("cross_entropy", "margin"):
         estimator = SCCMIL(n_subcategories=K, loss=loss, random_state=0)
-        model, problem = estimator.build_model(BAGS, Y), estimator._problem(BAGS, Y)
-        prior = problem.prior(generator(0))
+        model, (problem, _) = estimator.build_model(BAGS, Y), estimator._with_graph(BAGS, Y)
+        prior = problem.prior
         raw = prior.mean + prior.sd * u
         free = {"M_raw": u[:8].reshape((4, K)), "w": raw[8:10], "b_centred": raw[10]}
         values = {model.rvs_to_values[model[k]]: v for k, v in (free | {"r_raw": raw[11]}).items()}
         (pointwise,) = model.logp([*model.observed_RVs, *model.potentials], sum=False)
         pointwise, logp = graph_replace([pointwise, model.logp()], values)
-        problems[loss] = problem.loss, prior
+        problems[loss] = problem.likelihood, prior
         outputs[loss] = [pointwise.sum(), logp, pt.grad(logp, u), pt.grad(by_bag @ pointwise, u)]
     # A few tiny evaluations do not repay a compiler.
     every = [*outputs["cross_entropy"], *outputs["margin"]]
@@ -82,15 +92,15 @@ def test_value_gradient_and_jacobian_equal_autodiff(twins, name, r):
     u = np.append(POINT[:-1] / 4, (logit(np.log(r) / np.log(100)) - prior.mean[-1]) / prior.sd[-1])
     theta = prior.theta(u)
     assert np.exp(theta[-1]) == pytest.approx(r)
-    forward = ROUNDED.at(theta)
-    value, by_bag = loss(forward.bag_logits)
+    forward = NETWORK.at(ROUNDED, theta)
+    value, by_bag = cost(loss, forward.values)
     results = [autodiff(u, row) for row in np.eye(len(Y))]
     likelihood, logp, gradient, _ = results[0]
 
     np.testing.assert_allclose(-value, likelihood, rtol=1e-9)
     ours = u + prior.pull_back(forward.gradient(by_bag), theta)
     np.testing.assert_allclose(-ours, gradient, rtol=1e-6, atol=1e-9)
-    jacobian = by_bag[:, None] * prior.pull_back(forward.jacobian(), theta)
+    jacobian = by_bag[:, None] * prior.pull_back(forward.jacobian.copy(), theta)
     np.testing.assert_allclose(-jacobian, [each[3] for each in results], rtol=1e-6, atol=1e-9)
     at_zero = autodiff(np.zeros(SIZE), np.zeros(len(Y)))
     assert (logp - likelihood) - (at_zero[1] - at_zero[0]) == pytest.approx(-u @ u / 2)
@@ -100,9 +110,9 @@ def test_value_gradient_and_jacobian_equal_autodiff(twins, name, r):
 @pytest.mark.parametrize("margin", [None, 0.1, 0.5])
 def test_the_papers_equations_and_their_slopes(r, margin):
     theta = theta_at(r)
-    forward = NETWORK.at(theta)
-    value, by_bag = Loss.balanced(Y, 100, margin)(forward.bag_logits)
-    np.testing.assert_allclose(expit(forward.bag_logits), naive_bag_proba(theta), rtol=1e-10)
+    forward = NETWORK.at(BLOCK, theta)
+    value, by_bag = cost(balanced(margin), forward.values)
+    np.testing.assert_allclose(expit(forward.values), naive_bag_proba(theta), rtol=1e-10)
     assert value == pytest.approx(naive_loss(theta, margin), rel=1e-10)
     steps = 1e-6 * np.eye(SIZE)
     slopes = [(naive_loss(theta + h, margin) - naive_loss(theta - h, margin)) / 2e-6 for h in steps]
@@ -110,33 +120,37 @@ def test_the_papers_equations_and_their_slopes(r, margin):
 
 
 def test_r_of_one_gives_the_mean():
-    forward = NETWORK.at(theta_at(1))
-    means = [p.mean() for p in NETWORK.segments.split(expit(forward.instance_logits))]
-    np.testing.assert_allclose(expit(forward.bag_logits), means, rtol=1e-12)
+    forward = NETWORK.at(BLOCK, theta_at(1))
+    means = [p.mean() for p in BLOCK.segments.split(expit(forward.tangent.logits))]
+    np.testing.assert_allclose(expit(forward.values), means, rtol=1e-12)
 
 
 @pytest.mark.parametrize("r", POWERS)
 @pytest.mark.parametrize("intercept", [-700, -40, 40, 700])
 def test_extreme_logits_stay_finite(r, intercept):
-    forward = NETWORK.at(np.append(POINT[:-2], [intercept, np.log(r)]))
-    assert np.isfinite(forward.jacobian()).all()
-    assert (np.isfinite(forward.bag_logits) & (forward.bag_logits * np.sign(intercept) > 30)).all()
+    forward = NETWORK.at(BLOCK, np.append(POINT[:-2], [intercept, np.log(r)]))
+    assert np.isfinite(forward.jacobian).all()
+    assert (np.isfinite(forward.values) & (forward.values * np.sign(intercept) > 30)).all()
 
 
 def test_many_draws_at_once_equal_each_alone():
     draws = np.random.default_rng(1).normal(size=(5, SIZE))
-    expected = [NETWORK.at(theta).instance_logits for theta in draws]
-    np.testing.assert_allclose(NETWORK.instance_logits(draws), expected, atol=1e-12)
-    np.testing.assert_array_equal(Parts.of(draws, K).joined(), draws)
+    expected = [NETWORK.at(BLOCK, theta).tangent.logits for theta in draws]
+    np.testing.assert_allclose(NETWORK.instance_logits(BLOCK, draws), expected, atol=1e-12)
+    np.testing.assert_array_equal(MODEL.layout.join(MODEL.layout.split(draws)), draws)
 
 
 @pytest.mark.parametrize("start", [priors.svm_start, priors.random_start])
 @pytest.mark.parametrize("margin", [None, 0.3])
 def test_each_round_of_algorithm_1_lowers_the_papers_cost(start, margin):
-    M, loss = start(NETWORK, np.random.default_rng(0)), Loss.balanced(Y, 100, margin)
+    M, loss = start(BLOCK, K, np.random.default_rng(0)), balanced(margin)
     costs = [naive_loss(np.append(M, [0, 0, 0, np.log(3)]), margin)]
     for rounds in (1, 2, 3):
-        found = alternate(NETWORK, loss, M, r=3, learn_r=True, max_iter=rounds, tol=0, on_step=int)
+        method, data = (
+            Algorithm1(0, False, max_iter=rounds),
+            replace(DATA, sources=[InMemory(BLOCK)]),
+        )
+        found = method.alternate(replace(MODEL, likelihood=loss), data, M, int)
         costs.append(naive_loss(found.theta, margin) + (found.theta[8:11] ** 2).sum() / 2)
         assert found.cost == pytest.approx(costs[-1])
         assert 0 <= found.theta[-1] <= np.log(100)
@@ -146,14 +160,14 @@ def test_each_round_of_algorithm_1_lowers_the_papers_cost(start, margin):
 def test_the_svm_start_gives_each_cluster_its_own_subcategory():
     rng, cluster = np.random.default_rng(0), np.arange(90) % 3
     bags = Bags((rng.normal(size=(90, 3)) + 10 * np.eye(3)[cluster]).reshape(30, 3, 3))
-    network = Network(bags, Scaling.learn(bags), 3)
-    on = network.responses(priors.svm_start(network, rng)) > 0.5
+    block = SCCMIL()._assemble(bags, cluster[:30]).data.sources[0].whole
+    on = block.rows @ priors.svm_start(block, 3, rng) > 0
     assert sorted(on[:3].tolist()) == sorted(np.eye(3, dtype=bool).tolist())
     np.testing.assert_array_equal(on, on[cluster])
 
 
 def test_instance_changes_are_directional_derivatives():
     theta, steps = theta_at(3), np.random.default_rng(2).normal(size=(4, SIZE))
-    up, down = (NETWORK.instance_logits(theta + h * steps) for h in (1e-6, -1e-6))
-    changes = NETWORK.at(theta).instance_changes(steps)
+    up, down = (NETWORK.instance_logits(BLOCK, theta + h * steps) for h in (1e-6, -1e-6))
+    changes = NETWORK.at(BLOCK, theta).tangent.push(MODEL.layout.split(steps))
     np.testing.assert_allclose(changes, (up - down) / 2e-6, atol=1e-7)

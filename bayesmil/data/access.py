@@ -1,0 +1,126 @@
+"""Read the values of bags: all at once, or a block at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesmil.bags import Bags
+from bayesmil.bags.container import fields_of
+from bayesmil.bags.matrices import Matrix
+from bayesmil.bags.stored import StoredBag
+
+LARGE = 20_000_000
+"""From this many values on, dense data are read in place, and not from a standardised copy."""
+BLOCK_VALUES = 2**21
+"""A block is read twice in a row, and at this size the second read finds it in cache."""
+_WORTH_A_CALL = 8_000
+"""Bags with fewer values than this are joined, since a BLAS call for each would cost more."""
+_BLOCKS_HELD = 16
+"""A stored bag larger than this many blocks is read again when needed, and not held."""
+
+
+def stack(bags: Bags) -> Matrix:
+    """All instances in one matrix, bag after bag."""
+    return (
+        sparse.vstack(list(bags), format="csr") if is_sparse(bags) else np.concatenate(list(bags))
+    )
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    """A sparse or dense matrix as an array."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def instances(bags: Bags, owners: np.ndarray, within: np.ndarray) -> Bags:
+    """Single instances, each given by its bag and its position there, as bags of one."""
+    return Bags(bags._items[i][j : j + 1] for i, j in zip(owners, within, strict=True))
+
+
+def is_sparse(bags: Bags) -> bool:
+    """If one bag is sparse, all are."""
+    return sparse.issparse(bags._items[0])
+
+
+def is_large(bags: Bags, share: float = 1) -> bool:
+    """Whether dense bags hold at least `share` of `LARGE` values."""
+    return not is_sparse(bags) and int(bags.sizes.sum()) * bags.n_features >= share * LARGE
+
+
+def loaded(bags: Bags) -> Bags:
+    """The same bags, with any that are stored read into memory."""
+    if not any(isinstance(item, StoredBag) for item in bags._items):
+        return bags
+    in_memory = bags[:]
+    in_memory._items = list(bags)
+    return in_memory
+
+
+def check_finite(bags: Bags) -> None:
+    """Name the first NaN or infinity, if there is one."""
+    for label, bag in zip(bags.ids.tolist(), bags, strict=True):
+        if np.isfinite(bag.data if sparse.issparse(bag) else bag).all():
+            continue
+        entries = sparse.coo_array(bag)
+        first = np.isfinite(entries.data).argmin()
+        row, column = int(entries.row[first]), int(entries.col[first])
+        kind = "NaN" if np.isnan(entries.data[first]) else "infinity"
+        name = column if bags.feature_names is None else bags.feature_names[column]
+        raise ValueError(
+            f"Bag {label!r} has {kind} in column {name!r} (instance {row}). "
+            "Fill in or remove such values first."
+        )
+
+
+def block_spans(sizes: np.ndarray, most: int) -> Iterator[slice]:
+    """Consecutive bags with at most `most` instances, or one bag if it is larger."""
+    ends = np.cumsum(sizes)
+    start = 0
+    while start < len(sizes):
+        stop = int(np.searchsorted(ends, ends[start] - sizes[start] + most, side="right"))
+        yield slice(start, stop := max(stop, start + 1))
+        start = stop
+
+
+def cut(bag: Bags, most: int) -> Iterator[Bags]:
+    """One bag as blocks of at most `most` instances, which remember the bag's size."""
+    for rows in _Cut(bag._items[0], most):
+        block = Bags([rows], **fields_of(bag) | {"boxes": None}, feature_names=bag.feature_names)
+        block._cut_from = bag.sizes[0]
+        yield block
+
+
+def raw_blocks(bags: Bags) -> Iterator[tuple[slice, Sequence[np.ndarray]]]:
+    """The positions of each block's dense bags, and their values. Stored bags are read as reached.
+
+    The values are a view of each bag, or one array that joins small bags, or one large bag cut up.
+    """
+    most = max(BLOCK_VALUES // bags.n_features, 1)
+    for span in block_spans(bags.sizes, most):
+        items, sizes = bags._items[span], bags.sizes[span]
+        if sizes[0] > most:
+            rows = _Cut(items[0], most)
+            yield span, list(rows) if len(rows) <= _BLOCKS_HELD else rows
+            continue
+        arrays = [item[:] for item in items]
+        small = sizes.sum() * bags.n_features < _WORTH_A_CALL * len(sizes)
+        if small or len({array.dtype for array in arrays}) > 1:
+            arrays = [np.concatenate(arrays)]
+        yield span, arrays
+
+
+@dataclass(frozen=True)
+class _Cut(Sequence[Any]):
+    """One bag's instances, `most` at a time, read when they are asked for."""
+
+    bag: Matrix
+    most: int
+
+    def __len__(self) -> int:
+        return -(-self.bag.shape[0] // self.most)
+
+    def __getitem__(self, k: Any) -> Any:
+        start = range(0, self.bag.shape[0], self.most)[k]
+        return self.bag[start : start + self.most]

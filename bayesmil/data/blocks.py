@@ -1,0 +1,156 @@
+"""A block: the standardised instances of some whole bags. It is all that a predictor sees."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesmil.bags import Bags
+from bayesmil.bags.matrices import Matrix
+from bayesmil.data.access import raw_blocks, stack
+from bayesmil.data.centred import columns
+from bayesmil.data.scaling import Scaling
+from bayesmil.data.segments import Segments
+
+_FAR_FROM_ZERO = 30
+"""Beyond this many standard deviations, a feature's mean would swamp its products."""
+_LEAST_SLOPE = 1e-25
+"""Smaller weights make subnormal numbers in float32, on which BLAS is many times slower."""
+
+
+@dataclass(frozen=True)
+class Block(ABC):
+    """A matrix ``X`` (instances, features), known by its products.
+
+    `log_size` is each bag's ``log K``, less its mean in training.
+    """
+
+    segments: Segments
+    log_size: np.ndarray
+
+    @property
+    @abstractmethod
+    def dtype(self) -> np.dtype:
+        """The precision of products with ``X``."""
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int:
+        """The number of columns of ``X``."""
+
+    @abstractmethod
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """``weights @ X.T``: (..., features) to (..., instances)."""
+
+    @abstractmethod
+    def sums(self, slopes: np.ndarray) -> Matrix:
+        """``sum_j slopes[j] * X[j]`` within each bag, shape (bags, features)."""
+
+    @abstractmethod
+    def columns(self, index: np.ndarray) -> np.ndarray:
+        """``X[:, index]``, as a dense array."""
+
+    def total(self, slopes: np.ndarray) -> np.ndarray:
+        """``slopes @ X``."""
+        return self.sums(slopes).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Copied(Block):
+    """A standardised copy, dense or sparse."""
+
+    rows: Matrix
+
+    @classmethod
+    def of(cls, bags: Bags, scaling: Scaling) -> Self:
+        sizes = bags.sizes if bags._cut_from is None else np.array([bags._cut_from])
+        rows = scaling.standardised(stack(bags))
+        return cls(Segments(bags.sizes), np.log(sizes) - scaling.log_size, rows)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.rows.dtype
+
+    @property
+    def n_features(self) -> int:
+        return self.rows.shape[1]
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return weights.astype(self.dtype, copy=False) @ self.rows.T
+
+    def sums(self, slopes: np.ndarray) -> Matrix:
+        return self.segments.weighted_rows(slopes, self.rows)
+
+    def columns(self, index: np.ndarray) -> np.ndarray:
+        return columns(self.rows, index)
+
+    def total(self, slopes: np.ndarray) -> np.ndarray:
+        return slopes.astype(self.dtype, copy=False) @ self.rows
+
+
+@dataclass(frozen=True)
+class InPlace(Block):
+    """The user's own dense arrays. The weights go to their units, and the sums come back.
+
+    Products run in the arrays' precision, and all that adds arrays up is float64. They use
+    `numpy.dot`, because ``@`` keeps the interpreter's lock when its result is short.
+    """
+
+    arrays: Sequence[np.ndarray]
+    scaling: Scaling
+    in_float64: bool
+
+    @classmethod
+    def over(cls, bags: Bags, scaling: Scaling, *, in_float64: bool = False) -> Iterator[Self]:
+        """Walk over any amount of data."""
+        log_size = np.log(bags.sizes) - scaling.log_size
+        for span, arrays in raw_blocks(bags):
+            yield cls(Segments(bags.sizes[span]), log_size[span], arrays, scaling, in_float64)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float64) if self.in_float64 else self.arrays[0].dtype
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scaling.gain)
+
+    @cached_property
+    def _taken(self) -> np.ndarray | None:
+        """What is subtracted from each array before a product, if anything."""
+        center, gain = self.scaling.center, self.scaling.gain
+        if self.in_float64 or (np.abs(center) * gain > _FAR_FROM_ZERO).any():
+            return center.astype(self.dtype)
+        return None
+
+    @property
+    def _center(self) -> np.ndarray:
+        return self.scaling.center - (0 if self._taken is None else self._taken)
+
+    def _arrays(self) -> Iterator[np.ndarray]:
+        return (x if self._taken is None else x - self._taken for x in self.arrays)
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        coef = weights * self.scaling.gain
+        if not coef.any():  # A search may start from zero weights.
+            return np.zeros((*coef.shape[:-1], self.segments.offsets[-1]))
+        rounded = coef.T.astype(self.dtype)
+        products = np.concatenate([np.dot(x, rounded) for x in self._arrays()], dtype=np.float64)
+        return (products - coef @ self._center).T
+
+    def sums(self, slopes: np.ndarray) -> np.ndarray:
+        weights = (slopes + _LEAST_SLOPE).astype(self.dtype)
+        if len(self.arrays) < len(self.log_size):
+            sums = self.segments.weighted_rows(weights, next(self._arrays()))
+        else:
+            end = 0
+            parts = [np.dot(weights[end : (end := end + len(x))], x) for x in self._arrays()]
+            sums = np.reshape(parts, (len(self.log_size), -1, len(parts[0]))).sum(1, np.float64)
+        return (sums - np.outer(self.segments.sum(weights), self._center)) * self.scaling.gain
+
+    def columns(self, index: np.ndarray) -> np.ndarray:
+        raw = np.concatenate([x[:, index] for x in self.arrays])
+        return (raw - self.scaling.center[index]) * self.scaling.gain[index]

@@ -1,0 +1,128 @@
+"""Standardisation, which makes every result independent of the features' units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesmil.bags import Bags
+from bayesmil.bags.matrices import Matrix
+from bayesmil.data.access import check_finite, dense, is_large, is_sparse, raw_blocks, stack
+from bayesmil.data.centred import Centred
+from bayesmil.data.workers import Workers
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """``z = (x - center) * gain``, where `gain` is 1 / sd, or 0 for a constant feature.
+
+    `log_size` is the mean of ``log K`` over the training bags' sizes ``K``. A scaling of several
+    tasks has the task as the first axis of all three, and indexing gives one task's.
+    """
+
+    center: np.ndarray
+    gain: np.ndarray
+    log_size: np.ndarray
+
+    @classmethod
+    def learn(cls, bags: Bags, workers: Workers | None = None) -> Self:
+        """Measure each feature over all instances, in the one pass that also finds any NaN."""
+        parts = [_measure(bags)] if workers is None else workers.map(_measure)
+        count, center, squares = reduce(_Moments.merged, parts)
+        if not np.isfinite(squares).all():
+            check_finite(bags)
+            raise ValueError(f"Feature {np.isfinite(squares).argmin()} is too large to square.")
+        sd = np.sqrt(squares.clip(min=0) / count)
+        varies = sd > 4 * np.finfo(np.float64).eps * np.abs(center)
+        gain = np.divide(1, sd, out=np.zeros_like(sd), where=varies)
+        return cls(center, gain, np.asarray(np.log(bags.sizes).mean()))
+
+    @classmethod
+    def of_tasks(cls, scalings: Sequence[Self]) -> Self:
+        """One scaling from each task's."""
+        columns = zip(*((s.center, s.gain, s.log_size) for s in scalings), strict=True)
+        return cls(*map(np.array, columns))
+
+    def __getitem__(self, task: int) -> Self:
+        return type(self)(self.center[task], self.gain[task], self.log_size[task])
+
+    def evened(self) -> Self:
+        """One gain for all features, for a basis whose functions' sizes carry meaning."""
+        variances = self.gain[self.varies] ** -2.0
+        gain = 1 / np.sqrt(variances.mean()) if variances.size else 0
+        return replace(self, gain=gain * self.varies.astype(float))
+
+    @property
+    def varies(self) -> np.ndarray:
+        """Which features the model can learn from."""
+        return self.gain > 0
+
+    def transform(self, rows: Matrix) -> np.ndarray:
+        """Standardise instances of shape (instances, features), as a dense array."""
+        scaled = dense(rows) - self.center
+        scaled *= self.gain
+        return scaled
+
+    def standardised(self, rows: Matrix) -> Matrix:
+        """The same, but sparse instances stay sparse."""
+        if not sparse.issparse(rows):
+            return self.transform(rows)
+        values = rows.multiply(self.gain).tocsr()
+        return Centred(values, np.ones(rows.shape[0]), self.center * self.gain)
+
+    def to_user_units(
+        self, weights: np.ndarray, intercept: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weights (..., features) and intercept (...) that give the same logit from raw x."""
+        coef = weights * self.gain
+        return coef, intercept - np.vecdot(coef, self.center)
+
+
+class _Moments(NamedTuple):
+    """Each feature's mean and summed squared deviation."""
+
+    n: int
+    mean: np.ndarray
+    squares: np.ndarray
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def merged(self, other: "_Moments") -> "_Moments":
+        n, gap = self.n + other.n, other.mean - self.mean
+        squares = self.squares + other.squares + gap**2 * (self.n * other.n / n)
+        return _Moments(n, self.mean + gap * (other.n / n), squares)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _measure(bags: Bags) -> _Moments:
+    if is_sparse(bags):
+        return _measure_sparse(stack(bags))
+    # Small data are summed in float64. Large data keep their precision, for one block at a time.
+    dtype = None if is_large(bags, share=0.02) else np.float64
+    return reduce(_Moments.merged, (_measure_dense(rows, dtype) for _, rows in raw_blocks(bags)))
+
+
+def _measure_dense(arrays: Sequence[np.ndarray], dtype: type | None) -> _Moments:
+    # Differences from one instance are exactly zero in a constant column.
+    origin = arrays[0][0]
+    n, sums, squares = 0, np.zeros(len(origin)), np.zeros(len(origin))
+    for array in arrays:
+        shifted = np.subtract(array, origin, dtype=dtype)
+        ones = np.ones(len(array), dtype=shifted.dtype)
+        n += len(array)
+        sums += np.dot(ones, shifted)
+        squares += np.dot(ones, np.square(shifted, out=shifted))
+    return _Moments(n, origin + sums / n, squares - sums**2 / n)
+
+
+def _measure_sparse(rows: sparse.csr_array) -> _Moments:
+    n, width = rows.shape
+    stored = np.bincount(rows.indices, minlength=width)
+    origin = np.zeros(width)
+    origin[rows.indices] = rows.data
+    origin[stored < n] = 0
+    shifted = rows.data - origin[rows.indices]
+    sums, squares = (np.bincount(rows.indices, v, width) for v in (shifted, shifted**2))
+    return _Moments(n, origin + sums / n, squares - sums**2 / n)

@@ -1,0 +1,55 @@
+"""Sums over the instances of each bag, for instances stacked bag after bag."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bayesmil.bags.matrices import Matrix
+from bayesmil.data.centred import Centred
+
+
+class Segments:
+    """The boundaries of the bags in a stack of instances."""
+
+    def __init__(self, sizes: np.ndarray) -> None:
+        self.sizes = sizes
+        self.offsets = np.concatenate([[0], np.cumsum(sizes)])
+
+    @cached_property
+    def _instances(self) -> np.ndarray:
+        return np.arange(self.offsets[-1])
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Sum the last axis within each bag: (..., instances) to (..., bags), as float64."""
+        return np.add.reduceat(values, self.offsets[:-1], axis=-1, dtype=np.float64)
+
+    def max(self, values: np.ndarray) -> np.ndarray:
+        """Each bag's largest value along the last axis."""
+        return np.maximum.reduceat(values, self.offsets[:-1], axis=-1)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Repeat each bag's value for its instances: (..., bags) to (..., instances)."""
+        return np.repeat(values, self.sizes, axis=-1)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """One array per bag."""
+        return np.split(values, self.offsets[1:-1])
+
+    def sample(self, most: int, rng: np.random.Generator) -> np.ndarray:
+        """The sorted positions of at most `most` instances, with each bag counting the same."""
+        if len(self._instances) <= most:
+            return self._instances
+        chances = self.spread(1 / (self.sizes * len(self.sizes)))
+        return np.sort(rng.choice(self._instances, most, replace=False, p=chances))
+
+    def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bag of each of these instances, and its position within that bag."""
+        owners = np.searchsorted(self.offsets, positions, side="right") - 1
+        return owners, positions - self.offsets[owners]
+
+    def weighted_rows(self, weights: np.ndarray, rows: Matrix) -> Matrix:
+        """``sum_j weights[j] * rows[j]`` within each bag, without a scaled copy of `rows`."""
+        shape = (len(self.sizes), len(weights))
+        mixing = sparse.csr_array((weights, self._instances, self.offsets), shape=shape)
+        return rows.combined(mixing) if isinstance(rows, Centred) else mixing @ rows

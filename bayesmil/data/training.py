@@ -1,0 +1,116 @@
+"""The training data of a fit, arranged task by task."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.bags import Bags
+from bayesmil.bags.matrices import listing
+from bayesmil.data.sources import Source
+
+_MOST_BAGS = 2_000
+"""Results by bag and by draw are kept for at most this many, so that they stay small."""
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """The tasks' sorted `names`, or None for a model without tasks, which then has one."""
+
+    names: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, bags: Bags) -> Self:
+        """Bags without tasks form one, named "all"."""
+        return cls(np.unique(["all"] if bags.tasks is None else bags.tasks))
+
+    def __len__(self) -> int:
+        return 1 if self.names is None else len(self.names)
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """What results by task have before their own dims."""
+        return () if self.names is None else ("task",)
+
+    def shown(self, values: np.ndarray, axis: int) -> np.ndarray:
+        """`values` without their task `axis`, if the model has no tasks."""
+        return values.squeeze(axis) if self.names is None else values
+
+    def index(self, bags: Bags) -> np.ndarray:
+        """The position of each bag's task. Tasks match by value, or as text."""
+        names = self.names
+        if names is None or (bags.tasks is None and len(names) == 1):
+            return np.zeros(len(bags), dtype=int)
+        known = f"The known tasks are {listing(names, 50)}."
+        if bags.tasks is None:
+            raise ValueError(f"Each bag needs its task: pass Bags(..., tasks=...). {known}")
+        position = {key: k for k, name in enumerate(names.tolist()) for key in (name, str(name))}
+        index = np.array([position.get(t, position.get(str(t), -1)) for t in bags.tasks.tolist()])
+        if (unknown := index < 0).any():
+            raise ValueError(
+                f"Bag {listing(bags.ids[unknown][:1])} has the unknown task "
+                f"{listing(bags.tasks[unknown][:1])}. {known}"
+            )
+        return index
+
+    def members(self, bags: Bags) -> list[np.ndarray]:
+        """The positions of each task's bags."""
+        index = self.index(bags)
+        return [np.flatnonzero(index == task) for task in range(len(self))]
+
+
+@dataclass(frozen=True)
+class Training:
+    """The user's `bags`, a label for each, and for each task a source of what the predictor reads.
+
+    `features` names the columns of those sources, if they are not the bags' own.
+    """
+
+    bags: Bags
+    y: np.ndarray
+    tasks: Tasks
+    sources: list[Source]
+    features: list[str] | None = None
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        return self.tasks.members(self.bags)
+
+    @cached_property
+    def labels(self) -> list[np.ndarray]:
+        """Each task's part of `y`."""
+        return [self.y[index] for index in self.members]
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        return kept_bags(len(self.y))
+
+    @cached_property
+    def coords(self) -> dict[str, Any]:
+        """The labels of the dims "feature", "bag" and "task". Unnamed features are numbered."""
+        names = self.bags.feature_names if self.features is None else self.features
+        features = np.arange(self.bags.n_features) if names is None else np.array(names, object)
+        tasks = dict.fromkeys(self.tasks.dims, self.tasks.names)
+        return {"feature": features, "bag": bag_labels(self.bags)} | tasks
+
+
+def kept_bags(n_bags: int) -> np.ndarray:
+    """The training bags that a fit keeps results for: all, or a fixed random sample."""
+    return np.sort(np.random.default_rng(0).permutation(n_bags)[:_MOST_BAGS])
+
+
+def bag_labels(bags: Bags) -> np.ndarray:
+    """Bag ids as coordinates, which ArviZ needs to be distinct.
+
+    Repeated ids are told apart by their task (``"id (task)"``), then by a count (``"id #2"``).
+    """
+    labels = pd.Series(bags.ids)
+    if labels.is_unique:
+        return bags.ids
+    labels = labels.astype(str)
+    if bags.tasks is not None:
+        labels += " (" + bags.tasks.astype(str) + ")"
+    count = labels.groupby(labels).cumcount()
+    return labels.where(count == 0, labels + " #" + (count + 1).astype(str)).to_numpy(dtype=str)

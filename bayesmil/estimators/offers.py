@@ -1,0 +1,26 @@
+"""What an estimator can tell its user, for the command line and the report to ask."""
+
+from typing import Any, Literal, NamedTuple
+
+
+class Offers(NamedTuple):
+    """`kind` says how the model explains itself.
+
+    That is by `feature_relevance` ("linear"), `prototypes` ("kernel"), `top_instances`
+    ("subcategories"), or `weights_` and the linear member's features ("average").
+    """
+
+    kind: Literal["linear", "kernel", "subcategories", "average"]
+    tasks: bool = False
+    intervals: bool = True
+    generalised: bool = False
+
+    @property
+    def holds_instances(self) -> bool:
+        """Whether a saved model holds training instances, as a kernel's landmarks."""
+        return self.kind in ("kernel", "average")
+
+
+def offers(estimator: Any) -> Offers:
+    """By its settings, so it need not be fitted."""
+    return estimator._offers()

@@ -1,0 +1,80 @@
+"""Checks of settings and labels, with messages that say what would be accepted."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from inspect import signature
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from bayesmil.bags import Bags
+from bayesmil.bags.matrices import listing
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    """`value` must be one of `choices`."""
+    if not any(np.ndim(value) == 0 and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {listing(choices)}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """`value` must be a whole number."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+
+
+def check_range(name: str, value: Any, low: float, high: float, *, closed: bool = False) -> None:
+    """`value` must lie between `low` and `high`, which count only if `closed`."""
+    if not isinstance(value, Real) or not (
+        low < float(value) < high or (closed and value in (low, high))
+    ):
+        bounds = f"[{low}, {high}]" if closed else f"({low}, {high})"
+        raise ValueError(f"{name} must be a number in {bounds}; got {value!r}.")
+
+
+def warn_of_idle(estimator: Any, idle: Mapping[str, str]) -> None:
+    """Name each `idle` setting that is not at its default."""
+    for name, parameter in signature(type(estimator)).parameters.items():
+        if name in idle and not np.array_equal(getattr(estimator, name), parameter.default):
+            warnings.warn(f"{name} has no effect {idle[name]}.", UserWarning, stacklevel=4)
+
+
+def _check_order(index: pd.Index, bags: Bags) -> None:
+    """Labels pair with bags by position. An index of the same names in another order is a slip."""
+    ids = bags.ids.tolist()
+    named = bags.ids.dtype.kind == "U" or (index.name is not None and ids != sorted(ids))
+    if named and index.is_unique and set(index) == set(ids) and index.tolist() != ids:
+        raise ValueError("y is indexed by the bags' ids, in another order: pass y.loc[bags.ids].")
+
+
+def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+    """The two classes in sorted order, and each bag's label as 0 or 1."""
+    if y is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    given, y = y, column_or_1d(y, warn=True)
+    if len(y) != len(bags):
+        hint = " Give one label per bag, not per instance." if len(y) == bags.sizes.sum() else ""
+        raise ValueError(f"y has {len(y)} labels, but there are {len(bags)} bags.{hint}")
+    if (missing := pd.isna(np.asarray(given, dtype=object).ravel())).any():
+        raise ValueError(f"y contains NaN: bag {listing(bags.ids[missing])} has no label.")
+    if isinstance(given, pd.Series):
+        _check_order(given.index, bags)
+    items = np.asarray(given, dtype=object).ravel().tolist()
+    if not isinstance(items[0], str) and len(set(map(type, items))) == 1:
+        y = np.array(items) if y.dtype == object or isinstance(given, pd.Series) else y
+    check_classification_targets(y)
+    classes, encoded = np.unique(y, return_inverse=True)
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class, {listing(classes)}: both positive and negative bags are needed."
+        )
+    if len(classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported, but y has the classes {listing(classes)}. "
+            "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
+        )
+    return classes, encoded

@@ -1,0 +1,89 @@
+"""SCC-MIL as published: the point estimate of Manivannan et al.'s (2017) Algorithm 1."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from bayesmil.data.training import Training
+from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.posteriors.draws import Draws
+from bayesmil.models.model import Model, Pass
+from bayesmil.models.poolings.generalised_mean import LARGEST_R
+from bayesmil.models.priors.anchored import Anchored
+from bayesmil.runtime import progress_bar
+
+_STEPS_PER_TURN = 10
+"""The paper does not say how long each L-BFGS runs."""
+
+
+class Optimum(NamedTuple):
+    cost: float
+    theta: np.ndarray
+    rounds: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Algorithm1(Method):
+    """The best of `n_init` runs. Of the prior it takes only the start, and whether r is learned."""
+
+    tol: float
+    progress: bool
+    n_init: int = 1
+    max_iter: int = 25
+
+    point_estimate = True
+
+    def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
+        prior, block = model.prior, data.sources[0].whole
+        starts = (prior.starts.paper(block, prior.count, rng) for _ in range(self.n_init))
+        with progress_bar(self.progress, "Fitting SCC-MIL", unit="round") as bar:
+            optima = [self.alternate(model, data, M, bar.update) for M in starts]
+        best = min(optima, key=lambda optimum: optimum.cost)
+        posterior = Draws(model.function, data.tasks, best.theta[None, None, None])
+        return Fit(
+            posterior=posterior,
+            logits=training_logits(posterior, data.bags[data.kept]),
+            best=best.theta[None],
+            n_iter=best.rounds,
+            attrs={"inference": "map", "converged": int(best.converged)},
+        )
+
+    def alternate(
+        self, model: Model[Anchored], data: Training, M: np.ndarray, on_round: Callable[[], object]
+    ) -> Optimum:
+        """Minimise ``|w, b|^2 / 2 + loss`` over ``(w, b)``, ``M`` and r in turn."""
+        layout, likelihood, block = model.layout, model.likelihood, data.sources[0].whole
+        theta = layout.join({"M": M, "log_r": np.log(model.prior.r)})
+        penalised, last = np.r_[layout["w"], layout["b"]], list[Pass]()
+
+        def improve(*names: str, bounds: list[tuple[float, float]] | None = None) -> float:
+            own = np.r_[*(layout[name] for name in names)]
+
+            def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+                theta[own] = values
+                last[:] = [at := model.function.at(block, theta, *last)]
+                gradient = -at.gradient(likelihood.score(at.values, data.y), names)
+                gradient[penalised] += theta[penalised]
+                loss = -likelihood.log_density(at.values, data.y).sum()
+                return loss + theta[penalised] @ theta[penalised] / 2, gradient[own]
+
+            options = {"maxiter": _STEPS_PER_TURN}
+            best = minimize(
+                cost, theta[own], jac=True, method="L-BFGS-B", bounds=bounds, options=options
+            )
+            return cost(best.x)[0]
+
+        cost, rounds, converged = np.inf, 0, False
+        while rounds < self.max_iter and not converged:
+            improve("w", "b")
+            previous, cost = cost, improve("M")
+            if model.prior.learn_r:
+                cost = improve("log_r", bounds=[(0, np.log(LARGEST_R))])
+            rounds, converged = rounds + 1, abs(cost - previous) < self.tol
+            on_round()
+        return Optimum(cost, theta, rounds, converged)

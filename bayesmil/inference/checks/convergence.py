@@ -1,0 +1,88 @@
+"""Did the optimiser, or the sampler, finish its work?"""
+
+import numpy as np
+import xarray as xr
+
+from bayesmil.inference.checks.draws import judged_draws
+from bayesmil.inference.checks.verdict import Check
+
+MOST_RHAT = 1.01
+LEAST_ESS = 400
+MOST_DIVERGENT = 0.001
+MOST_SATURATED = 0.01
+_LEAST_DRAWS = 4
+
+
+def check_optimiser(idata: xr.DataTree) -> Check:
+    """Whether it met its tolerance."""
+    if idata.attrs["converged"]:
+        return Check("convergence", "ok", "The optimiser reached a mode.")
+    return Check("convergence", "warning", "The optimiser stopped early. Raise max_iter.")
+
+
+def check_chains(idata: xr.DataTree) -> Check:
+    """The sampler's health."""
+    rhat, ess = _mixing(idata)
+    if problems := _problems(idata, rhat, ess):
+        return Check("convergence", "warning", " ".join(problems))
+    if np.isnan(rhat).all():
+        message = f"Bulk ESS is at least {ess.min():.0f}, but one chain cannot be compared with "
+        return Check("convergence", "note", message + "another. Use chains=4.")
+    message = (
+        f"R-hat is at most {np.nanmax(rhat):.3f} and bulk ESS at least {ess.min():.0f}; "
+        f"{_flags(idata, 'diverging').sum()} draws diverged."
+    )
+    return Check("convergence", "ok", message)
+
+
+def sampling_problems(idata: xr.DataTree) -> list[str]:
+    """What went wrong in a NUTS run, and what to do about it. Empty for a healthy run."""
+    return _problems(idata, *_mixing(idata))
+
+
+def _mixing(idata: xr.DataTree) -> tuple[np.ndarray, np.ndarray]:
+    """Each parameter's R-hat (NaN with one chain) and bulk ESS; empty if they are undefined."""
+    from arviz_stats.base import array_stats
+
+    draws = judged_draws(idata)
+    if not draws.size or draws.shape[2] < _LEAST_DRAWS:
+        return np.empty(0), np.empty(0)
+    with np.errstate(all="ignore"):
+        rhat = array_stats.rhat(draws) if draws.shape[1] > 1 else np.full(len(draws), np.nan)
+        return rhat, np.nan_to_num(array_stats.ess(draws, method="bulk"))
+
+
+def _flags(idata: xr.DataTree, name: str) -> np.ndarray:
+    if "sample_stats" not in idata.children or name not in idata["sample_stats"]:
+        return np.zeros(1, dtype=bool)
+    return idata["sample_stats"].dataset[name].to_numpy().astype(bool)
+
+
+def _problems(idata: xr.DataTree, rhat: np.ndarray, ess: np.ndarray) -> list[str]:
+    problems = []
+    if not ess.size:
+        problems.append(
+            "The chains are too short, or never moved, so convergence cannot be judged. "
+            "Raise tune and draws."
+        )
+    if count := (rhat > MOST_RHAT).sum():
+        problems.append(
+            f"The chains disagree: R-hat is above {MOST_RHAT} for {count} of {rhat.size} "
+            f"parameters (at worst {np.nanmax(rhat):.3f}). Raise tune and draws."
+        )
+    if count := (ess < LEAST_ESS).sum():
+        problems.append(
+            f"Bulk ESS is below {LEAST_ESS} for {count} of {ess.size} parameters (at worst "
+            f"{ess.min():.0f}), so their intervals are imprecise. Raise draws."
+        )
+    if (diverging := _flags(idata, "diverging")).mean() > MOST_DIVERGENT:
+        problems.append(
+            f"{diverging.sum()} of {diverging.size} draws diverged, so part of the posterior may "
+            'be missing. Raise target_accept, as in sample_kwargs={"target_accept": 0.99}.'
+        )
+    if (saturated := _flags(idata, "maxdepth_reached")).mean() > MOST_SATURATED:
+        problems.append(
+            f"{saturated.sum()} of {saturated.size} draws reached the greatest tree depth, so the "
+            'chains explore slowly. Raise tune, or maxdepth, as in sample_kwargs={"maxdepth": 12}.'
+        )
+    return problems

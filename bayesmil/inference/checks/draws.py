@@ -1,0 +1,33 @@
+"""Read what the checks need from a tree."""
+
+import numpy as np
+import xarray as xr
+
+_JUDGED = "coef intercept bag_size_coef"
+
+
+def judged_draws(idata: xr.DataTree) -> np.ndarray:
+    """The parameters that a fit is judged on, less constant ones: (parameter, chain, draw)."""
+    posterior = idata["posterior"].dataset
+    shape = posterior.sizes["chain"], posterior.sizes["draw"]
+    parts = [
+        posterior[name].transpose(..., "chain", "draw").to_numpy().reshape(-1, *shape)
+        for name in idata.attrs.get("judge_on", _JUDGED).split()
+        if name in posterior
+    ]
+    values = np.concatenate([np.empty((0, *shape)), *parts])
+    return values[(values != values[:, :1, :1]).any(axis=(1, 2))]
+
+
+def pointwise(idata: xr.DataTree) -> tuple[np.ndarray, np.ndarray] | None:
+    """The log-likelihood, of shape (bag, chain, draw), and the 0/1 labels, if the tree has them."""
+    if not {"log_likelihood", "observed_data"} <= set(idata.children):
+        return None
+    values = idata["log_likelihood"].dataset["y"].transpose(..., "chain", "draw").to_numpy()
+    return values, idata["observed_data"].dataset["y"].to_numpy()
+
+
+def is_point(idata: xr.DataTree) -> bool:
+    """Whether the fit is a point estimate, which is kept as a single draw."""
+    sizes = idata["posterior"].sizes
+    return sizes["chain"] * sizes["draw"] == 1

@@ -1,0 +1,99 @@
+"""What an inference method is, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import xarray as xr
+
+from bayesmil.bags import Bags
+from bayesmil.data.training import Training
+from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.posteriors.draws import Draws
+from bayesmil.models.graph import parameters_of
+from bayesmil.models.layout import Labelled, Named
+from bayesmil.models.model import Model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """A posterior on standardised features, and what its method learned on the way.
+
+    Attributes
+    ----------
+    logits : ndarray of shape (chain, draw, kept bag)
+        The values of the training bags that `idata_` keeps.
+    best : ndarray of shape (task, parameter)
+        The mode, or the draw of greatest density.
+    attrs, groups
+        For the root of `idata_`, and to add to its groups.
+    hyperparameters
+        Draws that lead with (chain, draw), or with (1, 1) where all are the same.
+    moments : the mean and sd, each of shape (task, parameter), if the draws' are not exact
+    shared : the mean and variance of the weights that tasks share, if they do
+    pruned : bool
+        Whether a weight is either exactly zero or selected.
+    left_out : ndarray of shape (kept bag,)
+        The probability of each bag, had it been left out of the fit.
+    """
+
+    posterior: Draws
+    logits: np.ndarray
+    best: np.ndarray
+    n_iter: int
+    attrs: Mapping[str, Any]
+    groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
+    log_prior: Named = field(default_factory=dict)
+    hyperparameters: Labelled = field(default_factory=dict)
+    moments: tuple[np.ndarray, np.ndarray] | None = None
+    shared: tuple[np.ndarray, np.ndarray] | None = None
+    pruned: bool = False
+    log_evidence: float | None = None
+    left_out: np.ndarray | None = None
+
+    @cached_property
+    def mean_and_sd(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each of shape (task, parameter)."""
+        theta = self.posterior.theta
+        return self.moments or (theta.mean(axis=(0, 1)), theta.std(axis=(0, 1)))
+
+    @classmethod
+    def of_draws(
+        cls, model: Model[Any], data: Training, draws: Named, density: Any = None, **others: Any
+    ) -> Self:
+        """From draws of the graph's variables. Their `density` is by default the likelihood."""
+        posterior = Draws(model.function, data.tasks, parameters_of(model, data, draws))
+        logits = training_logits(posterior, data.bags[data.kept])
+        if density is None:
+            y = data.y[data.kept]
+            density = model.likelihood.log_density(logits, y).sum(axis=-1)
+        shared = draws.get("w_shared")
+        return cls(
+            posterior=posterior,
+            logits=logits,
+            best=posterior.theta[np.unravel_index(np.argmax(density), posterior.shape)],
+            hyperparameters=model.prior.hyperparameters(draws),
+            shared=None if shared is None else (shared.mean(axis=(0, 1)), shared.var(axis=(0, 1))),
+            **others,
+        )
+
+
+class Method(ABC):
+    """Turns a model and data into a posterior, through the parts' interfaces alone.
+
+    It is a dataclass, whose fields are named after the estimator's settings that it uses.
+    """
+
+    streams: ClassVar[bool] = False
+    """Whether it reads its data only through `Source.map`, so that they may be anywhere."""
+    point_estimate: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Fit: ...
+
+    def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
+        """About how many numbers a fit holds, if the predictor reads this many columns."""
+        return 3 * int(bags.sizes.sum()) * n_columns

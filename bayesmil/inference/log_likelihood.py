@@ -1,0 +1,98 @@
+"""The log-likelihood of all tasks, linearised at a point."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from bayesmil.bags.matrices import Matrix
+from bayesmil.data.blocks import Block
+from bayesmil.data.centred import columns
+from bayesmil.data.sources import Source
+from bayesmil.data.training import Training
+from bayesmil.inference.gaussian import Curvature
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.parts import Likelihood
+from bayesmil.models.priors.shrinkage import Shrinkage
+
+
+@dataclass(frozen=True)
+class Point:
+    """The likelihood at the offsets `u`; `theta` has shape (tasks, parameters)."""
+
+    u: np.ndarray
+    theta: np.ndarray
+    values: list[np.ndarray]
+    jacobians: list[Matrix]
+    log_likelihood: float
+    gradient: np.ndarray
+
+    def log_posterior(self, prior: Shrinkage) -> float:
+        return self.log_likelihood - 0.5 * float(np.vdot(self.u**2, prior.inverse_variance))
+
+
+@dataclass(frozen=True)
+class LogLikelihood:
+    """A model without its prior, on each task's `sources` and `labels`."""
+
+    function: BagFunction
+    likelihood: Likelihood
+    sources: list[Source]
+    labels: list[np.ndarray]
+
+    @classmethod
+    def of(cls, model: Model[Any], data: Training) -> Self:
+        return cls(model.function, model.likelihood, data.sources, data.labels)
+
+    def of_task(self, task: int) -> Self:
+        return replace(self, sources=[self.sources[task]], labels=[self.labels[task]])
+
+    def at(self, prior: Shrinkage, u: np.ndarray) -> Point:
+        """One pass over every task's instances."""
+        theta = prior.mean + u[0] + u[1:]
+        values, jacobians, gradients, total = [], [], [], 0.0
+        for source, y, parameters in zip(self.sources, self.labels, theta, strict=True):
+            value, jacobian = self.function.linearise(source, parameters)
+            values.append(value)
+            jacobians.append(jacobian)
+            gradients.append(self.likelihood.score(value, y) @ jacobian)
+            total += self.likelihood.log_density(value, y).sum()
+        return Point(u, theta, values, jacobians, total, np.array([sum(gradients), *gradients]))
+
+    def curvatures(self, point: Point, *, searching: bool = False) -> list[Curvature]:
+        """Each task's ``J' diag(weights) J``: the Fisher information, which is never indefinite."""
+        weight = self.likelihood.search_weight if searching else self.likelihood.weight
+        tasks = zip(point.jacobians, point.values, self.labels, strict=True)
+        return [Curvature(J * np.sqrt(weight(values, y))[:, None]) for J, values, y in tasks]
+
+    def exact_curvatures(self, point: Point, free: np.ndarray) -> list[Curvature]:
+        """Each task's `information`, with its negative eigenvalues taken as zero."""
+        curvatures = []
+        for task, theta in enumerate(point.theta):
+            values, vectors = np.linalg.eigh(self.information(point, task, free))
+            root = np.zeros((len(free), len(theta)))
+            root[:, free] = (vectors * np.sqrt(values.clip(0))).T
+            curvatures.append(Curvature(root))
+        return curvatures
+
+    def information(self, point: Point, task: int, free: np.ndarray) -> np.ndarray:
+        """The negative Hessian over the parameters at `free`, for a linear predictor."""
+        values, y = point.values[task], self.labels[task]
+        score, jacobian = self.likelihood.score(values, y), columns(point.jacobians[task], free)
+        parts = self.sources[task].map(
+            _bends, self.function, point.theta[task], free, per_bag=score
+        )
+        within, between = zip(*parts, strict=True)
+        weights = self.likelihood.weight(values, y) - score * np.concatenate(between)
+        return (jacobian.T * weights) @ jacobian - sum(within)
+
+
+def _bends(
+    block: Block, function: BagFunction, theta: np.ndarray, free: np.ndarray, score: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The instances' share of the Hessian, summed over the block; and the bags' share, by bag."""
+    at = function.at(block, theta)
+    tangent: Any = at.tangent
+    each, between = function.pooling.bends(tangent.logits, at.pooled)
+    rows = tangent.rows(free)
+    return (rows.T * (each * block.segments.spread(score))) @ rows, between

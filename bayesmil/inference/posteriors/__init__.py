@@ -1,0 +1,1 @@
+"""Each kind of posterior, seen through its predictions."""

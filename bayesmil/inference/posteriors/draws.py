@@ -1,0 +1,74 @@
+"""What every posterior offers, and the plain kind: draws that are pushed through the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from bayesmil.bags import Bags
+from bayesmil.data.blocks import Block
+from bayesmil.data.segments import Segments
+from bayesmil.data.training import Tasks
+from bayesmil.models.model import BagFunction
+
+type Level = Literal["bag", "instance"]
+
+
+class Posterior(Protocol):
+    """Instances are stacked bag after bag."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(chains, draws)."""
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        """Draws of the instances' logits or the bags' values, shape (chains * draws, units)."""
+
+    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+        """The posterior mean of their sigmoids, shape (units,)."""
+
+
+@dataclass(frozen=True)
+class Draws:
+    """`theta` has shape (chain, draw, task, parameter). A point estimate is one draw."""
+
+    function: BagFunction
+    tasks: Tasks
+    theta: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.theta.shape[0], self.theta.shape[1]
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        return self._by_task(self._logits, bags, level)
+
+    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+        return self._by_task(self._proba, bags, level)
+
+    def _draws(self, task: int) -> np.ndarray:
+        return self.theta[:, :, task].reshape(-1, self.theta.shape[-1])
+
+    def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
+        push = self.function.values if level == "bag" else self.function.instance_logits
+        return push(block, self._draws(task))
+
+    def _proba(self, block: Block, task: int, level: Level) -> np.ndarray:
+        return expit(self._logits(block, task, level)).mean(axis=0)
+
+    def _by_task(
+        self, predict: Callable[[Block, int, Level], np.ndarray], bags: Bags, level: Level
+    ) -> np.ndarray:
+        """Predict each bag with the parameters of its own task."""
+        task_of_bag = self.tasks.index(bags)
+        parts = [
+            predict(block, task, level)
+            for task in np.unique(task_of_bag)
+            for block in self.function.predictor.blocks(bags[task_of_bag == task], task)
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        owner = task_of_bag if level == "bag" else Segments(bags.sizes).spread(task_of_bag)
+        return np.concatenate(parts, axis=-1)[..., np.argsort(np.argsort(owner, kind="stable"))]

@@ -1,0 +1,70 @@
+"""Any model as a PyMC model, assembled from its parts' graphs."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmil.data.segments import Segments
+from bayesmil.data.training import Training
+from bayesmil.models.layout import Labelled, Named
+from bayesmil.models.model import Model
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def graph_data(model: Model[Any], data: Training) -> Labelled:
+    """All in the graph that depends on the data, so that one compilation serves all folds.
+
+    Instances are stacked task after task, and bags keep their order.
+    """
+    order = np.concatenate(data.members).astype(np.int32)
+    label = data.y.astype(np.int32 if data.y.dtype.kind in "biu" else np.float64)
+    values: Labelled = {
+        "bag_index": (("instance",), Segments(data.bags.sizes[order]).spread(order)),
+        "size": (("bag",), data.bags.sizes.astype(np.float64)),
+        "label": (("bag",), label),
+        "bag_offset": (("bag",), np.zeros(len(label))),
+    }
+    for part in (model.predictor, model.pooling, model.likelihood, model.prior):
+        values |= part.graph_data(data)
+    return values
+
+
+def structure(model: Model[Any], data: Training) -> Hashable:
+    """Equal for two graphs that differ only in `graph_data`."""
+    parts = (model.predictor, model.pooling, model.likelihood, model.prior)
+    return *(part.structure for part in parts), data.tasks.dims, len(data.tasks)
+
+
+def build_graph(model: Model[Any], data: Training, values: Labelled | None = None) -> "pm.Model":
+    """The model on standardised features. `values` are its `graph_data`, if they are at hand.
+
+    "bag_offset" is added to the logit of each of a bag's instances, and "bag_logit" is the value
+    that the likelihood reads.
+    """
+    import pymc as pm
+
+    sizes = {dim: n for dims in model.layout.dims.values() for dim, n in dims.items()}
+    coords = {dim: range(n) for dim, n in sizes.items()} | data.coords
+    if "input" in coords:
+        coords["input"] = [*map(str, coords["feature"]), "(bias)"]
+    with pm.Model(coords=coords) as graph:
+        given = {
+            name: pm.Data(name, array, dims=dims or None)
+            for name, (dims, array) in (values or graph_data(model, data)).items()
+        }
+        p, index = model.prior.graph(given, data.tasks.dims), given["bag_index"]
+        logits = model.predictor.graph(p, given) + given["bag_offset"][index]
+        pooled = model.pooling.graph(logits, index, given["size"], p)
+        model.likelihood.graph(pm.Deterministic("bag_logit", pooled, dims="bag"), given["label"])
+    return graph
+
+
+def parameters_of(model: Model[Any], data: Training, draws: Named) -> np.ndarray:
+    """Draws of the graph's variables, as one array of shape (chain, draw, task, parameter)."""
+    needed = {name: draws[name] for name in model.prior.needed}
+    if not data.tasks.dims:
+        needed = {name: values[:, :, None] for name, values in needed.items()}
+    return model.layout.join(model.prior.parameters(needed))

@@ -1,0 +1,1 @@
+"""A likelihood links a bag's value to its label."""

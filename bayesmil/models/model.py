@@ -1,0 +1,106 @@
+"""A model is a predictor, a pooling, a likelihood and a prior."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesmil.bags.matrices import Matrix
+from bayesmil.data.blocks import Block
+from bayesmil.data.centred import side_by_side
+from bayesmil.data.sources import Source
+from bayesmil.models.layout import Layout
+from bayesmil.models.parts import Likelihood, Pooling, Predictor, Prior, Tangent
+
+_VALUES_AT_ONCE = 250_000
+"""Draws are pooled a few at a time, so that their instance logits stay in cache."""
+_LEAST_DRAWS_AT_ONCE = 32
+"""With fewer, the time goes into reading the instances again and again."""
+
+
+@dataclass(frozen=True)
+class BagFunction:
+    """A predictor and a pooling: from a vector of parameters `theta` to each bag's value."""
+
+    predictor: Predictor
+    pooling: Pooling
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.predictor.dims | {name: {} for name in self.pooling.parameters})
+
+    def instance_logits(self, block: Block, draws: np.ndarray) -> np.ndarray:
+        """Shape (draws, instances), for `draws` of shape (draws, parameters)."""
+        return self.predictor.logits(block, self.layout.split(draws))
+
+    def values(self, block: Block, draws: np.ndarray) -> np.ndarray:
+        """Shape (draws, bags)."""
+        step = max(_VALUES_AT_ONCE // block.segments.offsets[-1], _LEAST_DRAWS_AT_ONCE)
+        some = (self.layout.split(draws[k : k + step]) for k in range(0, len(draws), step))
+        return np.concatenate(
+            [self.pooling.values(self.predictor.logits(block, p), block.segments, p) for p in some]
+        )
+
+    def at(self, block: Block, theta: np.ndarray, previous: "Pass | None" = None) -> "Pass":
+        """One pass over a block. A `previous` pass over the same block may save work."""
+        return Pass(self, block, theta, previous)
+
+    def linearise(self, source: Source, theta: np.ndarray) -> tuple[np.ndarray, Matrix]:
+        """The values, shape (bags,), and their Jacobian, shape (bags, parameters)."""
+        parts = source.map(self._linearise, theta)
+        if len(parts) == 1:
+            return parts[0]
+        values, jacobians = zip(*parts, strict=True)
+        return np.concatenate(values), np.concatenate(jacobians)
+
+    def _linearise(self, block: Block, theta: np.ndarray) -> tuple[np.ndarray, Matrix]:
+        at = self.at(block, theta)
+        return at.values, at.jacobian
+
+
+class Pass:
+    """The values of a block's bags at one `theta`, and their derivatives."""
+
+    tangent: Tangent
+
+    def __init__(
+        self, function: BagFunction, block: Block, theta: np.ndarray, previous: "Pass | None"
+    ) -> None:
+        self._layout, self._segments = function.layout, block.segments
+        p = self._layout.split(theta)
+        self.tangent = function.predictor.tangent(block, p, previous and previous.tangent)
+        self.pooled = function.pooling.pool(self.tangent.logits, block.segments, p)
+        self.values = self.pooled.values
+
+    def gradient(self, by_bag: np.ndarray, names: Collection[str] | None = None) -> np.ndarray:
+        """``by_bag @ jacobian``, without the Jacobian. Only the entries of `names` are needed."""
+        slopes = self.pooled.slopes * self._segments.spread(by_bag)
+        own = {name: np.vecdot(by_bag, slope) for name, slope in self.pooled.own.items()}
+        pulled = self.tangent.pull_back(slopes, names or self._layout.dims)
+        return self._layout.join({**pulled, **own})
+
+    @cached_property
+    def jacobian(self) -> Matrix:
+        """Shape (bags, parameters). It is sparse if the block is."""
+        own = {name: slope[:, None] for name, slope in self.pooled.own.items()}
+        parts = {**self.tangent.by_bag(self.pooled.slopes), **own}
+        return side_by_side([parts[name] for name in self._layout.dims])
+
+
+@dataclass(frozen=True)
+class Model[P: Prior]:
+    """All that an inference method is given, beside the data."""
+
+    predictor: Predictor
+    pooling: Pooling
+    likelihood: Likelihood
+    prior: P
+
+    @cached_property
+    def function(self) -> BagFunction:
+        return BagFunction(self.predictor, self.pooling)
+
+    @property
+    def layout(self) -> Layout:
+        return self.function.layout

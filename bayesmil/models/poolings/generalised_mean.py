@@ -1,0 +1,64 @@
+"""The generalised mean of the instances' probabilities (Manivannan et al. 2017, equation 4).
+
+::
+
+    P_i = (mean_j p_ij^r)^(1 / r)
+
+It is the mean at r = 1, and tends to the maximum. The parameter is ``log r``, and pooling is done
+on logarithms, so any r is stable.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesmil.data.segments import Segments
+from bayesmil.models.layout import Labelled, Named
+from bayesmil.models.maths import softplus
+from bayesmil.models.parts import Pooled, Pooling, Tensors
+
+LARGEST_R = 100.0
+_LARGEST_LOG_P = -1e-15
+"""A bag's probability stays this far below one, so that its logit is finite."""
+
+
+@dataclass(frozen=True)
+class GeneralisedMean(Pooling):
+    parameters = ("log_r",)
+
+    def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
+        log_p, r = -softplus(-logits), np.exp(p["log_r"])[..., None]
+        log_bag = _log_mean(log_p, r, segments)
+        miss, gap = -np.expm1(log_bag), log_p - segments.spread(log_bag)
+        share = np.exp(r * gap) / segments.spread(segments.sizes)
+        slopes = share * -np.expm1(log_p) / segments.spread(miss)
+        return Pooled(log_bag - np.log(miss), slopes, {"log_r": segments.sum(share * gap) / miss})
+
+    def values(self, logits: np.ndarray, segments: Segments, p: Named) -> np.ndarray:
+        log_bag = _log_mean(-softplus(-logits), np.exp(p["log_r"])[..., None], segments)
+        return log_bag - np.log(-np.expm1(log_bag))
+
+    def variables(self, p: Named) -> Labelled:
+        return {"r": ((), np.minimum(np.exp(p["log_r"]), LARGEST_R))}
+
+    def graph(self, logits: Any, bag_index: Any, size: Any, p: Tensors) -> Any:
+        import pytensor.tensor as pt
+        from pytensor.gradient import disconnected_grad
+
+        def bag_sum(values: Any) -> Any:
+            return pt.zeros_like(size)[bag_index].inc(values)
+
+        log_p, r = -pt.softplus(-logits), pt.exp(p["log_r"])
+        # PyTensor has no maximum by segment. This soft one is near enough to prevent underflow, and
+        # the result does not depend on it.
+        top = disconnected_grad(pt.log(bag_sum(pt.exp(3 * log_p)) + 1e-300) / 3)
+        total = bag_sum(pt.exp(r * (log_p - top[bag_index])))
+        log_bag = pt.minimum(top + pt.log(total / size) / r, _LARGEST_LOG_P)
+        return log_bag - pt.log1mexp(log_bag)
+
+
+def _log_mean(log_p: np.ndarray, r: np.ndarray, segments: Segments) -> np.ndarray:
+    top = segments.max(log_p)
+    total = segments.sum(np.exp(r * (log_p - segments.spread(top))))
+    return np.minimum(top + np.log(total / segments.sizes) / r, _LARGEST_LOG_P)

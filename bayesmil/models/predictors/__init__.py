@@ -1,0 +1,1 @@
+"""A predictor gives each instance a logit."""

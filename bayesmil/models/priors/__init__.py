@@ -1,0 +1,1 @@
+"""A prior weighs the parameters."""

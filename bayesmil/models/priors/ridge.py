@@ -1,0 +1,35 @@
+"""One learned scale for all weights: ``local = 1`` and ``sqrt(common) ~ Gamma(nu, rate)``."""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import gamma
+
+from bayesmil.models.layout import Named
+from bayesmil.models.parts import Tensors
+from bayesmil.models.priors.shrinkage import Shrinkage
+
+LOGIT_SCALE = 3.0
+"""The prior mean of (common scale) * sqrt(features): the spread of a typical instance's logit."""
+
+
+class Ridge(Shrinkage):
+    @property
+    def _scale_rate(self) -> float:
+        return self.nu * np.sqrt(self.n_used) / LOGIT_SCALE
+
+    def _graph_weights(self, given: Tensors, task_dims: tuple[str, ...]) -> Any:
+        from bayesmil.models.priors.scale_graphs import typical_scale, weights_graph
+
+        typical = LOGIT_SCALE * typical_scale(given)
+        return weights_graph(self, typical, task_dims, learn_scale=True, tails=self._tails)
+
+    @property
+    def _tails(self) -> float | None:
+        """The degrees of freedom of a Student-t weight, or None for a Gaussian one."""
+        return None
+
+    def log_density(self, p: Named, draws: Named) -> Named:
+        scales = {name: draws[name] for name in ("scale", "shared_scale") if name in draws}
+        density = gamma(self.nu, scale=1 / self._scale_rate).logpdf
+        return {**super().log_density(p, draws), **{k: density(v) for k, v in scales.items()}}

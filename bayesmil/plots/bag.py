@@ -1,0 +1,82 @@
+"""Which instances of a bag matter."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesmil.bags import Bags
+from bayesmil.bags.container import as_bags
+from bayesmil.estimators.validation import check_count
+from bayesmil.plots.style import BLUE, literal, panel, percent
+
+
+def bag_instances(
+    model: Any,
+    X: Any,
+    bag: object = None,
+    *,
+    responsibility: bool = False,
+    top: int = 30,
+    prob: float = 0.9,
+    ax: Axes | None = None,
+) -> Figure:
+    """The probability that each instance of one bag is positive, the most probable first.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator.
+    X
+        Bags, in any form that the estimator takes.
+    bag : optional
+        The bag's id, which is its position if the bags have no ids. Not needed if `X` is one bag,
+        so ``bags[[3]]`` picks by position.
+    responsibility : bool, default False
+        Take the bag as known to be positive, and show the probabilities given that label.
+    top : int, default 30
+        The most instances to show.
+    prob : float, default 0.9
+        The probability within each equal-tailed interval.
+    ax : matplotlib.axes.Axes, optional
+    """
+    check_count("top", top)
+    one = _pick(as_bags(X), bag)
+    title = f"Bag {literal(one.ids[0])}"
+    if responsibility:
+        if not hasattr(model, "predict_responsibility"):
+            raise ValueError(f"This {type(model).__name__} does not give responsibilities.")
+        table = model.predict_responsibility(one, prob=prob)
+        title += ", given that it is positive"
+    else:
+        table = model.predict_interval(one, "instance", prob=prob)
+        whole = model.predict_interval(one, "bag", prob=prob).iloc[0]
+        title += f": P(positive) = {whole['mean']:.2f} ({whole.lower:.2f} to {whole.upper:.2f})"
+    shown = table.sort_values("mean", ascending=False, kind="stable").head(top)
+    if len(shown) < len(table):
+        title += f"\nThe {len(shown)} most probable of {len(table):,} instances"
+
+    figure, ax = panel(ax, 6.5, 1.7 + 0.22 * len(shown))
+    rows = np.arange(len(shown))
+    ax.hlines(rows, shown["lower"], shown["upper"], color=BLUE)
+    ax.plot(shown["mean"], rows, "o", color=BLUE)
+    ax.set_yticks(rows, shown["instance"].astype(str))
+    ax.set(xlim=(-0.02, 1.02), ylim=(len(shown) - 0.4, -0.6), ylabel="Instance", title=title)
+    given = " | bag positive" if responsibility else ""
+    ax.set_xlabel(f"P(instance positive{given}), mean and {percent(prob)} interval")
+    return figure
+
+
+def _pick(bags: Bags, bag: object) -> Bags:
+    if bag is None:
+        if len(bags) != 1:
+            raise ValueError(f"X holds {len(bags)} bags: pass bag=, the id of the one to plot.")
+        return bags
+    matches = np.flatnonzero(bags.ids.astype(str) == str(bag))
+    if matches.size != 1:
+        raise ValueError(
+            f"{matches.size} bags have the id {bag!r}; the first ids are {bags.ids[:3].tolist()}. "
+            "To pick a bag by its position i, pass X[[i]]."
+        )
+    return bags[matches]

@@ -1,0 +1,89 @@
+"""Which features matter."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesmil.estimators.validation import check_choice, check_count
+from bayesmil.plots.style import BLUE, GREY, distinct_labels, literal, panel, percent
+
+
+def feature_relevance(
+    model: Any,
+    *,
+    top: int = 20,
+    prob: float = 0.9,
+    scale: str = "z",
+    task: object = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The weights that lie furthest from zero, in posterior standard deviations.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator with a `feature_relevance` method.
+    top : int, default 20
+        The most features to show, ranked by ``|z|``. Pruned and constant ones are left out.
+    prob : float, default 0.9
+        The probability within each equal-tailed interval.
+    scale : {"z", "weight"}, default "z"
+        "z" divides each weight by its posterior standard deviation, which removes the feature's
+        unit. "weight" keeps the user's units, and suits features that share one.
+    task : optional
+        The task to show, for a model of several.
+    ax : matplotlib.axes.Axes, optional
+    """
+    check_count("top", top)
+    check_choice("scale", scale, ("z", "weight"))
+    table = _of_task(weight_table(model, prob), task)
+    free = table[table["sd"] > 0]
+    shown = free.sort_values("z", key=np.abs, ascending=False, kind="stable").head(top)
+    values = shown[["mean", "lower", "upper"]].div(shown["sd"] if scale == "z" else 1, axis=0)
+
+    figure, ax = panel(ax, 7.5, 1.9 + 0.24 * len(shown))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    rows, selected = np.arange(len(shown)), shown["selected"].to_numpy(dtype=bool)
+    for mask, colour, face, label in [
+        (selected, BLUE, BLUE, "selected"),
+        (~selected, GREY, "white", "not selected"),
+    ]:
+        if mask.any():
+            mean, lower, upper = values[mask].to_numpy().T
+            ax.hlines(rows[mask], lower, upper, color=colour)
+            ax.plot(mean, rows[mask], "o", color=colour, markerfacecolor=face, label=label)
+    ax.set_yticks(rows, distinct_labels(shown.index))
+    ax.set_ylim(len(shown) + 1, -0.6)  # The spare rows hold the legend.
+    quantity = "Weight / posterior sd" if scale == "z" else "Weight, per unit of the feature"
+    ax.set_xlabel(f"{quantity}\n(mean and {percent(prob)} interval)")
+    title = f"Top {len(shown)} of {len(table)} features; {table['selected'].sum()} selected"
+    if len(free) < len(table):
+        title += f"\n{len(table) - len(free)} pruned or constant"
+    ax.set_title(title if task is None else f"{literal(task)}\n{title}")
+    if len(shown):
+        ax.legend(loc="lower right", ncols=2, fontsize="small")
+    return figure
+
+
+def weight_table(model: Any, prob: float = 0.9) -> pd.DataFrame:
+    """The model's table of weights, or an error if it has none."""
+    if not hasattr(model, "feature_relevance"):
+        raise ValueError(
+            f"This plot needs a weight for each feature, and this {type(model).__name__} has none. "
+            "Use a linear MIRVM."
+        )
+    return model.feature_relevance(prob=prob)
+
+
+def _of_task(table: pd.DataFrame, task: object) -> pd.DataFrame:
+    if table.index.nlevels == 1:
+        if task is not None:
+            raise ValueError(f"task={task!r} was given, but the model has no tasks.")
+        return table
+    tasks = table.index.unique(0).tolist()
+    if task not in tasks:
+        raise ValueError(f"The model has weights for each task: pass task=, one of {tasks}.")
+    return table.xs(task)

@@ -1,0 +1,61 @@
+"""Whether probabilities mean what they say."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from bayesmil.estimators.tables import interval_tails
+from bayesmil.metrics.bands import calibration_band
+from bayesmil.metrics.checks import bag_scores, positive_mask
+from bayesmil.plots.style import GREY, legend, literal, next_curve, panel, percent
+from bayesmil.runtime import generator
+
+
+def calibration(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    pos_label: object = None,
+    prob: float = 0.9,
+    label: str | None = None,
+    random_state: int | np.random.RandomState | None = 0,
+    ax: Axes | None = None,
+) -> Figure:
+    """The share of positive bags against their predicted probability, for held-out predictions.
+
+    The curve is an isotonic fit, so it needs no bins. The band is where it would lie, point by
+    point, if the probabilities were right. Ticks at the top and bottom mark the positive and the
+    negative bags. For the training bags, use ``az.plot_ppc_pava(model.idata_)``.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_bags,)
+    y_proba : array-like of shape (n_bags,)
+        The probability of the positive class.
+    pos_label, prob, label, random_state, ax
+        As for `roc`.
+    """
+    positive = positive_mask(y_true, pos_label)
+    proba = bag_scores(y_proba, positive.size, "y_proba")
+    if (outside := (proba < 0) | (proba > 1)).any():
+        bag = outside.argmax()
+        raise ValueError(f"y_proba must lie between 0 and 1, but bag {bag} has {proba[bag]}.")
+    levels, observed, (lower, upper) = calibration_band(
+        positive, proba, interval_tails(prob), generator(random_state)
+    )
+
+    figure, ax = panel(ax, 5, 4.6)
+    colour, dashes = next_curve(ax)
+    name = "Observed" if label is None else literal(label)
+    name += f" (Brier {np.mean((proba - positive) ** 2):.3f})"
+    marker = "o" if levels.size <= 10 else ""
+    ax.plot(levels, observed, color=colour, ls=dashes, marker=marker, label=name, gid="curve")
+    band = f"{percent(prob)} pointwise range\nif calibrated"
+    ax.fill_between(levels, lower, upper, color=colour, alpha=0.2, lw=0, label=band, gid="band")
+    ax.plot(proba, np.where(positive, 1.04, -0.04), "|", color=colour, alpha=0.5)
+    ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=0.8)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.07, 1.07), title="Calibration")
+    ax.set(xlabel="Predicted probability", ylabel="Share of bags that are positive")
+    legend(ax)
+    return figure

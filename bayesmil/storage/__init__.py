@@ -1,0 +1,1 @@
+"""Model files. Their format is described in docs/model-files.md."""

@@ -1,0 +1,115 @@
+"""Save and load fitted models. The layout is described in docs/model-files.md."""
+
+import hashlib
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmil import __version__
+from bayesmil.io.atomic import atomic_path
+from bayesmil.storage import format_1, reading
+from bayesmil.storage.writing import model_tree
+
+FORMAT_VERSION = 2
+_READERS = {1: format_1.read_model, 2: reading.read_model}
+_GROUP = "bayesmil"
+_VERSION = "bayesmil_format_version"
+_DESCRIPTIONS = ("kind", "settings", "members")
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one netCDF file, which ArviZ opens too.
+
+    The file holds the settings, the posterior, each feature's mean and spread, and the training
+    bags' ids and labels. It holds no pickle, and no training features but a kernel's landmarks. It
+    is written whole or not at all.
+    """
+    check_is_fitted(model)
+    # The estimator's own results lie at the root, where ArviZ looks for them.
+    own = getattr(model[-1] if isinstance(model, Pipeline) else model, "idata_", None)
+    tree = xr.DataTree() if own is None else own.copy()
+    tree[_GROUP] = model_tree(model, own)
+    tree[_GROUP].attrs["written_by"] = f"bayesmil {__version__}"
+    tree[_GROUP].attrs["checksum"] = _checksum(tree, FORMAT_VERSION)
+    tree.attrs = {**tree.attrs, _VERSION: FORMAT_VERSION}
+    # HDF5 does not survive a failed write, and would take the interpreter with it.
+    # The buffer is ours, since Python 3.12.1 crashes on collecting the view that xarray would give.
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=_compression(tree))
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content.getvalue())
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model written by `save`. Nothing in the file is executed.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a bayesmil model, or comes from a newer release.
+    """
+    with Path(path).open("rb") as file:
+        try:
+            with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as opened:
+                tree = opened.load()
+        except Exception as error:  # HDF5 reports damage through many types of exception.
+            raise ValueError(f"{path} is damaged, or is not a bayesmil model file.") from error
+    version = tree.attrs.pop(_VERSION, None)
+    if not isinstance(version, int | np.integer):
+        raise ValueError(f"{path} is not a bayesmil model file: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer bayesmil. "
+            f"This release reads versions up to {FORMAT_VERSION}: upgrade bayesmil."
+        )
+    stored = tree.children.get(_GROUP)
+    if stored is None or stored.attrs.get("checksum") != _checksum(tree, version):
+        raise ValueError(f"{path} is damaged: its contents do not match their checksum.")
+
+    for node in tree.subtree:
+        for variable in node.variables.values():
+            variable.encoding = {}
+    try:
+        return _READERS[int(version)](stored, tree.drop_nodes(_GROUP))
+    except reading.UnknownError as error:
+        raise ValueError(
+            f"{path} comes from a newer bayesmil: it holds {error}, which this release does not "
+            "know. To open it, upgrade bayesmil."
+        ) from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from error
+
+
+def _checksum(tree: xr.DataTree, version: int | np.integer) -> str:
+    """SHA-256 over every variable's path and values and, since format 2, what describes them."""
+    digest = hashlib.sha256()
+    for node in sorted(tree.subtree, key=lambda node: node.path):
+        for key in _DESCRIPTIONS if version > 1 else ():
+            digest.update(str(node.attrs.get(key, "")).encode())
+        for name, variable in sorted(node.to_dataset(inherit=False).variables.items()):
+            values = variable.to_numpy()
+            digest.update(f"{node.path}/{name}".encode())
+            if values.dtype.kind in "biuf":
+                digest.update(np.ascontiguousarray(values, dtype="<f8").tobytes())
+            else:
+                digest.update(json.dumps(values.astype(str).tolist()).encode())
+    return digest.hexdigest()
+
+
+def _compression(tree: xr.DataTree) -> dict[str, dict[str, Any]]:
+    """Compress the variables that mostly repeat themselves."""
+    light = {"zlib": True, "complevel": 1}
+    return {
+        node.path: {
+            str(name): light
+            for name, array in node.data_vars.items()
+            if array.ndim and array.size and (array.dtype.itemsize == 1 or name == "precision")
+        }
+        for node in tree.subtree
+    }

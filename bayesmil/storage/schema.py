@@ -1,0 +1,174 @@
+"""Format 2: every kind of thing that a model file can hold, and its variables with their dims.
+
+The keys here are the format, and never change. What they stand for in Python is beside them, and
+may. A later release can add a kind, a part or an optional variable under the same version: a reader
+refuses a name that it does not know, so it never predicts without something that the model needs.
+
+The dims "feature" and "column" are the user's features and those that the predictor reads. "task?"
+is there only for a model with tasks.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Variable(NamedTuple):
+    """`attribute` may be ``"name.key"``, an entry of a dict. `values` lists NumPy's dtype kinds."""
+
+    attribute: str
+    dims: str = ""
+    optional: bool = False
+    values: str = "f"
+
+    def dims_of(self, ndim: int) -> tuple[str, ...]:
+        """The dims of an array with this many."""
+        dims = self.dims.split()
+        return tuple(dim.rstrip("?") for dim in dims if ndim == len(dims) or dim[-1] != "?")
+
+    def of(self, own_dims: Iterable[str]) -> "Variable":
+        """One parameter's part of a vector."""
+        own = ["column" if dim == "feature" else dim for dim in own_dims]
+        return self._replace(dims=" ".join([self.dims, *own]))
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One group of the file.
+
+    Attributes
+    ----------
+    home : str
+        The class, as "module:name". Only these are ever built.
+    parts : mapping
+        Each subgroup, which is also the attribute's name, and the kinds that it may be.
+    vectors : mapping
+        Arrays whose last axis is all parameters. Each is stored as a variable per parameter.
+    """
+
+    home: str
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    vectors: Mapping[str, Variable] = field(default_factory=dict)
+
+
+_LABELS = "biufUO"
+_CLASSIFIER = {
+    "classes": Variable("classes_", "class", values=_LABELS),
+    "class_names": Variable("class_names_", "class", optional=True, values=_LABELS),
+    "n_features": Variable("n_features_in_", values="i"),
+    "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
+    "fingerprints": Variable("_fingerprints", "fingerprint", values="i"),
+}
+_ONE_MODEL = _CLASSIFIER | {
+    "n_iter": Variable("n_iter_", values="i"),
+    "left_out": Variable("_left_out", "bag", optional=True),
+}
+_MIRVM = _ONE_MODEL | {
+    "coef": Variable("coef_", "task? column"),
+    "coef_sd": Variable("_coef_sd", "task? column"),
+    "intercept": Variable("intercept_", "task?"),
+    "bag_size_coef": Variable("bag_size_coef_", "task?"),
+    "precision": Variable("precision_", "column"),
+    "support": Variable("support_", "task? column", values="b"),
+    "log_evidence": Variable("log_evidence_", optional=True),
+    "landmarks": Variable("landmarks_", "column feature", optional=True),
+    "length_scale": Variable("length_scale_", optional=True, values="if"),
+    "landmark_bag": Variable("_origins.bag", "column", optional=True, values=_LABELS),
+    "landmark_task": Variable("_origins.bag_task", "column", optional=True, values=_LABELS),
+    "landmark_instance": Variable("_origins.instance", "column", optional=True, values="i"),
+}
+_TASKS = {
+    "tasks": Variable("tasks_", "task", values=_LABELS),
+    "pooling": Variable("pooling_"),
+    "transfer_precision": Variable("_learned_prior.precision", "column"),
+    "transfer_mean": Variable("_learned_prior.prior_mean", "column"),
+    "transfer_bag_size": Variable("_learned_prior.bag_size", optional=True),
+}
+_SCCMIL = _ONE_MODEL | {
+    "subcategory_coef": Variable("subcategory_coef_", "subcategory feature"),
+    "subcategory_intercept": Variable("subcategory_intercept_", "subcategory"),
+    "subcategory_weights": Variable("subcategory_weights_", "subcategory"),
+    "intercept": Variable("intercept_"),
+    "r": Variable("r_"),
+}
+_AVERAGE = {"weights": Variable("weights", "member"), "sharpening": Variable("sharpening")}
+_POSTERIOR = {"_posterior": ("draws", "linearised", "mixture")}
+_FUNCTION = {"function": ("function",), "tasks": ("tasks",)}
+_DRAWS = {"draws": Variable("theta", "chain draw task")}
+
+
+def _scaling(dim: str) -> Kind:
+    variables = {name: Variable(name, f"task {dim}") for name in ("center", "gain")}
+    return Kind(
+        "bayesmil.data.scaling:Scaling", variables | {"log_size": Variable("log_size", "task")}
+    )
+
+
+ESTIMATORS = {
+    "MIRVM": Kind("bayesmil.estimators.mirvm:MIRVM", _MIRVM, _POSTERIOR),
+    "MultiTaskMIRVM": Kind(
+        "bayesmil.estimators.multitask:MultiTaskMIRVM", _MIRVM | _TASKS, _POSTERIOR
+    ),
+    "SCCMIL": Kind("bayesmil.estimators.sccmil:SCCMIL", _SCCMIL, _POSTERIOR),
+    "AutoMIL": Kind(
+        "bayesmil.estimators.automil:AutoMIL", _CLASSIFIER, {"_posterior": ("average",)}
+    ),
+    "PatchExtractor": Kind(
+        "bayesmil.images.extractor:PatchExtractor",
+        {"dictionary": Variable("dictionary_", "word descriptor", optional=True)},
+    ),
+    "Pipeline": Kind("sklearn.pipeline:Pipeline"),
+}
+"""These have settings too. A classifier has `idata_`; an average and a pipeline have members."""
+
+PARTS = {
+    "draws": Kind("bayesmil.inference.posteriors.draws:Draws", {}, _FUNCTION, _DRAWS),
+    "linearised": Kind(
+        "bayesmil.inference.posteriors.linearised:Linearised",
+        {},
+        _FUNCTION,
+        _DRAWS | {"mode": Variable("mode", "task"), "factor": Variable("factor", "task rank")},
+    ),
+    "mixture": Kind(
+        "bayesmil.inference.posteriors.linearised:Mixture",
+        {"slope": Variable("slope")},
+        _FUNCTION,
+        _DRAWS | {"modes": Variable("modes", "mode")},
+    ),
+    "average": Kind("bayesmil.inference.posteriors.average:Average", _AVERAGE),
+    "tasks": Kind(
+        "bayesmil.data.training:Tasks",
+        {"names": Variable("names", "task", optional=True, values=_LABELS)},
+    ),
+    "function": Kind(
+        "bayesmil.models.model:BagFunction",
+        parts={
+            "predictor": ("linear", "rbf", "subcategories"),
+            "pooling": ("noisy_or", "generalised_mean"),
+        },
+    ),
+    "linear": Kind("bayesmil.models.predictors.linear:Linear", parts={"scaling": ("columns",)}),
+    "rbf": Kind(
+        "bayesmil.models.predictors.rbf:RBF", parts={"scaling": ("columns",), "basis": ("basis",)}
+    ),
+    "subcategories": Kind(
+        "bayesmil.models.predictors.subcategories:Subcategories",
+        {"count": Variable("count", values="i")},
+        {"scaling": ("features",)},
+    ),
+    "basis": Kind(
+        "bayesmil.models.predictors.rbf:Basis",
+        {
+            "landmarks": Variable("landmarks", "landmark feature"),
+            "length": Variable("length"),
+            "whitening": Variable("whitening", "landmark column"),
+        },
+        {"scaling": ("features",)},
+    ),
+    "columns": _scaling("column"),
+    "features": _scaling("feature"),
+    "noisy_or": Kind("bayesmil.models.poolings.noisy_or:NoisyOr"),
+    "generalised_mean": Kind("bayesmil.models.poolings.generalised_mean:GeneralisedMean"),
+}
+KINDS = ESTIMATORS | PARTS

@@ -1,0 +1,90 @@
+"""Lay a fitted model out as the groups of format 2, by the schema."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmil.storage import settings
+from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable
+
+_SEPARATELY = {"idata_", "members_", "_metadata_request"}
+
+
+def model_tree(model: Any, at_root: xr.DataTree | None) -> xr.DataTree:
+    """An estimator's group, with `state`, and any `idata` and `members`.
+
+    The `idata_` that is `at_root` of the file is not repeated. A ``memory`` setting is left out: it
+    names a folder on one machine, which a loaded model would write to and unpickle from.
+    """
+    kind = _kind_of(model, tuple(ESTIMATORS))
+    given = model.get_params(deep=False)
+    if callable(given.get("features")):
+        raise ValueError(
+            f"A model file holds no code, so it cannot store features={model.features!r}. "
+            "Save the pipeline's last step alone, and rebuild the PatchExtractor in your code."
+        )
+    _warn_of_unsaved(model, kind, {*given})
+    given.pop("memory", None)
+    members = given.pop("steps", None) or list(vars(model).get("members_", {}).items())
+    # A step may also be None or "passthrough", which is kept beside its name.
+    plain = [member is None or isinstance(member, str) for _, member in members]
+    names = [pair if kept else pair[:1] for pair, kept in zip(members, plain, strict=True)]
+    attrs = {"settings": json.dumps(settings.encode(given)), "members": json.dumps(names)}
+    children = {"state": _part_tree(model, kind)}
+    for k in np.flatnonzero(np.logical_not(plain)):
+        children[f"member_{k}"] = model_tree(members[k][1], at_root)
+    if (idata := vars(model).get("idata_")) is not None and idata is not at_root:
+        children["idata"] = idata.copy()
+    return xr.DataTree(xr.Dataset(attrs=attrs), children)
+
+
+def _kind_of(value: Any, allowed: tuple[str, ...]) -> str:
+    home = f"{type(value).__module__}:{type(value).__name__}"
+    for kind in allowed:
+        if KINDS[kind].home == home:
+            return kind
+    raise ValueError(
+        f"A model file holds no code, so it cannot store {value!r}. It takes a bayesmil "
+        "estimator (a search's best_estimator_, say), alone or after a PatchExtractor."
+    )
+
+
+def _warn_of_unsaved(model: Any, kind: str, given: set[str]) -> None:
+    saved = {variable.attribute.split(".")[0] for variable in KINDS[kind].variables.values()}
+    if others := sorted(set(vars(model)) - saved - given - _SEPARATELY - set(KINDS[kind].parts)):
+        message = f"A model file has no place for the attributes {others}, which are not saved."
+        warnings.warn(message, UserWarning, stacklevel=4)
+
+
+def _part_tree(value: Any, kind: str) -> xr.DataTree:
+    schema, variables = KINDS[kind], {}
+    for name, variable in schema.variables.items():
+        if (found := _attribute(value, variable.attribute)) is not None:
+            variables[name] = _stored(np.asarray(found), variable)
+    for name, vector in schema.vectors.items():
+        layout = value.function.layout
+        for key, array in layout.split(getattr(value, vector.attribute)).items():
+            variables[f"{name}_{key}"] = _stored(array, vector.of(layout.dims[key]))
+    children = {
+        name.strip("_"): _part_tree(part := getattr(value, name), _kind_of(part, allowed))
+        for name, allowed in schema.parts.items()
+    }
+    return xr.DataTree(xr.Dataset(variables, attrs={"kind": kind}), children)
+
+
+def _attribute(value: Any, path: str) -> Any:
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
+
+
+def _stored(array: np.ndarray, variable: Variable) -> xr.Variable:
+    """netCDF has one type of text, and NumPy two."""
+    attrs = (
+        {"text": "object" if array.dtype == object else "str"} if array.dtype.kind in "OU" else {}
+    )
+    return xr.Variable(variable.dims_of(array.ndim), array, attrs)

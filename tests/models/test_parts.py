@@ -1,0 +1,171 @@
+"""Every kind of part against autodiff of its own graph; and new kinds, defined only here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from scipy.optimize import minimize
+from scipy.special import gammaln
+
+import bayesmil as bm
+from bayesmil.data.segments import Segments
+from bayesmil.data.training import Tasks
+from bayesmil.inference.idata import tree_of
+from bayesmil.inference.laplace import Laplace
+from bayesmil.inference.nuts import Nuts
+from bayesmil.models.graph import build_graph, graph_data, parameters_of
+from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
+from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.parts import Likelihood, Pooled, Pooling
+from bayesmil.models.poolings.generalised_mean import GeneralisedMean
+from bayesmil.models.poolings.noisy_or import NoisyOr
+from bayesmil.models.predictors.linear import Linear
+from bayesmil.models.priors.hierarchical import Hierarchical
+from bayesmil.models.priors.shrinkage import linear_terms
+
+
+@dataclass(frozen=True)
+class LogMeanExp(Pooling):
+    def pool(self, logits, segments, p):
+        top = segments.max(logits)
+        terms = np.exp(logits - segments.spread(top))
+        total = segments.sum(terms)
+        return Pooled(top + np.log(total / segments.sizes), terms / segments.spread(total))
+
+    def graph(self, logits, bag_index, size, p):
+        return pt.log(pt.zeros_like(size)[bag_index].inc(pt.exp(logits)) / size)
+
+
+@dataclass(frozen=True)
+class Poisson(Likelihood):
+    def log_density(self, values, y):
+        return y * values - np.exp(values) - gammaln(y + 1)
+
+    def score(self, values, y):
+        return y - np.exp(values)
+
+    def weight(self, values, y):
+        return np.exp(values)
+
+    def draw(self, values, rng):
+        return rng.poisson(np.exp(values))
+
+    def graph(self, values, y):
+        pm.Poisson("y", pt.exp(values), observed=y, dims="bag")
+
+
+RNG = np.random.default_rng(0)
+BAGS = bm.Bags([RNG.normal(5, 3, (size, 3)) for size in [1, 7, 2, 30, 1, 4]])
+Y = np.array([1, 0, 1, 0, 0, 1])
+
+
+def evaluate(outputs, point):
+    """A few tiny evaluations do not repay a compiler."""
+    function = pytensor.function([*point], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+    return function(*point.values())
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        bm.MIRVM(),
+        bm.MIRVM(kernel="rbf", n_landmarks=4, length_scale=1),
+        bm.SCCMIL(n_subcategories=2),
+    ],
+    ids=["linear", "rbf", "subcategories"],
+)
+@pytest.mark.parametrize("pooling", [NoisyOr(), GeneralisedMean(), LogMeanExp()], ids=repr)
+def test_every_predictor_and_pooling_equals_autodiff(estimator, pooling):
+    model, data, _ = estimator._assemble(BAGS, Y)
+    function, (block,) = BagFunction(model.predictor, pooling), model.predictor.blocks(BAGS, 0)
+    layout, theta = function.layout, pt.vector("theta")
+    given = {name: pt.constant(values) for name, (_, values) in graph_data(model, data).items()}
+    p = {
+        name: theta[layout[name]].reshape(tuple(dims.values()))
+        for name, dims in layout.dims.items()
+    }
+    logits = model.predictor.graph(p, given)
+    values = pooling.graph(logits, given["bag_index"], given["size"], p)
+    rng = np.random.default_rng(1)
+    point, by_bag = np.abs(rng.normal(size=layout.size)), rng.normal(size=len(Y))
+    slopes = pt.grad(values @ (weights := pt.vector("weights")), theta)
+    differentiate = pytensor.function([theta, weights], [values, slopes], mode="FAST_COMPILE")
+    jacobian = np.array([differentiate(point, row)[1] for row in np.eye(len(Y))])
+
+    at, close = function.at(block, point), {"rtol": 1e-5, "atol": 1e-6}
+    np.testing.assert_allclose(at.values, differentiate(point, by_bag)[0], **close)
+    np.testing.assert_allclose(function.values(block, point[None])[0], at.values)
+    np.testing.assert_allclose(at.jacobian, jacobian, **close)
+    np.testing.assert_allclose(at.gradient(by_bag), by_bag @ jacobian, **close)
+
+
+@pytest.mark.parametrize(
+    "likelihood", [Bernoulli(), CrossEntropy(30), Margin(30, 0.3), Poisson()], ids=repr
+)
+def test_every_likelihood_equals_autodiff(likelihood):
+    values, point = pt.vector("values"), np.linspace(-2, 3, len(Y))
+    with pm.Model(coords={"bag": range(len(Y))}) as graph:
+        likelihood.graph(values, pt.constant(Y))
+    (density,) = graph.potentials or [pm.logp(graph["y"], Y)]
+    expected = evaluate([density, pt.grad(density.sum(), values)], {values: point})
+    np.testing.assert_allclose(likelihood.log_density(point, Y), expected[0], atol=1e-12)
+    np.testing.assert_allclose(likelihood.score(point, Y), expected[1], atol=1e-12)
+
+
+@pytest.mark.parametrize("likelihood", [Bernoulli(), Poisson()], ids=repr)
+def test_the_weight_is_the_variance_of_the_score_of_drawn_labels(likelihood):
+    values = np.tile([-2.0, 0.5], (100_000, 1))
+    y = likelihood.draw(values, np.random.default_rng(0))
+    np.testing.assert_allclose(
+        likelihood.score(values, y).var(axis=0), likelihood.weight(values, y)[0], rtol=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    ("estimator", "tops"),
+    [
+        (bm.MIRVM(), "scale b c"),
+        (bm.MIRVM(prior="ridge", bag_size="ignore"), "scale b"),
+        (bm.MIRVM(precision=[1, 2, 3], prior_mean=[1, 0, -1]), "w_raw b c"),
+        (bm.SCCMIL(n_subcategories=2, random_state=0), "M_raw w b_centred r_raw"),
+    ],
+)
+def test_every_priors_log_density_is_its_graphs_up_to_a_constant(estimator, tops):
+    model, data = estimator._with_graph(BAGS, Y)
+    graph = build_graph(model, data)
+    density = sum(pm.logp(graph[name], graph[name]).sum() for name in tops.split())
+    *drawn, expected = pm.draw([*graph.unobserved_RVs, density], 5, 0, mode="FAST_COMPILE")
+    draws = {v.name: values[None] for v, values in zip(graph.unobserved_RVs, drawn, strict=True)}
+    p = model.layout.split(parameters_of(model, data, draws))
+    assert np.ptp(sum(model.prior.log_density(p, draws).values()) - expected) < 1e-6
+
+
+@pytest.mark.parametrize(
+    "method",
+    [Laplace(1000, 100, 1e-6, progress=False), Nuts(300, 300, 2, progress=False)],
+    ids=["laplace", "nuts"],
+)
+def test_a_new_pooling_and_a_new_likelihood_are_fitted_by_every_method(method):
+    rng, truth = np.random.default_rng(0), np.array([0.8, -0.5, 0.0])
+    bags = bm.Bags([rng.normal(size=(size, 3)) for size in rng.integers(1, 9, 300)])
+    rows, segments = np.concatenate(list(bags)), Segments(bags.sizes)
+
+    def rate(line):
+        return segments.sum(np.exp(rows @ line[:3] + line[3])) / bags.sizes
+
+    y = rng.poisson(rate(np.append(truth, 1)))
+    best = minimize(lambda line: (rate(line) - y * np.log(rate(line))).sum(), np.zeros(4)).x
+
+    predictor, data = Linear.learn(bags, y, Tasks())
+    layout = BagFunction(predictor, LogMeanExp()).layout
+    prior = Hierarchical.initial(layout, predictor.scaling.varies, linear_terms(np.zeros(1), None))
+    model = Model(predictor, LogMeanExp(), Poisson(), prior)
+    idata = tree_of(model, data, method.fit(model, data, rng), rng)
+    coef = idata["posterior"]["coef"].stack(sample=("chain", "draw"))
+    np.testing.assert_allclose(coef.mean("sample"), best[:3], atol=0.03)
+    assert (np.abs(coef.mean("sample") - truth) < 3 * coef.std("sample")).all()
+    assert idata["posterior_predictive"]["y"].mean() == pytest.approx(y.mean(), rel=0.03)

@@ -1,0 +1,181 @@
+import json
+import pickle
+import warnings
+
+import arviz as az
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+
+import bayesmil as bm
+from bayesmil.storage.file import FORMAT_VERSION
+from bayesmil.storage.writing import model_tree
+from tests import fixtures
+from tests.fixtures.offered import offered
+
+X, Y = fixtures.inputs("mirvm-laplace")
+every_saved_file = pytest.mark.parametrize(
+    "file", sorted(fixtures.FOLDER.glob("v*/*.nc")), ids=lambda f: f"{f.parent.name}-{f.stem}"
+)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return bm.MIRVM(draws=50, random_state=np.random.RandomState(0)).fit(X, Y)
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    bm.save(model, tmp_path / "model.nc")
+    return tmp_path / "model.nc"
+
+
+@every_saved_file
+def test_files_of_every_released_format_open_whole(file):
+    loaded = bm.load(file)
+    expected = json.loads(file.with_suffix(".json").read_text())
+    for name, values in fixtures.outputs(loaded, fixtures.inputs(file.stem)[0]).items():
+        np.testing.assert_allclose(values, expected[name], atol=1e-5)
+    estimator = loaded[-1] if hasattr(loaded, "steps") else loaded
+    assert {"posterior", "observed_data"} <= set(estimator.idata_.children)
+
+
+@every_saved_file
+def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
+    expected = json.loads(file.with_suffix(".offered.json").read_text())
+    found = offered(bm.load(file), *fixtures.inputs(file.stem), tmp_path)
+    for name, values in expected.items():
+        if np.asarray(values).dtype.kind == "f":
+            np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-5, err_msg=name)
+        else:
+            assert found[name] == values, name
+
+
+def test_every_kind_has_a_fixture_of_the_current_format():
+    present = {file.stem for file in fixtures.FOLDER.glob(f"v{FORMAT_VERSION}/*.nc")}
+    assert present == set(fixtures.kinds())
+
+
+def test_arviz_opens_the_file(model, path):
+    summary = az.summary(az.from_netcdf(path), var_names="coef", kind="stats", round_to="none")
+    np.testing.assert_allclose(summary["mean"], model.coef_)
+
+
+def test_a_loaded_model_is_whole_and_can_replace_its_own_file(model, path):
+    bm.save(bm.load(path), path)
+    loaded = bm.load(path)
+    assert loaded.idata_.identical(model.idata_)
+    assert vars(loaded).keys() == vars(model).keys()
+
+
+def test_no_training_value_is_in_the_file(path):
+    assert not any(value.tobytes() in path.read_bytes() for bag in X[1:] for value in bag.ravel())
+
+
+def test_a_full_disk_is_named_and_leaves_the_old_file_and_the_model(path):
+    resource = pytest.importorskip("resource")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    model = bm.load(path)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*model\.nc'"):
+            bm.save(model, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+    bm.save(model, path)
+
+
+@every_saved_file
+def test_an_old_file_saved_again_loses_nothing(file, tmp_path):
+    old = bm.load(file)
+    with warnings.catch_warnings(action="error"):
+        bm.save(old, tmp_path / "again.nc")
+    new, X = bm.load(tmp_path / "again.nc"), fixtures.inputs(file.stem)[0]
+    assert fixtures.outputs(new, X) == fixtures.outputs(old, X)
+    assert repr(new) == repr(old)
+    old, new = (model[-1] if hasattr(model, "steps") else model for model in (old, new))
+    assert vars(new).keys() == vars(old).keys()
+    assert new.idata_.identical(old.idata_)
+    for name in vars(old).keys() - {"idata_", "members_", "_posterior"}:
+        np.testing.assert_equal(getattr(new, name), getattr(old, name), err_msg=name)
+
+
+def test_an_attribute_that_has_no_place_is_named(path):
+    model = bm.load(path)
+    model.my_threshold = 0.3
+    with pytest.warns(UserWarning, match="my_threshold"):
+        bm.save(model, path)
+
+
+def test_the_variables_have_names_and_dims(model, path):
+    state = az.from_netcdf(path)["bayesmil/state"]
+    assert state["posterior/draws_w"].dims == ("chain", "draw", "task", "column")
+    np.testing.assert_array_equal(state["coef"], model.coef_)
+
+
+def without_coef(state):
+    del state["coef"]
+
+
+def with_another_dim(state):
+    scaling = state["posterior/function/predictor/scaling"]
+    scaling.dataset = scaling.to_dataset().rename(column="other")
+
+
+def with_covariates(state):
+    state["covariate_coef"] = xr.DataArray([1.0], dims="covariate")
+
+
+def with_a_new_pooling(state):
+    state["posterior/function/pooling"].attrs["kind"] = "attention"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (without_coef, "damaged: /bayesmil/state/coef is missing"),
+        (with_another_dim, "damaged: .*/center has the dims"),
+        (with_covariates, "newer bayesmil: .*covariate_coef"),
+        (with_a_new_pooling, "newer bayesmil: .*'attention'"),
+    ],
+)
+def test_a_sound_file_that_breaks_the_schema_is_refused(model, path, monkeypatch, change, message):
+    def changed(*arguments):
+        tree = model_tree(*arguments)
+        change(tree["state"])
+        return tree
+
+    monkeypatch.setattr("bayesmil.storage.file.model_tree", changed)
+    bm.save(model, path)
+    with pytest.raises(ValueError, match=message):
+        bm.load(path)
+
+
+def test_a_newer_file_asks_for_an_upgrade(path):
+    with h5py.File(path, "r+") as file:
+        file.attrs["bayesmil_format_version"] = FORMAT_VERSION + 1
+    with pytest.raises(ValueError, match="upgrade bayesmil"):
+        bm.load(path)
+
+
+def test_a_changed_value_is_noticed(path):
+    with h5py.File(path, "r+") as file:
+        file["posterior/coef"][0, 0, 0] += 1
+    with pytest.raises(ValueError, match="damaged"):
+        bm.load(path)
+
+
+@pytest.mark.parametrize("spoil", [lambda b: b[: len(b) // 2], lambda b: b"", pickle.dumps])
+def test_a_truncated_or_foreign_file_is_refused(path, spoil):
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(ValueError, match=r"model\.nc is damaged, or is not a bayesmil model"):
+        bm.load(path)
+
+
+def test_another_programs_netcdf_file_is_refused(model, path):
+    model.idata_.to_netcdf(path)
+    with pytest.raises(ValueError, match="not a bayesmil model file"):
+        bm.load(path)
