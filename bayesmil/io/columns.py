@@ -8,9 +8,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags.words import normalise
 from bayesmil.io import vocabulary
 from bayesmil.io.headerless import guess_bag_and_label, is_label_like
-from bayesmil.io.table import Column, Table, normalise, option
+from bayesmil.io.table import Column, Table, option
 
 __all__: list[str] = []
 

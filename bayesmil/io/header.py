@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 
-from bayesmil.io.table import normalise
+from bayesmil.bags.words import normalise
 from bayesmil.io.vocabulary import ANY_ROLE
 
 __all__: list[str] = []

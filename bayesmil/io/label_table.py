@@ -8,12 +8,13 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
+from bayesmil.bags.words import normalise
 from bayesmil.io import vocabulary
 from bayesmil.io.columns import Request
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.header import is_number
 from bayesmil.io.labels import Labels, encode_labels, unify_spellings
-from bayesmil.io.table import Table, normalise, option
+from bayesmil.io.table import Table, option
 
 __all__: list[str] = []
 

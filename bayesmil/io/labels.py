@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmil.io.table import normalise, option
-from bayesmil.io.vocabulary import NEGATIONS, NEGATIVE, POSITIVE
+from bayesmil.bags.words import positive_index, side
+from bayesmil.io.table import option
 
 __all__: list[str] = []
 
@@ -39,10 +39,10 @@ def encode_labels(values: pd.Series, positive: object = None) -> Labels:
     elif len(classes) > 2:
         return Labels(np.array(values.tolist()))
     elif len(classes) == 1:
-        side = _side(classes[0])
-        return Labels(np.full(len(values), int(side > 0) if side else classes[0]))
+        sign = side(classes[0])
+        return Labels(np.full(len(values), int(sign > 0) if sign else classes[0]))
     else:
-        chosen = _positive_of(*classes)
+        chosen = _positive_of(classes)
     y = (values == chosen).to_numpy(dtype=np.int64)
     rest = [name for name in classes if name != chosen]
     if not rest:
@@ -59,24 +59,10 @@ def _match(classes: list[Any], positive: object) -> Any:
     raise ValueError(f"no bag has the positive label {positive!r}; the labels are {shown}")
 
 
-def _side(name: Any) -> int:
-    """+1 for a name that means positive, -1 for one that means negative, otherwise 0."""
-    if not isinstance(name, str):
-        return 1 if name > 0 else -1
-    key = normalise(name)
-    return (key in POSITIVE or name == "+") - (key in NEGATIVE or name == "-")
-
-
-def _positive_of(first: Any, second: Any) -> Any:
-    if not isinstance(first, str):
-        return second
-    for name, other in ((first, second), (second, first)):
-        if normalise(other) in [negation + normalise(name) for negation in NEGATIONS]:
-            # `not healthy` is the positive one of its pair.
-            return other if _side(name) < 0 else name
-    if _side(first) != _side(second):
-        return max(first, second, key=_side)
-    raise ValueError(
-        f"cannot tell whether {first!r} or {second!r} is the positive class, the one that a "
-        f"single instance can cause; pass {option('positive')}"
-    )
+def _positive_of(classes: list[Any]) -> Any:
+    if (index := positive_index(classes)) is None:
+        raise ValueError(
+            f"cannot tell whether {classes[0]!r} or {classes[1]!r} is the positive class, the one "
+            f"that a single instance can cause; pass {option('positive')}"
+        )
+    return classes[index]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmil.bags.words import normalise
 from bayesmil.io.limits import check_shape
 
 __all__: list[str] = []
@@ -25,11 +26,6 @@ _GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 def option(name: str) -> str:
     """An option as Python and the command line spell it, for messages."""
     return f"{name}= (--{name})"
-
-
-def normalise(name: str) -> str:
-    """A name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The column and class names that are understood without an option, in normalised form."""
+"""The column names that are understood without an option, in normalised form."""
 
 __all__: list[str] = []
 
@@ -23,10 +23,3 @@ INSTANCE = _ids("instance inst patch tile conformation row") | _words(
     "id index level0 indexlevel0 instanceindex instancelabel instlabel patchlabel tilelabel"
 )
 ANY_ROLE = INSTANCE.union(*BAG, *LABEL, *TASK, *GROUP)
-
-POSITIVE = _words(
-    "positive pos yes y true t present abnormal cancer tumor tumour malignant disease diseased "
-    "sick case active lesion anomaly defect defective"
-)
-NEGATIVE = _words("negative neg no n false f absent normal healthy benign control inactive none")
-NEGATIONS = ("non", "not", "no")

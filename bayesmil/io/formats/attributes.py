@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags.words import normalise
 from bayesmil.io import vocabulary
 from bayesmil.io.headerless import is_label_like
-from bayesmil.io.table import Table, normalise
+from bayesmil.io.table import Table
 
 __all__: list[str] = []
 
