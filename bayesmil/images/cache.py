@@ -12,7 +12,7 @@ import joblib
 from sklearn.utils.validation import check_memory
 
 from bayesmil import __version__
-from bayesmil.images.loading import ImageLike
+from bayesmil.images.loading import REVISION, ImageLike
 
 
 class Cache:
@@ -23,7 +23,7 @@ class Cache:
         self._recall = None
         if memory.location is not None:
             self._recall = memory.cache(_recall, ignore=["compute"], verbose=0)
-            self._settings = joblib.hash([__version__, *map(_fingerprint, settings)])
+            self._settings = joblib.hash([__version__, REVISION, *map(_fingerprint, settings)])
 
     def get[T](self, image: ImageLike, compute: Callable[[], T]) -> T:
         """What `compute` returns, now or when it was first called for the same content."""

@@ -3,15 +3,18 @@
 import os
 from pathlib import Path
 
-import cv2
+import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
+
+from bayesmil.images import tiff
 
 type ImageLike = str | os.PathLike[str] | np.ndarray | Image.Image
 
 MAX_PIXELS = 80_000_000
+REVISION = 2
+"""Part of the cache's key: raise it when a file that was read before gives other pixels."""
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
-_FORMATS = ("JPEG", "PNG", "TIFF")
 
 
 def load_image(image: ImageLike, *, name: str | None = None) -> np.ndarray:
@@ -53,47 +56,29 @@ def as_float(pixels: np.ndarray) -> np.ndarray:
 
 
 def _read(path: Path, name: str) -> np.ndarray:
-    too_large = f"{name} has more than the limit of {MAX_PIXELS:,} pixels: shrink or tile it."
     if not path.is_file():
         raise ValueError(f"{name} {'is not a file' if path.exists() else 'does not exist'}.")
     try:
-        with Image.open(path, formats=_FORMATS) as file:
-            if file.width * file.height > MAX_PIXELS:
-                refusal = too_large
-            elif (pages := _count_pages(file)) > 1:
-                refusal = f"{name} has {pages} pages: save each as an image of its own."
-            else:
-                return _decode_deep_colour(path) if _is_deep_colour(file) else _decode(file)
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise ValueError(too_large) from error
+        return tiff.read(path, MAX_PIXELS) if tiff.is_tiff(path) else _read_jpeg_or_png(path)
+    except (tiff.TooManyPixels, Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise ValueError(
+            f"{name} has more than the limit of {MAX_PIXELS:,} pixels: shrink or tile it."
+        ) from None
+    except tiff.NotOnePicture as error:
+        raise ValueError(f"{name} {error}.") from None
     except Exception as error:  # Decoders report damage through many types of exception.
         raise ValueError(f"{name} is not a readable JPEG, PNG or TIFF image ({error}).") from error
-    raise ValueError(refusal)
 
 
-def _count_pages(file: Image.Image) -> int:
-    """The full-size pages of a TIFF. Smaller ones are previews, as are a JPEG's further frames."""
-    if file.format != "TIFF":
-        return 1
-    sizes = []
-    for page in range(getattr(file, "n_frames", 1)):
-        file.seek(page)
-        sizes.append(file.size)
-    file.seek(0)
-    return sizes.count(sizes[0])
-
-
-def _is_deep_colour(file: Image.Image) -> bool:
-    """Whether the file has 16 bits in each colour, of which Pillow would keep 8."""
-    return file.mode in ("RGB", "RGBA") and ";16" in str(getattr(file, "tile", ""))
-
-
-def _decode_deep_colour(path: Path) -> np.ndarray:
-    data = np.fromfile(path, np.uint8)
-    pixels = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    if pixels is None:
-        raise OSError("its pixels are damaged")
-    return pixels[..., ::-1]
+def _read_jpeg_or_png(path: Path) -> np.ndarray:
+    with Image.open(path, formats=("JPEG", "PNG")) as file:
+        if file.width * file.height > MAX_PIXELS:
+            raise tiff.TooManyPixels
+        if ";16" not in str(file.tile):
+            return _decode(file)
+        # Of 16 bits of colour or transparency, Pillow would keep 8.
+        orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+        return tiff.upright(imagecodecs.png_decode(path.read_bytes()), orientation)
 
 
 def _decode(image: Image.Image) -> np.ndarray:
@@ -127,7 +112,9 @@ def _to_known_range(pixels: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold numbers; got {pixels.dtype}.")
     low, high = pixels.min(), pixels.max()
     if pixels.dtype.kind in "iu" and low >= 0 and high < 2**16:
-        return _to_known_range(pixels.astype(np.uint8 if high < 2**8 else np.uint16), name)
+        # An array of wider integers does not say its depth, so there the values must.
+        shallow = high < 2**8 and pixels.dtype.itemsize != 2
+        return _to_known_range(pixels.astype(np.uint8 if shallow else np.uint16), name)
     if not (low >= -1e-4 and high <= 1 + 1e-4):
         raise ValueError(
             f"{name} has values from {low} to {high}. Pixels must be 8-bit or 16-bit unsigned "
