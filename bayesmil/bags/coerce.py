@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayesmil.bags.container import Bags
+from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import column_names, match_names, numeric_values, tidy_columns
 
 
@@ -56,6 +57,10 @@ def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
     """Put named features in the order of `names`. Without names on both sides, order stands."""
     if names is None or bags.feature_names is None or np.array_equal(names, bags.feature_names):
         return bags
+    if is_indexed(names) != is_indexed(bags.feature_names):
+        return bags
+    if is_indexed(names):
+        return align_indices(bags, names, who)
     order = match_names(bags.feature_names, names, who)
     return Bags(
         [bag[:, order] for bag in bags],
@@ -75,7 +80,7 @@ def join_tasks(data: Mapping[Any, tuple[Any, ArrayLike]]) -> tuple[Bags, np.ndar
     for name, (X, y) in data.items():
         part = as_bags(X)
         first = parts[0] if parts else part
-        if (part.feature_names is None) != (first.feature_names is None):
+        if is_named(part.feature_names) != is_named(first.feature_names):
             raise ValueError(
                 f"Task {name!r} cannot be aligned with the first: only one has named features."
             )

@@ -36,9 +36,10 @@ def side(label: Any) -> int:
 
 def positive_index(classes: Sequence[Any]) -> int | None:
     """Which of two distinct labels one instance can cause; None if their names do not say."""
-    numbers, keys, sides = ([*map(read, classes)] for read in (_number, _key, side))
-    if not np.isnan(numbers).any():
-        return int(numbers[1] >= numbers[0])
+    first, second = map(_number, classes)
+    if not np.isnan(first) and not np.isnan(second):
+        return int(second >= first)
+    keys, sides = [*map(_key, classes)], [*map(side, classes)]
     for k in (0, 1):
         if keys[1 - k] in [negation + keys[k] for negation in ("non", "not", "no")]:
             return 1 - k if sides[k] < 0 else k  # `not healthy` is the positive one of its pair.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,15 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.io.labels import Labels
+
+
+def add_positive_argument(parser: argparse._ActionsContainer, meaning: str) -> None:
+    parser.add_argument(
+        "--positive",
+        action="append",
+        metavar="LABEL",
+        help=f"{meaning}; for several, repeat the flag or separate them by commas",
+    )
 
 
 def class_names(model: Any) -> NDArray[Any]:
@@ -25,7 +35,7 @@ def check_two_classes(source: str, y: NDArray[Any]) -> None:
         raise ValueError(f"{source} has only one class; positive and negative bags are needed")
     if count > 2:
         raise ValueError(
-            f"{source} has {count} classes; choose one to set against the rest with --positive"
+            f"{source} has {count} classes; choose those to set against the rest with --positive"
         )
 
 

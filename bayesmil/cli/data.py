@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli.classes import check_two_classes, describe_classes, match_classes, shared_classes
+from bayesmil.cli.classes import (
+    add_positive_argument,
+    check_two_classes,
+    describe_classes,
+    match_classes,
+    shared_classes,
+)
 from bayesmil.cli.images import add_image_arguments
-from bayesmil.cli.slides import add_slide_arguments, is_slides, open_slides, slide_paths
+from bayesmil.cli.request import column_request
+from bayesmil.cli.slides import is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
 
 if TYPE_CHECKING:
@@ -27,13 +35,19 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         type=Path,
         nargs="+",
         metavar="DATA",
-        help="folder of images or of slides' .h5 files, or a data file such as a table with one "
-        "row per instance; several files are tasks, named by their stems",
+        help="folder of images, of slides' .h5 files or of one .npy, .pt or .csv per bag; or a "
+        "data file such as a table with one row per instance; several files are tasks, named by "
+        "their stems",
     )
     parser.add_argument(
         "--labels", type=Path, metavar="FILE", help="table of labels, tasks and groups, by bag id"
     )
     parser.add_argument("--sheet", metavar="NAME", help="the sheet to read, in a workbook")
+    parser.add_argument(
+        "--skip-unusable",
+        action="store_true",
+        help="list bags without a label, and slides that cannot be read, and go on without them",
+    )
     parser.add_argument(
         "--jobs",
         type=int,
@@ -59,11 +73,8 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
             help=meaning,
         )
     if labelled:
-        flags.add_argument(
-            "--positive", metavar="LABEL", help="the class that a single instance can cause"
-        )
+        add_positive_argument(flags, "the class that a single instance can cause")
     add_image_arguments(parser, labelled=labelled)
-    add_slide_arguments(parser)
 
 
 def input_paths(args: argparse.Namespace) -> list[Path]:
@@ -120,25 +131,19 @@ def read_table(
     with_labels: bool = True,
 ) -> Reading:
     """One file, under the column flags. With a `model`, it must have that model's features."""
-    from bayesmil.io.columns import Request
+    from bayesmil.bags.coerce import align
     from bayesmil.io.reading import read_file
 
-    given = {name: getattr(args, name) for name in ("bag", "label", "task", "group", "features")}
-    names = getattr(model, "feature_names_in_", None)
-    request = Request(
-        **given,
-        ignore=args.ignore or (),
-        n_features=None if model is None else model.n_features_in_,
-        feature_names=None if names is None else list(names),
-    )
     reading = read_file(
         path,
-        request,
+        column_request(args, model),
         labels=args.labels,
         sheet=args.sheet,
         positive=positive,
         with_labels=with_labels,
     )
+    names = getattr(model, "feature_names_in_", None)
+    reading = replace(reading, bags=align(reading.bags, names, str(path)))
     if model is not None and reading.bags.n_features != model.n_features_in_:
         raise ValueError(
             f"{path}: found {reading.bags.n_features} features, "

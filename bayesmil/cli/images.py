@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.classes import check_two_classes, describe_classes
+from bayesmil.cli.request import column_request
 from bayesmil.cli.slides import is_slides
 
 if TYPE_CHECKING:
@@ -49,8 +50,6 @@ def is_folder(args: argparse.Namespace) -> bool:
     folders, slides = any(path.is_dir() for path in args.data), is_slides(args)
     if folders and len(args.data) > 1:
         raise ValueError("give one folder; for several tasks, add a task column to --labels")
-    if args.skip_unusable and not slides:
-        raise ValueError("--skip-unusable is for a folder of slides' .h5 files")
     if slides or not folders:
         if flag := _first_given(args, _IMAGE_FLAGS if slides else _FOLDER_FLAGS):
             kind = "holds slides' features" if slides else "is a file"
@@ -70,27 +69,29 @@ def find_images(
 ) -> ImageFolder:
     """The images in DATA, with what --labels or their subfolders say of them."""
     from bayesmil.images.folder import scan
-    from bayesmil.io.columns import Request
 
-    roles = {role: getattr(args, role) for role in ("bag", "label", "task", "group")}
-    request = Request(**roles, ignore=args.ignore or ())
+    request = column_request(args)
     return scan(args.data[0], args.labels, request, positive=positive, with_labels=labelled)
 
 
-def read_images(args: argparse.Namespace, *, labelled: bool = True) -> ImageFolder:
-    """Find the images and say what was understood. If `labelled`, they have two classes."""
-    from bayesmil.io.label_table import some
+def describe_images(args: argparse.Namespace, found: ImageFolder) -> None:
+    from bayesmil.io.unusable import some
 
-    found = find_images(args, positive=args.positive if labelled else None, labelled=labelled)
     print(f"{args.data[0]}: {len(set(found.ids))} images")
     if found.columns:
         print("  " + "; ".join(f"{role}: {column}" for role, column in found.columns.items()))
     if found.unused:
         print(f"  not used: {some(found.unused)}")
-    if found.y is not None:
-        check_two_classes(str(args.labels or args.data[0]), found.y)
-        assert found.classes is not None
-        describe_classes(found.y, found.classes, "images")
+
+
+def read_images(args: argparse.Namespace) -> ImageFolder:
+    """Find images of two classes, and say what was understood."""
+    found = find_images(args, positive=args.positive)
+    describe_images(args, found)
+    assert found.y is not None
+    check_two_classes(str(args.labels or args.data[0]), found.y)
+    assert found.classes is not None
+    describe_classes(found.y, found.classes, "images")
     return found
 
 
@@ -111,7 +112,7 @@ def split_model(
         raise ValueError(f"{path} is a pipeline with further steps; use it in Python")
     if not is_folder(args):
         if len(steps) > 1 and is_slides(args):
-            raise ValueError(f"{path} was fitted on images, but {args.data[0]} holds .h5 files")
+            raise ValueError(f"{path} was fitted on images, but {args.data[0]} holds features")
         if len(steps) > 1:
             raise ValueError(f"{path} was fitted on images; give a folder, not {args.data[0]}")
         return None, steps[-1]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli import images
-from bayesmil.cli.classes import class_names, describe_classes, match_classes
+from bayesmil.cli.classes import add_positive_argument, class_names, describe_classes, match_classes
 from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
 from bayesmil.cli.output import check_outputs
 from bayesmil.cli.slides import is_slides, open_slides
@@ -62,9 +62,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, labels: bool = False
         "--as-task", metavar="NAME", help="the model's task that all these bags belong to"
     )
     if labels:
-        parser.add_argument(
-            "--positive", metavar="LABEL", help="the positive class, if not named as in the model"
-        )
+        add_positive_argument(parser, "the positive class, if not named as in the model")
 
 
 def read_inputs(
@@ -75,18 +73,25 @@ def read_inputs(
     With `labels`, those that DATA has are matched to the model's classes. `outputs` are the files
     that the command will write: they are checked before any long work.
     """
+    from bayesmil.io.labels import AS_WRITTEN
     from bayesmil.io.model_file import load
 
     check_outputs(outputs, inputs=input_paths(args))
     extractor, model = images.split_model(load(args.model), args.model, args)
     if extractor is None:
         return (_read_slides if is_slides(args) else _read_tables)(args, model, labels)
-    found = images.read_images(args, labelled=False)
+    found = images.find_images(args, positive=AS_WRITTEN, labelled=_skips(args, labels))
+    images.describe_images(args, found)
     check_outputs(outputs, inputs=found.images)
     y = _image_labels(args, model) if labels else None
     tasks = with_model_tasks(args.data[0], images.outline(found), model, args.as_task).tasks
     found = replace(found, y=y, tasks=None if tasks is None else tasks.tolist())
     return Inputs(model, images.extract(extractor, found), y, extractor=extractor, found=found)
+
+
+def _skips(args: argparse.Namespace, labels: bool) -> bool:
+    """Whether the labels decide which bags there are, so that both must be read together."""
+    return labels and args.skip_unusable
 
 
 def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
@@ -102,6 +107,7 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
     import numpy as np
 
     from bayesmil.bags import Bags
+    from bayesmil.io.labels import AS_WRITTEN
 
     check_stems(args.data)
     if len(args.data) > 1 and (args.as_task is not None or not hasattr(model, "tasks_")):
@@ -113,7 +119,9 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
 
     parts, rows, ys = {}, [], {}
     for path in args.data:
-        reading = read_table(path, args, model, with_labels=False)
+        reading = read_table(
+            path, args, model, positive=AS_WRITTEN, with_labels=_skips(args, labels)
+        )
         describe_table(path, reading)
         bags = with_model_tasks(path, reading.bags, model, args.as_task)
         parts[path.stem] = bags, bags.tasks
@@ -150,6 +158,7 @@ def _labels(
 ) -> NDArray[Any] | None:
     """Labels by the model's names. A model of 0 and 1 takes them as `read_bags` gives them."""
     read, names, positive = cache(read), class_names(model), getattr(args, "positive", None)
+    positive = positive and tuple(positive)
     if positive is None and names.tolist() != [0, 1]:
         y = match_classes(path, read, names)
     elif (labels := read(positive)) is None:

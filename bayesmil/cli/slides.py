@@ -1,4 +1,4 @@
-"""A folder of slides' features as DATA."""
+"""A folder of slides' features, or of one file per bag, as DATA."""
 
 from __future__ import annotations
 
@@ -6,25 +6,34 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.request import column_request
+
 if TYPE_CHECKING:
     from bayesmil.io.slides import SlideFolder
 
 
-def add_slide_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument_group("slides", "For when DATA is a folder of .h5 files.").add_argument(
-        "--skip-unusable",
-        action="store_true",
-        help="list slides without tissue, features or a label, and go on without them",
-    )
-
-
 def is_slides(args: argparse.Namespace) -> bool:
-    """Trident's whole output counts too, so that the error points to its features."""
-    from bayesmil.io.slides import slide_files
+    """Whether DATA is a folder of features. Beside images, only HDF5 files make it one.
+
+    So does a folder with features further down, so that the error points to them.
+    """
+    from bayesmil.images.loading import SUFFIXES as IMAGES
+    from bayesmil.io.slides import HDF5, SUFFIXES, slide_files
 
     folder = args.data[0]
-    below = (any(folder.glob(f"{above}features_*/*.h5")) for above in ("", "*/"))
-    return folder.is_dir() and (bool(slide_files(folder)) or any(below))
+    if not folder.is_dir():
+        return False
+
+    def holds(suffixes: tuple[str, ...]) -> bool:
+        walk = folder.walk(follow_symlinks=True)
+        return any(name.lower().endswith(suffixes) for _, _, names in walk for name in names)
+
+    files = slide_files(folder)
+    trident = (any(folder.glob(f"{above}features_*/*.h5")) for above in ("", "*/"))
+    if (files and files[0].suffix.lower() in HDF5) or any(trident):
+        return True
+    clam = bool(files) and files[0].parent != folder
+    return clam or (not holds(IMAGES) and holds(SUFFIXES))
 
 
 def slide_paths(args: argparse.Namespace) -> list[Path]:
@@ -38,28 +47,27 @@ def slide_paths(args: argparse.Namespace) -> list[Path]:
 
 def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> SlideFolder:
     """Open the folder and say what was understood. With a `model`, it must have its features."""
-    from bayesmil.io.columns import Request
-    from bayesmil.io.label_table import some
     from bayesmil.io.slides import read_slides
+    from bayesmil.io.unusable import some
 
-    given = {name: getattr(args, name) for name in ("bag", "label", "task", "group", "features")}
-    width = None if model is None else model.n_features_in_
     found = read_slides(
         args.data[0],
         args.labels,
-        Request(**given, ignore=args.ignore or (), n_features=width),
+        column_request(args, model),
+        positive=getattr(args, "positive", None),
         with_labels=with_labels,
         sheet=args.sheet,
-        skip_unusable=args.skip_unusable,
     )
     bags = found.bags
     sizes = dict(zip(bags.ids, bags.sizes, strict=True))  # A slide may be under several tasks.
+    nouns = ("bags", "instances") if bags.boxes is None else ("slides", "patches")
     print(
-        f"{args.data[0]}: {len(sizes)} slides, {sum(sizes.values())} patches, "
+        f"{args.data[0]}: {len(sizes)} {nouns[0]}, {sum(sizes.values())} {nouns[1]}, "
         f"{bags.n_features} features"
     )
     if found.columns:
-        print("  " + "; ".join(f"{role}: {column}" for role, column in found.columns.items()))
+        roles = "; ".join(f"{role}: {column}" for role, column in found.columns.items())
+        print(f"  {args.labels.name}: {roles}")
     if found.unused:
         print(f"  not used: {some(found.unused)}")
     return found

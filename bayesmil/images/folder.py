@@ -1,6 +1,7 @@
 """Find the images in a folder, and their labels in a table or in the names of subfolders."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from bayesmil.images.loading import SUFFIXES
 from bayesmil.io.columns import Request
-from bayesmil.io.label_table import join_labels, some
-from bayesmil.io.labels import encode_labels, unify_spellings
+from bayesmil.io.label_table import Joined, NameIndex, join_labels
+from bayesmil.io.labels import Positive, encode_labels, unify_spellings, unlabelled
 from bayesmil.io.table import Column, option
+from bayesmil.io.unusable import Faults, settle, some
 
 __all__ = ["read_folder"]
 
@@ -59,7 +61,8 @@ def read_folder(
     label: Column | None = None,
     task: Column | None = None,
     group: Column | None = None,
-    positive: str | float | None = None,
+    positive: Positive = None,
+    skip_unusable: bool = False,
 ) -> ImageFolder:
     """List the JPEG, PNG and TIFF files in and below a folder, with their labels. None is opened.
 
@@ -71,7 +74,7 @@ def read_folder(
         A CSV file with one row per image. Ids may leave out the suffix and the subfolders.
     bag, label, task, group
         The columns of `labels` with image ids, labels, tasks and patients, if it is ambiguous.
-    positive
+    positive, skip_unusable
         As for `read_bags`.
 
     Raises
@@ -79,7 +82,7 @@ def read_folder(
     ValueError
         Naming a label without an image, an image without a label, or an id that fits two images.
     """
-    request = Request(bag=bag, label=label, task=task, group=group)
+    request = Request(bag=bag, label=label, task=task, group=group, skip_unusable=skip_unusable)
     return scan(Path(folder), None if labels is None else Path(labels), request, positive=positive)
 
 
@@ -94,43 +97,50 @@ def scan(
     """`read_folder`. Without `with_labels`, a table gives only tasks and groups."""
     ids, others = _list_files(folder, table)
     if table is not None:
-        joined = join_labels(
-            table,
-            ids,
-            request,
-            positive=positive,
-            with_labels=with_labels,
-            noun="image",
-            suffixes=SUFFIXES,
-        )
-        ids, labels = [ids[position] for position in joined.positions], joined.labels
-        return ImageFolder(
-            [folder / name for name in ids],
-            ids,
-            y=None if labels is None else labels.y,
-            classes=None if labels is None else labels.classes,
-            groups=joined.groups,
-            tasks=joined.tasks,
-            columns=joined.columns,
-            unused=joined.unused + others,
-        )
-    if request != Request():
+        index = NameIndex(ids, "image", SUFFIXES)
+        joined = join_labels(table, index, request, positive=positive, with_labels=with_labels)
+    elif request != Request(skip_unusable=request.skip_unusable):
         raise ValueError(f"columns were named, but no table was given; pass {option('labels')}")
-    images = [folder / name for name in ids]
-    if not with_labels:
-        return ImageFolder(images, ids, unused=others)
+    elif with_labels:
+        joined = _by_subfolder(folder, ids, positive)
+    else:
+        return ImageFolder([folder / name for name in ids], ids, unused=others)
+    rows = joined.rows
+    settle(
+        table or folder, joined.faults, "image", skip=request.skip_unusable, any_left=not rows.empty
+    )
+    try:
+        labels = encode_labels(rows["label"], positive) if "label" in rows else None
+    except ValueError as error:
+        source = table or f"{folder}, with its subfolders as classes"
+        raise ValueError(f"{source}: {error}") from None
+    ids = [ids[position] for position in rows["position"]]
+    return ImageFolder(
+        [folder / name for name in ids],
+        ids,
+        y=None if labels is None else labels.y,
+        classes=None if labels is None else labels.classes,
+        groups=rows["group"].tolist() if "group" in rows else None,
+        tasks=rows["task"].tolist() if "task" in rows else None,
+        columns=joined.columns,
+        unused=joined.unused + others,
+    )
+
+
+def _by_subfolder(folder: Path, ids: list[str], positive: object) -> Joined:
     if loose := [repr(name) for name in ids if "/" not in name]:
         raise ValueError(
             f"{folder}: there is no label for {some(loose)}; put each class in a subfolder, or "
             f"pass a table as {option('labels')}"
         )
-    subfolders = unify_spellings(pd.Series([name.partition("/")[0] for name in ids]))
-    try:
-        labels = encode_labels(subfolders, positive)
-    except ValueError as error:
-        raise ValueError(f"{folder}, with its subfolders as classes: {error}") from None
-    columns = {"label": "the subfolder"}
-    return ImageFolder(images, ids, labels.y, labels.classes, columns=columns, unused=others)
+    names = pd.Series([name.partition("/")[0] for name in ids])
+    missing = unlabelled(names, positive)
+    faults: Faults = defaultdict(list)
+    for position in names.index[missing]:
+        faults["no label"].append(ids[position])
+    labels = unify_spellings(names[~missing])
+    rows = pd.DataFrame({"position": labels.index, "label": labels})
+    return Joined(rows, faults, {"label": "the subfolder"}, [])
 
 
 def _list_files(folder: Path, table: Path | None) -> tuple[list[str], list[str]]:

@@ -8,21 +8,21 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bayesmil.bags.words import normalise
+from bayesmil.bags.indexed import is_named
+from bayesmil.bags.words import is_missing, normalise
 from bayesmil.io import vocabulary
 from bayesmil.io.headerless import guess_bag_and_label, is_label_like
+from bayesmil.io.leaks import ENOUGH, REMEDY
 from bayesmil.io.table import Column, Table, option
 
 __all__: list[str] = []
 
-# In fewer rows than this, a feature too easily looks like a counter or the label by chance.
-_ENOUGH_ROWS = 6
 _ID_NAME = re.compile(r".*([\W_](id|Id|ID)|[a-z](Id|ID))")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What the user has said about the columns; see `read_bags`.
+    """What the user has said about the columns and bags; see `read_bags`.
 
     `n_features` and `feature_names` are what a fitted model expects. They settle which columns
     are features, unless the user has listed those. `labelled_elsewhere` says that the labels are
@@ -35,6 +35,7 @@ class Request:
     group: Column | None = None
     features: Sequence[Column] | None = None
     ignore: Sequence[Column] = ()
+    skip_unusable: bool = False
     n_features: int | None = None
     feature_names: Sequence[str] | None = None
     labelled_elsewhere: bool = False
@@ -43,6 +44,11 @@ class Request:
     def names(self) -> list[str]:
         named = [self.bag, self.label, self.task, self.group, *(self.features or ()), *self.ignore]
         return [name for name in named if isinstance(name, str)]
+
+    def roles(self, table: Table) -> dict[str, int]:
+        """The columns that were given a role."""
+        given = {role: getattr(self, role) for role in ("bag", "label", "task", "group")}
+        return {r: table.find(c) for r, c in given.items() if c is not None and c is not False}
 
 
 @dataclass(frozen=True)
@@ -56,13 +62,9 @@ class Layout:
 
 def assign_columns(table: Table, request: Request) -> Layout:
     """Give each column its role, or raise a ValueError that names the option to pass."""
-    roles = {
-        role: table.find(wanted)
-        for role in ("bag", "label", "task", "group")
-        if (wanted := getattr(request, role)) is not None and wanted is not False
-    }
+    roles = request.roles(table)
     listed = request.features
-    if listed is None and table.names is not None:
+    if listed is None and table.names is not None and is_named(request.feature_names):
         listed = request.feature_names
     if listed is not None and table.levels:
         sources = {name: table.name(c) for c in table.levels for name in table.feature_names(c)}
@@ -106,33 +108,41 @@ def _assign_by_name(
     table: Table, roles: dict[str, int], free: list[int], *, find_label: bool
 ) -> None:
     keys = {c: normalise(table.name(c)) for c in free}
-
-    def assign(role: str, tiers: Sequence[frozenset[str]]) -> None:
-        for tier in tiers:
-            found = [c for c, key in keys.items() if key in tier and c not in roles.values()]
-            if role in roles or not found:
-                continue
-            if len(found) > 1:
-                choices = " or ".join(map(table.describe, found))
-                raise ValueError(f"the {role} may be {choices}; pass {option(role)}")
-            roles[role] = found[0]
-
-    assign("bag", vocabulary.BAG)
+    assign_role(table, roles, "bag", named(table, vocabulary.BAG, free, roles))
     if "bag" not in roles:
         repeating = [c for c in free if keys[c] == "id" and not table.text(c).is_unique]
         if len(repeating) != 1:
             raise ValueError(f"cannot tell which column holds the bag ids; pass {option('bag')}")
         roles["bag"] = repeating[0]
     # A `y` of many values is a coordinate or a measurement.
-    keys = {c: key for c, key in keys.items() if key != "y" or table.text(c).nunique() <= 2}
+    ys = {c: table.text(c) for c in free if keys[c] == "y"}
+    free = [c for c in free if c not in ys or ys[c][~is_missing(ys[c])].nunique() <= 2]
     if find_label:
-        assign("label", vocabulary.LABEL)
-    assign("task", vocabulary.TASK)
-    assign("group", vocabulary.GROUP)
+        assign_role(table, roles, "label", named(table, vocabulary.LABEL, free, roles))
+    assign_role(table, roles, "task", named(table, vocabulary.TASK, free, roles))
+    assign_role(table, roles, "group", named(table, vocabulary.GROUP, free, roles))
+
+
+def named(
+    table: Table, tiers: Sequence[frozenset[str]], among: list[int], roles: dict[str, int]
+) -> list[int]:
+    """The columns without a role whose names are in the first tier that has any."""
+    keys = {c: normalise(table.name(c)) for c in among if c not in roles.values()}
+    return next(filter(None, ([c for c in keys if keys[c] in tier] for tier in tiers)), [])
+
+
+def assign_role(table: Table, roles: dict[str, int], role: str, candidates: list[int]) -> None:
+    if candidates and role not in roles:
+        if len(candidates) > 1:
+            choices = " or ".join(map(table.describe, candidates))
+            raise ValueError(f"the {role} may be {choices}; pass {option(role)}")
+        roles[role] = candidates[0]
 
 
 def _is_bookkeeping(table: Table, column: int) -> bool:
-    """Whether a column is plainly an instance id or a saved pandas index."""
+    """Whether a column is plainly an instance id, a saved pandas index or a further label."""
+    if column in table.index or column in table.other_labels:
+        return True
     if table.names is None:
         if column >= 2 or table.declared:
             return False
@@ -151,7 +161,6 @@ def _refuse_doubtful_features(
     """Stop at a column that would leak the answer, or the order of the file, into a model."""
     bags = pd.factorize(table.text(roles["bag"]))[0]
     labels = table.text(roles["label"]).str.casefold() if "label" in roles else None
-    remedy = f"leave it out with {option('ignore')}, or list it in {option('features')}"
     for column in features:
         name, values = table.name(column), table.numbers(column)
         key, doubt = normalise(name), None
@@ -161,7 +170,7 @@ def _refuse_doubtful_features(
             doubt = "is named like an id"
         elif key in vocabulary.LABEL[0]:
             doubt = "is named like a label"
-        elif len(values) < _ENOUGH_ROWS or not np.isfinite(values).all():
+        elif len(values) < ENOUGH or not np.isfinite(values).all():
             continue
         elif _counts_rows(values, None if table.declared else bags):
             doubt = "numbers the instances"
@@ -174,7 +183,7 @@ def _refuse_doubtful_features(
                     "or pass label=False if the file has no labels"
                 )
         if doubt:
-            raise ValueError(f"{table.describe(column)} {doubt}; {remedy}")
+            raise ValueError(f"{table.describe(column)} {doubt}; {REMEDY}")
 
 
 def _same_partition(values: np.ndarray, labels: pd.Series) -> bool:
@@ -194,4 +203,4 @@ def _counts_rows(values: np.ndarray, bags: np.ndarray | None) -> bool:
         return False
     order = np.lexsort((values, bags))
     steps = np.diff(values[order])[np.diff(bags[order]) == 0]
-    return len(steps) >= _ENOUGH_ROWS and bool((steps == 1).all())
+    return len(steps) >= ENOUGH and bool((steps == 1).all())

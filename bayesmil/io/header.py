@@ -51,7 +51,8 @@ def find_header(
             for c, cell in enumerate(row)
         ):
             return row, i + 1
-        if not above and width > 3 and [*filter(None, row)] == [*map(str, range(filled[i]))]:
+        plain = width > 3 or "." in "".join(rows[body[-1]][: 1 + (not row[0])])
+        if not above and plain and [*filter(None, row)] == [*map(str, range(filled[i]))]:
             return None, i + 1  # pandas numbers the columns of a frame that has no names
         if 2 * sum(is_value(row[c]) for c in numeric if c < len(row)) >= max(len(numeric), 1):
             break

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmil.bags.words import is_missing
 from bayesmil.io.table import Table, option
 
 __all__: list[str] = []
@@ -88,4 +89,4 @@ def _discrete(table: Table, column: int) -> pd.Series | None:
             return None
         if not table.text(column).str.match(r"0\d").any():  # 007 is an id, and is not 7
             return pd.Series(numbers, table.cells.index)
-    return table.text(column).str.casefold()
+    return table.text(column).str.casefold().mask(is_missing(table.text(column)))

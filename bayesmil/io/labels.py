@@ -1,5 +1,6 @@
 """Turn labels as written into 0 and 1, with 1 the class that a single instance can cause."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmil.bags.words import positive_index, side
-from bayesmil.io.table import option
+from bayesmil.bags.words import is_missing, positive_index, side
+from bayesmil.io.table import Table, option, warn
+from bayesmil.io.unusable import some
 
 __all__: list[str] = []
+
+type Positive = str | float | Collection[str | float] | None
+
+AS_WRITTEN = object()
+"""As `positive`, it leaves the labels as they are."""
 
 
 @dataclass(frozen=True)
@@ -31,32 +38,58 @@ def unify_spellings(text: pd.Series) -> pd.Series:
     )
 
 
+def unlabelled(text: pd.Series, positive: object) -> pd.Series:
+    """Where there is no label. A word that the user names as `positive` is one."""
+    named = [str(value).strip().casefold() for value in _values(positive) if value is not None]
+    return ~text.str.casefold().isin(named) & is_missing(text)
+
+
+def no_label(table: Table, column: int) -> str:
+    """The fault of bags without a label, with its cause if the format knows one."""
+    empty = table.cells.index[table.text(column) == ""][:1]
+    return "no label" + "".join(f" ({why})" for r in empty if (why := table.why_empty(r, column)))
+
+
 def encode_labels(values: pd.Series, positive: object = None) -> Labels:
-    """Encode one label per bag. More than two classes stay as they are unless one is `positive`."""
+    """Encode one label per bag. More than two classes stay as they are, without `positive`."""
     classes = sorted(values.unique().tolist())
-    if positive is not None:
-        chosen = _match(classes, positive)
-    elif len(classes) > 2:
+    if positive is AS_WRITTEN or (positive is None and len(classes) > 2):
         return Labels(np.array(values.tolist()))
-    elif len(classes) == 1:
+    if positive is None and len(classes) == 1:
         sign = side(classes[0])
         return Labels(np.full(len(values), int(sign > 0) if sign else classes[0]))
+    if positive is None:
+        chosen = [_positive_of(classes)]
     else:
-        chosen = _positive_of(classes)
-    y = (values == chosen).to_numpy(dtype=np.int64)
-    rest = [name for name in classes if name != chosen]
-    if not rest:
-        return Labels(y)
-    return Labels(y, np.array([rest[0] if len(rest) == 1 else f"not {chosen}", chosen]))
+        chosen = sorted({c for value in _values(positive) for c in _match(classes, value)}, key=str)
+    if (absent := [name for name in chosen if name not in classes]) or not chosen:
+        shown = some(map(repr, classes), 20)
+        fault = f"no bag has the positive label {some(map(repr, absent))}; the labels are {shown}"
+        if absent == chosen:
+            raise ValueError(fault)
+        warn(fault)
+    y = values.isin(chosen).to_numpy(dtype=np.int64)
+    rest = [name for name in classes if name not in chosen]
+    if len(rest) > 1:
+        warn(f"the classes {some(map(repr, rest), 100)} all count as negative")
+    name = chosen[0] if len(chosen) == 1 else " or ".join(map(str, chosen))
+    names = np.array([rest[0] if len(rest) == 1 else f"not {name}", name])
+    return Labels(y, names if rest else None)
 
 
-def _match(classes: list[Any], positive: object) -> Any:
-    wanted = unify_spellings(pd.Series([str(positive).strip()])).iloc[0]
+def _values(positive: Any) -> list[Any]:
+    return list(positive) if pd.api.types.is_list_like(positive) else [positive]
+
+
+def _match(classes: list[Any], value: object) -> list[Any]:
+    """The class that a value names; failing that, those that it lists; failing that, itself."""
+    text = str(value).strip()
+    wanted = unify_spellings(pd.Series([text])).tolist()[0]
     for name in classes:
-        if name in (wanted, positive) or str(name).casefold() == str(positive).strip().casefold():
-            return name
-    shown = ", ".join(map(repr, classes[:10]))
-    raise ValueError(f"no bag has the positive label {positive!r}; the labels are {shown}")
+        if name in (wanted, value) or str(name).casefold() == text.casefold():
+            return [name]
+    parts = text.split(" or " if " or " in text else ",")
+    return [wanted] if len(parts) == 1 else [c for part in parts for c in _match(classes, part)]
 
 
 def _positive_of(classes: list[Any]) -> Any:

@@ -1,10 +1,9 @@
 """Read bags from a file: the format gives a table, the table a layout, the layout bags."""
 
 import os
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,13 +12,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
-from bayesmil.io.columns import Request, assign_columns
+from bayesmil.bags.indexed import index_names
+from bayesmil.io.columns import Layout, Request, assign_columns
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.headerless import is_label_like
-from bayesmil.io.label_table import Joined, join_labels
-from bayesmil.io.labels import Labels, encode_labels, unify_spellings
-from bayesmil.io.second_file import attach, refuse_label_copy, split_request
-from bayesmil.io.table import Column, Table
+from bayesmil.io.label_table import Joined, NameIndex, join_labels
+from bayesmil.io.labels import (
+    AS_WRITTEN,
+    Labels,
+    Positive,
+    encode_labels,
+    no_label,
+    unify_spellings,
+    unlabelled,
+)
+from bayesmil.io.leaks import check_leaks
+from bayesmil.io.second_file import attach, split_request
+from bayesmil.io.table import Column, Table, naming, option, warn
+from bayesmil.io.unusable import Faults, settle, some
 
 __all__ = ["read_bags"]
 
@@ -38,7 +48,7 @@ class Reading:
     rows: NDArray[np.int64]
     columns: dict[str, str]
     unused: list[str]
-    unread: list[str] = field(default_factory=list)
+    unread: list[str]
 
 
 def read_bags(
@@ -50,12 +60,12 @@ def read_bags(
     group: Column | None = None,
     features: Column | Iterable[Column] | None = None,
     ignore: Column | Iterable[Column] | None = None,
-    positive: str | float | None = None,
+    positive: Positive = None,
     labels: str | os.PathLike[str] | None = None,
     sheet: str | None = None,
     skip_unusable: bool = False,
 ) -> tuple[Bags, NDArray[Any] | None]:
-    """Read bags and their labels from a data file, or open a folder of slides.
+    """Read bags and their labels from a data file, or open a folder with a file for each bag.
 
     The formats are delimited text (CSV, TSV, UCI, MILL), Excel, Parquet, ARFF, KEEL, C4.5,
     svmlight, MATLAB and ``.npz``; any may be gzipped. Nothing is unpickled or executed.
@@ -67,7 +77,7 @@ def read_bags(
     ----------
     path
         The file. Its format, separator, decimal mark and encoding are detected. Or a folder
-        of CLAM's or Trident's ``.h5`` files, one per slide, whose features then stay on disk.
+        of slides' ``.h5`` files, or of one ``.npy``, ``.pt`` or ``.csv`` file per bag.
     bag
         The column of bag ids, which stay text. The rows of a bag need not be together.
     label
@@ -79,16 +89,16 @@ def read_bags(
     ignore
         Columns to leave out.
     positive
-        The label of the class that a single instance can cause. By default the larger of two
-        numbers, or the class that the names imply, such as ``cancer`` beside ``normal``.
+        The label, or labels, of the class that a single instance can cause. By default the larger
+        of two numbers, or the class that the names imply, such as ``cancer`` beside ``normal``.
     labels
         A second table with a row for each bag, joined by bag id. `label` is then one of its
         columns, and `task`, `group` and `ignore` may name columns of either file.
     sheet
         The sheet to read from a workbook that has several.
     skip_unusable
-        Go on without slides that have no tissue, features or label, or are damaged. A warning
-        then lists them, in place of the error.
+        Go on without bags whose label is missing, and slides that have no tissue or features or
+        are damaged. A warning then lists them, in place of the error.
 
     Returns
     -------
@@ -96,7 +106,7 @@ def read_bags(
         In order of first appearance.
     y : ndarray of shape (n_bags,) or None
         1 for positive bags and 0 for the others; None if the file has no labels. More than two
-        classes are returned as written, unless `positive` picks one.
+        classes are returned as written, unless `positive` picks among them.
 
     Raises
     ------
@@ -110,18 +120,17 @@ def read_bags(
         group=group,
         features=None if features is None else _as_list(features),
         ignore=[] if ignore is None else _as_list(ignore),
+        skip_unusable=skip_unusable,
     )
     second = None if labels is None else Path(labels)
     if Path(path).is_dir():
         from bayesmil.io.slides import read_slides
 
-        found = read_slides(Path(path), second, request, sheet=sheet, skip_unusable=skip_unusable)
+        found = read_slides(Path(path), second, request, positive=positive, sheet=sheet)
         return found.bags, None if found.labels is None else encode_labels(found.labels, positive).y
-    if skip_unusable:
-        raise ValueError(f"{path}: skip_unusable is for a folder of slides")
     reading = read_file(Path(path), request, positive=positive, labels=second, sheet=sheet)
     if reading.unread:
-        warnings.warn(f"{path}: not used: {', '.join(reading.unread)}", stacklevel=2)
+        warn(f"{path}: not used: {', '.join(reading.unread)}")
     return reading.bags, None if reading.labels is None else reading.labels.y
 
 
@@ -135,42 +144,54 @@ def read_file(
     sheet: str | None = None,
 ) -> Reading:
     """`read_bags` with its account. Without `with_labels`, a label column is found but not read."""
-    with _naming(path):
+    faults: Faults = defaultdict(list)
+    with naming(path):
         table = read_table(path, request.names, sheet=sheet, n_features=request.n_features)
-        if labels is None:
-            if sheet is not None and table.sheet is None:
-                raise ValueError(f"there is no sheet {sheet!r}, as this is not a workbook")
-            return _gather(table, request, positive, with_labels)
-        here, there = split_request(table, request)
-        reading = _gather(table, here, None, with_labels=False)
-    joined = join_labels(
-        labels,
-        pd.unique(reading.bags.ids).tolist(),
-        there,
-        positive=positive,
-        with_labels=with_labels and request.label is not False,
-        sheet=sheet if table.sheet is None else None,
-    )
-    with _naming(path):
-        reading = _with_second_file(reading, joined, labels.name)
-        if reading.labels is not None and request.features is None and request.n_features is None:
-            refuse_label_copy(reading.bags, reading.labels.y)
+        if labels is None and sheet is not None and table.sheet is None:
+            raise ValueError(f"there is no sheet {sheet!r}, as this is not a workbook")
+        here, there = (request, request) if labels is None else split_request(table, request)
+        layout, written = assign_columns(table, here), None
+        if with_labels and labels is None and "label" in layout.roles:
+            table, written = _labelled_rows(table, layout, positive, faults)
+    settle(path, faults, "bag", skip=request.skip_unusable, any_left=not table.cells.empty)
+    with naming(path):
+        reading = _gather(table, layout, written, positive)
+    if labels is not None:
+        index = NameIndex(pd.unique(reading.bags.ids).tolist(), "bag")
+        sheet = sheet if table.sheet is None else None
+        joined = join_labels(
+            labels, index, there, positive=positive, with_labels=with_labels, sheet=sheet
+        )
+        with naming(path):
+            rows = attach(reading.bags, joined)
+        settle(labels, joined.faults, "bag", skip=request.skip_unusable, any_left=not rows.empty)
+        with naming(labels):
+            reading = _with_second_file(reading, joined, rows, positive, labels.name)
+    if request.features is None and request.n_features is None:
+        others = table.other_labels & {*layout.unused} - {*map(table.find, here.ignore)}
+        if listed := some(map(table.describe, sorted(others)), 100):
+            warn(f"{path}: left out as other labels: {listed}; choose one with {option('label')}")
+        if reading.labels is not None:
+            titles = [table.describe(c) for c in layout.features for _ in table.feature_names(c)]
+            check_leaks(path, reading.bags, reading.labels.y, titles, strict=labels is not None)
     return reading
 
 
-def _with_second_file(reading: Reading, joined: Joined, name: str) -> Reading:
-    bags, sources, entries = attach(reading.bags, joined)
-    rows = np.split(reading.rows, np.cumsum(reading.bags.sizes)[:-1])
+def _with_second_file(
+    reading: Reading, joined: Joined, rows: pd.DataFrame, positive: object, name: str
+) -> Reading:
+    numbers = np.split(reading.rows, np.cumsum(reading.bags.sizes)[:-1])
     columns = dict(reading.columns)
     replaced = [columns.pop("label")] if "label" in columns else []
     for role, column in joined.columns.items():
         both = f"{columns[role]} and " if role in columns else ""
         columns[role] = f"{both}{column} of {name}"
+    sources = rows["source"].to_numpy()
     return replace(
         reading,
-        bags=bags,
-        labels=joined.labels and replace(joined.labels, y=joined.labels.y[entries]),
-        rows=np.concatenate([rows[source] for source in sources]),
+        bags=Bags(reading.bags[sources], tasks=rows.get("task"), groups=rows.get("group")),
+        labels=encode_labels(rows["label"], positive) if "label" in rows else None,
+        rows=np.concatenate([numbers[source] for source in sources]),
         columns=columns,
         unused=[*replaced, *reading.unused, *(f"{column} of {name}" for column in joined.unused)],
     )
@@ -180,31 +201,41 @@ def _as_list(columns: Column | Iterable[Column]) -> list[Column]:
     return [columns] if isinstance(columns, str | int) else list(columns)
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _gather(table: Table, request: Request, positive: object, with_labels: bool) -> Reading:
-    layout = assign_columns(table, request)
-    # The same id under two tasks makes two bags.
+def _bag_codes(table: Table, layout: Layout) -> NDArray[Any]:
+    """Each row's bag. The same id under two tasks makes two bags."""
     keys = [table.filled_text(layout.roles[r]) for r in ("bag", "task") if r in layout.roles]
-    codes = pd.factorize(pd.MultiIndex.from_arrays(keys))[0]
+    return pd.factorize(pd.MultiIndex.from_arrays(keys))[0]
+
+
+def _labelled_rows(
+    table: Table, layout: Layout, positive: object, faults: Faults
+) -> tuple[Table, pd.Series | None]:
+    """The rows of the bags that have labels, and those labels. The others go among the faults."""
+    column, codes = layout.roles["label"], _bag_codes(table, layout)
+    missing = unlabelled(table.text(column), positive)
+    if missing.all() and no_label(table, column) == "no label":  # a file to predict
+        return table, None
+    values, known = unify_spellings(table.text(column)[~missing]), codes[~missing]
+    if table.instance_labels and values.nunique() == 2 and not is_label_like(values, known):
+        # One positive instance settles a bag, even if others have no label.
+        is_positive = encode_labels(values, None if positive is AS_WRITTEN else positive).y == 1
+        settled = missing.index[np.isin(codes, known[is_positive])]
+        label = pd.Series(values[is_positive].iloc[0], settled)
+        values, missing[settled] = pd.concat([values.drop(settled, errors="ignore"), label]), False
+    if missing.any():
+        ids = table.text(layout.roles["bag"])[missing].unique()
+        faults[f"no label, as where {table.cell(missing.idxmax(), column)}"].extend(ids)
+        table = replace(table, cells=table.cells[~np.isin(codes, codes[missing])])
+    return table, values[table.cells.index]
+
+
+def _gather(table: Table, layout: Layout, written: pd.Series | None, positive: object) -> Reading:
+    codes = _bag_codes(table, layout)
     first_rows = np.unique(codes, return_index=True)[1]
-    ids = keys[0].to_numpy()[first_rows]
+    ids = table.text(layout.roles["bag"]).to_numpy()[first_rows]
     matrix = table.matrix(layout.features)
 
-    def per_bag(role: str) -> pd.Series | None:
-        if role not in layout.roles:
-            return None
-        values = table.filled_text(layout.roles[role])
-        if role == "label":
-            values = unify_spellings(values)
-            if table.instance_labels and values.nunique() == 2:
-                values = _any_positive(values, codes, positive)
+    def per_bag(role: str, values: pd.Series) -> pd.Series:
         differs = values.to_numpy() != values.to_numpy()[first_rows[codes]]
         if differs.any():
             row = differs.argmax()
@@ -216,30 +247,20 @@ def _gather(table: Table, request: Request, positive: object, with_labels: bool)
             )
         return values.iloc[first_rows]
 
-    labels = per_bag("label") if with_labels else None
-    tasks, groups = per_bag("task"), per_bag("group")
-    order = np.argsort(codes, kind="stable")
-    names = [name for c in layout.features for name in table.feature_names(c)]
-    bags = Bags(
-        np.split(matrix[order], np.cumsum(np.bincount(codes))[:-1]),
-        ids=ids.tolist(),
-        tasks=None if tasks is None else tasks.tolist(),
-        groups=None if groups is None else groups.tolist(),
-        feature_names=None if table.names is None else names,
+    tasks, groups = (
+        per_bag(role, table.filled_text(layout.roles[role])) if role in layout.roles else None
+        for role in ("task", "group")
     )
+    names = table.names and [name for c in layout.features for name in table.feature_names(c)]
+    if table.first_index is not None:
+        names = index_names(table.first_index + c for c in layout.features)
+    order = np.argsort(codes, kind="stable")
+    arrays = np.split(matrix[order], np.cumsum(np.bincount(codes))[:-1])
     return Reading(
-        bags,
-        None if labels is None else encode_labels(labels, positive),
+        Bags(arrays, ids=ids.tolist(), tasks=tasks, groups=groups, feature_names=names),
+        None if written is None else encode_labels(per_bag("label", written), positive),
         rows=table.cells.index.to_numpy()[order],
         columns={role: table.describe(column) for role, column in layout.roles.items()},
         unused=[table.describe(column) for column in layout.unused] + table.unread,
         unread=table.unread,
     )
-
-
-def _any_positive(values: pd.Series, bags: NDArray[Any], positive: object) -> pd.Series:
-    """Give all rows of a bag the positive label, if one of them has it."""
-    if is_label_like(values, bags):
-        return values
-    is_positive = encode_labels(values, positive).y == 1
-    return values.mask(np.isin(bags, bags[is_positive]), values[is_positive].iloc[0])

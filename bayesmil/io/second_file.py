@@ -7,8 +7,9 @@ import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.io.columns import Request
-from bayesmil.io.label_table import Joined, some
-from bayesmil.io.table import Column, Table, option
+from bayesmil.io.label_table import Joined
+from bayesmil.io.table import Column, Table
+from bayesmil.io.unusable import some
 
 __all__: list[str] = []
 
@@ -37,40 +38,22 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
     )
 
 
-def attach(bags: Bags, joined: Joined) -> tuple[Bags, list[int], list[int]]:
-    """The joined bags, and for each its position in `bags` and its entry in `joined`.
+def attach(bags: Bags, joined: Joined) -> pd.DataFrame:
+    """The joined rows, each with its bag's position as "source". Other bags go among the faults.
 
     The labels may list a bag under several tasks, which repeats it.
     """
-    names = pd.unique(bags.ids)
-    left = pd.DataFrame({"id": bags.ids, "source": range(len(bags))})
-    right = pd.DataFrame({"id": names[joined.positions], "entry": range(len(joined.positions))})
-    for frame, source in ((left, bags), (right, joined)):
-        for key, values in (("task", source.tasks), ("group", source.groups)):
-            if values is not None:
-                frame[key] = values
-    keys = [key for key in ("id", "task", "group") if key in left and key in right]
-    both = left.merge(right, on=keys, how="outer").sort_values(["source", "entry"])
-    if len(lone := both[both[["source", "entry"]].isna().any(axis=1)]):
-        listed = some(map(repr, lone["id"].unique()))
+    left = pd.DataFrame({"position": pd.factorize(bags.ids)[0], "source": range(len(bags))})
+    for key, values in (("task", bags.tasks), ("group", bags.groups)):
+        if values is not None:
+            left[key] = values
+    right = joined.rows.assign(entry=np.arange(len(joined.rows)))
+    keys = [key for key in ("position", "task", "group") if key in left and key in right]
+    both = left.merge(right, on=keys, how="right")
+    if len(lone := both.loc[both["source"].isna(), "bag"].unique()):
+        listed = some(map(repr, lone))
         raise ValueError(f"the labels give another {' or '.join(keys[1:])} for {listed}")
-    sources, entries = (both[key].astype(int).tolist() for key in ("source", "entry"))
-    tasks, groups = (both[key].tolist() if key in both else None for key in ("task", "group"))
-    return Bags(bags[np.array(sources)], tasks=tasks, groups=groups), sources, entries
-
-
-def refuse_label_copy(bags: Bags, y: np.ndarray) -> None:
-    """Stop at a feature that has one value in all positive bags and another in the rest."""
-    if len(np.unique(y)) != 2 or bags.sizes.sum() < 6:
-        return
-    values = [bags[int(np.argmax(y == side))][0] for side in np.unique(y)]
-    copies = values[0] != values[1]
-    for bag, side in zip(bags, y == y.max(), strict=True):
-        copies &= (bag == values[int(side)]).all(axis=0)
-    if copies.any():
-        k, names = int(copies.argmax()), bags.feature_names
-        which = f"feature {k + 1}" if names is None else f"column {str(names[k])!r}"
-        raise ValueError(
-            f"{which} is a copy of the label; leave it out with {option('ignore')}, "
-            f"or list it in {option('features')}"
-        )
+    lacking = left[left["position"].isin(both["position"]) & ~left["source"].isin(both["source"])]
+    for bag in lacking.itertuples():
+        joined.faults["no label"].append(f"{bags.ids[bag.source]} ({bag.task})")
+    return both.astype({"source": int}).sort_values(["source", "entry"])

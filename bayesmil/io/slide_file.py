@@ -1,5 +1,6 @@
 """One slide's HDF5 file: features that stay on disk, and the places of their patches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.stored import StoredBag
 
 __all__: list[str] = []
 
+KEYS = ("features", "feats")
 _DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)
 _FARTHEST = 2**30  # pixels; a corner and a side then add up within int32
 
@@ -21,20 +24,20 @@ class Unusable(Exception):
 
 @dataclass(frozen=True, eq=False)
 class SlideFeatures(StoredBag):
-    """The ``features`` of a file, which is opened anew for each read.
+    """The features of a file, which is opened anew for each read.
 
-    `stamp` is the file's size and time of change when it was checked.
+    `stamp` is the file's size and time of change when it was checked. `read` gets rows of it.
     """
 
     path: str
     shape: tuple[int, int]
     stamp: tuple[int, int]
+    read: Callable[[str, slice], np.ndarray]
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         self._check_unchanged()
         try:
-            with h5py.File(self.path, "r", rdcc_nbytes=0) as file:
-                values = _dataset(file, "features")[rows]
+            values = self.read(self.path, rows)
         except (*_DAMAGE, Unusable) as error:
             self._check_unchanged()
             raise ValueError(f"{self.path}: the features cannot be read ({error})") from None
@@ -43,7 +46,7 @@ class SlideFeatures(StoredBag):
 
     def _check_unchanged(self) -> None:
         try:
-            stamp = _stamp(Path(self.path))
+            stamp = stamp_of(Path(self.path))
         except OSError as error:
             raise ValueError(
                 f"{self.path} was there when its folder was opened, but cannot be reached now "
@@ -57,9 +60,9 @@ class SlideFeatures(StoredBag):
 class Slide:
     """`coords` has each patch's x and y. `side` is the patch size, if the file shows it."""
 
-    features: SlideFeatures
-    coords: np.ndarray | None
-    side: int | None
+    features: Matrix
+    coords: np.ndarray | None = None
+    side: int | None = None
 
     def boxes(self, usual_side: int) -> np.ndarray:
         """Top, left, bottom and right; no rows without `coords`."""
@@ -70,23 +73,32 @@ class Slide:
 def open_slide(path: Path) -> Slide:
     """Check a file's layout and read its coordinates, but none of its features."""
     try:
-        stamp = _stamp(path)
+        stamp = stamp_of(path)
         with h5py.File(path, "r") as file:
-            shape = _shape(_dataset(file, "features"))
+            shape = patch_shape((features := _features(file)).shape)
+            if not features.id.get_storage_size():
+                raise Unusable("features that were never written")
             coords = side = None
             if (places := _dataset(file, "coords")) is not None:
                 coords = _coords(places, shape[0])
-                side = _stated_side(places.attrs) or _spacing(coords)
+                stated = _pixels(file.attrs, "tile_size_um") or _stated_side(places.attrs)
+                side = stated or _spacing(coords)
     except PermissionError:
         raise Unusable("permission denied") from None
     except BlockingIOError:
         raise Unusable("still being written") from None
     except _DAMAGE:
         raise Unusable("damaged, or not HDF5") from None
-    return Slide(SlideFeatures(str(path.resolve()), shape, stamp), coords, side)
+    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, _read_rows), coords, side)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _read_rows(path: str, rows: slice) -> np.ndarray:
+    with h5py.File(path, "r", rdcc_nbytes=0) as file:
+        features = _features(file)
+        return features[0, rows] if features.ndim == 3 else features[rows]
+
+
+def stamp_of(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
@@ -106,24 +118,29 @@ def _dataset(file: h5py.File, name: str) -> Any:
     return data
 
 
-def _shape(features: Any) -> tuple[int, int]:
-    if features is None:
-        raise Unusable("no features")
-    if features.shape[:1] == (0,):
+def _features(file: h5py.File) -> Any:
+    for key in KEYS:
+        if (features := _dataset(file, key)) is not None:
+            return features
+    raise Unusable("no features")
+
+
+def patch_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The patches and features of an array, which may have a leading axis of one."""
+    shape = shape[1:] if len(shape) == 3 and shape[0] == 1 else shape
+    if shape[:1] == (0,):
         raise Unusable("no tissue")
-    if features.ndim == 1:
+    if len(shape) == 1:
         raise Unusable("a slide-level embedding, not patches")
-    if features.ndim != 2 or not features.shape[1]:
+    if len(shape) != 2 or not shape[1]:
         raise Unusable("features not of shape (patches, features)")
-    if not features.id.get_storage_size():
-        raise Unusable("features that were never written")
-    return features.shape
+    return shape[0], shape[1]
 
 
 def _coords(places: Any, count: int) -> np.ndarray:
-    if places.shape != (count, 2):
+    if places.shape not in ((count, 2), (1, count, 2)):
         raise Unusable("coords that are not one x and y per patch")
-    coords = places[:].astype(np.float64)
+    coords = places[:].astype(np.float64).reshape(count, 2)
     if not (np.abs(coords) < _FARTHEST).all():
         raise Unusable("coords that are not pixel positions")
     return coords.round().astype(np.int32)

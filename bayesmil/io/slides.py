@@ -1,8 +1,8 @@
-"""Open a folder of per-slide HDF5 files, as CLAM and Trident write them, without their features."""
+"""Open a folder with a file for each bag, such as the slides of CLAM, Trident and STAMP."""
 
-import warnings
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +10,26 @@ import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.estimators.runtime import progress_bar
+from bayesmil.io.bag_file import open_array, open_table
 from bayesmil.io.columns import Request
 from bayesmil.io.formats.detect import read_table
-from bayesmil.io.label_table import FILE_COLUMNS, NameIndex, assign_roles, some, without_repeats
-from bayesmil.io.labels import unify_spellings
+from bayesmil.io.label_table import Joined, NameIndex, join_labels
+from bayesmil.io.second_file import split_request
 from bayesmil.io.slide_file import Slide, Unusable, open_slide
 from bayesmil.io.table import option
+from bayesmil.io.unusable import Faults, settle, some
 
 __all__: list[str] = []
 
-_SUFFIXES = (".h5", ".hdf5")
-_SCANS = (".svs", ".ndpi", ".mrxs", ".scn", ".tif", ".tiff", ".bif", ".czi", ".vms", ".vsi", ".pt")
-_SKIP = "skip_unusable=True (--skip-unusable)"
-
-type _Faults = defaultdict[str, list[str]]
+# Only the first of these kinds that a folder has is read.
+HDF5, _ARRAYS, _TABLES = (".h5", ".hdf5"), (".npy", ".pt", ".pth"), (".csv", ".tsv")
+SUFFIXES = (*HDF5, *_ARRAYS, *_TABLES)
+_SCANS = (".svs", ".ndpi", ".mrxs", ".scn", ".tif", ".tiff", ".bif", ".czi", ".vms", ".vsi")
 
 
 @dataclass(frozen=True)
 class SlideFolder:
-    """Stored bags, and their labels as written. `columns` and `unused` are as in `Reading`."""
+    """Bags, and their labels as written. `columns` and `unused` are as in `Reading`."""
 
     bags: Bags
     labels: pd.Series | None
@@ -37,11 +38,14 @@ class SlideFolder:
 
 
 def slide_files(folder: Path) -> list[Path]:
-    """The HDF5 files in a folder, or else in its ``h5_files``, where CLAM puts them."""
-    for place in filter(Path.is_dir, (folder, folder / "h5_files")):
-        if files := sorted(filter(_is_slide, place.iterdir())):
-            return files
-    return []
+    """The bags' files in a folder, or else in the subfolders where CLAM puts them."""
+    places = (folder, folder / "h5_files", folder / "pt_files")
+    found = (_of_kind(place, kind) for kind in (HDF5, _ARRAYS, _TABLES) for place in places)
+    return next(filter(None, found), [])
+
+
+def _of_kind(place: Path, kind: tuple[str, ...], pattern: str = "*") -> list[Path]:
+    return sorted(p for p in place.glob(pattern) if p.suffix.lower() in kind and p.name[0] != ".")
 
 
 def read_slides(
@@ -49,36 +53,33 @@ def read_slides(
     labels: Path | None,
     request: Request,
     *,
+    positive: object = None,
     with_labels: bool = True,
     sheet: str | None = None,
-    skip_unusable: bool = False,
 ) -> SlideFolder:
-    """Make a bag of each slide, or of each slide and task, in the order of the files' names.
-
-    Every slide that cannot be used is named: in one error, or with `skip_unusable` in one warning.
-    """
-    _check_request(folder, labels, request, sheet)
-    files = slide_files(folder)
-    if not files:
-        below = sorted({str(path.parent) for path in folder.rglob("*") if _is_slide(path)})
+    """Make a bag of each slide, or of each slide and task, in the order of the files' names."""
+    if labels is not None and not labels.exists() and (folder / labels).exists():
+        labels = folder / labels
+    files = [f for f in slide_files(folder) if labels is None or f.resolve() != labels.resolve()]
+    kind = files[0].suffix.lower() if files else None
+    if not files or (kind in _TABLES and _of_kind(folder, HDF5, "*/**/*")):
+        below = sorted({str(path.parent) for path in _of_kind(folder, SUFFIXES, "*/**/*")})
         hint = f"; choose the folder of features among {some(below)}" * bool(below)
-        raise ValueError(f"{folder}: this folder has no .h5 files of slides{hint}")
-    faults: _Faults = defaultdict(list)
-    rows = pd.DataFrame({"position": range(len(files))})
-    columns: dict[str, str] = {}
-    unused: list[str] = []
+        raise ValueError(f"{folder}: this folder has no .h5 files, nor one file per bag{hint}")
+    stem, count = Counter(file.stem for file in files).most_common(1)[0]
+    if count > 1 and kind not in HDF5:
+        raise ValueError(f"{folder}: the bag {stem!r} has {count} files; keep one kind in a folder")
+    here, there = _split(folder, files, labels, request, sheet)
+    noun = "slide" if kind in HDF5 else "bag"
+    joined = Joined(pd.DataFrame({"position": range(len(files))}), defaultdict(list), {}, [])
     if labels is not None:
-        inside = not labels.exists() and (folder / labels).exists()
-        labels = folder / labels if inside else labels
-        with_labels = with_labels and request.label is not False
-        try:
-            rows, columns, unused = _join(labels, files, request, with_labels, sheet, faults)
-        except ValueError as error:
-            raise ValueError(f"{labels}: {error}") from None
-    slides = _open_all(files, request.n_features, faults)
-    rows = rows[rows["position"].isin(slides)]
-    if faults:
-        _report(folder, faults, skip=skip_unusable, any_left=not rows.empty)
+        index = _SlideIndex([file.stem for file in files], noun, SUFFIXES)
+        joined = join_labels(
+            labels, index, there, positive=positive, with_labels=with_labels, sheet=sheet
+        )
+    slides = _open_all(files, here, noun, joined.faults)
+    rows = joined.rows[joined.rows["position"].isin(slides)]
+    settle(folder, joined.faults, noun, skip=request.skip_unusable, any_left=not rows.empty)
 
     chosen = [slides[position] for position in rows["position"]]
     usual = Counter(slide.side for slide in chosen if slide.side).most_common(1) or [(1, 0)]
@@ -86,89 +87,65 @@ def read_slides(
     bags = Bags(
         [slide.features for slide in chosen],
         ids=[files[position].stem for position in rows["position"]],
-        tasks=rows["task"].tolist() if "task" in rows else None,
-        groups=rows["group"].tolist() if "group" in rows else None,
+        tasks=rows.get("task"),
+        groups=rows.get("group"),
         boxes=None if chosen[0].coords is None else [boxes[k] for k in rows["position"]],
     )
-    return SlideFolder(bags, rows.get("label"), columns, unused)
+    return SlideFolder(bags, rows.get("label"), joined.columns, joined.unused)
 
 
-def _is_slide(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
-
-
-def _check_request(folder: Path, labels: Path | None, request: Request, sheet: str | None) -> None:
-    if request.features is not None:
-        raise ValueError(f"{folder}: {option('features')} is for a table, not a folder of slides")
-    given = {role: getattr(request, role) for role in ("bag", "label", "task", "group")}
-    for name, value in {**given, "ignore": request.ignore or None, "sheet": sheet}.items():
+def _split(
+    folder: Path, files: list[Path], labels: Path | None, request: Request, sheet: str | None
+) -> tuple[Request, Request]:
+    """What concerns the bags' files, and what the labels."""
+    here, there = request, request
+    if files[0].suffix.lower() in _TABLES:
+        for file in files:
+            with suppress(ValueError, OSError):  # It is reported when all are opened.
+                here, rest = split_request(read_table(file, request.names), request)
+                there = replace(request, ignore=rest.ignore)
+                break
+    elif request.features is not None:
+        raise ValueError(f"{folder}: {option('features')} is for tables, not a folder of arrays")
+    given = {role: getattr(there, role) for role in ("bag", "label", "task", "group")}
+    for name, value in {**given, "ignore": there.ignore or None, "sheet": sheet}.items():
         if labels is None and value is not None and value is not False:
             raise ValueError(f"{folder}: {option(name)} needs a table, given as {option('labels')}")
+    return here, there
 
 
 class _SlideIndex(NameIndex):
-    """An id may also be the name of the scan that the features came from."""
+    """An id may also be a file's name, or that of the scan that the features came from."""
 
     def find(self, text: str) -> list[int]:
         found = super().find(text)
-        if not found and text.lower().endswith(_SCANS):
+        if not found and text.lower().endswith(SUFFIXES + _SCANS):
             return super().find(text.rpartition(".")[0])
         return found
 
 
-def _join(
-    path: Path,
-    files: list[Path],
-    request: Request,
-    with_labels: bool,
-    sheet: str | None,
-    faults: _Faults,
-) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
-    """The rows that have a label and a file, each with that file's position; and the columns."""
-    index = _SlideIndex([file.name for file in files], _SUFFIXES)
-    table = read_table(path, [*request.names, *FILE_COLUMNS], index.is_value, sheet=sheet)
-    roles = assign_roles(table, request, index, "slide", with_labels)
-    rows = pd.DataFrame({role: table.filled_text(roles[role]) for role in roles if role != "label"})
-    found = rows["bag"].map(index.find)
-    for row, matches in found.items():
-        if len(matches) > 1:
-            choices = " or ".join(repr(files[position].name) for position in matches)
-            raise ValueError(f"row {row} may be {choices}; write the name in full")
-    rows["position"] = [matches[0] if matches else -1 for matches in found]
-    for name in rows.loc[rows["position"] < 0, "bag"].unique():
-        faults[f"listed in {path.name}, but no file"].append(name)
-    rows = rows[rows["position"] >= 0]
-    missing = "no label" if with_labels else f"no row in {path.name}"
-    for position in sorted(set(range(len(files))) - set(rows["position"])):
-        faults[missing].append(files[position].stem)
-    if with_labels:
-        rows["label"] = table.text(roles["label"])
-        blank = rows["label"].str.casefold().isin(["", "na", "n/a", "nan", "null", "#n/a", "?"])
-        for entry in rows[blank].to_dict("records"):
-            task = f" ({entry['task']})" if "task" in entry else ""
-            faults[missing].append(files[entry["position"]].stem + task)
-        rows = rows[~blank]
-        rows["label"] = unify_spellings(rows["label"])
-    return (
-        without_repeats(rows, "slide").sort_values("position", kind="stable"),
-        {role: f"{table.describe(column)} of {path.name}" for role, column in roles.items()},
-        [table.describe(column) for column in table.columns if column not in roles.values()],
-    )
-
-
-def _open_all(files: list[Path], width: int | None, faults: _Faults) -> dict[int, Slide]:
-    """The usable slides, by position. They have the model's `width`, or else the commonest."""
-    slides = {}
-    with progress_bar(True, "Opening slides", len(files), "slide") as bar:
+def _open_all(files: list[Path], request: Request, noun: str, faults: Faults) -> dict[int, Slide]:
+    """The usable slides, by position. They have the model's width, or else the commonest."""
+    slides, width, place = {}, request.n_features, files[0].absolute().parent
+    # CLAM appends to a slide's .h5 file, and writes its .pt file when it is done.
+    done = place.parent / "pt_files"
+    finished = {path.stem for path in done.glob("*.pt")}
+    clam = place.name == "h5_files" and done.is_dir() and (finished or len(files) == 1)
+    with progress_bar(True, f"Opening {noun}s", len(files), noun) as bar:
         for position, file in enumerate(files):
             try:
-                slides[position] = open_slide(file)
+                if clam and file.stem not in finished:
+                    raise Unusable("an unfinished extraction, with no file in pt_files")
+                if (kind := file.suffix.lower()) in _TABLES:
+                    slides[position] = open_table(file, request)
+                else:
+                    slides[position] = open_slide(file) if kind in HDF5 else open_array(file)
             except Unusable as error:
                 faults[str(error)].append(file.stem)
             bar.update()
     if not slides:
         return slides
-    expected = "most slides have" if width is None else "the model was fitted on"
+    expected = f"most {noun}s have" if width is None else "the model was fitted on"
     width = width or int(np.bincount([s.features.shape[1] for s in slides.values()]).argmax())
     placed = any(slide.coords is not None for slide in slides.values())
     for position, slide in list(slides.items()):
@@ -181,19 +158,3 @@ def _open_all(files: list[Path], width: int | None, faults: _Faults) -> dict[int
         faults[fault].append(files[position].stem)
         del slides[position]
     return slides
-
-
-def _report(folder: Path, faults: _Faults, *, skip: bool, any_left: bool) -> None:
-    most = None if any_left else 8
-    listed = "; ".join(
-        f"{fault}: {some(map(repr, names), most or len(names))}" for fault, names in faults.items()
-    )
-    if not any_left:
-        raise ValueError(f"{folder}: no slide can be used. {listed}")
-    count = len({name for names in faults.values() for name in names})
-    counted = f"{count} slide{'s' * (count != 1)}"
-    if not skip:
-        raise ValueError(
-            f"{folder}: {counted} cannot be used ({listed}). To go on with the rest, pass {_SKIP}"
-        )
-    warnings.warn(f"{folder}: skipped {counted} ({listed})", stacklevel=4)

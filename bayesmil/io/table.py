@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +31,20 @@ def option(name: str) -> str:
     return f"{name}= (--{name})"
 
 
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Begin an error's message with the file that it is about."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
 @dataclass
 class Table:
     """One row per instance. Columns are addressed by position.
@@ -47,18 +64,24 @@ class Table:
         The columns to which the format itself gives a role, such as "bag".
     skipped
         Columns that the format says are no features.
+    index, other_labels
+        Columns that may take a role, but are no features: a pandas index, and further labels.
     levels
         The values that each nominal column may take. As a feature, it gives a column for each.
     titles
         What messages call the columns that are not columns in the file.
     instance_labels
         Whether labels belong to instances, so that a bag is positive if any of its rows is.
+    first_index
+        The index of column 0, in a format that knows its features by index.
     unread
         What else the file holds.
     sheet
         The sheet that was read, if the file is a workbook.
     place
         What messages call the row with a given number.
+    why_empty
+        What the format knows about an empty cell, given its row number and column.
     """
 
     cells: pd.DataFrame
@@ -67,12 +90,16 @@ class Table:
     decimal: str = "."
     declared: dict[str, int] = field(default_factory=dict)
     skipped: set[int] = field(default_factory=set)
+    index: set[int] = field(default_factory=set)
+    other_labels: set[int] = field(default_factory=set)
     levels: dict[int, list[str]] = field(default_factory=dict)
     titles: dict[int, str] = field(default_factory=dict)
     instance_labels: bool = False
+    first_index: int | None = None
     unread: list[str] = field(default_factory=list)
     sheet: str | None = None
     place: Callable[[Any], str] = field(default=lambda row: f"row {row}")
+    why_empty: Callable[[int, int], str | None] = field(default=lambda row, column: None)
     _texts: dict[int, pd.Series] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -144,8 +171,15 @@ class Table:
         """A column as written; an empty cell is an error."""
         text = self.text(column)
         if (empty := text == "").any():
-            raise ValueError(f"{self.place(empty.idxmax())}, {self.describe(column)} is empty")
+            raise ValueError(self.cell(empty.idxmax(), column))
         return text
+
+    def cell(self, row: int, column: int) -> str:
+        """Say where a cell is, and what it holds or why it is empty."""
+        where = f"{self.place(row)}, {self.describe(column)}"
+        if text := self.text(column)[row]:
+            return f"{where} holds {text[:40]!r}"
+        return ": ".join(filter(None, [f"{where} is empty", self.why_empty(row, column)]))
 
     def numbers(self, column: int) -> NDArray[np.float64]:
         """A column as numbers, NaN where a cell is not one. True and false are 1 and 0.
@@ -174,8 +208,8 @@ class Table:
         row, k = np.unravel_index(bad.argmax(), bad.shape)
         cell = self.text(columns[k]).iloc[row]
         wanted = "one of its declared values" if columns[k] in self.levels else "a finite number"
-        fault = f"holds {cell[:40]!r}, which is not {wanted}" if cell else "is empty"
-        message = f"{self.place(self.cells.index[row])}, {self.describe(columns[k])} {fault}"
+        message = self.cell(self.cells.index[row], columns[k])
+        message += f", which is not {wanted}" if cell else ""
         if _GROUPED.fullmatch(cell):
             message += "; save the file without thousands separators"
         elif bad[:, k].all():

@@ -112,7 +112,7 @@ def test_mistakes_are_named(table, capsys):
     Path("new/broken.jpg").write_text("not a picture")
     for command, message in {
         "fit new -o x.nc": "no label for 'a.png', 'a.tif', 'broken.jpg'",
-        "fit eyes/cancer --labels labels.csv -o x.nc": "there is no image for",
+        "fit eyes/cancer --labels labels.csv -o x.nc": "but no file",
         "fit eyes --labels labels.csv -o labels.csv": "also an input",
         "fit eyes -o x.nc --features rnfl": "use --image-features",
         "fit eyes -o x.nc --group patient": "no table was given",

@@ -101,7 +101,6 @@ def test_slides_without_coords_get_tables_only(capsys):
         ("fit slides -o model.nc", "give it as --labels"),
         (f"{FIT} --patch-size 9", "holds slides' features"),
         ("fit slides --labels labels.csv -o slides/s.00.h5", "also an input"),
-        ("fit labels.csv -o model.nc --skip-unusable", "is for a folder of slides"),
     ],
 )
 def test_mistakes(command, message, capsys):

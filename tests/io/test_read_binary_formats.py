@@ -4,6 +4,8 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -178,3 +180,66 @@ def test_damage_gives_bags_or_a_value_error(write, name, changes):
     except ValueError as error:
         outcome = f"{name}: " in str(error)
     assert outcome
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csc_array])
+def test_matlab_version_4(write, layout):
+    variables = {"features": layout(X), "labels": Y[CODES] * 1.0, "bag_ids": CODES + 1.0}
+    assert_clean(*read_bags(write("old.mat", saved(lambda s: savemat(s, variables, format="4")))))
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("labels", [(1, 0), ([1, 1], [0, 0, 0]), ("yes", "no")])
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_a_cell_of_two_bags(write, width, labels, turn):
+    two = [bag[:, :width] for bag in BAGS[:2]]
+    bags, y = read_bags(write("a.mat", mat(data=turn(cell(list(zip(two, labels, strict=True)))))))
+    assert ([bag.tolist() for bag in bags], y.tolist()) == ([bag.tolist() for bag in two], [1, 0])
+
+
+@pytest.mark.parametrize("index", [["cell"], ["bag"], ["bag", "cell"], ["cell", "plate"]])
+def test_a_pandas_index_may_take_a_role_but_is_no_feature(write, index):
+    frame = FRAME.assign(cell=[9, 4, 7, 1, 12, 3], plate=[5, 5, 8, 2, 2, 1])
+    frame = frame.set_index(index).drop(columns=["cell", "plate"], errors="ignore")
+    assert_clean(*read_bags(write("a.parquet", saved(frame.to_parquet))))
+
+
+@pytest.mark.parametrize(("first", "kind"), [(100, "float64"), (2**60, "int64")])
+def test_parquet_ids_beside_an_empty_row(write, first, kind):
+    ids = [str(first + k) for k in range(3)]
+    columns = {"bag": pa.array([*(first + CODES).tolist(), None], kind)}
+    columns |= {name: [*FRAME[name], None] for name in "ab"}
+    path = write("a.parquet", saved(lambda stream: pq.write_table(pa.table(columns), stream)))
+    labels = pd.DataFrame({"bag": ids, "label": Y}).to_csv(index=False)
+    bags, y = read_bags(path, labels=write("labels.csv", labels.encode()))
+    assert_clean(bags, y)
+    assert bags.ids.tolist() == ids
+
+
+@pytest.mark.parametrize("values", [X, X[:, None]])
+def test_parquet_tensors(write, values):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(values.copy())
+    table = pa.table({"bag": IDS[CODES], "label": Y[CODES], "e": tensors})
+    assert_clean(*read_bags(write("a.parquet", saved(lambda s: pq.write_table(table, s)))))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("A2:A3", "row 3, column 'bag' is empty: A2:A3 are merged"),
+        ("B2:B3", "row 3, column 'label' is empty: B2:B3 are merged"),
+        ("C4", "row 4, column 'a' is empty: formulas need a saved value"),
+        ("B2 B3 B4 B5 B6 B7", "row 2, column 'label' is empty: formulas need a saved value"),
+    ],
+)
+def test_the_cause_of_an_empty_cell_in_a_workbook(write, cells, message):
+    book = openpyxl.Workbook()
+    for row in [list(FRAME), *FRAME.to_numpy().tolist()]:
+        book.active.append(row)
+    for place in cells.split():
+        if ":" in place:
+            book.active.merge_cells(place)
+        else:
+            book.active[place] = "=1+0"
+    with pytest.raises(ValueError, match=message):
+        read_bags(write("a.xlsx", saved(book.save)))

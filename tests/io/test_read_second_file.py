@@ -49,7 +49,7 @@ def test_the_second_file_settles_which_column_is_the_bag(files):
 @pytest.mark.parametrize(
     ("data", "labels", "message"),
     [
-        (DATA, LABELS.replace("007", "07"), "labels.csv: .*no bag for '07'.*no label for '007'"),
+        (DATA, LABELS.replace("007", "07"), "labels.csv: .*no bag: '07'; no label: '007'"),
         ("slide,a\n007,0\n7,1\n007,0\nx,0\nx,0\n7,1\n", LABELS, "'a' is a copy of the label"),
         ("slide,patient,a\n007,p,1\n7,z,2\nx,p,4\n", LABELS, "another group for '7'"),
     ],

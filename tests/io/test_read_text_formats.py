@@ -222,3 +222,9 @@ def test_svmlight_instance_labels_qid_and_unwritten_zeros(write):
 def test_refusals(write, text, message):
     with pytest.raises(ValueError, match=message):
         read_bags(write("bad.txt", text))
+
+
+@pytest.mark.parametrize("weight", ["1", "1.00", "1e0"])
+def test_a_weight_of_one_is_no_weight(write, weight):
+    text = NOMINAL.replace("1.5,yes", f"1.5,yes,{{{weight}}}")
+    assert read_bags(write("weighted.arff", text))[1].tolist() == [1, 0]

@@ -67,6 +67,9 @@ SAVED = {
     "case": CLEAN.replace("bag,label", "Bag ID,LABEL"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "index": join([i - 1 if i else "", *row] for i, row in enumerate(ROWS)),
+    "write.table": '"bag" "label" "size" "tone"\n'
+    + "".join(f'"row {i}" "{row[0]}" {" ".join(row[1:])}\n' for i, row in enumerate(ROWS[1:])),
+    "write.table unquoted": join([ROWS[0], *([i, *row] for i, row in enumerate(ROWS[1:], 1))]),
     "instance id": with_column("instance_id", range(7)),
 }
 
@@ -174,3 +177,16 @@ def test_the_same_id_may_have_another_label_under_another_task(tmp_path):
     bags, y = read_bags(path)
     assert (bags.ids.tolist(), bags.tasks.tolist()) == (list("aab"), list("xyx"))
     assert (bags.sizes.tolist(), y.tolist()) == ([2, 1, 1], [1, 0, 0])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["\N{MINUS SIGN}", "±5°", "µm²", "肿瘤", "✓"])
+def test_unicode_that_is_unlike_prose(read, name, encoding):
+    rows = [f"{name}{k},{k % 2},\N{MINUS SIGN}0.{k}5\n" for k in range(9)]
+    bags, _ = read(("bag,label,a\n" + "".join(rows)).encode(encoding))
+    assert (bags.ids[1], bags[1].item()) == (f"{name}1", -0.15)
+
+
+def test_an_extra_cell_in_every_row_is_not_taken_for_rs_row_names(read):
+    with pytest.raises(ValueError, match="row 2 has 4 cells, but the header has 3"):
+        read("bag,label,a\np,1,2,5\nq,0,3,5\n")

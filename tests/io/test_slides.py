@@ -208,3 +208,29 @@ def test_sccmil_predicts(arrays):
     bags, y = read()
     model = bm.SCCMIL(n_subcategories=2, inference="map", n_init=1, random_state=0).fit(arrays, y)
     np.testing.assert_allclose(model.predict_proba(bags), model.predict_proba(arrays))
+
+
+def test_stamps_layout_and_a_leading_axis(arrays):
+    with h5py.File("slides/s.00.h5", "w") as file:
+        file["feats"], file["coords"] = arrays[0].astype(np.float16), GRID * 0.5 + 0.25
+        file.attrs.update(unit="um", tile_size_um=256.0, tile_size_px=224)
+    write("slides/s.01.h5", arrays[1][None], GRID[None])
+    write("slides/s.02.h5", arrays[2][None])
+    bags, _ = read()
+    np.testing.assert_allclose(list(bags), arrays, atol=0.01)
+    assert bags.boxes[0][1].tolist() == [137, 500, 393, 756]
+    np.testing.assert_array_equal(bags.boxes[1], bags.boxes[3])
+    np.testing.assert_array_equal(bags._items[1][5:9], arrays[1, 5:9])
+
+
+@pytest.mark.parametrize("given", ["clam", "clam/h5_files"])
+def test_a_slide_that_clam_did_not_finish(arrays, given):
+    Path("clam/pt_files").mkdir(parents=True)
+    shutil.move("slides", "clam/h5_files")
+    assert len(bm.read_bags(given)[0]) == 16  # The .pt files were deleted.
+    for k in range(15):
+        Path(f"clam/pt_files/s.{k:02}.pt").touch()
+    with pytest.raises(ValueError, match=r"1 slide .*unfinished extraction.*'s\.15'"):
+        bm.read_bags(given)
+    with pytest.warns(UserWarning, match="skipped 1 slide"):
+        assert len(bm.read_bags(given, skip_unusable=True)[0]) == 15

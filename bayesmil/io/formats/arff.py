@@ -6,9 +6,13 @@ SciPy's reader lacks strings and sparse rows, and liac-arff's lacks relational a
 import re
 from collections.abc import Iterator
 
+import pandas as pd
+
+from bayesmil.bags.words import normalise
 from bayesmil.io.formats.attributes import Attribute, Row, declare_ids, declare_label, typed_table
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
+from bayesmil.io.vocabulary import ANY_ROLE
 
 __all__: list[str] = []
 
@@ -110,7 +114,7 @@ def _row(line: str, attributes: list[Attribute], where: str) -> Row:
     tokens = line.replace(",", " ").split() if plain else _tokens(line, where)
     tokens = [token for token in tokens if token != ","]
     if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
-        if tokens[-2] not in ("1", "1.0"):
+        if pd.to_numeric(tokens[-2], errors="coerce") != 1:
             raise ValueError(f"{where} has the weight {tokens[-2]}, but weights are not supported")
         del tokens[-3:]
     if tokens[:1] == ["{"]:
@@ -166,4 +170,9 @@ def _relational(attributes: list[Attribute], bags: dict[int, Row]) -> Table:
     table.declared["bag"] = 0
     if at + 1 < len(attributes):
         declare_label(table, flat, len(flat) - 1 if at + 2 == len(attributes) else None)
+    # A multi-label file ends in several attributes of the same two values.
+    last, values = range(at + len(inner) + (not at), len(flat)), set(flat[-1].levels)
+    flags = {c for c in last if set(flat[c].levels) == values}
+    if len(values) == 2 and len(flags) > 1 and normalise(flat[-1].name) not in ANY_ROLE:
+        table.other_labels = flags
     return table

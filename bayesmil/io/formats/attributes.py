@@ -60,10 +60,7 @@ def declare_label(table: Table, attributes: list[Attribute], label: int | None =
             label = last
         else:
             return
-    if table.cells[label].isna().all():  # a file to predict, with `?` for every class
-        table.skipped.add(label)
-    else:
-        table.declared["label"] = label
+    table.declared["label"] = label
 
 
 def declare_ids(table: Table, attributes: list[Attribute]) -> None:

@@ -77,14 +77,26 @@ def read_delimited(
         raise ValueError(
             f"the table is damaged: {str(error).split('error: ')[-1].strip()}"
         ) from None
+    if names and _has_row_names(rows[start:], names, quoted=text.lstrip().startswith('"')):
+        names = ["", *names]
     _check_row_lengths(rows[start:], names, start + 1)
+    indexed = not names and any(row[:2] == ["", "0"] for row in rows[:start])
     full = len(rows[start]) == width  # pandas cannot pick columns from shorter rows
     return Table(
         cells,
         names and names + [""] * (width - len(names)),
         verbatim=lambda column: parse(dtype=str, usecols=[column] if full else None)[column],
         decimal=decimal,
+        skipped={0} if indexed else set(),
     )
+
+
+def _has_row_names(rows: list[list[str]], names: list[str], *, quoted: bool) -> bool:
+    """R's ``write.table`` begins each row, but not the header, with a distinct name or number."""
+    first = [row[0] for row in rows if any(row)]
+    longer = {len(row) for row in rows if any(row)} == {len(names) + 1}
+    named = len(set(first)) == len(first) and (quoted or all(map(str.isdecimal, first)))
+    return longer and named and any(row[-1] for row in rows if row)
 
 
 def _first_rows(data: bytes, separator: str) -> list[list[str]]:

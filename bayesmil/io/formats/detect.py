@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -19,8 +20,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _NOT_READ = {
     b"MATLAB 7.3": "MATLAB v7.3 files are not read; in MATLAB, save it again with the option '-v7'",
     b"\xd0\xcf\x11\xe0": "this is an .xls or password-protected workbook; save it as plain .xlsx",
-    b"\x89HDF": "HDF5 files are not read; save the features as Parquet, .npz or CSV",
-    b"\x93NUMPY": "a single array does not say where its bags are; save X and sizes as .npz",
+    b"\x89HDF": "an HDF5 file is read only as one slide of a folder; give the folder",
+    b"\x93NUMPY": "a single array does not say where its bags are; give a folder of one per bag",
 }
 
 
@@ -60,7 +61,7 @@ def read_table(
         raise ValueError("this zip archive is neither an .xlsx workbook nor an .npz file")
     if content.startswith(b"PAR1\x15"):
         return parquet.read_parquet(content)
-    if content[124:128] in matlab.MARKS:
+    if matlab.is_matlab(content, path):
         return matlab.read_matlab(content)
     if content and path.suffix.lower() in (".mat", ".npz", ".parquet", ".xlsx"):
         raise ValueError(f"this is not a readable {path.suffix} file: it is damaged or misnamed")
@@ -93,7 +94,11 @@ def _content(path: Path) -> bytes:
 
 
 def _text(content: bytes) -> str:
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # They are ranked by their likeness to prose, which says little of a table: UTF-8 goes first.
+    text = min(readings, key=lambda r: r.encoding != "utf_8" or "\0" in str(r), default=None)
     if text is None or "\0" in str(text):
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
     return str(text).replace("\r\n", "\n").replace("\r", "\n")

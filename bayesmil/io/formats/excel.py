@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Collection
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -27,13 +28,30 @@ def read_excel(
         warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like
         with limits.parsing("workbook"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            filled = {page.title: page for page in book.worksheets if _has_table(page)}
-        title = _choose(list(filled), sheet)
+            filled = [page.title for page in book.worksheets if _has_table(page)]
+        title = _choose(filled or book.sheetnames[:1], sheet)
         with limits.parsing("workbook"):
-            text = _as_text(filled[title])
-    table = read_delimited(text, expected, is_value, separators="\t")
-    table.sheet = title
+            text = _as_text(book[title])
+    causes = cache(lambda: _causes_of_gaps(content, title))
+    try:
+        table = read_delimited(text, expected, is_value, separators="\t")
+    except ValueError as error:
+        raise ValueError("; ".join([str(error), *islice(causes().values(), 1)])) from None
+    table.sheet, table.why_empty = title, lambda row, column: causes().get((row, column + 1))
     return table
+
+
+def _causes_of_gaps(content: bytes, title: str) -> dict[tuple[int, int], str]:
+    """Why cells that show a value may have none. It takes a slow reading, so only errors ask."""
+    import openpyxl
+
+    with limits.parsing("workbook"), warnings.catch_warnings(action="ignore"):
+        page = openpyxl.load_workbook(io.BytesIO(content))[title]
+    unsaved = "formulas need a saved value, so calculate and save the workbook in a spreadsheet"
+    causes = {(c.row, c.column): unsaved for row in page for c in row if c.data_type == "f"}
+    for cells in page.merged_cells.ranges:
+        causes |= dict.fromkeys(cells.cells, f"{cells} are merged, so unmerge and fill them")
+    return causes
 
 
 def _has_table(page: Any) -> bool:
@@ -43,8 +61,6 @@ def _has_table(page: Any) -> bool:
 
 
 def _choose(titles: list[str], sheet: str | None) -> str:
-    if not titles:
-        raise ValueError("no sheet of the workbook has a table of two columns or more")
     listed = ", ".join(map(repr, titles))
     if sheet is None:
         if len(titles) > 1:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,13 @@ from bayesmil.io.table import Table
 
 __all__: list[str] = []
 
-MARKS = (b"\x00\x01IM", b"\x01\x00MI")
+_MARKS = (b"\x00\x01IM", b"\x01\x00MI")
+
+
+def is_matlab(content: bytes, path: Path) -> bool:
+    """Version 4 has no mark: it begins with a small number, where later ones have text."""
+    named = path.name.lower().endswith((".mat", ".mat.gz"))
+    return content[124:128] in _MARKS or (named and 0 in content[:4])
 
 
 def read_matlab(content: bytes) -> Table:
@@ -23,7 +30,8 @@ def read_matlab(content: bytes) -> Table:
 
     with limits.parsing("MATLAB file"), warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)  # such as two variables of one name
-        check_skeleton(content)
+        if 0 not in content[:4]:
+            check_skeleton(content)
         loaded = loadmat(io.BytesIO(content), spmatrix=False)
     variables = {name: value for name, value in loaded.items() if not name.startswith("__")}
     if len(variables) == 1 and "features" in _fields(only := next(iter(variables.values()))):
@@ -70,7 +78,12 @@ def _andrews(features: Any, bag_ids: Any, labels: Any = None) -> Table:
 
 def _cell(cell: NDArray[Any], name: str) -> Table:
     """Rows of {bag, label}. Each bag's last column often holds labels too."""
-    if cell.shape[1] != 2 or (len(cell) == 2 and _dense(cell[0, 1]).shape[-1] > 1):
+
+    def like_a_bag(item: Any) -> tuple[bool, bool]:
+        values = _dense(item)
+        return len(set(map(str, values.flat))) > 1, values.shape[-1] == _dense(cell[0, 0]).shape[-1]
+
+    if cell.shape[1] != 2 or (len(cell) == 2 and like_a_bag(cell[0, 1]) > like_a_bag(cell[1, 0])):
         cell = cell.T
     bags, labels, rows = [], [], 0
     for number, (bag, label) in enumerate(cell, 1):
@@ -156,7 +169,8 @@ def _dense(value: Any) -> NDArray[Any]:
     if not hasattr(value, "toarray"):
         return np.atleast_1d(value)
     with limits.parsing("MATLAB file"):
-        value.check_format(full_check=True)
+        limits.check_shape(max(value.shape), min(value.shape))
+        (value := value.tocsc()).check_format(full_check=True)
         if (np.diff(value.indptr) < 0).any():
             raise ValueError("a sparse matrix is out of order")
         return np.asarray(value.toarray())

@@ -1,4 +1,4 @@
-"""Parquet. A column of equally long lists, such as an embedding, becomes several columns."""
+"""Parquet. A column of equally long lists or of tensors, such as an embedding, becomes several."""
 
 import io
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from bayesmil.io import limits
-from bayesmil.io.table import Table
+from bayesmil.io.formats.arrays import as_text
+from bayesmil.io.table import Table, warn
 
 __all__: list[str] = []
 
@@ -28,6 +29,7 @@ def read_parquet(content: bytes) -> Table:
             batches.append(batch)
             limits.check_bytes(size := size + batch.nbytes)
         names = list(file.schema_arrow.names)
+        index = list((file.schema_arrow.pandas_metadata or {}).get("index_columns", ()))
     if not batches:
         raise ValueError("there are no rows of data")
     columns = [
@@ -38,11 +40,18 @@ def read_parquet(content: bytes) -> Table:
     cells = pd.DataFrame({c: values for c, (_, values) in enumerate(columns)})
     limits.check_shape(*cells.shape)
     names = [name for name, _ in columns]
-    numbered = names == [*map(str, range(len(names)))]  # pandas's names for a frame without any
-    cells = cells.set_axis(cells.index + 1).dropna(how="all")
+    own = [c for c, name in enumerate(names) if not name.startswith("__index_level_")]
+    cells = cells.set_axis(cells.index + 1).dropna(how="all", subset=own)
     if cells.empty:
         raise ValueError("there are no rows of data")
-    return Table(cells, None if numbered else names)
+
+    def verbatim(c: int) -> pd.Series:
+        floats = cells[c].dtype.kind == "f"  # The id 100 is not 100.0, though a gap made it so.
+        return pd.Series(as_text(cells[c].to_numpy()), cells.index) if floats else cells[c]
+
+    if [names[c] for c in own] == [*map(str, own)]:  # pandas's names for a frame without any
+        return Table(cells[own], None, verbatim)
+    return Table(cells, names, verbatim, index={c for c, name in enumerate(names) if name in index})
 
 
 def _flatten(name: str, chunks: list[Any]) -> list[tuple[str, Any]]:
@@ -51,12 +60,16 @@ def _flatten(name: str, chunks: list[Any]) -> list[tuple[str, Any]]:
 
     with limits.parsing("Parquet file"):
         column = pa.concat_arrays(chunks)
+        if isinstance(column.type, pa.FixedShapeTensorType):
+            if sum(side > 1 for side in column.type.shape) > 1:
+                warn(f"each {column.type.shape} tensor in column {name!r} is read as one instance")
+            column = column.storage
         if types.is_dictionary(column.type):
             column = column.dictionary_decode()
         if types.is_decimal(column.type):
             column = column.cast(pa.string())
         if not isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-            return [(name, column.to_pandas())]
+            return [(name, column.to_pandas(integer_object_nulls=True))]
         lengths = column.value_lengths().fill_null(0).to_numpy()
         values = column.flatten().to_numpy(zero_copy_only=False)
     if (uneven := lengths != lengths[0]).any():

@@ -54,7 +54,7 @@ def read_svmlight(text: str, n_features: int | None = None) -> Table:
     roles = {"bag": ("each row's bag field", bags), "label": ("each row's label field", labels)}
     table = matrix_table(matrix, roles)
     table.cells.index = pd.Index(list(rows))
-    table.instance_labels = True
+    table.instance_labels, table.first_index = True, first
     return table
 
 

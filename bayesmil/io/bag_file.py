@@ -1,0 +1,65 @@
+"""One bag's file, other than HDF5: a NumPy or torch array, which stays on disk, or a table."""
+
+import pickle
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.io.columns import Request, assign_columns
+from bayesmil.io.formats.detect import read_table
+from bayesmil.io.slide_file import KEYS, Slide, SlideFeatures, Unusable, patch_shape, stamp_of
+
+__all__: list[str] = []
+
+
+def open_array(path: Path) -> Slide:
+    stamp, shape = stamp_of(path), patch_shape(_mapped(path).shape)
+    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, _read_rows))
+
+
+def open_table(path: Path, request: Request) -> Slide:
+    """The columns are chosen as in a table of many bags."""
+    try:
+        table = read_table(path, request.names)
+        table.declared["bag"] = column = table.cells.shape[1]
+        table.cells[column], table.verbatim = path.stem, None
+        table.names = table.names and [*table.names, ""]
+        features = assign_columns(table, replace(request, bag=None, label=False)).features
+        names = table.names and [table.name(c) for c in features]
+        return Slide(pd.DataFrame(table.matrix(features), columns=names))
+    except (ValueError, OSError) as error:
+        raise Unusable(str(error)) from None
+
+
+def _read_rows(path: str, rows: slice) -> np.ndarray:
+    array = _mapped(Path(path))
+    return np.array(array.reshape(array.shape[-2:])[rows])
+
+
+def _mapped(path: Path) -> Any:
+    try:
+        is_numpy = path.suffix.lower() == ".npy"
+        array = np.lib.format.open_memmap(path, mode="r") if is_numpy else _tensor(path)
+    except ImportError:
+        raise
+    except pickle.UnpicklingError:
+        raise Unusable("damaged, or with objects other than tensors, which are not read") from None
+    except Exception:  # Either library may raise anything at a bad file.
+        raise Unusable("unreadable, or not an array of numbers") from None
+    if array.dtype.kind not in "biuf":
+        raise Unusable("not an array of numbers")
+    return array
+
+
+def _tensor(path: Path) -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise ImportError(f"{path} needs torch: install the extra bayesmil[encoders]") from None
+    saved = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    tensor = next(saved[key] for key in KEYS if key in saved) if isinstance(saved, dict) else saved
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

@@ -1,0 +1,35 @@
+"""The one rule for bags that cannot be used: name them all, in an error or, if asked, a warning."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from bayesmil.io.table import warn
+
+__all__: list[str] = []
+
+type Faults = defaultdict[str, list[str]]
+"""The names of the bags that have each fault."""
+
+
+def some(items: Iterable[str], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    listed = list(items)
+    return ", ".join(listed[:most]) + (len(listed) > most) * f" and {len(listed) - most} more"
+
+
+def settle(source: Path, faults: Faults, noun: str, *, skip: bool, any_left: bool) -> None:
+    listed = "; ".join(
+        f"{fault}: {some(map(repr, dict.fromkeys(names)), len(names) if any_left else 8)}"
+        for fault, names in faults.items()
+    )
+    if not any_left:
+        raise ValueError(f"{source}: no {noun} can be used. {listed}")
+    if count := len({name for names in faults.values() for name in names}):
+        counted = f"{count} {noun}{'s' * (count != 1)}"
+        if not skip:
+            raise ValueError(
+                f"{source}: {counted} cannot be used ({listed}). To go on with the rest, pass "
+                "skip_unusable=True (--skip-unusable)"
+            )
+        warn(f"{source}: skipped {counted} ({listed})")
