@@ -62,7 +62,7 @@ def is_missing(values: ArrayLike) -> NDArray[np.bool_]:
         and not any(key in (f"un{other}", f"not{other}") for other in keys.values())
     }
     rest = keys.keys() - missing - unsure
-    if len(rest) > 1 and min(map(side, rest)) < 0:
+    if unsure and len(rest) > 1 and min(map(side, rest)) < 0:
         missing |= unsure
     return np.array([*(label in missing for label in labels), True])[codes]
 

@@ -25,8 +25,9 @@ def is_slides(args: argparse.Namespace) -> bool:
         return False
 
     def holds(suffixes: tuple[str, ...]) -> bool:
-        walk = folder.walk(follow_symlinks=True)
-        return any(name.lower().endswith(suffixes) for _, _, names in walk for name in names)
+        below = (name for _, _, names in folder.walk(follow_symlinks=True) for name in names)
+        table = args.labels and args.labels.name
+        return any(name.lower().endswith(suffixes) and name != table for name in below)
 
     files = slide_files(folder)
     trident = (any(folder.glob(f"{above}features_*/*.h5")) for above in ("", "*/"))

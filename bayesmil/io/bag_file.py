@@ -26,7 +26,11 @@ def open_table(path: Path, request: Request) -> Slide:
     try:
         table = read_table(path, request.names)
         table.declared["bag"] = column = table.cells.shape[1]
-        table.cells[column], table.verbatim = path.stem, None
+        ids = pd.Series(path.stem, table.cells.index, name=column)
+        table.cells, table.verbatim = pd.concat([table.cells, ids], axis=1), None
+        first = [str(cell) for cell in table.cells.iloc[0]][:-1]
+        if not table.names and first == [*map(str, range(column))]:
+            raise ValueError("a first row of 0, 1, ... that may be a header; name the columns")
         table.names = table.names and [*table.names, ""]
         features = assign_columns(table, replace(request, bag=None, label=False)).features
         names = table.names and [table.name(c) for c in features]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags.indexed import is_named
-from bayesmil.bags.words import is_missing, normalise
+from bayesmil.bags.words import normalise
 from bayesmil.io import vocabulary
-from bayesmil.io.headerless import guess_bag_and_label, is_label_like
+from bayesmil.io.headerless import guess_bag_and_label, is_label_like, without_missing
 from bayesmil.io.leaks import ENOUGH, REMEDY
 from bayesmil.io.table import Column, Table, option
 
@@ -115,8 +115,7 @@ def _assign_by_name(
             raise ValueError(f"cannot tell which column holds the bag ids; pass {option('bag')}")
         roles["bag"] = repeating[0]
     # A `y` of many values is a coordinate or a measurement.
-    ys = {c: table.text(c) for c in free if keys[c] == "y"}
-    free = [c for c in free if c not in ys or ys[c][~is_missing(ys[c])].nunique() <= 2]
+    free = [c for c in free if keys[c] != "y" or without_missing(table.text(c)).nunique() <= 2]
     if find_label:
         assign_role(table, roles, "label", named(table, vocabulary.LABEL, free, roles))
     assign_role(table, roles, "task", named(table, vocabulary.TASK, free, roles))

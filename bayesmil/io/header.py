@@ -51,7 +51,7 @@ def find_header(
             for c, cell in enumerate(row)
         ):
             return row, i + 1
-        plain = width > 3 or "." in "".join(rows[body[-1]][: 1 + (not row[0])])
+        plain = width > 3 or any("." in "".join(rows[j][: 1 + (not row[0])]) for j in body)
         if not above and plain and [*filter(None, row)] == [*map(str, range(filled[i]))]:
             return None, i + 1  # pandas numbers the columns of a frame that has no names
         if 2 * sum(is_value(row[c]) for c in numeric if c < len(row)) >= max(len(numeric), 1):

@@ -19,6 +19,11 @@ def is_label_like(values: ArrayLike, bags: ArrayLike) -> bool:
     return bool((one_of_each[groups] == codes)[known].all())
 
 
+def without_missing(text: pd.Series) -> pd.Series:
+    """A column that may be the label, with NaN for a missing one. Ids are too many to look at."""
+    return text.mask(is_missing(text)) if text.nunique() < 20 else text
+
+
 def guess_bag_and_label(
     table: Table,
     roles: dict[str, int],
@@ -89,4 +94,4 @@ def _discrete(table: Table, column: int) -> pd.Series | None:
             return None
         if not table.text(column).str.match(r"0\d").any():  # 007 is an id, and is not 7
             return pd.Series(numbers, table.cells.index)
-    return table.text(column).str.casefold().mask(is_missing(table.text(column)))
+    return without_missing(table.text(column)).str.casefold()

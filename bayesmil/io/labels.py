@@ -61,7 +61,8 @@ def encode_labels(values: pd.Series, positive: object = None) -> Labels:
     if positive is None:
         chosen = [_positive_of(classes)]
     else:
-        chosen = sorted({c for value in _values(positive) for c in _match(classes, value)}, key=str)
+        matches = {name for value in _values(positive) for name in _match(classes, value)}
+        chosen = sorted(matches, key=lambda name: str(name).casefold())
     if (absent := [name for name in chosen if name not in classes]) or not chosen:
         shown = some(map(repr, classes), 20)
         fault = f"no bag has the positive label {some(map(repr, absent))}; the labels are {shown}"

@@ -102,3 +102,13 @@ def test_tensors():
     torch.save({"features": torch.tensor(BAGS[4]), "scale": Fraction(1, 2)}, "b4.pt")
     with pytest.raises(ValueError, match="objects other than tensors, which are not read: 'b4'"):
         assert_read()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wide_table_and_one_whose_header_looks_like_an_instance():
+    wide = np.random.default_rng(0).normal(size=(4, 200))
+    write("csv", lambda path, _: pd.DataFrame(wide).to_csv(path, index=False))
+    np.testing.assert_allclose(read_bags(".", labels="labels.csv")[0][0], wide)
+    pd.DataFrame([[4, 0, 7], [2, 2, 9]]).to_csv("b0.csv", index=False)
+    with pytest.raises(ValueError, match="may be a header; name the columns: 'b0'"):
+        read_bags(".", labels="labels.csv")

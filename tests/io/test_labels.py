@@ -164,3 +164,9 @@ def test_a_further_label_in_a_table_is_named_but_good_features_are_not():
     table.assign(relapse=np.repeat([0, 1, 0, 1, 1, 1, 0, 0], 3)).to_csv("data.csv", index=False)
     with pytest.warns(UserWarning, match="csv: column 'relapse' may label the bags"):
         read_bags("data.csv")
+
+
+def test_a_label_named_y_is_found_despite_missing_values():
+    frame(["NA", "?", *[1, 0] * 3]).rename(columns={"label": "y"}).to_csv("data.csv", index=False)
+    with pytest.warns(UserWarning, match="skipped 2 bags"):
+        assert read_bags("data.csv", skip_unusable=True)[1].tolist() == [1, 0] * 3
