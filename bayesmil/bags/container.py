@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from bayesmil.bags.coerce import as_arrays
 from bayesmil.bags.fields import FIELDS, check_boxes, checked_fields, joined_fields, take
 from bayesmil.bags.frames import split_frame
+from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
 from bayesmil.bags.stored import StoredBag
 
@@ -210,13 +211,19 @@ def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
     """Put named features in the order of `names`. Without names on both sides, order stands."""
     if names is None or bags.feature_names is None or np.array_equal(names, bags.feature_names):
         return bags
-    order = match_names(bags.feature_names, names, who)
-    return Bags([bag[:, order] for bag in bags], **fields_of(bags), feature_names=names)
+    if is_indexed(names) != is_indexed(bags.feature_names):
+        return bags
+    if is_indexed(names):
+        arrays = align_indices(bags, bags.feature_names, names, who)
+    else:
+        order = match_names(bags.feature_names, names, who)
+        arrays = [bag[:, order] for bag in bags]
+    return Bags(arrays, **fields_of(bags), feature_names=names)
 
 
 def _like(bags: Bags, first: Bags, who: str) -> Bags:
     """`bags` with the features of `first`, in their order."""
-    if (bags.feature_names is None) != (first.feature_names is None):
+    if is_named(bags.feature_names) != is_named(first.feature_names):
         raise ValueError(f"{who} cannot be aligned with the first: only one has named features.")
     bags = align(bags, first.feature_names, who)
     if bags.n_features != first.n_features:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmil.bags.words import is_missing
 from bayesmil.io.table import Table, option
 
 __all__: list[str] = []
@@ -16,6 +17,11 @@ def is_label_like(values: ArrayLike, bags: ArrayLike) -> bool:
     one_of_each = np.zeros(len(groups), dtype=codes.dtype)
     one_of_each[groups[known]] = codes[known]
     return bool((one_of_each[groups] == codes)[known].all())
+
+
+def without_missing(text: pd.Series) -> pd.Series:
+    """A column that may be the label, with NaN for a missing one. Ids are too many to look at."""
+    return text.mask(is_missing(text)) if text.nunique() < 20 else text
 
 
 def guess_bag_and_label(
@@ -88,4 +94,4 @@ def _discrete(table: Table, column: int) -> pd.Series | None:
             return None
         if not table.text(column).str.match(r"0\d").any():  # 007 is an id, and is not 7
             return pd.Series(numbers, table.cells.index)
-    return table.text(column).str.casefold()
+    return without_missing(table.text(column)).str.casefold()

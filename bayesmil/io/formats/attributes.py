@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags.words import normalise
 from bayesmil.io import vocabulary
 from bayesmil.io.headerless import is_label_like
-from bayesmil.io.table import Table, normalise
+from bayesmil.io.table import Table
 
 __all__: list[str] = []
 
@@ -59,10 +60,7 @@ def declare_label(table: Table, attributes: list[Attribute], label: int | None =
             label = last
         else:
             return
-    if table.cells[label].isna().all():  # a file to predict, with `?` for every class
-        table.skipped.add(label)
-    else:
-        table.declared["label"] = label
+    table.declared["label"] = label
 
 
 def declare_ids(table: Table, attributes: list[Attribute]) -> None:
