@@ -25,7 +25,7 @@ def add_positive_argument(parser: argparse._ActionsContainer, meaning: str) -> N
 
 def class_names(model: Any) -> NDArray[Any]:
     """What to call the negative and the positive class. `bayesmil fit` sets `class_names_`."""
-    return getattr(model, "class_names_", model.classes_)
+    return getattr(model, "class_names_", model.classes_[[1 - model._positive, model._positive]])
 
 
 def check_two_classes(source: str, y: NDArray[Any]) -> None:

@@ -131,7 +131,7 @@ def read_table(
     with_labels: bool = True,
 ) -> Reading:
     """One file, under the column flags. With a `model`, it must have that model's features."""
-    from bayesmil.bags.coerce import align
+    from bayesmil.bags.container import align
     from bayesmil.io.reading import read_file
 
     reading = read_file(

@@ -13,7 +13,6 @@ from bayesmil.bags.container import as_bags
 from bayesmil.diagnostics.folds import Fold, fold_units, make_folds
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.tables import interval_tails
-from bayesmil.estimators.validation import encode_labels
 from bayesmil.metrics.weighted import weighted_auc, weighted_log_loss
 from bayesmil.runtime import generator, progress_bar
 
@@ -77,7 +76,8 @@ def compare_transfer(
     bags = as_bags(X)
     if bags.tasks is None or len(names := np.unique(bags.tasks)) < 2:
         raise ValueError("compare_transfer needs at least two tasks: see Bags.from_tasks.")
-    _, labels = encode_labels(y, bags)
+    *_, labels = estimator._training_data(bags, y)
+    estimator = clone(estimator).set_params(positive=None)
     folds = make_folds(bags, labels, cv=cv, random_state=random_state)
     units = fold_units(bags)
     members = [bags.tasks == name for name in names]

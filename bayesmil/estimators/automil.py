@@ -49,7 +49,7 @@ class AutoMIL(BagClassifier):
     draws : int, default 500
     n_jobs : int, optional
         Fit the members in parallel, through joblib. The result does not depend on it.
-    progress, random_state
+    positive, progress, random_state
         As in `MIRVM`.
 
     Attributes
@@ -58,7 +58,7 @@ class AutoMIL(BagClassifier):
         The fitted estimators "linear", "kernel" and "sccmil".
     weights_ : pandas.Series
         Each member's weight.
-    classes_, n_features_in_, feature_names_in_, idata_
+    classes_, positive_, n_features_in_, feature_names_in_, idata_
         As in `MIRVM`. The posterior holds `bag_proba`; the parameters are in the members' `idata_`.
     """
 
@@ -71,12 +71,14 @@ class AutoMIL(BagClassifier):
         weights: str = "stacking",
         draws: int = 500,
         n_jobs: int | None = None,
+        positive: Any = None,
         progress: bool = True,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.weights = weights
         self.draws = draws
         self.n_jobs = n_jobs
+        self.positive = positive
         self.progress = progress
         self.random_state = random_state
 
@@ -134,5 +136,5 @@ class AutoMIL(BagClassifier):
         """Learn from bags `X` and one label per bag."""
         super().fit(X, y)
         for member in self.members_.values():
-            member.classes_ = self.classes_
+            member.classes_, member._positive = self.classes_, self._positive
         return self

@@ -24,7 +24,13 @@ from bayesmil.data.segments import Segments
 from bayesmil.data.training import bag_labels
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.tables import interval_table, interval_tails, summary_of
-from bayesmil.estimators.validation import check_choice, check_range, encode_labels, warn_of_idle
+from bayesmil.estimators.validation import (
+    check_choice,
+    check_range,
+    encode_labels,
+    positive_class,
+    warn_of_idle,
+)
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks import Diagnosis, diagnose, fit_warnings
 from bayesmil.inference.posteriors.draws import Level, Posterior
@@ -35,16 +41,19 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     """A binary classifier of bags whose fitted state is a posterior.
 
     Wherever `X` is taken it may be `Bags`, a sequence of 2-D arrays or DataFrames, a 3-D array, or
-    a 2-D array, whose rows are bags of one. The positive class is ``classes_[1]``, the later of the
-    two labels in sorted order.
+    a 2-D array, whose rows are bags of one. Intervals, draws and instance probabilities are those
+    of the class `positive_`.
     """
 
     progress: bool
     random_state: Any
+    positive: Any
     classes_: np.ndarray
     n_features_in_: int
     idata_: xr.DataTree
     _posterior: Posterior
+    _positive: int
+    """The position of the positive class in `classes_`."""
     _fingerprints: np.ndarray
 
     def _check_settings(self) -> None:
@@ -71,18 +80,24 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def _fit_with(
         self, fit: Callable[..., dict[str, Any]], X: Any, y: ArrayLike, *, streamed: bool = False
     ) -> Self:
-        bags, classes, encoded = self._training_data(X, y)
+        bags, classes, positive, encoded = self._training_data(X, y)
         warn_of_idle(self, self._idle_settings())
         with blas_threads(is_large(bags) and not streamed):
             fitted = fit(bags, encoded, generator(self.random_state))
         for problem in fit_warnings(fitted["idata_"]):
             warnings.warn(problem, ConvergenceWarning, stacklevel=3)
-        fitted |= {"classes_": classes, "n_features_in_": bags.n_features}
+        fitted |= {"classes_": classes, "_positive": positive, "n_features_in_": bags.n_features}
         fitted["_fingerprints"] = np.unique(fingerprints(bags))
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         self.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted(self, k)} | fitted
         return self
+
+    @property
+    def positive_(self) -> Any:
+        """The class that a single instance can cause."""
+        check_is_fitted(self)
+        return self.classes_.tolist()[self._positive]
 
     def predict(self, X: Any) -> np.ndarray:
         """The more probable label of each bag."""
@@ -90,10 +105,12 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[more_probable]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Class probabilities averaged over the posterior, shape (n_bags, 2)."""
+        """Class probabilities averaged over the posterior, a column for each of `classes_`."""
         bags = self._new_data(X)
         positive = self._blockwise(bags, lambda block: self._posterior.proba(block, "bag"))
-        return np.column_stack([1 - positive, positive])
+        return np.column_stack(
+            [1 - positive, positive] if self._positive else [positive, 1 - positive]
+        )
 
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """Each instance's posterior mean probability of being positive: one array per bag."""
@@ -194,11 +211,13 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def _draws(self, bags: Bags, level: Level) -> np.ndarray:
         return expit(self._posterior.logits(bags, level))
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Bags, np.ndarray, np.ndarray]:
+    def _training_data(self, X: Any, y: Any) -> tuple[Bags, np.ndarray, int, np.ndarray]:
+        """The bags, the sorted classes, the positive one's position, and 1 for its bags."""
         self._check_settings()
         bags = as_bags(X)
         classes, encoded = encode_labels(y, bags)
-        return bags, classes, encoded
+        positive = positive_class(classes, self.positive)
+        return bags, classes, positive, encoded if positive else 1 - encoded
 
     def _new_data(self, X: Any) -> Bags:
         check_is_fitted(self)

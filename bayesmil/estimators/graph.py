@@ -102,7 +102,7 @@ class GraphClassifier(BagClassifier):
         return prior_predictive(model, data, draws, generator(self.random_state))
 
     def _with_graph(self, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
-        bags, _, encoded = self._training_data(X, y)
+        bags, *_, encoded = self._training_data(X, y)
         model, data, _ = self._assemble(bags, encoded)
         return replace(model, prior=model.prior.placed(data, generator(self.random_state))), data
 

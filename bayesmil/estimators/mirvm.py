@@ -84,6 +84,10 @@ class MIRVM(GraphClassifier):
     tol : float, default 1e-4
         Stop once the squared distance to the mode, in posterior standard deviations, is smaller.
         With 500 bags and 100,000 instances or more, where steps are dear, 100 times this may do.
+    positive : label, optional
+        The class that a single instance can cause. By default the larger number, or the word that
+        `read_bags` knows as positive, such as "cancer" beside "normal". Of other words it is the
+        later in sorted order, with a warning.
     progress : bool, default True
         Show a progress bar for work that lasts more than a few seconds.
     random_state : int, RandomState or None
@@ -92,6 +96,8 @@ class MIRVM(GraphClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (2,)
+        Sorted, as are the columns of `predict_proba`.
+    positive_ : label
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,), if the features were named
     coef_ : ndarray of shape (n_features,)
@@ -145,6 +151,7 @@ class MIRVM(GraphClassifier):
         sample_kwargs: Mapping[str, Any] | None = None,
         max_iter: int = 500,
         tol: float = 1e-4,
+        positive: Any = None,
         progress: bool = True,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -162,6 +169,7 @@ class MIRVM(GraphClassifier):
         self.sample_kwargs = sample_kwargs
         self.max_iter = max_iter
         self.tol = tol
+        self.positive = positive
         self.progress = progress
         self.random_state = random_state
 

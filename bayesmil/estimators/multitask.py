@@ -81,6 +81,7 @@ class MultiTaskMIRVM(MIRVM):
         sample_kwargs: Mapping[str, Any] | None = None,
         max_iter: int = 500,
         tol: float = 1e-4,
+        positive: Any = None,
         progress: bool = True,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -99,6 +100,7 @@ class MultiTaskMIRVM(MIRVM):
             sample_kwargs=sample_kwargs,
             max_iter=max_iter,
             tol=tol,
+            positive=positive,
             progress=progress,
             random_state=random_state,
         )

@@ -71,12 +71,12 @@ class SCCMIL(GraphClassifier):
         The most rounds of Algorithm 1 (default 25), or L-BFGS steps to a mode (default 1000).
     tol : float, default 1e-5
         Stop once the cost falls by less: absolutely under "map", relatively under "laplace".
-    tune, chains, sample_kwargs, progress, random_state
+    tune, chains, sample_kwargs, positive, progress, random_state
         As in `MIRVM`.
 
     Attributes
     ----------
-    classes_, n_features_in_, feature_names_in_, n_iter_, idata_
+    classes_, positive_, n_features_in_, feature_names_in_, n_iter_, idata_
         As in `MIRVM`.
     subcategory_coef_ : ndarray of shape (n_subcategories, n_features)
         In the user's units. Sub-categories swap places between modes and chains, so this and the
@@ -108,6 +108,7 @@ class SCCMIL(GraphClassifier):
         sample_kwargs: Mapping[str, Any] | None = None,
         max_iter: int | None = None,
         tol: float = 1e-5,
+        positive: Any = None,
         progress: bool = True,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -126,6 +127,7 @@ class SCCMIL(GraphClassifier):
         self.sample_kwargs = sample_kwargs
         self.max_iter = max_iter
         self.tol = tol
+        self.positive = positive
         self.progress = progress
         self.random_state = random_state
 

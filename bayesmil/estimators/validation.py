@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
+from bayesmil.bags.words import is_missing, positive_index
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
@@ -59,13 +60,14 @@ def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
     if len(y) != len(bags):
         hint = " Give one label per bag, not per instance." if len(y) == bags.sizes.sum() else ""
         raise ValueError(f"y has {len(y)} labels, but there are {len(bags)} bags.{hint}")
-    if (missing := pd.isna(np.asarray(given, dtype=object).ravel())).any():
-        raise ValueError(f"y contains NaN: bag {listing(bags.ids[missing])} has no label.")
+    items = np.asarray(given, dtype=object).ravel()
+    if (missing := is_missing(items)).any():
+        mark = "NaN" if pd.isna(items[missing][0]) else listing(items[missing][:1])
+        raise ValueError(f"y contains {mark}: bag {listing(bags.ids[missing])} has no label.")
     if isinstance(given, pd.Series):
         _check_order(given.index, bags)
-    items = np.asarray(given, dtype=object).ravel().tolist()
     if not isinstance(items[0], str) and len(set(map(type, items))) == 1:
-        y = np.array(items) if y.dtype == object or isinstance(given, pd.Series) else y
+        y = np.array(items.tolist()) if y.dtype == object or isinstance(given, pd.Series) else y
     check_classification_targets(y)
     classes, encoded = np.unique(y, return_inverse=True)
     if len(classes) == 1:
@@ -78,3 +80,23 @@ def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
             "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
         )
     return classes, encoded
+
+
+def positive_class(classes: np.ndarray, positive: Any) -> int:
+    """Which of the two sorted `classes` a single instance can cause."""
+    names = classes.tolist()
+    if positive is not None:
+        if np.ndim(positive) or positive not in names:
+            raise ValueError(
+                f"positive must be one of the labels {listing(names)}; got {positive!r}."
+            )
+        return names.index(positive)
+    if (known := positive_index(names)) is not None:
+        return known
+    warnings.warn(
+        f"Took {names[1]!r} as the positive class, the one that a single instance can cause. "
+        f"If that is {names[0]!r}, pass positive={names[0]!r}.",
+        UserWarning,
+        stacklevel=5,
+    )
+    return 1

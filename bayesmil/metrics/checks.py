@@ -6,9 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from bayesmil.bags.words import positive_index
 
-def positive_mask(y_true: ArrayLike, pos_label: object = None) -> NDArray[np.bool_]:
-    """Say which labels are positive: by default the greater of the two, as in ``classes_[1]``."""
+
+def positive_mask(
+    y_true: ArrayLike, pos_label: object = None, *, of_instances: bool = False
+) -> NDArray[np.bool_]:
+    """Say which labels are positive.
+
+    By default it is the greater, which has the second column of `predict_proba`. For scores
+    `of_instances` it is the class that an estimator takes as positive.
+    """
     labels = np.asarray(y_true)
     if labels.ndim != 1:
         raise ValueError(f"y_true must hold one label per bag, but has shape {labels.shape}.")
@@ -19,7 +27,9 @@ def positive_mask(y_true: ArrayLike, pos_label: object = None) -> NDArray[np.boo
         raise ValueError(f"y_true must hold two classes, but holds {len(classes)}: {classes[:5]}.")
     if pos_label is not None and pos_label not in classes:
         raise ValueError(f"pos_label={pos_label!r} is not one of the classes {classes}.")
-    return labels == (classes[1] if pos_label is None else pos_label)
+    if pos_label is None:
+        pos_label = classes[0] if of_instances and positive_index(classes) == 0 else classes[1]
+    return labels == pos_label
 
 
 def scores_per_bag(instance_scores: Iterable[ArrayLike], n_bags: int) -> list[NDArray[np.float64]]:

@@ -27,7 +27,7 @@ def candidate_roc_curve(
     instance_scores : iterable of 1-D array-like
         One array per bag, as from ``predict_instance_proba``.
     pos_label : optional
-        The positive class. By default the greater label, which is an estimator's ``classes_[1]``.
+        The positive class. By default the one that an estimator takes as positive.
 
     Returns
     -------
@@ -106,7 +106,7 @@ def _candidates(
     y_true: ArrayLike, instance_scores: Iterable[ArrayLike], pos_label: object
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return the top score of each positive bag, and every score of the negative bags."""
-    positive = positive_mask(y_true, pos_label)
+    positive = positive_mask(y_true, pos_label, of_instances=True)
     scores = scores_per_bag(instance_scores, positive.size)
     hits = np.array([scores[index].max() for index in np.flatnonzero(positive)])
     return hits, np.concatenate([scores[index] for index in np.flatnonzero(~positive)])

@@ -75,7 +75,7 @@ def candidate_roc(
     `instance_scores` has one array per bag, as from ``predict_instance_proba``. The rest is as for
     `roc`. No diagonal is drawn, since even random scores lie above it.
     """
-    positive = positive_mask(y_true, pos_label)
+    positive = positive_mask(y_true, pos_label, of_instances=True)
     figure, ax = _draw(
         positive, instance_scores, groups, prob, label, random_state, ax, per_patient=False
     )
@@ -98,7 +98,7 @@ def froc(
 
     The parameters are those of `candidate_roc`. The view ends soon after the last bag is found.
     """
-    positive = positive_mask(y_true, pos_label)
+    positive = positive_mask(y_true, pos_label, of_instances=True)
     figure, ax = _draw(
         positive, instance_scores, groups, prob, label, random_state, ax, per_patient=True
     )

@@ -71,7 +71,7 @@ def _estimator(tag: str, given: dict[str, Any], state: dict[str, Any]) -> Any:
     module, name = ESTIMATORS[tag].home.split(":")
     built = getattr(import_module(module), name)(**given)
     if "_predictive" in state:
-        state["_posterior"] = state.pop("_predictive")
+        state |= {"_posterior": state.pop("_predictive"), "_positive": 1}
     vars(built).update(state)
     if hasattr(built, "memory"):
         built.memory = None

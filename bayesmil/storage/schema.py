@@ -55,6 +55,7 @@ class Kind:
 _LABELS = "biufUO"
 _CLASSIFIER = {
     "classes": Variable("classes_", "class", values=_LABELS),
+    "positive": Variable("_positive", values="i"),
     "class_names": Variable("class_names_", "class", optional=True, values=_LABELS),
     "n_features": Variable("n_features_in_", values="i"),
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),

@@ -33,6 +33,27 @@ def test_any_two_labels_give_the_same_model_and_come_back(make, fitted, classes)
     assert set(predicted) == set(classes)
 
 
+@pytest.mark.parametrize(
+    ("names", "positive"),
+    [(("normal", "cancer"), None), (("wild", "mutant"), "mutant"), ((1, 0), 0)],
+)
+def test_a_positive_class_that_sorts_first_gives_the_same_model(
+    make, fitted, names, positive, tmp_path
+):
+    bm.save(make(positive=positive).fit(BAGS, np.array(names)[Y]), tmp_path / "m.nc")
+    model = bm.load(tmp_path / "m.nc")
+    assert (tuple(model.classes_), model.positive_) == (names[::-1], names[1])
+    np.testing.assert_array_equal(
+        model.predict_proba(NEW_BAGS)[:, ::-1], fitted.predict_proba(NEW_BAGS)
+    )
+    np.testing.assert_array_equal(
+        model.predict(NEW_BAGS), np.array(names)[fitted.predict(NEW_BAGS)]
+    )
+    assert model.predict_interval(NEW_BAGS, "instance").equals(
+        fitted.predict_interval(NEW_BAGS, "instance")
+    )
+
+
 @pytest.mark.parametrize("signal_unit", [1e6, 1e-6])
 def test_units_do_not_matter(make, fitted, signal_unit):
     def convert(bags):
