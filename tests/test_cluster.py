@@ -36,14 +36,14 @@ def assert_same_fit(model, local, bags, atol=1e-6):
 
 
 def workers_of(stream, name=""):
-    return {task["worker"] for task in stream.data if str(task["key"]).startswith(name)}
+    return {task["worker"] for task in stream.data if str(task["key"]).lstrip("_").startswith(name)}
 
 
 @pytest.mark.parametrize("prior", ["hierarchical", "ard"])
 def test_bags_in_memory_give_the_local_fit(client, data, prior):
     with get_task_stream(client) as stream:
         model = MIRVM(prior=prior, **QUIET).fit(data.bags, data.y, client=client)
-    assert len(workers_of(stream, "linearise")) == 2
+    assert len(workers_of(stream, "on_blocks")) == 2
     assert_same_fit(model, MIRVM(prior=prior, **QUIET).fit(data.bags, data.y), data.bags)
 
 

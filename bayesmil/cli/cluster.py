@@ -13,7 +13,7 @@ def check_scheduler(args: argparse.Namespace) -> None:
     if args.scheduler is None:
         return
     if args.model not in (None, "mirvm") or args.kernel == "rbf" or args.inference == "nuts":
-        raise ValueError("--scheduler applies only to a linear --model mirvm, fitted by Laplace")
+        raise ValueError("--scheduler applies only to a linear --model mirvm, without NUTS")
     if args.transfer_from:
         raise ValueError("--transfer-from fits on this machine, so leave out --scheduler")
     if not args.scheduler.strip():

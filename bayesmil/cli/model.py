@@ -16,7 +16,7 @@ _CHOICES = {
     "--kernel": (choices("kernel"), "mirvm: weigh features, or likeness to training instances"),
     "--inference": (
         tuple(dict.fromkeys(choices("mirvm inference") + choices("sccmil inference"))),
-        "Laplace, MCMC, or (sccmil) a point estimate",
+        "sample if affordable, Laplace, NUTS, or (sccmil) a point estimate",
     ),
     "--prior": (choices("prior"), "mirvm: prior on the weights"),
     "--bag-size": (("learn", "ignore"), "mirvm: whether to correct for the size of a bag"),
@@ -63,7 +63,7 @@ def check_flags(args: argparse.Namespace) -> None:
     if args.inference == "map" and chosen != "sccmil":
         raise ValueError("--inference map applies only to --model sccmil")
     if args.inference == "nuts" and chosen == "auto":
-        raise ValueError("--model auto fits by Laplace, so leave out --inference")
+        raise ValueError("--model auto chooses its members' methods, so leave out --inference")
     if not 0 <= args.seed < 2**32:
         raise ValueError(f"--seed must be from 0 to {2**32 - 1}")
     if args.margin is not None and args.loss != "margin":

@@ -66,6 +66,8 @@ def write_tables(tables: Mapping[Path, Iterable[pd.DataFrame]]) -> None:
 
 def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
+    from bayesmil.inference.checks.calibration import check_skill
+
     kind = offers(model).kind
     if kind == "average":
         print("\nMembers' weights")
@@ -78,6 +80,8 @@ def print_summary(model: Any, bags: Bags) -> None:
         _print_subcategories(model, bags)
     else:
         _print_relevance(model)
+    if unskilled := check_skill(model.idata_):
+        print(f"\n{unskilled.message}")
     print_caveats(model)
 
 

@@ -16,10 +16,11 @@ _TITLES = {"auc": "bag AUC", "log_loss": "log loss", "accuracy": "accuracy", "ka
 
 
 def held_out_scores(bags: Bags, y: NDArray[Any], proba: NDArray[Any], seed: int) -> dict[str, Any]:
-    """`bags`, `positive_bags` and `scores`; and under `tasks` the same for each task."""
+    """`bags`, `positive_bags`, `scores` and `beats_base_rate`; under `tasks`, the same by task."""
     import numpy as np
 
     from bayesmil.diagnostics.folds import fold_units
+    from bayesmil.inference.checks.calibration import beats_base_rate
     from bayesmil.metrics.scores import bag_scores
 
     def score(chosen: NDArray[Any]) -> dict[str, Any]:
@@ -27,7 +28,11 @@ def held_out_scores(bags: Bags, y: NDArray[Any], proba: NDArray[Any], seed: int)
         groups = units if len(set(units)) < len(units) else None
         table = bag_scores(y[chosen], proba[chosen], groups, prob=INTERVAL, random_state=seed)
         scores = {name.lower().replace(" ", "_"): _estimate(*row) for name, row in table.iterrows()}
-        return {"bags": len(units), "positive_bags": int(y[chosen].sum()), "scores": scores}
+        counts = {"bags": len(units), "positive_bags": int(y[chosen].sum())}
+        return counts | {
+            "scores": scores,
+            "beats_base_rate": beats_base_rate(proba[chosen], y[chosen]),
+        }
 
     tasks = [] if bags.tasks is None else np.unique(bags.tasks).tolist()
     by_task = {str(task): score(bags.tasks == task) for task in tasks}
@@ -44,6 +49,8 @@ def gains(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def print_result(result: dict[str, Any]) -> None:
+    from bayesmil.inference.checks.calibration import NO_SKILL
+
     groups = result["groups"]
     grouped = "" if groups is None else f", each of {groups} groups within one fold"
     print(f"\n{result['folds']}-fold cross-validation{grouped}")
@@ -69,6 +76,9 @@ def print_result(result: dict[str, Any]) -> None:
             for task, own in result["comparison"].items()
         },
     )
+    failed = [task for task, own in result["tasks"].items() if not own["beats_base_rate"]]
+    if failed or not result["beats_base_rate"]:
+        print("\n" + NO_SKILL.format(f" in the tasks {', '.join(failed)}" * bool(failed)))
 
 
 def _estimate(value: float, lower: float, upper: float) -> dict[str, float | None]:

@@ -11,13 +11,12 @@ from bayesmil.bags import Bags
 from bayesmil.bags.container import fields_of
 from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.stored import StoredBag
+from bayesmil.data.segments import WORTH_A_CALL
 
 LARGE = 20_000_000
 """From this many values on, dense data are read in place, and not from a standardised copy."""
 BLOCK_VALUES = 2**21
 """A block is read twice in a row, and at this size the second read finds it in cache."""
-_WORTH_A_CALL = 8_000
-"""Bags with fewer values than this are joined, since a BLAS call for each would cost more."""
 _BLOCKS_HELD = 16
 """A stored bag larger than this many blocks is read again when needed, and not held."""
 
@@ -37,6 +36,12 @@ def dense(matrix: Matrix) -> np.ndarray:
 def instances(bags: Bags, owners: np.ndarray, within: np.ndarray) -> Bags:
     """Single instances, each given by its bag and its position there, as bags of one."""
     return Bags(bags._items[i][j : j + 1] for i, j in zip(owners, within, strict=True))
+
+
+def first_rows(bags: Bags, n_bags: int, n_rows: int) -> np.ndarray:
+    """The first instances of a few evenly spaced bags: a sample that is cheap to read from disk."""
+    chosen = np.unique(np.linspace(0, len(bags) - 1, n_bags).astype(int))
+    return np.concatenate([dense(bags._items[i][:n_rows]) for i in chosen], dtype=np.float64)
 
 
 def is_sparse(bags: Bags) -> bool:
@@ -105,7 +110,7 @@ def raw_blocks(bags: Bags) -> Iterator[tuple[slice, Sequence[np.ndarray]]]:
             yield span, list(rows) if len(rows) <= _BLOCKS_HELD else rows
             continue
         arrays = [item[:] for item in items]
-        small = sizes.sum() * bags.n_features < _WORTH_A_CALL * len(sizes)
+        small = sizes.sum() * bags.n_features < WORTH_A_CALL * len(sizes)
         if small or len({array.dtype for array in arrays}) > 1:
             arrays = [np.concatenate(arrays)]
         yield span, arrays

@@ -10,9 +10,20 @@ from scipy import sparse
 
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import Matrix
-from bayesmil.data.access import check_finite, dense, is_large, is_sparse, raw_blocks, stack
+from bayesmil.data.access import (
+    check_finite,
+    dense,
+    first_rows,
+    is_large,
+    is_sparse,
+    raw_blocks,
+    stack,
+)
 from bayesmil.data.centred import Centred
 from bayesmil.data.workers import Workers
+
+_FEW_UNITS = 4
+"""In the last place: the error that a short calculation leaves."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,7 @@ class Scaling:
             check_finite(bags)
             raise ValueError(f"Feature {np.isfinite(squares).argmin()} is too large to square.")
         sd = np.sqrt(squares.clip(min=0) / count)
-        varies = sd > 4 * np.finfo(np.float64).eps * np.abs(center)
+        varies = ~_only_rounding(bags, center, sd)
         gain = np.divide(1, sd, out=np.zeros_like(sd), where=varies)
         return cls(center, gain, np.asarray(np.log(bags.sizes).mean()))
 
@@ -79,6 +90,23 @@ class Scaling:
         """The weights (..., features) and intercept (...) that give the same logit from raw x."""
         coef = weights * self.gain
         return coef, intercept - np.vecdot(coef, self.center)
+
+
+def _only_rounding(bags: Bags, center: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """Which features are constant, but for rounding in float64 or in float32.
+
+    A time in seconds may vary as little, against its size, as float32's rounding does. But it takes
+    many values, or whole ones, and rounding leaves only a few fractions.
+    """
+    constant = sd <= _FEW_UNITS * np.finfo(np.float64).eps * np.abs(center)
+    doubtful = ~constant & (sd <= _FEW_UNITS * np.finfo(np.float32).eps * np.abs(center))
+    if doubtful.any():
+        sample = first_rows(bags, 64, 8)
+        for k in np.flatnonzero(doubtful):
+            values = np.unique(sample[:, k])
+            few = len(values) <= min(4 * _FEW_UNITS, len(sample) / 2)
+            constant[k] = few and bool((values % 1).any())
+    return constant
 
 
 class _Moments(NamedTuple):

@@ -1,12 +1,16 @@
 """Sums over the instances of each bag, for instances stacked bag after bag."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from bayesmil.bags.matrices import Matrix
 from bayesmil.data.centred import Centred
+
+WORTH_A_CALL = 8_000
+"""With fewer values in a bag, a BLAS call for each would cost more than it saves."""
 
 
 class Segments:
@@ -30,7 +34,7 @@ class Segments:
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Repeat each bag's value for its instances: (..., bags) to (..., instances)."""
-        return np.repeat(values, self.sizes, axis=-1)
+        return values.repeat(self.sizes, axis=-1)
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """One array per bag."""
@@ -50,6 +54,9 @@ class Segments:
 
     def weighted_rows(self, weights: np.ndarray, rows: Matrix) -> Matrix:
         """``sum_j weights[j] * rows[j]`` within each bag, without a scaled copy of `rows`."""
+        if isinstance(rows, np.ndarray) and rows.size >= WORTH_A_CALL * len(self.sizes):
+            weights, spans = weights.astype(rows.dtype), pairwise(self.offsets.tolist())
+            return np.array([np.dot(weights[a:b], rows[a:b]) for a, b in spans], np.float64)
         shape = (len(self.sizes), len(weights))
         mixing = sparse.csr_array((weights, self._instances, self.offsets), shape=shape)
         return rows.combined(mixing) if isinstance(rows, Centred) else mixing @ rows

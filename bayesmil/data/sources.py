@@ -32,7 +32,7 @@ class Source(Protocol):
 class InMemory:
     """One block."""
 
-    whole: Copied
+    whole: Any
 
     def map[T](
         self, function: Callable[..., T], *arguments: Any, per_bag: np.ndarray | None = None

@@ -1,5 +1,6 @@
 """An average of bayesmil's models that needs no choices."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.data.training import bag_labels, kept_bags
+from bayesmil.data.training import Tasks, Training, bag_labels, kept_bags
 from bayesmil.estimators.base import BagClassifier
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
@@ -29,7 +30,7 @@ _LOCAL_LENGTH_SCALE = 0.4
 
 
 class AutoMIL(BagClassifier):
-    """A weighted average of linear MIRVM, kernel MIRVM and SCC-MIL, each fitted by Laplace.
+    """A weighted average of linear MIRVM, kernel MIRVM and SCC-MIL.
 
     With the members' probabilities ``p_m`` and weights ``w_m``::
 
@@ -44,7 +45,7 @@ class AutoMIL(BagClassifier):
     ----------
     weights : {"stacking", "equal"}, default "stacking"
         "stacking" favours the members that best predict each training bag when it is left out
-        (by a Newton step, not a refit). It is shrunk towards equal weights, strongly so for few
+        (by reweighting, not a refit). It is shrunk towards equal weights, strongly so for few
         bags.
     draws : int, default 500
     n_jobs : int, optional
@@ -108,7 +109,7 @@ class AutoMIL(BagClassifier):
             "sccmil": SCCMIL(**shared),
         }
         check_kernel_memory(bags, members["kernel"].n_landmarks)
-        jobs = [delayed(member.fit)(bags, y) for member in members.values()]
+        jobs = [delayed(_fit_quietly)(member, bags, y) for member in members.values()]
         with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
             fits = Parallel(self.n_jobs, return_as="generator")(jobs)
             for name, member in zip(list(members), fits, strict=True):
@@ -116,9 +117,9 @@ class AutoMIL(BagClassifier):
                 bar.update()
 
         kept = kept_bags(len(bags))
+        left_out = np.array([member._left_out for member in members.values()])
         weights = np.full(len(members), 1 / len(members))
         if self.weights == "stacking":
-            left_out = np.array([member._left_out for member in members.values()])
             weights = stacking_weights(np.where(y[kept], left_out, 1 - left_out), _PSEUDO_BAGS)
         average = Average([m._posterior for m in members.values()], weights, _SHARPENING)
 
@@ -128,6 +129,8 @@ class AutoMIL(BagClassifier):
             "posterior": idata.draws_dataset(proba, {"bag": labels}),
             **idata.pointwise_groups(logits, y[kept], labels, rng, Bernoulli()),
         }
+        data = Training(bags, y, Tasks(), [])
+        groups["fit_stats"] = idata.fit_stats(data, weights @ left_out, {})
         converged = min(member.idata_.attrs["converged"] for member in members.values())
         tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))
         return {"members_": members, "_posterior": average, "idata_": tree}
@@ -138,3 +141,9 @@ class AutoMIL(BagClassifier):
         for member in self.members_.values():
             member.classes_, member._positive = self.classes_, self._positive
         return self
+
+
+def _fit_quietly(member: BagClassifier, bags: Bags, y: np.ndarray) -> BagClassifier:
+    """The average gives one warning for all its members."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return member.fit(bags, y)

@@ -1,7 +1,7 @@
 """What all bayesmil estimators share: input handling, and predictions from a posterior."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import get_annotations
 from typing import Any, Self
 
@@ -11,7 +11,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +19,7 @@ from bayesmil.bags.container import align, as_bags
 from bayesmil.data.access import is_large
 from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.memory import require_memory
+from bayesmil.data.ranges import unlike_training
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import bag_labels
 from bayesmil.estimators.offers import Offers
@@ -32,7 +32,7 @@ from bayesmil.estimators.validation import (
     warn_of_idle,
 )
 from bayesmil.inference.blockwise import blockwise
-from bayesmil.inference.checks import Diagnosis, diagnose, fit_warnings
+from bayesmil.inference.checks import Diagnosis, diagnose, fit_warning
 from bayesmil.inference.posteriors.draws import Level, Posterior
 from bayesmil.runtime import blas_threads, generator
 
@@ -84,8 +84,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         warn_of_idle(self, self._idle_settings())
         with blas_threads(is_large(bags) and not streamed):
             fitted = fit(bags, encoded, generator(self.random_state))
-        for problem in fit_warnings(fitted["idata_"]):
-            warnings.warn(problem, ConvergenceWarning, stacklevel=3)
+        if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
+            warnings.warn(warning, stacklevel=3)
         fitted |= {"classes_": classes, "_positive": positive, "n_features_in_": bags.n_features}
         fitted["_fingerprints"] = np.unique(fingerprints(bags))
         if bags.feature_names is not None:
@@ -150,7 +150,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def predict_interval(self, X: Any, level: Level = "bag", *, prob: float = 0.9) -> pd.DataFrame:
         """The probability of being positive, with an equal-tailed posterior interval.
 
-        A very skewed posterior has its mean beyond that interval, which is then stretched to it.
+        A very skewed posterior may have its mean beyond that interval.
 
         Returns
         -------
@@ -206,7 +206,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def diagnose(self) -> Diagnosis:
         """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
         check_is_fitted(self)
-        return diagnose(self.idata_)
+        return diagnose(self.idata_, _members_idata(vars(self)))
 
     def _draws(self, bags: Bags, level: Level) -> np.ndarray:
         return expit(self._posterior.logits(bags, level))
@@ -220,6 +220,13 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return bags, classes, positive, encoded if positive else 1 - encoded
 
     def _new_data(self, X: Any) -> Bags:
+        """Bags to predict, with a warning if they are far from the training data."""
+        bags = self._aligned(X)
+        if message := unlike_training(bags, *self._posterior.inputs):
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return bags
+
+    def _aligned(self, X: Any) -> Bags:
         check_is_fitted(self)
         bags = align(as_bags(X), getattr(self, "feature_names_in_", None))
         if bags.n_features != self.n_features_in_:
@@ -244,7 +251,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
 def seen_in_training(estimator: BagClassifier, X: Any) -> np.ndarray:
     """Which bags have the values of a training bag, whatever their ids."""
-    return np.isin(fingerprints(estimator._new_data(X)), estimator._fingerprints)
+    return np.isin(fingerprints(estimator._aligned(X)), estimator._fingerprints)
+
+
+def _members_idata(fitted: Mapping[str, Any]) -> dict[str, xr.DataTree]:
+    return {name: member.idata_ for name, member in fitted.get("members_", {}).items()}
 
 
 def _is_fitted(estimator: BagClassifier, name: str) -> bool:

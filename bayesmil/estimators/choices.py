@@ -15,7 +15,11 @@ _PARTS = {
         "margin": "models.likelihoods.balanced:Margin",
     },
     "init": {"kmeans": "models.priors.anchors:K_MEANS", "random": "models.priors.anchors:RANDOM"},
-    "mirvm inference": {"laplace": "inference.laplace:Laplace", "nuts": "inference.nuts:Nuts"},
+    "mirvm inference": {
+        "auto": "inference.auto:Auto",
+        "laplace": "inference.laplace:Laplace",
+        "nuts": "inference.nuts:Nuts",
+    },
     "sccmil inference": {
         "laplace": "inference.mixture:LaplaceMixture",
         "nuts": "inference.nuts:Nuts",

@@ -28,7 +28,7 @@ from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.predictors.rbf import RBF
 from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.ridge import Ridge
-from bayesmil.models.priors.shrinkage import LAPLACE_NU, NUTS_NU, SIZE_MEAN, Shrinkage, linear_terms
+from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage, linear_terms
 
 _SIZE_MEANS = {"learn": SIZE_MEAN, "ignore": None}
 _SELECT_ABOVE = 2.5
@@ -142,7 +142,7 @@ class MIRVM(GraphClassifier):
         kernel: str = "linear",
         n_landmarks: int = 300,
         length_scale: float | None = None,
-        inference: str = "laplace",
+        inference: str = "auto",
         precision: ArrayLike | None = None,
         prior_mean: ArrayLike | None = None,
         draws: int = 1000,
@@ -182,11 +182,12 @@ class MIRVM(GraphClassifier):
         Parameters
         ----------
         client : distributed.Client, optional
-            Shard the bags over this cluster's workers. For linear Laplace fits only.
+            Shard the bags over this cluster's workers. For linear fits, and not NUTS. The mode is
+            found there; data that are small enough to sample are then sampled here.
         """
         streamed = self._method().streams and not self._has_kernel
         if client is not None and not streamed:
-            raise ValueError('A fit on a cluster needs kernel="linear" and inference="laplace".')
+            raise ValueError('A fit on a cluster needs kernel="linear", and cannot use NUTS.')
         return self._fit_with(partial(self._fit, client=client), X, y, streamed=streamed)
 
     def predict_responsibility(self, X: Any, *, prob: float = 0.9) -> pd.DataFrame:
@@ -302,26 +303,23 @@ class MIRVM(GraphClassifier):
         self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
     ) -> Assembly:
         tasks, kind = self._tasks(bags), part("prior", self.prior)
-        nu = LAPLACE_NU if self._method().streams else NUTS_NU
         if not self._has_kernel:
             linear, data = Linear.learn(bags, y, tasks, client)
-            return Assembly(self._model(linear, kind, nu), data)
+            return Assembly(self._model(linear, kind), data)
         landmarks = Landmarks.among(bags, tasks, self.n_landmarks)
         scale = self.length_scale or landmarks.best_length_scale(y, self._model)
         rbf, data = landmarks.predictor(scale, y)
         found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
-        return Assembly(self._model(rbf, kind, nu), data, found | {"length_scale_": scale})
+        return Assembly(self._model(rbf, kind), data, found | {"length_scale_": scale})
 
-    def _model(
-        self, predictor: Linear, kind: type[Shrinkage] = Ridge, nu: float = LAPLACE_NU
-    ) -> Model[Shrinkage]:
+    def _model(self, predictor: Linear, kind: type[Shrinkage] = Ridge) -> Model[Shrinkage]:
         """With a prior of this `kind`, unless the precisions are fixed."""
         pooling, scaling = NoisyOr(), predictor.scaling
         size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
         others = linear_terms(pooling.neutral(scaling.log_size), size_mean)
         shape = BagFunction(predictor, pooling).layout, scaling.varies, others
         if self.precision is None:
-            prior = kind.initial(*shape, nu=nu, share_mean=self._shares_mean())
+            prior = kind.initial(*shape, share_mean=self._shares_mean())
             return Model(predictor, pooling, Bernoulli(), prior)
         n_features = scaling.varies.shape[1]
         precision = _per_feature("precision", self.precision, n_features)
@@ -336,7 +334,10 @@ class MIRVM(GraphClassifier):
 
     def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
         mean, sd = map(model.layout.split, fit.mean_and_sd)
-        support = sd["w"] > 0 if fit.pruned else np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]
+        support = (np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]) & (
+            not fit.attrs.get("unclear_signal")
+        )
+        support = sd["w"] > 0 if fit.attrs.get("pruned") else support
         by_task = {f"{name}_": v for name, (_, v) in model.predictor.variables(mean).items()}
         by_task["_coef_sd"] = model.predictor.variables(sd)["coef"][1]
         by_task["support_"] = support & model.prior.varies

@@ -71,7 +71,7 @@ class MultiTaskMIRVM(MIRVM):
         kernel: str = "linear",
         n_landmarks: int = 300,
         length_scale: float | None = None,
-        inference: str = "laplace",
+        inference: str = "auto",
         share_mean: bool = False,
         precision: ArrayLike | None = None,
         prior_mean: ArrayLike | None = None,
@@ -121,7 +121,7 @@ class MultiTaskMIRVM(MIRVM):
                 'transfer needs kernel="linear". With a kernel, fit the new task beside the others.'
             )
         model = self._single_task(prior=choices("prior")[0], **self._learned_prior)
-        model.fit(self._new_data(X), y)
+        model.fit(self._aligned(X), y)
         model._fingerprints = np.union1d(model._fingerprints, self._fingerprints)
         return model
 

@@ -35,5 +35,4 @@ def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
 def interval_table(bags: Bags, level: Level, summary: np.ndarray) -> pd.DataFrame:
     """Label the rows of `summary`, which are the mean and the two bounds."""
     mean, lower, upper = summary
-    bounds = {"lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}
-    return unit_table(bags, level).assign(mean=mean, **bounds)
+    return unit_table(bags, level).assign(mean=mean, lower=lower, upper=upper)

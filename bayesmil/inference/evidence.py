@@ -14,6 +14,7 @@ sooner.
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,8 @@ from bayesmil.inference.log_likelihood import LogLikelihood, Point
 from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.shrinkage import Shrinkage, log_ratio
 
-ROUGH = 1e-2
-"""The `tol` of a search that only has to rank candidates: a tenth of a posterior sd."""
+ROUGH: dict[str, Any] = {"tol": 1e-2, "max_iter": 50}
+"""For a search that only has to rank candidates: to a tenth of a posterior sd."""
 _UPDATES_PER_STEP, _BOLD_UPDATES = 3, 6
 """Updates need no pass, so several are made; but many would chase the linearised model."""
 _SECANT_PAIRS = 5
@@ -65,13 +66,14 @@ class Mode:
 def maximise_evidence(
     likelihood: LogLikelihood,
     prior: Shrinkage,
+    start: np.ndarray | None = None,
     *,
     max_iter: int,
     tol: float,
     on_step: Callable[[], object] = lambda: None,
     spare_passes: bool = False,
 ) -> Mode:
-    """Find the mode and the variances of greatest evidence.
+    """Climb to a mode and the variances of greatest evidence, from `start` or the prior's mean.
 
     The search ends when the squared distance to the mode, in posterior standard deviations and per
     task, is below `tol`, and the variances have settled too. The log evidence is::
@@ -81,7 +83,7 @@ def maximise_evidence(
     ``H`` is the Fisher information. Under a prior that prunes it is the exact Hessian, as in Raykar
     et al. (2008), which pruning makes cheap.
     """
-    search = _Search(likelihood, prior, np.zeros_like(prior.variance))
+    search = _Search(likelihood, prior, np.zeros_like(prior.variance) if start is None else start)
     search.bold_steps = _BOLD_STEPS * spare_passes
     converged = search.run(max_iter, tol, on_step)
     ahead, determined = search.point.u + search.step, search.covariance.determined
@@ -144,7 +146,7 @@ class _Search:
             task = self.likelihood.of_task(t)
             searches = [_Search(task, alone, start) for start in (current, 0 * current)]
             for search in searches:
-                search.run(max_iter, ROUGH)
+                search.run(max_iter, ROUGH["tol"])
             best = max(searches, key=lambda search: search.evidence_path[-1])
             if best.evidence_path[-1] > searches[0].evidence_path[-1] + _BETTER:
                 u[1 + t], improved = best.point.u[1], True

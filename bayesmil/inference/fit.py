@@ -8,14 +8,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
+from scipy.special import expit
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.models.graph import parameters_of
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.model import Model
+
+_AFFORDABLE = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +32,12 @@ class Fit:
         The mode, or the draw of greatest density.
     attrs, groups
         For the root of `idata_`, and to add to its groups.
+    by_task
+        What the checks need to know of each task.
     hyperparameters
         Draws that lead with (chain, draw), or with (1, 1) where all are the same.
     moments : the mean and sd, each of shape (task, parameter), if the draws' are not exact
     shared : the mean and variance of the weights that tasks share, if they do
-    pruned : bool
-        Whether a weight is either exactly zero or selected.
     left_out : ndarray of shape (kept bag,)
         The probability of each bag, had it been left out of the fit.
     """
@@ -47,10 +49,10 @@ class Fit:
     attrs: Mapping[str, Any]
     groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
     log_prior: Named = field(default_factory=dict)
+    by_task: Named = field(default_factory=dict)
     hyperparameters: Labelled = field(default_factory=dict)
     moments: tuple[np.ndarray, np.ndarray] | None = None
     shared: tuple[np.ndarray, np.ndarray] | None = None
-    pruned: bool = False
     log_evidence: float | None = None
     left_out: np.ndarray | None = None
 
@@ -62,23 +64,50 @@ class Fit:
 
     @classmethod
     def of_draws(
-        cls, model: Model[Any], data: Training, draws: Named, density: Any = None, **others: Any
+        cls,
+        model: Model[Any],
+        data: Training,
+        theta: np.ndarray,
+        draws: Named,
+        *,
+        density: np.ndarray | None = None,
+        **others: Any,
     ) -> Self:
-        """From draws of the graph's variables. Their `density` is by default the likelihood."""
-        posterior = Draws(model.function, data.tasks, parameters_of(model, data, draws))
+        """From `theta` and the graph's other `draws`. By default the likelihood is `density`."""
+        posterior = Draws(model.function, data.tasks, theta)
         logits = training_logits(posterior, data.bags[data.kept])
-        if density is None:
-            y = data.y[data.kept]
-            density = model.likelihood.log_density(logits, y).sum(axis=-1)
+        pointwise = model.likelihood.log_density(logits, data.y[data.kept])
+        density = pointwise.sum(axis=-1) if density is None else density
         shared = draws.get("w_shared")
         return cls(
             posterior=posterior,
             logits=logits,
-            best=posterior.theta[np.unravel_index(np.argmax(density), posterior.shape)],
+            best=theta[np.unravel_index(np.argmax(density), posterior.shape)],
             hyperparameters=model.prior.hyperparameters(draws),
             shared=None if shared is None else (shared.mean(axis=(0, 1)), shared.var(axis=(0, 1))),
+            left_out=_reweighted(expit(logits), -pointwise),
             **others,
         )
+
+
+def _reweighted(values: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+    """Each bag's mean under importance weights, which are truncated as by Ionides (2008)."""
+    weights = np.exp(log_weights - log_weights.max(axis=(0, 1)))
+    weights = weights.clip(max=weights.mean(axis=(0, 1)) * np.sqrt(weights[..., 0].size))
+    return np.average(values, axis=(0, 1), weights=weights)
+
+
+def pass_cost(bags: Bags, n_columns: int, n_tasks: int = 1) -> int:
+    """The work of one sampling step, in multiplications.
+
+    Pooling an instance costs about 64 of them, a weight's algebra 1,000, a task's calls 200,000.
+    """
+    return int(bags.sizes.sum()) * (n_columns + 64) + n_tasks * (1_000 * n_columns + 200_000)
+
+
+def is_affordable(bags: Bags, n_columns: int, n_tasks: int = 1) -> bool:
+    """Whether a few thousand such steps take seconds, and not minutes."""
+    return pass_cost(bags, n_columns, n_tasks) <= _AFFORDABLE
 
 
 class Method(ABC):

@@ -11,7 +11,7 @@ from bayesmil.data.access import instances
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.fit import Fit
-from bayesmil.models.layout import Labelled
+from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.model import Model
 from bayesmil.models.parts import Likelihood
 
@@ -42,9 +42,27 @@ def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generato
         **pointwise_groups(fit.logits, data.y[data.kept], labels, rng, model.likelihood.of_labels),
         **fit.groups,
     }
+    groups["fit_stats"] = fit_stats(data, fit.left_out, fit.by_task)
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})
     return assemble(groups, **attrs)
+
+
+def fit_stats(data: Training, left_out: np.ndarray | None, by_task: Named) -> xr.Dataset:
+    """What the checks need beside the draws. A model without tasks has one, with an empty name."""
+    counts = {
+        "n_bags": [len(y) for y in data.labels],
+        "n_positive": [np.count_nonzero(y) for y in data.labels],
+    }
+    stats: dict[str, Any] = {
+        name: ("task", values) for name, values in (counts | {**by_task}).items()
+    }
+    stats["task_index"] = "bag", data.tasks.index(data.bags)[data.kept]
+    if left_out is not None:
+        stats["left_out_proba"] = "bag", left_out
+    return xr.Dataset(
+        stats, {"task": data.coords.get("task", [""]), "bag": data.coords["bag"][data.kept]}
+    )
 
 
 def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labelled:

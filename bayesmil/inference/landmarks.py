@@ -10,16 +10,14 @@ from bayesmil.bags import Bags
 from bayesmil.data.access import dense, instances, stack
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Tasks, Training, bag_labels
-from bayesmil.inference.evidence import ROUGH, maximise_evidence
-from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.evidence import ROUGH
+from bayesmil.inference.starts import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.predictors.rbf import RBF, Basis
 from bayesmil.models.priors.shrinkage import Shrinkage
 
 _LENGTH_SCALES = {0.4: 0.0, 0.2: -3.0, 0.8: -3.0}
 """Candidates, as multiples of the median distance between landmarks, and their log priors."""
-_ROUGH_STEPS = 50
-"""A ridge prior's search settles well within this."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +59,7 @@ class Landmarks:
 
         def score(candidate: float) -> float:
             predictor, data = self.predictor(candidate, y)
-            model = quick(predictor)
-            likelihood = LogLikelihood.of(model, data)
-            mode = maximise_evidence(likelihood, model.prior, max_iter=_ROUGH_STEPS, tol=ROUGH)
+            mode = best_mode(quick(predictor), data, **ROUGH)
             return mode.log_evidence + _LENGTH_SCALES[candidate]
 
         return max(_LENGTH_SCALES, key=score)

@@ -1,36 +1,52 @@
-"""Laplace's method with type-II evidence updates, for any model with a `Shrinkage` prior."""
+"""Laplace's method with type-II evidence updates, for any model with a `Shrinkage` prior.
+
+A Gaussian over the parameters has no wall: a step in the weights spreads the logits of a bag's many
+negative instances, and the few that rise raise the bag. The true posterior lowers the intercept to
+match. So the Gaussian here is over the weights and a bent intercept::
+
+    b + bend * variance over instances of (w - mode)'x
+
+The bend is such that the training bags' exact values agree, on average, with the linearised ones
+on which the Gaussian rests. It is near 1/2 for large bags, and zero for bags of one.
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import block_spans, is_sparse
+from bayesmil.data.access import instances, is_sparse
+from bayesmil.data.blocks import Block
+from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
-from bayesmil.inference.evidence import Mode, maximise_evidence
-from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.evidence import Mode
+from bayesmil.inference.fit import Fit, Method, is_affordable
 from bayesmil.inference.gaussian import left_out_logits
-from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.inference.posteriors.linearised import Linearised, moderated
+from bayesmil.inference.posteriors.linearised import moderated
+from bayesmil.inference.starts import best_mode
 from bayesmil.models.layout import Labelled
-from bayesmil.models.model import Model
+from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.runtime import progress_bar
 
 _LEAST_STAND_IN = 100
 """Where a covariance is too large to keep, this many draws give a logit's sd to within 7%."""
-_MANY_INSTANCES, _MANY_BAGS = 100_000, 500
-"""From here on a pass costs more than the algebra, and the posterior is nearly Gaussian."""
-_CHECKED_VALUES, _CHECKED_DRAWS = 500_000, 32
-"""The linearisation is checked on this much, which costs about as much as one step."""
+_BENDS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 1])
+"""The bend is interpolated among these."""
+_CHECKED_DRAWS, _CHECKED_BLOCKS, _CHECKED_INSTANCES = 16, 12, 100
+"""The bend is fitted on this much, which costs about as much as a few steps of the search."""
+_GAIN_FROM_NOISE, _COST_OF_INTERCEPT = 0.5, 4
+"""In log evidence. On random labels, the search gains up to the first for each determined weight.
+The base rate pays nothing for an intercept, which for one task is left as a margin."""
 
 
 @dataclass(frozen=True)
 class Laplace(Method):
-    """The Gaussian at the mode, with one chain of independent draws."""
+    """One chain of independent draws."""
 
     draws: int
     max_iter: int
@@ -44,69 +60,65 @@ class Laplace(Method):
         return 4 * (jacobians + min(len(bags), n_columns) ** 2 + self.draws * n_parameters)
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
-        with progress_bar(self.progress, "Finding the mode") as bar:
-            mode = maximise_evidence(
-                LogLikelihood.of(model, data),
-                model.prior,
-                max_iter=self.max_iter,
-                tol=self.tol,
-                on_step=bar.update,
-                spare_passes=data.bags.sizes.sum() >= _MANY_INSTANCES and len(data.y) >= _MANY_BAGS,
-            )
-        point, prior = mode.point, mode.prior
-        # Mirrored pairs put the mean of the draws exactly on the mode.
+        mode = self.find_mode(model, data)
+        point, prior, kept = mode.point, mode.prior, data.kept
+        # Mirrored pairs put the mean of the weights exactly on the mode.
         half = mode.covariance.sample(rng, self.draws // 2)
-        theta = np.concatenate([half, -half, np.zeros((self.draws % 2, *half.shape[1:]))])
-        factor = _factors(mode, half, rng)
-
-        logits, left_out = np.empty((self.draws, len(data.kept))), np.empty(len(data.kept))
-        for t, index in enumerate(data.members):
-            rows, own = np.flatnonzero(np.isin(index, data.kept)), np.isin(data.kept, index)
-            center, jacobian = point.values[t][rows], point.jacobians[t][rows]
-            spread = half[:, t] @ jacobian.T
-            logits[:, own] = center + np.vstack([spread, -spread, 0 * spread[: self.draws % 2]])
-            left_out[own] = _left_out(model, center, jacobian @ factor[t].T, data.y[index][rows])
-        theta += point.theta
+        steps = np.concatenate([half, -half, np.zeros((self.draws % 2, *half.shape[1:]))])
+        theta, sd = point.theta + steps, np.empty_like(point.theta)
+        exact = is_affordable(data.bags[kept], len(data.coords["feature"]))
+        logits, left_out, errors = np.empty((1, self.draws, len(kept))), np.empty(len(kept)), []
+        for task, index in enumerate(data.members):
+            drop, error = _bend(model, data, mode, task, steps[:, task])
+            theta[:, task, model.layout["b"]] -= drop[:, None]
+            errors.append(error)
+            factor = _factor(mode, task, half, rng)
+            sd[task] = np.sqrt(np.einsum("ij,ij->j", factor, factor))
+            rows, own = np.flatnonzero(np.isin(index, kept)), np.isin(kept, index)
+            center, jacobian = point.values[task][rows], point.jacobians[task][rows]
+            left_out[own] = _left_out(model, center, jacobian @ factor.T, data.y[index][rows])
+            if not exact:
+                logits[0][:, own] = center + steps[:, task] @ jacobian.T
+        posterior = Draws(model.function, data.tasks, theta[None])
 
         hyperparameters: Labelled = {"precision": (("feature",), prior.precision[None, None])}
-        shared, w = None, (0, model.layout["w"])
+        shared, w, determined = None, (0, model.layout["w"]), mode.covariance.determined
         if prior.shares_mean:
             hyperparameters["pooling"] = (), np.full((1, 1), prior.common[0] / prior.common.sum())
-            shared = point.u[w], (prior.variance * (1 - mode.covariance.determined))[w]
+            shared = point.u[w], (prior.variance * (1 - determined))[w]
         return Fit(
-            posterior=Linearised(model.function, data.tasks, theta[None], point.theta, factor),
-            logits=logits[None],
+            posterior=posterior,
+            logits=training_logits(posterior, data.bags[kept]) if exact else logits,
             best=point.theta,
             n_iter=len(mode.evidence_path),
             attrs={
                 "inference": "laplace",
                 "converged": int(mode.converged),
-                "determined_parameters": float(mode.covariance.determined.sum()),
-                "linearisation_error": _linearisation_error(model, data, theta, logits),
+                "determined_parameters": float(determined.sum()),
+                "linearisation_error": float(np.average(errors, weights=[*map(len, data.labels)])),
+                "pruned": int(prior.prunes),
+                "unclear_signal": int(not _is_clear(model, data, mode)),
+                "linearised_log_likelihood": int(not exact),
             },
-            groups={"evidence_path": _path(mode, data)},
+            groups={"evidence_path": evidence_path(mode, data)},
+            by_task={
+                "determined_parameters": determined[1:].sum(axis=1) + determined[0].sum() / len(sd),
+                "linearisation_error": np.array(errors),
+            },
             hyperparameters=hyperparameters,
-            moments=(point.theta, np.sqrt(np.einsum("tij,tij->tj", factor, factor))),
+            moments=(theta.mean(axis=0), sd),
             shared=shared,
-            pruned=prior.prunes,
             log_evidence=mode.log_evidence,
             left_out=left_out,
         )
 
-
-def _factors(mode: Mode, stand_in: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each task's ``F``, with ``F'F`` its covariance, padded with zeros to one shape."""
-    factors = []
-    for task in range(len(mode.point.theta)):
-        if (factor := mode.covariance.factor(task)) is None:
-            if len(stand_in) < _LEAST_STAND_IN:
-                stand_in = mode.covariance.sample(rng, _LEAST_STAND_IN)
-            factor = stand_in[:, task] / np.sqrt(len(stand_in))
-        factors.append(factor)
-    return Linearised.stacked(factors)
+    def find_mode(self, model: Model[Shrinkage], data: Training) -> Mode:
+        with progress_bar(self.progress, "Finding the mode") as bar:
+            return best_mode(model, data, max_iter=self.max_iter, tol=self.tol, on_step=bar.update)
 
 
-def _path(mode: Mode, data: Training) -> xr.Dataset:
+def evidence_path(mode: Mode, data: Training) -> xr.Dataset:
+    """The group of that name."""
     variables = {
         "log_evidence": ("step", mode.evidence_path),
         "precision": (("step", "feature"), mode.precision_path),
@@ -115,21 +127,70 @@ def _path(mode: Mode, data: Training) -> xr.Dataset:
     return xr.Dataset(variables, {"step": steps, "feature": data.coords["feature"]})
 
 
+def _is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
+    """Whether the evidence beats the base rate by more than fitting the precisions explains."""
+    if not mode.prior.learns:
+        return True
+    constants = np.linspace(-8, 8, 321)[:, None]
+    base = sum(model.likelihood.log_density(constants, y).sum(axis=1).max() for y in data.labels)
+    fitted = mode.covariance.determined[:, model.layout["w"]].sum()
+    return mode.log_evidence - base > _GAIN_FROM_NOISE * fitted - _COST_OF_INTERCEPT * (
+        len(data.labels) - 1
+    )
+
+
+def _factor(mode: Mode, task: int, stand_in: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """``F``, with ``F'F`` the covariance of one task's parameters."""
+    if (factor := mode.covariance.factor(task)) is not None:
+        return factor
+    if len(stand_in) < _LEAST_STAND_IN:
+        stand_in = mode.covariance.sample(rng, _LEAST_STAND_IN)
+    return stand_in[:, task] / np.sqrt(len(stand_in))
+
+
 def _left_out(
-    model: Model[Shrinkage], logits: np.ndarray, spread: np.ndarray, y: np.ndarray
+    model: Model[Any], logits: np.ndarray, spread: np.ndarray, y: np.ndarray
 ) -> np.ndarray:
     variance = np.einsum("ij,ij->i", spread, spread)
     score, weight = model.likelihood.score(logits, y), model.likelihood.weight(logits, y)
     return moderated(*left_out_logits(logits, variance, score, weight))
 
 
-def _linearisation_error(
-    model: Model[Shrinkage], data: Training, theta: np.ndarray, linearised: np.ndarray
-) -> float:
-    """The mean gap between linearised and exact bag probabilities, on a few draws and bags."""
-    order = np.random.default_rng(0).permutation(len(data.kept))
-    most = max(_CHECKED_VALUES // len(data.coords["feature"]), 2_000)
-    chosen = order[next(block_spans(data.bags.sizes[data.kept[order]], most))]
-    few = Draws(model.function, data.tasks, theta[None, :_CHECKED_DRAWS])
-    exact = few.logits(data.bags[data.kept[chosen]], "bag")
-    return float(np.abs(expit(exact) - expit(linearised[:_CHECKED_DRAWS, chosen])).mean())
+def _bend(
+    model: Model[Any], data: Training, mode: Mode, task: int, steps: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """How far each draw's intercept drops, and the gap in probability that remains on average."""
+    bags, function = data.bags[data.members[task]], model.function
+    segments = Segments(bags.sizes)
+    alone = instances(
+        bags, *segments.locate(segments.sample(_CHECKED_INSTANCES, np.random.default_rng(0)))
+    )
+    spread = function.instance_logits(model.predictor.copied(alone, task), steps).var(axis=1)
+
+    some = np.unique(np.linspace(0, len(steps) - 1, _CHECKED_DRAWS).astype(int))
+    wanted = np.isin(
+        np.arange(len(bags)), np.linspace(0, len(bags) - 1, _CHECKED_BLOCKS).astype(int)
+    )
+    arguments = function, mode.point.theta[task] + steps[some], np.outer(_BENDS, spread[some])
+    exact = np.concatenate(
+        data.sources[task].map(_bent_values, *arguments, per_bag=wanted), axis=-1
+    )
+    rows = np.flatnonzero(~np.isnan(exact[0, 0]))
+    linearised = mode.point.values[task][rows] + steps[some] @ mode.point.jacobians[task][rows].T
+    y = data.labels[task][rows]
+    gaps = model.likelihood.score(exact[..., rows], y) - model.likelihood.score(linearised, y)
+    bend = np.interp(0, gaps.mean(axis=(1, 2)), _BENDS)
+    k = min(int(np.searchsorted(_BENDS, bend, side="right")), len(_BENDS) - 1)
+    share = (bend - _BENDS[k - 1]) / (_BENDS[k] - _BENDS[k - 1])
+    return bend * spread, float(np.abs((1 - share) * gaps[k - 1] + share * gaps[k]).mean())
+
+
+def _bent_values(
+    block: Block, function: BagFunction, draws: np.ndarray, drops: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """Shape (bends, draws, bags), with each of `drops` taken from the logits; NaN if unwanted."""
+    if not wanted.any():
+        return np.full((*drops.shape, len(wanted)), np.nan)
+    logits, p = function.instance_logits(block, draws), function.layout.split(draws)
+    lowered = (logits - drop[:, None].astype(logits.dtype) for drop in drops)
+    return np.array([function.pooling.values(each, block.segments, p) for each in lowered])

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmil.bags.matrices import Matrix
-from bayesmil.data.blocks import Block
+from bayesmil.data.blocks import Block, Tiled
 from bayesmil.data.centred import columns
-from bayesmil.data.sources import Source
+from bayesmil.data.sources import InMemory, Source
 from bayesmil.data.training import Training
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.models.model import BagFunction, Model
@@ -58,6 +58,22 @@ class LogLikelihood:
             gradients.append(self.likelihood.score(value, y) @ jacobian)
             total += self.likelihood.log_density(value, y).sum()
         return Point(u, theta, values, jacobians, total, np.array([sum(gradients), *gradients]))
+
+    def tiled(self) -> Self:
+        """The same on float32 copies in memory, for a method that makes thousands of passes."""
+        copies = {id(source): InMemory(Tiled.of(source.whole)) for source in self.sources}
+        return replace(self, sources=[copies[id(source)] for source in self.sources])
+
+    def of_chains(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For `theta` (chains, tasks, parameters): the bags' values, task after task; the
+        log-likelihood; and its gradient."""
+        values, total, gradient = [], np.zeros(len(theta)), np.empty_like(theta)
+        for task, (source, y) in enumerate(zip(self.sources, self.labels, strict=True)):
+            at = self.function.at(source.whole, theta[:, task])
+            values.append(at.values)
+            total += self.likelihood.log_density(at.values, y).sum(axis=-1)
+            gradient[:, task] = at.gradient(self.likelihood.score(at.values, y))
+        return np.hstack(values), total, gradient
 
     def curvatures(self, point: Point, *, searching: bool = False) -> list[Curvature]:
         """Each task's ``J' diag(weights) J``: the Fisher information, which is never indefinite."""

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
 from bayesmil.inference.fit import Fit, Method
-from bayesmil.models.graph import build_graph, graph_data, structure
+from bayesmil.models.graph import build_graph, graph_data, parameters_of, structure
 from bayesmil.models.layout import Labelled
 from bayesmil.models.model import Model
 
@@ -87,8 +87,9 @@ class Nuts(Method):
         fit = Fit.of_draws(
             model,
             data,
+            parameters_of(model, data, draws),
             draws,
-            stats["logp"].to_numpy(),
+            density=stats["logp"].to_numpy(),
             n_iter=self.tune + self.draws,
             attrs={"inference": "nuts"},
             groups={"sample_stats": stats},

@@ -1,6 +1,5 @@
 """Take draws that the user made from a graph, perhaps a changed one, as a posterior."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.models.graph import build_graph
+from bayesmil.models.graph import build_graph, parameters_of
 from bayesmil.models.model import Model
 
 _AGREE = 1e-3
@@ -42,11 +41,16 @@ class Supplied(Method):
             flags = {ours: stats[name] for name, ours in _FLAGS.items() if name in stats}
             groups = {"sample_stats": xr.Dataset(flags)} if flags else {}
         fit = Fit.of_draws(
-            model, data, draws, n_iter=posterior.sizes["draw"], attrs=attrs, groups=groups
+            model,
+            data,
+            parameters_of(model, data, draws),
+            draws,
+            n_iter=posterior.sizes["draw"],
+            attrs=attrs,
+            groups=groups,
         )
         added = sorted(set(map(str, posterior)) - {*graph.named_vars, *map(str, graph.value_vars)})
         if lost := _left_out(fit.posterior, data, draws, added):
-            warnings.warn(lost, UserWarning, stacklevel=4)
             return replace(fit, attrs=attrs | {"left_out": lost})
         return fit
 

@@ -27,7 +27,11 @@ class Layout:
             for name, dims in self.dims.items()
         }
 
-    @property
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(dims.values()) for name, dims in self.dims.items()}
+
+    @cached_property
     def size(self) -> int:
         return max(span.stop for span in self._spans.values())
 
@@ -36,16 +40,17 @@ class Layout:
 
     def split(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         """Views into `theta`, of shape (..., parameters)."""
+        lead, shapes = theta.shape[:-1], self._shapes
         return {
-            name: theta[..., span].reshape((*theta.shape[:-1], *self.dims[name].values()))
-            for name, span in self._spans.items()
+            name: theta[..., at].reshape(lead + shapes[name]) for name, at in self._spans.items()
         }
 
     def join(self, named: Named) -> np.ndarray:
         """The inverse of `split`. A parameter that is left out is zero."""
-        first = next(name for name in self.dims if name in named)
-        lead = np.shape(named[first])[: np.ndim(named[first]) - len(self.dims[first])]
+        given = [(name, np.asarray(named[name])) for name in self.dims if name in named]
+        name, first = given[0]
+        lead = first.shape[: first.ndim - len(self._shapes[name])]
         theta = np.zeros((*lead, self.size))
-        for name in self.dims.keys() & named.keys():
-            theta[..., self[name]] = np.reshape(named[name], (*lead, -1))
+        for name, values in given:
+            theta[..., self._spans[name]] = values.reshape(*lead, -1)
         return theta

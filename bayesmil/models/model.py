@@ -75,7 +75,7 @@ class Pass:
 
     def gradient(self, by_bag: np.ndarray, names: Collection[str] | None = None) -> np.ndarray:
         """``by_bag @ jacobian``, without the Jacobian. Only the entries of `names` are needed."""
-        slopes = self.pooled.slopes * self._segments.spread(by_bag)
+        slopes = self.pooled.slopes * self._segments.spread(by_bag.astype(self.pooled.slopes.dtype))
         own = {name: np.vecdot(by_bag, slope) for name, slope in self.pooled.own.items()}
         pulled = self.tangent.pull_back(slopes, names or self._layout.dims)
         return self._layout.join({**pulled, **own})

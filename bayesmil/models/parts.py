@@ -12,7 +12,8 @@ import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import Matrix
-from bayesmil.data.blocks import Block
+from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Named
@@ -55,14 +56,26 @@ class Predictor(Part, ABC):
     identified: ClassVar[bool] = True
     """False if parameters can swap places, so that only predictions show convergence."""
 
+    scaling: Scaling
+    """That of the columns that it reads, with a row for each task."""
+
+    @property
+    def inputs(self) -> Scaling:
+        """That of the user's features."""
+        return self.scaling
+
     @property
     @abstractmethod
     def dims(self) -> dict[str, dict[str, int]]:
         """Its parameters, as for `Layout`."""
 
     @abstractmethod
-    def blocks(self, bags: Bags, task: int) -> Iterator[Block]:
+    def copied(self, bags: Bags, task: int) -> Copied:
         """New bags of one task, as this predictor reads them."""
+
+    def blocks(self, bags: Bags, task: int) -> Iterator[Block]:
+        """The same, without a copy of large bags where that can be done."""
+        yield self.copied(bags, task)
 
     @abstractmethod
     def logits(self, block: Block, p: Named) -> np.ndarray:

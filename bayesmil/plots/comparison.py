@@ -12,6 +12,8 @@ from bayesmil.estimators.tables import interval_tails
 from bayesmil.plots.relevance import weight_table
 from bayesmil.plots.style import BLUE, GREY, panels, percent
 
+_QUICK = {"laplace": "Laplace", "hmc": "Short run"}
+
 
 def laplace_vs_nuts(laplace: Any, nuts: Any, X: Any = None, *, prob: float = 0.9) -> Figure:
     """Two fits of one model against each other. Where they agree, points lie on the dotted lines.
@@ -23,7 +25,8 @@ def laplace_vs_nuts(laplace: Any, nuts: Any, X: Any = None, *, prob: float = 0.9
     Parameters
     ----------
     laplace, nuts
-        Estimators fitted to the same bags, with ``inference="laplace"`` and ``"nuts"``.
+        Estimators fitted to the same bags, with ``inference="laplace"`` or ``"auto"``, and with
+        ``"nuts"``.
     X : optional
         Bags, best held out. Two more panels compare their probabilities and intervals' widths.
     prob : float, default 0.9
@@ -31,9 +34,12 @@ def laplace_vs_nuts(laplace: Any, nuts: Any, X: Any = None, *, prob: float = 0.9
     """
     interval_tails(prob)
     approximate, sampled = weight_table(laplace), weight_table(nuts)
-    for name, model in [("laplace", laplace), ("nuts", nuts)]:
+    for name, model, allowed in [
+        ("laplace", laplace, _QUICK),
+        ("nuts", nuts, ("nuts", "supplied")),
+    ]:
         check_is_fitted(model)
-        if (used := model.idata_.attrs.get("inference")) != name:
+        if (used := model.idata_.attrs.get("inference")) not in allowed:
             raise ValueError(f"The model passed as {name} was fitted with inference={used!r}.")
     if len(differing := approximate.index.symmetric_difference(sampled.index, sort=False)):
         raise ValueError(f"The two models have different features, such as {differing[0]!r}.")
@@ -42,24 +48,27 @@ def laplace_vs_nuts(laplace: Any, nuts: Any, X: Any = None, *, prob: float = 0.9
     bags = [] if X is None else [m.predict_interval(X, prob=prob) for m in (nuts, laplace)]
 
     figure, axes = panels(4, 14, 3.8) if bags else panels(2, 8, 3.8)
+    quick = _QUICK[laplace.idata_.attrs["inference"]]
     z = sampled["mean"] / sampled["sd"]
-    _against(axes[0], z, approximate["mean"] / sampled["sd"], "Weights: mean / NUTS sd")
+    _against(axes[0], quick, z, approximate["mean"] / sampled["sd"], "Weights: mean / NUTS sd")
     ratio = approximate["sd"] / sampled["sd"]
     axes[1].plot(z.abs(), ratio, "o", color=BLUE, markersize=4, alpha=0.5)
     axes[1].axhline(1, color=GREY, linestyle=":")
-    axes[1].set(xlabel="|mean| / sd, by NUTS", ylabel="Laplace sd / NUTS sd")
+    axes[1].set(xlabel="|mean| / sd, by NUTS", ylabel=f"{quick} sd / NUTS sd")
     axes[1].set_title(f"Weights: spread (median {ratio.median():.2f})")
     axes[1].set_ylim(-0.05, 1.1 * max(1, ratio.max()))
     if bags:
-        _against(axes[2], bags[0]["mean"], bags[1]["mean"], "Bags: probability")
+        _against(axes[2], quick, bags[0]["mean"], bags[1]["mean"], "Bags: probability")
         widths = [table["upper"] - table["lower"] for table in bags]
-        _against(axes[3], widths[0], widths[1], f"Bags: width of the {percent(prob)} interval")
+        _against(
+            axes[3], quick, widths[0], widths[1], f"Bags: width of the {percent(prob)} interval"
+        )
     return figure
 
 
-def _against(ax: Axes, nuts: ArrayLike, laplace: ArrayLike, title: str) -> None:
+def _against(ax: Axes, quick: str, nuts: ArrayLike, laplace: ArrayLike, title: str) -> None:
     ax.plot(nuts, laplace, "o", color=BLUE, markersize=4, alpha=0.5)
     ends = np.array([*ax.get_xlim(), *ax.get_ylim()])
     limits = (ends.min(), ends.max())
     ax.plot(limits, limits, ":", color=GREY)
-    ax.set(xlim=limits, ylim=limits, xlabel="NUTS", ylabel="Laplace", title=title)
+    ax.set(xlim=limits, ylim=limits, xlabel="NUTS", ylabel=quick, title=title)

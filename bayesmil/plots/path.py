@@ -13,14 +13,14 @@ from bayesmil.plots.style import BLUE, COLOURS, DASHES, GREY, distinct_labels, p
 
 
 def evidence_path(model: Any, *, top: int = 5) -> Figure:
-    """The log evidence and every feature's precision, at each update of a Laplace fit.
+    """The log evidence and every feature's precision, at each update on the way to the mode.
 
     A low precision lets a weight be large. The line of a pruned feature ends where it was pruned.
 
     Parameters
     ----------
     model
-        An estimator fitted with ``inference="laplace"``.
+        An estimator fitted with ``inference="auto"`` or ``"laplace"``.
     top : int, default 5
         How many of the features with the lowest final precision to name.
     """
@@ -29,7 +29,7 @@ def evidence_path(model: Any, *, top: int = 5) -> Figure:
     if "evidence_path" not in getattr(getattr(model, "idata_", None), "children", ()):
         raise ValueError(
             f"This {type(model).__name__} has no evidence path: only a MIRVM fitted with "
-            'inference="laplace" has. For NUTS, use az.plot_trace(model.idata_, ...).'
+            'inference="auto" or "laplace" has. For NUTS, use az.plot_trace(model.idata_, ...).'
         )
     path = model.idata_["evidence_path"]
     steps, precision = path["step"].to_numpy(), path["precision"].to_numpy().T

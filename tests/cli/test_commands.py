@@ -190,12 +190,12 @@ def test_no_input_is_overwritten_through_a_link(table, capsys, link, name):
     ],
 )
 def test_a_failed_write_leaves_the_old_output(table, capsys, monkeypatch, error, status, message):
-    def fail(tree, path, **_):
-        Path(path).write_text("half")
+    def fail(path, _):
+        path.write_text("half")
         raise error
 
     Path("m.nc").write_text("old")
-    monkeypatch.setattr("xarray.DataTree.to_netcdf", fail)
+    monkeypatch.setattr("pathlib.Path.write_bytes", fail)
     assert run("fit data.csv -o m.nc") == status
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

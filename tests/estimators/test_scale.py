@@ -24,7 +24,7 @@ def tuned(monkeypatch):
     def switch():
         monkeypatch.setattr("bayesmil.data.access.LARGE", 1)
         monkeypatch.setattr("bayesmil.data.access.BLOCK_VALUES", 500)
-        monkeypatch.setattr("bayesmil.data.access._WORTH_A_CALL", 200)
+        monkeypatch.setattr("bayesmil.data.access.WORTH_A_CALL", 200)
 
     return switch
 
@@ -49,7 +49,7 @@ def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype, hel
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bayesmil.data.access.BLOCK_VALUES", 200)
-        patch.setattr("bayesmil.data.access._WORTH_A_CALL", 60)
+        patch.setattr("bayesmil.data.access.WORTH_A_CALL", 60)
         patch.setattr("bayesmil.data.access._BLOCKS_HELD", held)
         streamed = Streamed(bags, model.predictor.scaling[0], Workers(bags, 2))
         ours = sums(replace(plain, sources=[streamed]))
@@ -92,8 +92,8 @@ def faint_signal():
 def test_bold_steps_reach_the_same_fit(monkeypatch, make):
     X, y = make()
     careful = bm.MIRVM().fit(X, y)
-    monkeypatch.setattr("bayesmil.inference.laplace._MANY_INSTANCES", 1)
-    monkeypatch.setattr("bayesmil.inference.laplace._MANY_BAGS", 1)
+    monkeypatch.setattr("bayesmil.inference.starts._MANY_INSTANCES", 1)
+    monkeypatch.setattr("bayesmil.inference.starts._MANY_BAGS", 1)
     bold = bm.MIRVM().fit(X, y)
     assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
     assert bold.log_evidence_ == pytest.approx(careful.log_evidence_, abs=0.5)

@@ -12,7 +12,7 @@ WORDS = np.where(Y, "cancer", "normal")
 
 
 def test_unknown_words_keep_their_order_and_say_so():
-    with pytest.warns(UserWarning, match="Took 'wild' as the positive class.*positive='mutant'"):
+    with pytest.warns(UserWarning, match=r"Took 'wild' as the positive class.*positive='mutant'"):
         assert bm.MIRVM().fit(BAGS, np.where(Y, "mutant", "wild")).positive_ == "wild"
 
 
@@ -23,7 +23,7 @@ def test_a_positive_class_that_no_bag_has_is_refused():
 
 @pytest.mark.parametrize("mark", ["NA", "?", "[Not Available]"])
 def test_a_missing_label_is_not_a_class(mark):
-    with pytest.raises(ValueError, match="bag 0, 2, .* has no label"):
+    with pytest.raises(ValueError, match=r"bag 0, 2, .* has no label"):
         bm.MIRVM(positive="cancer").fit(BAGS, np.where(Y, "cancer", mark))
 
 

@@ -177,8 +177,8 @@ def test_results_equal_those_in_memory(arrays, monkeypatch, estimator, streamed)
         return np.r_[held_out[:, 1], table["mean"], table["upper"]]
 
     if streamed:
-        monkeypatch.setattr("bayesmil.data.segments.LARGE", 1)
-        monkeypatch.setattr("bayesmil.data.blocks.BLOCK_VALUES", 80)
+        monkeypatch.setattr("bayesmil.data.access.LARGE", 1)
+        monkeypatch.setattr("bayesmil.data.access.BLOCK_VALUES", 80)
     expected = results(bm.Bags(values, tasks=stored.tasks))
     np.testing.assert_allclose(results(stored), expected, atol=1e-5)
 
@@ -195,10 +195,10 @@ def test_a_streamed_fit_holds_few_slides_at_once(arrays, monkeypatch):
         return values
 
     monkeypatch.setattr(SlideFeatures, "__getitem__", spy)
-    monkeypatch.setattr("bayesmil.data.segments.LARGE", 1)
-    monkeypatch.setattr("bayesmil.data.blocks.BLOCK_VALUES", 8400)
-    monkeypatch.setattr("bayesmil.estimators.mirvm_fits._CHECKED_VALUES", 8400)
-    monkeypatch.setattr("bayesmil.estimators.task_data.allowed_threads", lambda: 1)
+    monkeypatch.setattr("bayesmil.data.access.LARGE", 1)
+    monkeypatch.setattr("bayesmil.data.access.BLOCK_VALUES", 8400)
+    monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
+    monkeypatch.setattr("bayesmil.data.sources.allowed_threads", lambda: 1)
     bm.MIRVM().fit(*read())
     assert max(counts) <= 4
 

@@ -1,44 +1,79 @@
 """Judge a fit from its `idata_` alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import xarray as xr
+from sklearn.exceptions import ConvergenceWarning
 
-from bayesmil.inference.checks import approximation
-from bayesmil.inference.checks.calibration import check_calibration
-from bayesmil.inference.checks.convergence import (
-    check_chains,
-    check_optimiser,
-    sampling_problems,
-)
+from bayesmil.inference.checks import approximation, convergence
+from bayesmil.inference.checks.calibration import check_calibration, check_skill
+from bayesmil.inference.checks.convergence import sampling_problems
 from bayesmil.inference.checks.loo import check_loo
-from bayesmil.inference.checks.verdict import Check, Diagnosis
+from bayesmil.inference.checks.verdict import Check, Diagnosis, worst
 
-__all__ = ["Diagnosis", "diagnose", "fit_warnings", "sampling_problems"]
+__all__ = ["Diagnosis", "diagnose", "fit_warning", "sampling_problems"]
 
-_BY_METHOD: dict[str, list[Callable[[xr.DataTree], Check | None]]] = {
-    "laplace": [check_optimiser, approximation.check_gibbs, approximation.check_laplace],
-    "map": [check_optimiser, approximation.check_point],
-    "average": [check_optimiser, approximation.check_average],
-    "nuts": [check_chains, approximation.check_gibbs],
-    "supplied": [check_chains, approximation.check_gibbs, approximation.check_left_out],
+type Checker = Callable[[xr.DataTree], Check | None]
+
+_GIBBS = approximation.check_gibbs
+_BY_METHOD: dict[str, list[Checker]] = {
+    "laplace": [
+        convergence.check_optimiser,
+        _GIBBS,
+        approximation.check_selection,
+        approximation.check_laplace,
+    ],
+    "hmc": [convergence.check_optimiser, convergence.check_short_run, _GIBBS],
+    "map": [convergence.check_optimiser, approximation.check_point],
+    "average": [convergence.check_optimiser, approximation.check_average],
+    "nuts": [convergence.check_chains, _GIBBS],
+    "supplied": [approximation.check_left_out, convergence.check_chains, _GIBBS],
 }
+_IN_BRIEF: dict[Checker, str] = {
+    convergence.check_optimiser: "The fit did not converge. Raise max_iter or tol.",
+    convergence.check_short_run: "The sampler gave too few effective draws for this fit's "
+    f"intervals to be trusted. {convergence.RUN_LONGER}",
+    approximation.check_laplace: "The intervals of this Laplace fit should not be trusted: "
+    f"diagnose() says why. {approximation.SAMPLE_INSTEAD}",
+}
+"""Without figures, so that the folds of a cross-validation give one warning and not ten."""
 
 
-def diagnose(idata: xr.DataTree) -> Diagnosis:
-    """Check convergence, the kind of posterior, PSIS-LOO and calibration.
+def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = None) -> Diagnosis:
+    """Check convergence, the kind of posterior, PSIS-LOO and calibration; and any `members`' fits.
 
     The root's attributes say how the fit was made: `inference`, `n_bags`, an optimiser's
-    `converged`, and optionally `generalised` and `judge_on`. A Laplace fit adds
-    `linearisation_error` and `determined_parameters`.
+    `converged`, and optionally `generalised` and `judge_on`. The group `fit_stats` has what is
+    known of each task.
     """
+    own = [check for _, check in _of_the_fit(idata)]
+    for name, member in (members or {}).items():
+        own += [
+            check._replace(message=f"Member {name!r}: {check.message}")
+            for _, check in _of_the_fit(member)
+            if check.status != "ok"
+        ]
+    names = dict.fromkeys(check.name for check in own)
+    merged = [worst([check for check in own if check.name == name]) for name in names]
     loo, held_out = check_loo(idata)
-    own = filter(None, (check(idata) for check in _BY_METHOD[idata.attrs["inference"]]))
-    return Diagnosis((*own, loo, check_calibration(idata, held_out)))
+    rest = loo, check_calibration(idata, held_out), check_skill(idata)
+    return Diagnosis((*merged, *filter(None, rest)))
 
 
-def fit_warnings(idata: xr.DataTree) -> list[str]:
-    """What `fit` itself must say."""
-    if "converged" not in idata.attrs:
-        return sampling_problems(idata)
-    return [] if idata.attrs["converged"] else ["The fit did not converge. Raise max_iter or tol."]
+def fit_warning(
+    idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = None
+) -> UserWarning | None:
+    """The one line that `fit` must say, if its intervals should not be trusted."""
+    for name, tree in [*(members or {}).items(), ("", idata)]:
+        for checker, check in _of_the_fit(tree):
+            if check.status == "warning":
+                kind = ConvergenceWarning if check.name == "convergence" else UserWarning
+                return kind(
+                    f"Member {name!r}: " * bool(name) + _IN_BRIEF.get(checker, check.message)
+                )
+    return None
+
+
+def _of_the_fit(idata: xr.DataTree) -> list[tuple[Checker, Check]]:
+    found = [(checker, checker(idata)) for checker in _BY_METHOD[idata.attrs["inference"]]]
+    return [(checker, check) for checker, check in found if check is not None]

@@ -1,12 +1,23 @@
 """How far can this kind of posterior be taken at its word?"""
 
+from typing import Any
+
+import numpy as np
 import xarray as xr
 
-from bayesmil.inference.checks.draws import pointwise
-from bayesmil.inference.checks.verdict import Check
+from bayesmil.inference.checks.draws import pointwise, task_prefix
+from bayesmil.inference.checks.verdict import Check, worst
 
-LEAST_BAGS_PER_PARAMETER = 5.5
-MOST_LINEARISATION_ERROR = 0.04
+SAMPLE_INSTEAD = (
+    'Sample instead: inference="auto" does unless the data are large, and inference="nuts" always.'
+)
+_BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.04, 0.05)
+"""Beyond the first limit of each the error is slight, and beyond the second it is gross."""
+_VERDICTS: list[tuple[Any, str]] = [
+    ("ok", "Laplace can be trusted"),
+    ("note", "Laplace's intervals may be slightly too narrow"),
+    ("warning", "Laplace's intervals may miss the truth far more often than they say"),
+]
 
 
 def check_gibbs(idata: xr.DataTree) -> Check | None:
@@ -25,11 +36,25 @@ def check_point(idata: xr.DataTree) -> Check:
 
 
 def check_average(idata: xr.DataTree) -> Check:
-    message = (
-        "This is an average of three Laplace fits, and its intervals span their disagreement. "
-        "Each fit in members_ has a verdict of its own."
-    )
+    message = "This is an average of three fits, and its intervals span their disagreement."
     return Check("approximation", "note", message)
+
+
+def check_selection(idata: xr.DataTree) -> Check | None:
+    """Evidence updates choose features, and the Gaussian then takes that choice as known."""
+    if idata.attrs.get("pruned"):
+        message = (
+            'Under prior="ard" the intervals ignore the selection of features, which keeps some '
+            "even on random labels. For intervals, use the default prior."
+        )
+    elif idata.attrs.get("unclear_signal"):
+        message = (
+            "The evidence is no greater than Laplace finds in random labels, so no feature is "
+            f"selected, and the intervals may be far too narrow. {SAMPLE_INSTEAD}"
+        )
+    else:
+        return None
+    return Check("selection", "warning", message)
 
 
 def check_left_out(idata: xr.DataTree) -> Check | None:
@@ -39,30 +64,38 @@ def check_left_out(idata: xr.DataTree) -> Check | None:
 
 
 def check_laplace(idata: xr.DataTree) -> Check:
-    """Both limits come from the coverage of intervals on simulated bags: see docs/diagnostics.md.
+    """Judge each task by itself. docs/intervals.md has the coverage behind the limits.
 
-    Neither is enough alone. Weights that collapse towards zero leave few determined parameters.
+    Neither measure is enough alone. Weights that collapse to zero leave few determined parameters.
     """
-    error = idata.attrs.get("linearisation_error")
-    determined = idata.attrs.get("determined_parameters")
-    if error is None or determined is None or (data := pointwise(idata)) is None:
+    stats: Any = idata.children.get("fit_stats")
+    if stats is not None and "determined_parameters" in stats:
+        names, table = stats["task"].to_numpy().tolist(), stats
+        rarer = np.minimum(stats["n_positive"], stats["n_bags"] - stats["n_positive"]).to_numpy()
+    elif "determined_parameters" in idata.attrs and (data := pointwise(idata)) is not None:
+        names, table, y = [""], idata.attrs, data[1]
+        rarer = np.array([min(y.mean(), 1 - y.mean()) * idata.attrs.get("n_bags", len(y))])
+    else:
         message = "This fit holds no record of how well Laplace's Gaussian suits it. Fit it again."
         return Check("approximation", "note", message)
-    y = data[1]
-    rarer = min(y.mean(), 1 - y.mean()) * idata.attrs.get("n_bags", len(y))
-    enough = rarer >= LEAST_BAGS_PER_PARAMETER * determined
-    linear = error <= MOST_LINEARISATION_ERROR
-    size = f"the rarer class has {rarer:.0f} bags for {determined:.1f} determined parameters"
-    shape = f"linearising moves bag probabilities by {error:.3f} on average"
-    if enough and linear:
-        return Check("approximation", "ok", f"Laplace can be trusted: {size}, and {shape}.")
-    reasons = []
-    if not enough:
-        reasons.append(f"{size} ({LEAST_BAGS_PER_PARAMETER} for each are needed)")
-    if not linear:
-        reasons.append(f"{shape} (the limit is {MOST_LINEARISATION_ERROR})")
-    message = (
-        f"Laplace's intervals may miss the truth more often than they say: {', and '.join(reasons)}"
-        '. Use inference="nuts" before you rely on them.'
-    )
-    return Check("approximation", "warning", message)
+    measures = (np.ravel(table[name]) for name in ("determined_parameters", "linearisation_error"))
+    check = worst([_judge(*task) for task in zip(names, rarer, *measures, strict=True)])
+    if check.status != "ok":
+        return check._replace(message=f"{check.message} {SAMPLE_INSTEAD}")
+    return check
+
+
+def _judge(task: object, rarer: float, determined: float, error: float) -> Check:
+    found = [
+        f"the rarer class has {rarer:.0f} bags for {determined:.1f} determined parameters",
+        f"linearising moves bag probabilities by {error:.3f} on average",
+    ]
+    limits = [f"{_BAGS_PER_PARAMETER[0]} for each are needed", f"the limit is {_ERROR[0]}"]
+    faults = [
+        sum(rarer < least * determined for least in _BAGS_PER_PARAMETER),
+        sum(error > most for most in _ERROR),
+    ]
+    status, verdict = _VERDICTS[max(faults)]
+    reasons = [f"{a} ({b})" for a, b, fault in zip(found, limits, faults, strict=True) if fault]
+    message = f"{task_prefix(task)}{verdict}: {', and '.join(reasons or found)}."
+    return Check("approximation", status, message)

@@ -4,9 +4,11 @@ import numpy as np
 import xarray as xr
 from scipy.special import chdtrc, logit
 
-from bayesmil.inference.checks.draws import pointwise
-from bayesmil.inference.checks.verdict import Check
+from bayesmil.bags.matrices import listing
+from bayesmil.inference.checks.draws import pointwise, task_prefix, tasks_of
+from bayesmil.inference.checks.verdict import Check, worst
 
+NO_SKILL = "On left-out bags{}, the model does not do clearly better than the base rate."
 _LEAST_BAGS = 30
 _SIGNIFICANCE = 0.01
 _NEGLIGIBLE_GAP = 0.03
@@ -24,16 +26,47 @@ def check_calibration(idata: xr.DataTree, held_out: np.ndarray | None) -> Check:
     if (data := pointwise(idata)) is None or np.isnan(data[0]).any():
         return unknown("without the bags' log-likelihood")
     log_likelihood, y = data
-    if len(y) < _LEAST_BAGS:
-        return unknown(f"from {len(y)} bags")
     of_label = np.exp(log_likelihood).mean(axis=(1, 2)) if held_out is None else np.exp(held_out)
     proba = np.clip(np.where(y == 1, of_label, 1 - of_label), 1e-6, 1 - 1e-6)
+    if not (tasks := [(name, own) for name, own in tasks_of(idata) if len(own) >= _LEAST_BAGS]):
+        return unknown(f"from {max(len(own) for _, own in tasks_of(idata))} bags")
+    checks = []
+    for name, own in tasks:
+        check = _judge(proba[own], y[own], held_out is not None, _SIGNIFICANCE / len(tasks))
+        checks.append(check._replace(message=task_prefix(name) + check.message))
+    return worst(checks)
+
+
+def check_skill(idata: xr.DataTree) -> Check | None:
+    """Say so if a task's left-out bags are predicted no better than by their base rate."""
+    if "fit_stats" not in idata.children or "left_out_proba" not in (stats := idata["fit_stats"]):
+        return None
+    proba, y = stats["left_out_proba"].to_numpy(), idata["observed_data"]["y"].to_numpy()
+    # Laplace's left-out bags have had their say in the precisions, so its evidence decides too.
+    failed = [
+        name
+        for name, own in tasks_of(idata)
+        if 0 < y[own].sum() < len(own)
+        and (idata.attrs.get("unclear_signal") or not beats_base_rate(proba[own], y[own]))
+    ]
+    whose = f" in the tasks {listing(failed)}" if failed != [""] else ""
+    return Check("skill", "note", NO_SKILL.format(whose)) if failed else None
+
+
+def beats_base_rate(proba: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the log score is higher than the base rate's, beyond its error (one-sided, 5%)."""
+    chances = [np.where(y == 1, p, 1 - p).clip(min=1e-12) for p in (proba, y.mean())]
+    gain = np.log(chances[0] / chances[1])
+    return bool(gain.mean() > 1.645 * gain.std() / np.sqrt(len(y)))
+
+
+def _judge(proba: np.ndarray, y: np.ndarray, held_out: bool, significance: float) -> Check:
     gap = _mean_gap(proba, y)
     found = f"probabilities differ from the observed rates by {gap:.2f} on average"
-    if held_out is None:
+    if not held_out:
         message = f"In-sample {found}, but the model has seen these bags. {_HELD_OUT}"
         return Check("calibration", "note", message)
-    if _p_value(proba, y) >= _SIGNIFICANCE:
+    if _p_value(proba, y) >= significance:
         return Check("calibration", "ok", f"Leave-one-out {found}, which chance can explain.")
     if gap < _NEGLIGIBLE_GAP:
         return Check("calibration", "ok", f"Leave-one-out {found}, which is little.")

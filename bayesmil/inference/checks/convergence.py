@@ -1,15 +1,25 @@
 """Did the optimiser, or the sampler, finish its work?"""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
-from bayesmil.inference.checks.draws import judged_draws
-from bayesmil.inference.checks.verdict import Check
+from bayesmil.inference.checks.draws import judged_draws, task_prefix
+from bayesmil.inference.checks.verdict import Check, worst
 
 MOST_RHAT = 1.01
 LEAST_ESS = 400
 MOST_DIVERGENT = 0.001
 MOST_SATURATED = 0.01
+RUN_LONGER = 'Use draws=4000, which runs longer, or inference="nuts".'
+_SHORT_RUN_ESS = (64, 25)
+"""With these, the end of a 90% interval has an error of about 0.25 and 0.4 posterior sds."""
+_SHORT_RUN: list[tuple[Any, str]] = [
+    ("ok", ""),
+    ("note", ", so the ends of its interval move a little with the seed"),
+    ("warning", ", too few for its interval"),
+]
 _LEAST_DRAWS = 4
 
 
@@ -33,6 +43,17 @@ def check_chains(idata: xr.DataTree) -> Check:
         f"{_flags(idata, 'diverging').sum()} draws diverged."
     )
     return Check("convergence", "ok", message)
+
+
+def check_short_run(idata: xr.DataTree) -> Check:
+    """Judge each task by the effective draws of a typical bag, which fall if the chains disagree."""
+    stats, checks = idata["fit_stats"]["effective_draws"].to_series(), []
+    for name, ess in stats.items():
+        status, verdict = _SHORT_RUN[sum(ess < least for least in _SHORT_RUN_ESS)]
+        found = f"The run gave a typical bag {ess:.0f} effective draws{verdict}."
+        checks.append(Check("convergence", status, task_prefix(name) + found))
+    check = worst(checks)
+    return check._replace(message=check.message + f" {RUN_LONGER}" * (check.status != "ok"))
 
 
 def sampling_problems(idata: xr.DataTree) -> list[str]:
@@ -86,3 +107,11 @@ def _problems(idata: xr.DataTree, rhat: np.ndarray, ess: np.ndarray) -> list[str
             'chains explore slowly. Raise tune, or maxdepth, as in sample_kwargs={"maxdepth": 12}.'
         )
     return problems
+
+
+def effective_draws(draws: np.ndarray) -> np.ndarray:
+    """Each quantity's bulk ESS, from draws of shape (..., chain, draw)."""
+    from arviz_stats.base import array_stats
+
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(array_stats.ess(draws, method="bulk"))

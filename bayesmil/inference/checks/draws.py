@@ -31,3 +31,17 @@ def is_point(idata: xr.DataTree) -> bool:
     """Whether the fit is a point estimate, which is kept as a single draw."""
     sizes = idata["posterior"].sizes
     return sizes["chain"] * sizes["draw"] == 1
+
+
+def task_prefix(name: object) -> str:
+    """What begins a sentence about one task, whose name is empty if the model has none."""
+    return f"Task {name!r}: " if name != "" else ""
+
+
+def tasks_of(idata: xr.DataTree) -> list[tuple[object, np.ndarray]]:
+    """Each task's name, and the positions of its bags in the groups by bag."""
+    if "fit_stats" not in idata.children:
+        return [("", np.arange(idata["observed_data"].sizes["bag"]))]
+    stats = idata["fit_stats"]
+    names, index = stats["task"].to_numpy().tolist(), stats["task_index"].to_numpy()
+    return [(name, np.flatnonzero(index == task)) for task, name in enumerate(names)]

@@ -43,6 +43,8 @@ def check_loo(idata: xr.DataTree) -> tuple[Check, np.ndarray | None]:
         return unusable(
             f"PSIS-LOO is unreliable: Pareto k is above {good_k:.2f} for {bad} of {bags}."
         )
+    if idata.attrs.get("linearised_log_likelihood"):
+        bags += ", whose logits are linearised for it, since the data are large"
     message = f"PSIS-LOO is reliable: Pareto k is at most {good_k:.2f} for all {bags}."
     return Check("leave-one-out", "ok", message), elpd
 

@@ -1,8 +1,11 @@
 """The result of a diagnosis, and how it reads."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+_MOST_SHOWN = 3
 
 
 class Check(NamedTuple):
@@ -11,6 +14,16 @@ class Check(NamedTuple):
     name: str
     status: Literal["ok", "note", "warning"]
     message: str
+
+
+def worst(checks: Sequence[Check]) -> Check:
+    """One check for several tasks or members: all that is said at the gravest status."""
+    status = max((check.status for check in checks), key=["ok", "note", "warning"].index)
+    messages = [check.message for check in checks if check.status == status]
+    more = f" The same holds for {len(messages) - _MOST_SHOWN} more." * (
+        len(messages) > _MOST_SHOWN
+    )
+    return Check(checks[0].name, status, " ".join(messages[:_MOST_SHOWN]) + more)
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from bayesmil.bags import Bags
+from bayesmil.data.scaling import Scaling
+from bayesmil.data.training import Tasks
 from bayesmil.inference.posteriors.draws import Level, Posterior
 from bayesmil.inference.posteriors.linearised import shifted
 
@@ -42,6 +44,10 @@ class Average:
     @property
     def shape(self) -> tuple[int, int]:
         return self.members[0].shape
+
+    @property
+    def inputs(self) -> tuple[Scaling, Tasks]:
+        return self.members[0].inputs
 
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
         total = self.shape[1]

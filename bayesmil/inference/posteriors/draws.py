@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from bayesmil.bags import Bags
 from bayesmil.data.blocks import Block
+from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Tasks
 from bayesmil.models.model import BagFunction
@@ -22,6 +23,10 @@ class Posterior(Protocol):
     @property
     def shape(self) -> tuple[int, int]:
         """(chains, draws)."""
+
+    @property
+    def inputs(self) -> tuple[Scaling, Tasks]:
+        """The training data's mean and spread, by task."""
 
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
         """Draws of the instances' logits or the bags' values, shape (chains * draws, units)."""
@@ -41,6 +46,10 @@ class Draws:
     @property
     def shape(self) -> tuple[int, int]:
         return self.theta.shape[0], self.theta.shape[1]
+
+    @property
+    def inputs(self) -> tuple[Scaling, Tasks]:
+        return self.function.predictor.inputs, self.tasks
 
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
         return self._by_task(self._logits, bags, level)

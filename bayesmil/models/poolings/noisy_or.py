@@ -20,25 +20,21 @@ from bayesmil.models.parts import Pooled, Pooling, Tensors
 
 LEAST_SUM = 1e-307
 """The floor on ``S``, which keeps its logarithm and its reciprocal finite."""
-_SAFE_EXPONENT = 80
-"""Within this, an exponential neither overflows nor underflows, even in float32."""
+_LARGEST_EXPONENT = {4: 60, 8: 600}
+"""By the bytes of a float. Within this, neither an exponential nor a slope leaves its range."""
 
 
 @dataclass(frozen=True)
 class NoisyOr(Pooling):
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
-        if (odds := _odds(logits)) is None:
-            logits = logits.astype(np.float64)
-            terms, each = softplus(logits), expit(logits)
-        else:
-            terms, each = np.log1p(odds), odds / (1 + odds)
-        values, proba = _from_sums(segments.sum(terms))
-        return Pooled(values, each / segments.spread(proba))
+        odds, sums = _odds_and_sums(logits, segments)
+        values, proba = _from_sums(sums)
+        each = expit(logits.astype(np.float64)) if odds is None else np.divide(odds, 1 + odds, odds)
+        each /= segments.spread(proba.astype(each.dtype))
+        return Pooled(values, each)
 
     def values(self, logits: np.ndarray, segments: Segments, p: Named) -> np.ndarray:
-        odds = _odds(logits)
-        terms = softplus(logits.astype(np.float64)) if odds is None else np.log1p(odds, out=odds)
-        return _from_sums(segments.sum(terms))[0]
+        return _from_sums(_odds_and_sums(logits, segments)[1])[0]
 
     def bends(self, logits: np.ndarray, pooled: Pooled) -> tuple[np.ndarray, np.ndarray]:
         return pooled.slopes * expit(-logits), -expit(-pooled.values)
@@ -60,10 +56,18 @@ def responsibility(logits: np.ndarray, segments: Segments) -> np.ndarray:
     return NoisyOr().pool(logits, segments, {}).slopes.clip(max=1)
 
 
-def _odds(logits: np.ndarray) -> np.ndarray | None:
-    """The one exponential that gives both softplus and sigmoid; None if it is not safe."""
-    safe = logits.min() > -_SAFE_EXPONENT and logits.max() < _SAFE_EXPONENT
-    return np.exp(logits) if safe else None
+def _odds_and_sums(logits: np.ndarray, segments: Segments) -> tuple[np.ndarray | None, np.ndarray]:
+    """``exp(z)``, which gives both softplus and sigmoid, and ``S``.
+
+    The odds are None if a whole bag lies so far below zero that it needs the slower, exact way.
+    """
+    largest = _LARGEST_EXPONENT[logits.itemsize]
+    odds = logits.clip(-largest, largest)
+    terms = np.log1p(np.exp(odds, out=odds))
+    sums = segments.sum(np.maximum(terms, logits, out=terms))
+    if sums.min() > np.exp(-largest / 2):
+        return odds, sums
+    return None, segments.sum(softplus(logits.astype(np.float64)))
 
 
 def _from_sums(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

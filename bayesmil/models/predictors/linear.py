@@ -46,11 +46,14 @@ class Linear(Predictor):
     def structure(self) -> Hashable:
         return Linear, self.scaling.gain.shape
 
+    def copied(self, bags: Bags, task: int) -> Copied:
+        return Copied.of(bags, self.scaling[task])
+
     def blocks(self, bags: Bags, task: int) -> Iterator[Block]:
         # Small bags come many at a time, and are quickest copied. A large one comes alone.
         if is_large(bags, share=0.25):
             return InPlace.over(bags, self.scaling[task], in_float64=True)
-        return iter([Copied.of(bags, self.scaling[task])])
+        return super().blocks(bags, task)
 
     def logits(self, block: Block, p: Named) -> np.ndarray:
         return _logits(block, p)

@@ -13,7 +13,6 @@ Distances are taken after dividing each feature by its range. Dividing by the st
 would let one rare value of a nearly constant feature put an instance far from everything.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -22,12 +21,13 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import stack
-from bayesmil.data.blocks import Block
+from bayesmil.data.blocks import Copied
 from bayesmil.data.memory import require_memory
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.sources import open_sources
 from bayesmil.data.training import Tasks, Training
+from bayesmil.models.parts import Predictor
 from bayesmil.models.predictors.linear import Linear
 
 _JITTER = 1e-3
@@ -95,8 +95,16 @@ class RBF(Linear):
         scaling, sources = open_sources(phi, tasks.members(bags), even=True)
         return cls(scaling, basis), Training(bags, y, tasks, sources, names)
 
-    def blocks(self, bags: Bags, task: int) -> Iterator[Block]:
-        return super().blocks(self.basis.transform(bags, np.full(len(bags), task)), task)
+    @property
+    def inputs(self) -> Scaling:
+        """The basis divides by each feature's range. The landmarks say how many sds that is."""
+        sd = self.basis.landmarks.std(axis=0).clip(min=0.1)
+        return replace(self.basis.scaling, gain=self.basis.scaling.gain / sd)
+
+    def copied(self, bags: Bags, task: int) -> Copied:
+        return super().copied(self.basis.transform(bags, np.full(len(bags), task)), task)
+
+    blocks = Predictor.blocks
 
 
 def check_kernel_memory(bags: Bags, n_landmarks: int) -> None:

@@ -8,7 +8,7 @@ With K sub-categories, on standardised features::
 ones. In a fit they are float32, which halves its time.
 """
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -54,8 +54,8 @@ class Subcategories(Predictor):
     def structure(self) -> Hashable:
         return Subcategories, self.scaling.gain.shape, self.count
 
-    def blocks(self, bags: Bags, task: int) -> Iterator[Copied]:
-        yield self._block(bags, np.float64)
+    def copied(self, bags: Bags, task: int) -> Copied:
+        return self._block(bags, np.float64)
 
     def _block(self, bags: Bags, dtype: DTypeLike) -> Copied:
         rows = np.ones((bags.sizes.sum(), bags.n_features + 1), dtype=dtype)

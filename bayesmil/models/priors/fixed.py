@@ -27,7 +27,8 @@ class Fixed(Shrinkage):
         """One task's part of `prior` as it stands, given the shared offset."""
         own, common = slice(task, task + 1), np.array([0, prior.common[1]])
         mean, varies = prior.mean[own] + shared, prior.varies[own]
-        return cls(prior.layout, prior.others, mean, varies, prior.nu, prior.local, common)
+        local = prior.local * prior.unbounded_share
+        return cls(prior.layout, prior.others, mean, varies, prior.nu, local, common)
 
     def graph_data(self, data: Training) -> Labelled:
         return super().graph_data(data) | {

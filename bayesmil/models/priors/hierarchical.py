@@ -13,12 +13,46 @@ _CLEAR_GAIN = 5.0
 
 
 class Hierarchical(Ridge):
+    varies_by_feature = True
+    widest = 6.0
+    """Already enough to take a logit from -6 to 6 within two sds of a feature. Under Cauchy tails
+    alone, a weight that separates the classes would have no posterior mean."""
+
     @property
     def _tails(self) -> float:
         return self.nu
 
     def _updated_local(self, squares: np.ndarray, determined: np.ndarray) -> np.ndarray:
         return (squares + self.nu) / (determined.sum(axis=0) + self.nu) * (self.local > 0)
+
+    def redrawn(self, u: np.ndarray, rng: np.random.Generator) -> Self:
+        """Propose from the conjugate Gamma, which is exact but for `widest`, and correct that."""
+        w = u[..., self.layout["w"]]
+        squares = (
+            ratio(w[:, 0] ** 2, self.common[:, :1]) + (w[:, 1:] ** 2).sum(1) / self.common[:, 1:]
+        )
+        count = self.varies.sum(axis=0) + self.shares_mean
+        gamma = rng.standard_gamma((self.nu + count) / 2, squares.shape)
+        new = replace(self, local=(squares + self.nu) / (2 * gamma) * (self.local > 0))
+        odds = (self.unbounded_share / new.unbounded_share) ** (count / 2)
+        return replace(self, local=np.where(rng.random(odds.shape) < odds, new.local, self.local))
+
+    def rescaled(self, change: np.ndarray, limit: np.ndarray | None) -> tuple[Self, np.ndarray]:
+        """With ``r = variance / limit``, the move multiplies ``exp(r) - 1`` as it does `common`."""
+        new, log_odds = super().rescaled(change, limit)
+        if limit is None:
+            return new, log_odds
+        used = self.varies.any(axis=0)
+        before, after = (
+            prior.common.sum(axis=1, keepdims=True) / limit[used] for prior in (self, new)
+        )
+        r = before * (old := self.local[:, used])
+        moved = np.logaddexp(0, r + np.log(-np.expm1(-r) * after / before))
+        local = np.zeros_like(self.local)
+        local[:, used] = kept = moved / after
+        log_jacobian = np.log(r / moved * np.expm1(-moved) / np.expm1(-r))
+        hyperprior = -self.nu / 2 * (np.log(kept / old) + 1 / kept - 1 / old)
+        return replace(new, local=local), log_odds + (log_jacobian + hyperprior).sum(axis=1)
 
     def widened_for_clear_features(self, u: np.ndarray, determined: np.ndarray) -> Self | None:
         """Give a far larger variance to any feature that clearly earns it; None if none does.

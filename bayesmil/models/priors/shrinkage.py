@@ -8,7 +8,7 @@ are::
 
 Each kind of prior says what `local` and `common` are drawn from. Every parameter other than the
 weights ``w`` has a fixed `Normal` prior. Arrays over ``u`` have shape (1 + tasks, parameters): the
-shared row, then a row per task.
+shared row, then a row per task. In a sampler they, `local` and `common` lead with the chain.
 """
 
 from abc import abstractmethod
@@ -24,12 +24,8 @@ from bayesmil.models.layout import Labelled, Layout, Named
 from bayesmil.models.maths import normal_log_density
 from bayesmil.models.parts import Prior, Tensors
 
-LAPLACE_NU, NUTS_NU = 1.0, 3.0
-"""The hyperpriors' strength ``nu``. Each weight is Student-t with that many degrees of freedom.
-
-Evidence updates select features best under Cauchy tails; NUTS mixes several times faster under
-lighter ones, and with the common scale kept away from zero.
-"""
+NU = 1.0
+"""The hyperpriors' strength. Cauchy tails let a few weights be large while most stay near zero."""
 INTERCEPT_SD = 5.0
 SIZE_MEAN, SIZE_SD = -0.5, 0.5
 """The bag-size coefficient lies between plain noisy-OR (0) and indifference to size (-1)."""
@@ -83,6 +79,10 @@ class Shrinkage(Prior):
     learns: ClassVar[bool] = True
     prunes: ClassVar[bool] = False
     """Whether evidence updates take variances to zero."""
+    varies_by_feature: ClassVar[bool] = False
+    """Whether a sampler draws `local`."""
+    widest: ClassVar[float] = np.inf
+    """No weight's prior sd exceeds this: ``1 / widest^2`` is added to every precision."""
 
     @classmethod
     def initial(
@@ -91,7 +91,7 @@ class Shrinkage(Prior):
         varies: np.ndarray,
         others: Mapping[str, Normal],
         *,
-        nu: float = LAPLACE_NU,
+        nu: float = NU,
         share_mean: bool = False,
     ) -> Self:
         """The prior under which instance logits have unit variance."""
@@ -112,17 +112,24 @@ class Shrinkage(Prior):
 
     @property
     def shares_mean(self) -> bool:
-        return bool(self.common[0])
+        return bool(self.common[..., 0].any())
+
+    @cached_property
+    def unbounded_share(self) -> np.ndarray:
+        """The share of each weight's prior precision that does not come from `widest`."""
+        return 1 / (1 + self.common.sum(axis=-1, keepdims=True) * self.local / self.widest**2)
 
     @cached_property
     def variance(self) -> np.ndarray:
         """The prior variance of every entry of ``u``."""
-        variance = np.zeros((1 + len(self.mean), self.layout.size))
-        variance[0, self.layout["w"]] = self.common[0] * self.local
-        variance[1:, self.layout["w"]] = self.common[1] * self.local * self.varies
+        variance = np.zeros((*self.local.shape[:-1], 1 + len(self.mean), self.layout.size))
+        local = self.local * self.unbounded_share
+        weights = variance[..., self.layout["w"]]
+        weights[..., 0, :] = self.common[..., :1] * local
+        weights[..., 1:, :] = (self.common[..., 1:] * local)[..., None, :] * self.varies
         for name, (_, sd, pooled) in self.others.items():
-            variance[0, self.layout[name]] = shared = sd**2 * pooled * (len(self.mean) > 1)
-            variance[1:, self.layout[name]] = sd**2 - shared
+            variance[..., 0, self.layout[name]] = shared = sd**2 * pooled * (len(self.mean) > 1)
+            variance[..., 1:, self.layout[name]] = sd**2 - shared
         return variance
 
     @cached_property
@@ -134,7 +141,7 @@ class Shrinkage(Prior):
     def precision(self) -> np.ndarray:
         """Raykar et al.'s alpha, per feature: infinite where it is pruned or constant."""
         with np.errstate(divide="ignore"):
-            return 1 / (self.common[1] * self.local)
+            return 1 / (self.common[..., 1:] * self.local * self.unbounded_share)
 
     def updated(self, u: np.ndarray, determined: np.ndarray) -> Self:
         """One fixed-point step towards the variances of greatest evidence.
@@ -145,11 +152,15 @@ class Shrinkage(Prior):
         """
         w, determined = u[:, self.layout["w"]], determined[:, self.layout["w"]]
         squares = np.stack([w[0] ** 2, (w[1:] ** 2).sum(axis=0)])
-        local = self._updated_local(ratio(1.0, self.common) @ squares, determined)
+        gamma = np.stack([determined[0], determined[1:].sum(axis=0)])
+        spread, share = ratio(1.0, self.common) @ squares, self.unbounded_share
+        local = self._updated_local(spread, determined * share)
+        # The bound depends on both scales, which adds a term that only very large weights reach.
+        pull = np.outer(self.common / self.common.sum(), 1 - share)
+        bounded = ratio(pull, share * local) @ spread, pull @ gamma.sum(axis=0)
         common = ratio(
-            ratio(squares, local).sum(axis=1) + self.nu * self.common,
-            np.array([determined[0].sum(), determined[1:].sum()])
-            + self._scale_rate * np.sqrt(self.common),
+            ratio(squares, share * local).sum(axis=1) + self.common * (self.nu + bounded[1]),
+            gamma.sum(axis=1) + self._scale_rate * np.sqrt(self.common) + bounded[0],
         )
         return replace(self, local=local, common=common)
 
@@ -165,6 +176,25 @@ class Shrinkage(Prior):
     def widened_for_clear_features(self, u: np.ndarray, determined: np.ndarray) -> Self | None:
         """A jump that small updates would not make, if this prior has one and it gains evidence."""
         return None
+
+    def in_chains(self, count: int) -> Self:
+        """A copy of the variances for each of `count` chains, along a new first axis."""
+        local, common = (np.tile(values, (count, 1)) for values in (self.local, self.common))
+        return replace(self, local=local, common=common)
+
+    def redrawn(self, u: np.ndarray, rng: np.random.Generator) -> Self:
+        """`local` after a step that keeps its distribution given `u`, in each chain."""
+        return self
+
+    def rescaled(self, change: np.ndarray, limit: np.ndarray | None) -> tuple[Self, np.ndarray]:
+        """The prior with `change` (chains, 2) added to ``log sqrt(common)``, as a Metropolis move.
+
+        It comes with the log of the move's Jacobian and of its ratio of hyperpriors. A prior with a
+        variance per feature holds those that exceed their `limit` nearly still.
+        """
+        new = replace(self, common=self.common * np.exp(2 * change))
+        growth = np.sqrt(new.common) - np.sqrt(self.common)
+        return new, (self.nu * change * (self.common > 0) - self._scale_rate * growth).sum(axis=-1)
 
     def towards(self, target: Self, fraction: float) -> Self:
         """Move part of the way to `target` in log variance."""

@@ -1,0 +1,129 @@
+"""Several starts for the search, so that it does not stop at a flat mode.
+
+Near zero weights a bag's value reads the mean of its instances, where a few witnesses among
+thousands do not show, and the evidence has a maximum there. Witnesses do show among a bag's most
+unusual instances. So a flat search is followed by searches on bags cut down to those, and by one
+from its own weights, enlarged. They are cheap, and only a promising one goes on over all the data.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from bayesmil.bags import Bags
+from bayesmil.data.access import dense, first_rows, is_large
+from bayesmil.data.blocks import Block
+from bayesmil.data.sources import InMemory
+from bayesmil.data.training import Training
+from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
+from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.priors.shrinkage import Shrinkage
+
+_FLAT = 1.0
+"""Where a bag's instance logits have a smaller sd, no few of them decide its value."""
+_LARGE_BAG = 30
+"""In smaller bags one witness moves the mean enough for the search to follow."""
+_KEPT = (2, 16)
+"""How many instances of a bag each measure of being unusual keeps, in one start and in another."""
+_MOST_BAGS, _SAMPLE_VALUES, _COMPONENTS = 200, 2_000_000, 32
+"""Limits on the work: bags of each task; values and directions that describe the usual instance."""
+_CLEAR_GAIN = 5.0
+"""In log evidence. Laplace's flatters large weights, so a narrow win may be noise."""
+_MANY_INSTANCES, _MANY_BAGS = 100_000, 500
+"""From here on a pass costs more than the algebra, and the posterior is nearly Gaussian."""
+
+
+def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
+    """The mode of greatest evidence. `options` are those of `maximise_evidence`."""
+    likelihood = LogLikelihood.of(model, data)
+    options["spare_passes"] = data.bags.sizes.sum() >= _MANY_INSTANCES and len(data.y) >= _MANY_BAGS
+    best = maximise_evidence(likelihood, model.prior, **options)
+    large = np.array([data.bags.sizes[index].mean() >= _LARGE_BAG for index in data.members])
+    if (
+        not large.any()
+        or not (flat := large & ((spread := _spreads(likelihood, best)) < _FLAT)).any()
+    ):
+        return best
+    for prior, start in _other_starts(model, data, best, spread, flat, options.get("on_step", int)):
+        other = maximise_evidence(likelihood, prior, start, **options)
+        if other.log_evidence > best.log_evidence + _CLEAR_GAIN:
+            best = other
+            if (_spreads(likelihood, best)[flat] >= _FLAT).all():
+                break
+    return best
+
+
+def _spreads(likelihood: LogLikelihood, mode: Mode) -> np.ndarray:
+    """For each task, the typical sd of the instance logits within a bag."""
+    pairs = zip(likelihood.sources, mode.point.theta, strict=True)
+    variances = (source.map(_variances, likelihood.function, theta) for source, theta in pairs)
+    return np.sqrt([np.concatenate(parts).mean().clip(min=0) for parts in variances])
+
+
+def _variances(block: Block, function: BagFunction, theta: np.ndarray) -> np.ndarray:
+    (logits,), segments = function.instance_logits(block, theta[None]), block.segments
+    return segments.sum(logits**2) / segments.sizes - (segments.sum(logits) / segments.sizes) ** 2
+
+
+def _other_starts(
+    model: Model[Shrinkage],
+    data: Training,
+    first: Mode,
+    spread: np.ndarray,
+    flat: np.ndarray,
+    on_step: Callable[[], object],
+) -> Iterator[tuple[Shrinkage, np.ndarray]]:
+    chosen = [np.sort(np.random.default_rng(0).permutation(m)[:_MOST_BAGS]) for m in data.members]
+    ranked = [list(_most_unusual(data.bags[index], on_step)) for index in chosen]
+    for count in _KEPT:
+        sources: list[Any] = []
+        for task, (index, bags) in enumerate(zip(chosen, ranked, strict=True)):
+            few = Bags([rows[rank < count] for rows, rank in bags])
+            log_size = np.log(data.bags.sizes[index] / few.sizes)
+            block: Any = model.predictor.copied(few, task)
+            sources.append(InMemory(replace(block, log_size=block.log_size + log_size)))
+        cut = LogLikelihood(model.function, model.likelihood, sources, [data.y[i] for i in chosen])
+        mode = maximise_evidence(cut, model.prior, on_step=on_step, **ROUGH)
+        if (_spreads(cut, mode)[flat] >= _FLAT).any():
+            yield mode.prior, mode.point.u
+    if not is_large(data.bags):
+        factor, at = (
+            np.where(flat & (spread > 0), 2 * _FLAT / spread.clip(min=1e-9), 1),
+            model.layout,
+        )
+        start = first.point.u.copy()
+        start[1:, at["w"]] *= factor[:, None]
+        start[1:, at["b"]] -= ((factor**2 - 1) * spread**2 / 2)[:, None]
+        yield model.prior.scaled(4) if model.prior.learns else model.prior, start
+
+
+def _most_unusual(
+    bags: Bags, on_step: Callable[[], object]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each bag's most unusual instances, with their best rank by any of three measures.
+
+    On standardised features these are the length, the length outside the directions in which
+    instances usually vary, and the largest single value.
+    """
+    n_rows = max(min(_SAMPLE_VALUES // bags.n_features, 4_096) // min(len(bags), 64), 2)
+    sample = first_rows(bags, 64, n_rows)
+    center, sd = sample.mean(axis=0), sample.std(axis=0)
+    gain = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-6 * np.abs(center))
+    count = min(_COMPONENTS, *sample.shape)
+    _, lengths, usual = randomized_svd((sample - center) * gain, count, n_iter=2, random_state=0)
+    variance = (lengths**2 / len(sample)).clip(min=1e-9)
+    floor = max(
+        (np.count_nonzero(gain) - variance.sum()) / max(len(sd) - count, 1), variance[-1] / 4
+    )
+    explained = (1 - floor / variance).clip(min=0)
+    for bag in map(dense, bags):
+        z = (bag - center.astype(bag.dtype)) * gain.astype(bag.dtype)
+        length = np.vecdot(z, z)
+        scores = [length, length - (z @ usual.T.astype(z.dtype)) ** 2 @ explained, np.abs(z).max(1)]
+        rank = np.argsort(np.argsort(np.negative(scores), axis=1), axis=1).min(axis=0)
+        yield bag[rank < max(_KEPT)], rank[rank < max(_KEPT)]
+        on_step()
