@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.estimators.sccmil import SCCMIL
+    from bayesmil.io.annotations import read_annotations
     from bayesmil.io.reading import read_bags
     from bayesmil.storage.file import load, save
 
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "metrics",
     "plots",
+    "read_annotations",
     "read_bags",
     "save",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "MultiTaskMIRVM": "estimators.multitask",
     "SCCMIL": "estimators.sccmil",
     "load": "storage.file",
+    "read_annotations": "io.annotations",
     "read_bags": "io.reading",
     "save": "storage.file",
 }

@@ -9,12 +9,19 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bayesmil import __version__
-from bayesmil.cli import demo, evaluate, fit, predict, report
+from bayesmil.cli import calibrate, demo, evaluate, fit, predict, report
 from bayesmil.cli.errors import run_guarded
 
 __all__ = ["main"]
 
-_COMMANDS = {"demo": demo, "evaluate": evaluate, "fit": fit, "predict": predict, "report": report}
+_COMMANDS = {
+    "demo": demo,
+    "evaluate": evaluate,
+    "fit": fit,
+    "calibrate": calibrate,
+    "predict": predict,
+    "report": report,
+}
 
 
 class _Parser(argparse.ArgumentParser):

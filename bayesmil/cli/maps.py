@@ -70,6 +70,7 @@ def write_map(
     from bayesmil.plots.regions import PANEL_INCHES, region_overlay
 
     plt.switch_backend("agg")
+    patches = patches.cropped()
     side = _SLIDE_PANEL if patches.image is None else _LARGEST_PANEL
     figure = region_overlay(
         patches.interval_map(instances, prob, side),

@@ -38,6 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from bayesmil.estimators.annotated import calibrated
+
     check_table_names([args.output, args.instances])
     folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
     inputs = read_inputs(args, outputs=[args.output, args.instances])
@@ -67,6 +69,11 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote its probability, with {_INTERVAL:.0%} intervals, to", *tables)
     if maps:
         print(f"Wrote a map of each {'image' if found else 'slide'} to {folder}")
+    if (maps or args.instances) and not calibrated(model, data).all():
+        print(
+            "The instances' probabilities rank them, but do not say how many are positive; "
+            "for that, see `bayesmil calibrate`."
+        )
     print_caveats(model)
 
 

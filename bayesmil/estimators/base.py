@@ -1,5 +1,6 @@
 """What all bayesmil estimators share: input handling, and predictions from a posterior."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from inspect import get_annotations
@@ -16,16 +17,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
+from bayesmil.bags.annotations import as_instance_labels
 from bayesmil.bags.container import align, as_bags
 from bayesmil.data.access import is_large
 from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.memory import require_memory
 from bayesmil.data.segments import Segments
-from bayesmil.data.training import bag_labels
+from bayesmil.data.training import Tasks, bag_labels
+from bayesmil.estimators.annotated import bag_status, labelled_fingerprints, warn_of_share
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.tables import interval_table, interval_tails, summary_of
 from bayesmil.estimators.validation import (
     check_choice,
+    check_order,
     check_range,
     encode_labels,
     positive_class,
@@ -33,6 +37,8 @@ from bayesmil.estimators.validation import (
 )
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks import Diagnosis, diagnose, fit_warnings
+from bayesmil.inference.instance_calibration import learn_calibration
+from bayesmil.inference.posteriors.calibrated import Calibrated, Calibration
 from bayesmil.inference.posteriors.draws import Level, Posterior
 from bayesmil.runtime import blas_threads, generator
 
@@ -55,6 +61,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     _positive: int
     """The position of the positive class in `classes_`."""
     _fingerprints: np.ndarray
+    _labelled: np.ndarray | None = None
+    """The training bags' fingerprints with their labels. Older files lack them."""
+    _calibration: Calibration | None = None
 
     def _check_settings(self) -> None:
         raise NotImplementedError
@@ -87,11 +96,47 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         for problem in fit_warnings(fitted["idata_"]):
             warnings.warn(problem, ConvergenceWarning, stacklevel=3)
         fitted |= {"classes_": classes, "_positive": positive, "n_features_in_": bags.n_features}
-        fitted["_fingerprints"] = np.unique(fingerprints(bags))
+        fitted["_fingerprints"] = np.unique(hashes := fingerprints(bags))
+        fitted["_labelled"] = np.unique(labelled_fingerprints(hashes, encoded))
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         self.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted(self, k)} | fitted
         return self
+
+    def calibrate_instances(
+        self, X: Any, instance_labels: Any, *, y: ArrayLike | None = None
+    ) -> Self:
+        """A fitted copy whose instance probabilities and shares are true to some annotated bags.
+
+        Its bag predictions are this model's, and this model is not changed. In each draw::
+
+            P(instance is positive) = P(bag is positive) sigmoid(a z + b + v'x + u_bag)
+
+        where ``z`` is this model's logit for the instance, given a positive bag. The annotations
+        of positive bags teach the rest, for each task by itself, in place of any earlier ones.
+
+        Parameters
+        ----------
+        X
+            Bags, of which about ten positive ones should be annotated. Training bags will do.
+        instance_labels : sequence or DataFrame
+            For each bag, an array of 1, 0 or NaN (not annotated); or None; or, if the bags have
+            boxes, a 2-D mask. Or a table with the columns `bag`, `instance` and `label`.
+            `bayesmil.read_annotations` reads files. A bag may be annotated in part, if the part
+            was chosen without regard to its labels.
+        y : array-like of shape (n_bags,), optional
+            The bags' labels, to check the annotations against. Those of training bags are known.
+        """
+        bags = self._new_data(X)
+        check_order(instance_labels, bags, "instance_labels")
+        labels = as_instance_labels(instance_labels, bags)
+        tasks = Tasks(getattr(self, "tasks_", None))
+        status = bag_status(self, bags, tasks, labels, y)
+        calibrated = copy.copy(self)
+        calibrated._calibration = learn_calibration(
+            self._posterior, bags, tasks, labels, status, progress=self.progress
+        )
+        return calibrated
 
     @property
     def positive_(self) -> Any:
@@ -115,8 +160,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """Each instance's posterior mean probability of being positive: one array per bag."""
         bags = self._new_data(X)
-        proba = self._blockwise(
-            bags, lambda block: self._posterior.proba(block, "instance"), "instance"
+        proba = self._summarised(
+            bags,
+            "instance",
+            lambda block: self._posterior.proba(block, "instance"),
+            lambda draws: draws.mean(axis=0),
         )
         return Segments(bags.sizes).split(proba)
 
@@ -131,13 +179,15 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         check_choice("level", level, ("bag", "instance"))
         bags = self._new_data(X)
         chains, draws = self._posterior.shape
+        if level == "instance" and self._calibration:
+            draws = self._calibration.count // chains
         units = len(bags) if level == "bag" else int(bags.sizes.sum())
         require_memory(
             2 * chains * draws * units,
             f"All {chains * draws:,} draws for {units:,} {level}s",
             "Use predict_interval, which works block by block, or pass fewer bags at a time.",
         )
-        values = self._blockwise(bags, lambda block: self._draws(block, level), level)
+        values = self._summarised(bags, level, lambda block: self._draws(block, level), np.asarray)
         coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}
         if level == "bag":
             coords["bag"] = bag_labels(bags)
@@ -166,21 +216,26 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             return np.vstack([self._posterior.proba(block, level), expit(bounds)])
 
         bags = self._new_data(X)
-        return interval_table(bags, level, self._blockwise(bags, summarise, level))
+        summary = self._summarised(bags, level, summarise, lambda draws: summary_of(draws, tails))
+        return interval_table(bags, level, summary)
 
     def predict_exceedance(self, X: Any, *, threshold: float = 0.5) -> list[np.ndarray]:
         """The posterior probability that each instance's probability exceeds `threshold`."""
         check_range("threshold", threshold, 0, 1)
         bags = self._new_data(X)
-        above = self._blockwise(
+        above = self._summarised(
             bags,
-            lambda block: (self._draws(block, "instance") > threshold).mean(axis=0),
             "instance",
+            lambda block: (self._draws(block, "instance") > threshold).mean(axis=0),
+            lambda draws: (draws > threshold).mean(axis=0),
         )
         return Segments(bags.sizes).split(above)
 
     def predict_share(self, X: Any, *, threshold: float = 0.5, prob: float = 0.9) -> pd.DataFrame:
-        """The share of each bag's instances whose probability exceeds `threshold`.
+        """The share of each bag's instances that are positive, after `calibrate_instances`.
+
+        Bag labels cannot identify that share. So without annotations it warns, and gives the share
+        of instances whose probability exceeds `threshold`, which may be far from it.
 
         Returns
         -------
@@ -201,7 +256,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             return summary_of(counts / block.sizes, tails)
 
         bags = self._new_data(X)
-        return interval_table(bags, "bag", self._blockwise(bags, summarise))
+        warn_of_share(self, bags, threshold)
+        if self._calibration is None:
+            return interval_table(bags, "bag", self._blockwise(bags, summarise))
+        calibrated = Calibrated(self._posterior, self._calibration, self.progress)
+        return interval_table(bags, "bag", calibrated.shares(bags, tails, summarise))
 
     def diagnose(self) -> Diagnosis:
         """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
@@ -233,6 +292,19 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         self, bags: Bags, predict: Callable[[Bags], np.ndarray], level: Level = "bag"
     ) -> np.ndarray:
         return blockwise(bags, self._posterior, predict, level, progress=self.progress)
+
+    def _summarised(
+        self,
+        bags: Bags,
+        level: Level,
+        predict: Callable[[Bags], np.ndarray],
+        of_draws: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """`predict` of each block; for calibrated instances, `of_draws` of their probabilities."""
+        if level == "bag" or self._calibration is None:
+            return self._blockwise(bags, predict, level)
+        calibrated = Calibrated(self._posterior, self._calibration, self.progress)
+        return calibrated.instances(bags, of_draws, predict)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

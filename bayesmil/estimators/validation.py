@@ -44,12 +44,16 @@ def warn_of_idle(estimator: Any, idle: Mapping[str, str]) -> None:
             warnings.warn(f"{name} has no effect {idle[name]}.", UserWarning, stacklevel=4)
 
 
-def _check_order(index: pd.Index, bags: Bags) -> None:
+def check_order(y: Any, bags: Bags, name: str = "y") -> None:
     """Labels pair with bags by position. An index of the same names in another order is a slip."""
-    ids = bags.ids.tolist()
+    if not isinstance(y, pd.Series):
+        return
+    index, ids = y.index, bags.ids.tolist()
     named = bags.ids.dtype.kind == "U" or (index.name is not None and ids != sorted(ids))
     if named and index.is_unique and set(index) == set(ids) and index.tolist() != ids:
-        raise ValueError("y is indexed by the bags' ids, in another order: pass y.loc[bags.ids].")
+        raise ValueError(
+            f"{name} is indexed by the bags' ids, in another order: pass {name}.loc[bags.ids]."
+        )
 
 
 def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
@@ -64,8 +68,7 @@ def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
     if (missing := is_missing(items)).any():
         mark = "NaN" if pd.isna(items[missing][0]) else listing(items[missing][:1])
         raise ValueError(f"y contains {mark}: bag {listing(bags.ids[missing])} has no label.")
-    if isinstance(given, pd.Series):
-        _check_order(given.index, bags)
+    check_order(given, bags)
     if not isinstance(items[0], str) and len(set(map(type, items))) == 1:
         y = np.array(items.tolist()) if y.dtype == object or isinstance(given, pd.Series) else y
     check_classification_targets(y)

@@ -36,16 +36,19 @@ def load_image(image: ImageLike, *, name: str | None = None) -> np.ndarray:
         If the image is missing, unreadable or blank, has several pages, or is a file of more than
         `MAX_PIXELS` pixels. The last is refused from its header, before it is decoded.
     """
-    if isinstance(image, str | os.PathLike):
-        name = name or os.fspath(image)
-        pixels = _read(Path(image), name)
-    else:
-        name = name or "The image"
-        pixels = _decode(image) if isinstance(image, Image.Image) else np.asarray(image)
-    rgb = _to_rgb(pixels, name)
+    name = name or (os.fspath(image) if isinstance(image, str | os.PathLike) else "The image")
+    rgb = load_pixels(image, name)
     if (rgb[0] == rgb[0, 0]).all() and (rgb == rgb[0]).all():
         raise ValueError(f"{name} is blank: all its pixels have the same colour.")
     return rgb
+
+
+def load_pixels(image: ImageLike, name: str | None = None) -> np.ndarray:
+    """As `load_image`, but it may be blank, as the mask of a negative image is."""
+    name = name or str(image)
+    if isinstance(image, str | os.PathLike):
+        return _to_rgb(_read(Path(image), name), name)
+    return _to_rgb(_decode(image) if isinstance(image, Image.Image) else np.asarray(image), name)
 
 
 def as_float(pixels: np.ndarray) -> np.ndarray:

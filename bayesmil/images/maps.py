@@ -1,6 +1,6 @@
 """Spread the values of patches over the image, or the slide, that they came from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -31,11 +31,13 @@ class RegionMap:
     prob : float
         The probability within those intervals.
     shape : (int, int)
-        The height and width of the image or slide, in its own pixels.
+        The height and width of what is mapped, in the image's or slide's own pixels.
     step : int
         How many of those pixels, along each side, make one of the map's. 1 is full resolution.
     image : ndarray or None
         The upright picture, if there is one.
+    origin : (int, int)
+        The top and left of what is mapped: (0, 0), unless it was cropped.
     """
 
     mean: NDArray[np.float32] = field(repr=False)
@@ -44,6 +46,7 @@ class RegionMap:
     shape: tuple[int, int]
     step: int
     image: np.ndarray | None = field(repr=False)
+    origin: tuple[int, int] = (0, 0)
 
 
 def region_map(
@@ -54,6 +57,7 @@ def region_map(
     shape: tuple[int, int] | None = None,
     max_side: int | None = None,
     prob: float = 0.9,
+    crop: bool = False,
 ) -> RegionMap:
     """Map each patch's posterior mean probability and interval width, blending any overlaps.
 
@@ -72,8 +76,12 @@ def region_map(
         picture's map has its resolution, and any other at most 2,000 pixels a side.
     prob : float, default 0.9
         The probability within each equal-tailed interval.
+    crop : bool, default False
+        Map only the rectangle that a slide's boxes span, so that all `max_side` pixels go to its
+        tissue. It has no effect on a picture.
     """
     patches = Patches.of(model, X, image, shape)
+    patches = patches.cropped() if crop else patches
     table = patches.estimator.predict_interval(patches.bag, "instance", prob=prob)
     return patches.interval_map(table, prob, max_side)
 
@@ -140,6 +148,7 @@ class Patches:
     boxes: np.ndarray
     shape: tuple[int, int]
     image: np.ndarray | None
+    origin: tuple[int, int] = (0, 0)
 
     @classmethod
     def of(
@@ -172,6 +181,17 @@ class Patches:
             shape = image.shape[:2]
         return cls(steps[-1], X, X.boxes[0], shape or _extent(X.boxes[0]), image)
 
+    def cropped(self) -> "Patches":
+        """Without a picture: the rectangle that the boxes span, and the boxes within that."""
+        if self.image is not None:
+            return self
+        top, left = self.boxes[:, :2].min(axis=0).clip(min=0).tolist()
+        bottom, right = np.minimum(_extent(self.boxes), self.shape).tolist()
+        boxes, shape = self.boxes - (top, left, top, left), (bottom - top, right - left)
+        if min(shape) <= 0:
+            return self  # No box lies within the slide, and blending says so.
+        return replace(self, boxes=boxes, shape=shape, origin=(top, left))
+
     def blend(self, values: ArrayLike, max_side: int | None) -> tuple[NDArray[np.float32], int]:
         """The blended values, and the factor by which they are reduced."""
         if max_side is None:
@@ -184,7 +204,9 @@ class Patches:
         """The map of a table from ``predict_interval(bag, "instance")``."""
         values = np.column_stack([table["mean"], table["upper"] - table["lower"]])
         maps, step = self.blend(values, max_side)
-        return RegionMap(maps[..., 0], maps[..., 1], prob, self.shape, step, self.image)
+        return RegionMap(
+            maps[..., 0], maps[..., 1], prob, self.shape, step, self.image, self.origin
+        )
 
 
 def _extent(boxes: np.ndarray) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Predict a block of bags at a time, so that memory does not grow with the data."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -15,9 +16,23 @@ _SPARSE_WIDTH = 1_000
 """A sparse instance counts as this many values, however many features there are."""
 
 
+class Sampled(Protocol):
+    """A posterior, or whatever else has draws."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(chains, draws)."""
+
+
+def block_size(bags: Bags, n_draws: int) -> int:
+    """The most instances in a block."""
+    width = _SPARSE_WIDTH if is_sparse(bags) else bags.n_features
+    return max(_BLOCK_VALUES // max(n_draws, width), 1)
+
+
 def blockwise(
     bags: Bags,
-    posterior: Posterior,
+    posterior: Sampled,
     predict: Callable[[Bags], np.ndarray],
     level: Level,
     *,
@@ -27,8 +42,7 @@ def blockwise(
 
     At the level of instances, a bag larger than a block is cut up.
     """
-    width = _SPARSE_WIDTH if is_sparse(bags) else bags.n_features
-    most = max(_BLOCK_VALUES // max(posterior.shape[0] * posterior.shape[1], width), 1)
+    most = block_size(bags, posterior.shape[0] * posterior.shape[1])
     results: list[np.ndarray] = []
     bar = progress_bar(progress, "Predicting", len(bags), "bag")
     with bar, blas_threads(is_large(bags)):

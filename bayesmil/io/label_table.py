@@ -22,7 +22,7 @@ __all__: list[str] = []
 _FILE_COLUMNS = frozenset(
     {"id", "name", "file", "filename", "path", "filepath", "imagefile", "imagepath"}
 )
-_ID = (*vocabulary.BAG[:2], _FILE_COLUMNS, *vocabulary.BAG[2:])
+BAG_COLUMNS = (*vocabulary.BAG[:2], _FILE_COLUMNS, *vocabulary.BAG[2:])
 
 
 @dataclass(frozen=True)
@@ -147,8 +147,8 @@ def _assign_roles(
         if not best:
             raise ValueError(f"no column names any {index.noun}, such as {index.names[0]!r}")
         # Numbered files also match a row counter, so a column's name counts first.
-        candidates = named(table, _ID[:2], [c for c in matches if matches[c]], roles)
-        candidates = candidates or named(table, _ID, best, roles) or best
+        candidates = named(table, BAG_COLUMNS[:2], [c for c in matches if matches[c]], roles)
+        candidates = candidates or named(table, BAG_COLUMNS, best, roles) or best
         meanings = {str([*map(index.find, table.text(c))]) for c in candidates}
         assign_role(table, roles, "bag", candidates[:1] if len(meanings) == 1 else candidates)
     assign_role(table, roles, "task", named(table, vocabulary.TASK, free, roles))

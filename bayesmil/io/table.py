@@ -28,7 +28,7 @@ _GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 
 def option(name: str) -> str:
     """An option as Python and the command line spell it, for messages."""
-    return f"{name}= (--{name})"
+    return f"{name}= (--{name.replace('_', '-')})"
 
 
 def warn(message: str) -> None:

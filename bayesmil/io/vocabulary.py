@@ -22,4 +22,7 @@ GROUP = (_ids("group"), PATIENT)
 INSTANCE = _ids("instance inst patch tile conformation row") | _words(
     "id index level0 indexlevel0 instanceindex instancelabel instlabel patchlabel tilelabel"
 )
+# In a table of annotations.
+POSITION = (_ids("instance inst patch tile") | _words("instanceindex patchindex tileindex"),)
+INSTANCE_LABEL = _words("instancelabel instlabel patchlabel tilelabel annotation")
 ANY_ROLE = INSTANCE.union(*BAG, *LABEL, *TASK, *GROUP)

@@ -1,14 +1,16 @@
 """Region maps, drawn over the photograph or alone for a slide."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from bayesmil.estimators.validation import check_range
@@ -18,6 +20,14 @@ from bayesmil.plots.style import literal, percent
 PANEL_INCHES = 4.0  # Along a map's longer side.
 _TILE = 2.1
 _TILE_PIXELS = 600
+_SCALE_ENDS = np.outer(10.0 ** np.arange(-6, 1), [1, 2, 5]).ravel()[:-2]
+"""Round numbers from a millionth to 1, so that similar maps get the same scale."""
+_TICKS = np.array([0, 0.05, 0.2, 0.5, 1])
+"""As shares of a scale's end. On a square-root scale they are about evenly spaced."""
+_ALIKE = 0.9
+"""Two maps with this correlation show the same regions."""
+_FLAT = 0.02
+"""A response that varies by less over the patches shows no region at all."""
 
 
 def region_overlay(
@@ -26,11 +36,14 @@ def region_overlay(
     outline: ArrayLike | None = None,
     title: str | None = None,
     alpha: float = 0.6,
+    vmax: float | None = None,
 ) -> Figure:
     """The photograph, and over a grey copy of it the posterior mean and the interval width.
 
-    Both scales run from 0 to 1, so that maps can be compared, and rise steadily in lightness, so
-    that colour-blind readers lose nothing. A slide without a picture gets the two maps alone.
+    So that small probabilities show, colour follows the square root, and each scale ends at a round
+    number just above its map's largest value. Both rise steadily in lightness, so colour-blind
+    readers lose nothing. A slide without a picture gets the two maps alone, cropped to its patches
+    and with its coordinates. So is a picture cropped whose patches span less than half of it.
 
     Parameters
     ----------
@@ -41,33 +54,42 @@ def region_overlay(
     title : str, optional
     alpha : float, default 0.6
         The maps' opacity over a picture.
+    vmax : float, optional
+        Where the scale of the mean ends. Give one value to maps that are to be compared.
     """
     if not isinstance(regions, RegionMap):
         raise ValueError("regions must be the result of bayesmil.images.region_map(model, image).")
     check_range("alpha", alpha, 0, 1, closed=True)
-    mask = _mask(outline, regions.shape, regions.step)
+    if vmax is not None and vmax != 1:
+        check_range("vmax", vmax, 0, 1)
+    canvas = _Canvas.of(regions, regions.mean, regions.step, outline, alpha)
     maps = [
-        (regions.mean, "viridis", "P(patch positive), posterior mean"),
-        (regions.width, "magma", f"Width of the {percent(regions.prob)} interval"),
+        (regions.mean, "viridis", vmax, "P(patch positive), posterior mean"),
+        (regions.width, "magma", None, f"Width of the {percent(regions.prob)} interval"),
     ]
-    count = 2 + (regions.image is not None)
-    width, height = _inches(regions.shape, PANEL_INCHES)
-    figure = plt.figure(
-        figsize=(count * (max(width, 2.6) + 0.1), height + 0.75 + 0.3 * bool(title)),
-        layout="constrained",
-    )
+    slide = regions.image is None
+    count, (width, height) = 3 - slide, canvas.inches(PANEL_INCHES)
+    size = count * (max(width, 2.6) + 0.1) + 0.6 * slide, height + 0.95 + 0.3 * slide
+    figure = plt.figure(figsize=(size[0], size[1] + 0.3 * bool(title)), layout="constrained")
     axes = figure.subplots(1, count)
-    grey = _grey(regions.image)
     if regions.image is not None:
-        axes[0].imshow(regions.image, cmap="gray", extent=_extent(regions.shape))
-    for ax, (values, colours, label) in zip(axes[-2:], maps, strict=True):
-        scale = _draw(ax, values, regions.step, grey, colours, alpha)
-        figure.colorbar(scale, ax=ax, location="bottom", label=label, shrink=0.9, pad=0.02)
-    for ax in axes:
-        _frame(ax, regions.shape, mask)
+        axes[0].imshow(regions.image, cmap="gray", extent=canvas.extent(regions.shape))
+        canvas.frame(axes[0])
+    for ax, (values, colours, end, label) in zip(axes[-2:], maps, strict=True):
+        end = end or scale_end(values)
+        canvas.draw(ax, values, colours, end)
+        canvas.frame(ax, coordinates=slide)
+        _colour_bar(figure, ax, colours, end, label, "bottom", beyond=np.nanmax(values) > end)
+    if slide:
+        axes[1].tick_params(labelleft=False)
     if title:
         figure.suptitle(literal(title, 100))
     return figure
+
+
+def scale_end(values: np.ndarray) -> float:
+    """The least round number that none of these probabilities exceeds."""
+    return float(_SCALE_ENDS[np.searchsorted(_SCALE_ENDS[:-1], np.nanmax(values))])
 
 
 def subcategory_maps(
@@ -79,10 +101,12 @@ def subcategory_maps(
     outline: ArrayLike | None = None,
     alpha: float = 0.6,
 ) -> Figure:
-    """Where each sub-category of an `SCCMIL` responds, as in figure 2 of the paper's supplement.
+    """Where the sub-categories of an `SCCMIL` respond, as in figure 2 of the paper's supplement.
 
-    Panels are sorted by the sub-category's weight towards the positive class. They show one point
-    of the posterior, as ``predict_subcategories`` does.
+    Those whose responses to these patches correlate at 0.9 or more share a panel, which shows the
+    one of largest weight; so do those that hardly vary. Panels are sorted by their total weight
+    towards the positive class. They show one point of the posterior, as ``predict_subcategories``
+    does.
 
     Parameters
     ----------
@@ -93,53 +117,144 @@ def subcategory_maps(
     """
     check_range("alpha", alpha, 0, 1, closed=True)
     patches = Patches.of(model, X, image, shape)
+    if outline is None:  # An outline has the shape of the whole.
+        patches = patches.cropped()
     if not hasattr(patches.estimator, "predict_subcategories"):
         raise ValueError(f"A {type(patches.estimator).__name__} has no sub-categories: use SCCMIL.")
     (responses,) = patches.estimator.predict_subcategories(patches.bag)
-    maps, step = patches.blend(responses, _TILE_PIXELS)
-    mask, grey = _mask(outline, patches.shape, step), _grey(patches.image)
     weights = patches.estimator.subcategory_weights_
-    rows = -(-len(weights) // max(5, int(np.sqrt(len(weights)))))
-    columns = -(-len(weights) // rows)
-    width, height = _inches(patches.shape, _TILE)
+    groups = sorted(_alike(responses, weights), key=lambda group: -weights[group].sum())
+    maps, step = patches.blend(responses[:, [group[0] for group in groups]], _TILE_PIXELS)
+    canvas, end = _Canvas.of(patches, maps[..., 0], step, outline, alpha), scale_end(maps)
+    rows = -(-len(groups) // max(5, int(np.sqrt(len(groups)))))
+    columns = -(-len(groups) // rows)
+    width, height = canvas.inches(_TILE)
 
-    size = (columns * max(width, 1.6) + 0.9, rows * (height + 0.3))
+    size = (columns * max(width, 1.6) + 1.1, max(rows * (height + 0.55), 2.4))
     figure = plt.figure(figsize=size, layout="constrained")
-    axes = [figure.add_subplot(rows, columns, k + 1) for k in range(len(weights))]
-    for ax, k in zip(axes, np.argsort(-weights, kind="stable"), strict=True):
-        scale = _draw(ax, maps[..., k], step, grey, "viridis", alpha)
-        _frame(ax, patches.shape, mask)
-        ax.set_title(f"{k}: weight {weights[k]:+.2f}", fontsize="medium")
-    figure.colorbar(scale, ax=axes, label="Sub-category response", shrink=0.9, pad=0.01)
+    axes = [figure.add_subplot(rows, columns, k + 1) for k in range(len(groups))]
+    for k, (ax, group) in enumerate(zip(axes, groups, strict=True)):
+        canvas.draw(ax, maps[..., k], "viridis", end)
+        canvas.frame(ax)
+        name = f"No. {group[0]}" + f" and {len(group) - 1} alike" * (len(group) > 1)
+        ax.set_title(f"{name}\nweight {weights[group].sum():+.2f}", fontsize="medium")
+    _colour_bar(figure, axes, "viridis", end, "Sub-category response", "right")
     return figure
 
 
-def _draw(
-    ax: Axes, values: np.ndarray, step: int, grey: np.ndarray | None, colours: str, alpha: float
-) -> ScalarMappable:
-    """Draw a map, and return its scale at full opacity."""
-    if grey is not None:
-        ax.imshow(grey, cmap="gray", extent=_extent(grey.shape))
-    scale = ScalarMappable(Normalize(0, 1), colours)
-    ax.imshow(
-        values,
-        cmap=scale.cmap,
-        vmin=0,
-        vmax=1,
-        alpha=1 if grey is None else alpha,
-        extent=_extent(values.shape, step),
-        gid="map",
+def _alike(responses: np.ndarray, weights: np.ndarray) -> list[list[int]]:
+    """Groups of columns of `responses` (patches, sub-categories), each led by its weightiest."""
+    flat = np.ptp(responses, axis=0) < _FLAT
+    centred = (responses - responses.mean(axis=0)) * ~flat
+    unit = centred / np.where(flat, 1, np.linalg.norm(centred, axis=0))
+    alike = (unit.T @ unit >= _ALIKE) | np.outer(flat, flat)
+    groups: list[list[int]] = []
+    for k in np.argsort(-np.abs(weights), kind="stable").tolist():
+        if home := next((group for group in groups if alike[group[0], k]), None):
+            home.append(k)
+        else:
+            groups.append([k])
+    return groups
+
+
+@dataclass(frozen=True)
+class _Canvas:
+    """What the panels of one figure share.
+
+    `view` is the top, left, bottom and right that are shown. It and `origin` are in the pixels of
+    the image or slide, of which `step` make one of a map's.
+    """
+
+    origin: tuple[int, int]
+    step: int
+    view: tuple[int, int, int, int]
+    grey: np.ndarray | None
+    mask: tuple[np.ndarray, int] | None
+    alpha: float
+
+    @classmethod
+    def of(
+        cls,
+        place: RegionMap | Patches,
+        values: np.ndarray,
+        step: int,
+        outline: ArrayLike | None,
+        alpha: float,
+    ) -> Self:
+        """`values` is any of the maps: NaN where there is no patch."""
+        covered = np.isfinite(values)
+        rows, columns = (np.flatnonzero(covered.any(axis=axis)) for axis in (1, 0))
+        start = step * np.array([rows[0], columns[0]])
+        stop = np.minimum(step * np.array([rows[-1] + 1, columns[-1] + 1]), place.shape)
+        if place.image is not None and 2 * np.prod(stop - start) >= np.prod(place.shape):
+            start, stop = np.zeros(2, dtype=int), np.array(place.shape)
+        top, left, bottom, right = (np.array([start, stop]) + place.origin).ravel().tolist()
+        mask = _mask(outline, place.shape, step)
+        return cls(place.origin, step, (top, left, bottom, right), _grey(place.image), mask, alpha)
+
+    def inches(self, longer: float) -> tuple[float, float]:
+        """A panel's width and height."""
+        top, left, bottom, right = self.view
+        scale = longer / max(bottom - top, right - left)
+        return scale * (right - left), max(scale * (bottom - top), 1)
+
+    def extent(self, shape: tuple[int, ...], step: int = 1) -> tuple[float, float, float, float]:
+        top, left = self.origin
+        return left, left + shape[1] * step, top + shape[0] * step, top
+
+    def draw(self, ax: Axes, values: np.ndarray, colours: str, end: float) -> None:
+        if self.grey is not None:
+            ax.imshow(self.grey, cmap="gray", extent=self.extent(self.grey.shape))
+        ax.imshow(
+            values,
+            cmap=colours,
+            norm=PowerNorm(0.5, 0, end),
+            alpha=1 if self.grey is None else self.alpha,
+            extent=self.extent(values.shape, self.step),
+            gid="map",
+        )
+
+    def frame(self, ax: Axes, *, coordinates: bool = False) -> None:
+        """Outline the mask, and crop to the view."""
+        if self.mask is not None and self.mask[0].any():
+            # The padding closes regions at the border.
+            inside, step = np.pad(self.mask[0], 1), self.mask[1]
+            y, x = (self.origin[k] + step * (np.arange(inside.shape[k]) - 0.5) for k in (0, 1))
+            lines = ax.contour(x, y, inside, [0.5], colors="white", linewidths=0.9)
+            lines.set_path_effects([withStroke(linewidth=2, foreground="black")])
+        top, left, bottom, right = self.view
+        if coordinates:
+            for axis, inches in zip((ax.xaxis, ax.yaxis), self.inches(PANEL_INCHES), strict=True):
+                axis.set_major_locator(MaxNLocator(max(int(inches), 1), min_n_ticks=1))
+                axis.set_major_formatter("{x:,.0f}")
+            ax.tick_params(labelsize="small")
+        else:
+            ax.set(xticks=[], yticks=[])
+        ax.set(xlim=(left, right), ylim=(bottom, top))
+
+
+def _colour_bar(
+    figure: Figure,
+    ax: Axes | list[Axes],
+    colours: str,
+    end: float,
+    label: str,
+    location: str,
+    *,
+    beyond: bool = False,
+) -> None:
+    """The scale at full opacity. Its label says where it ends, since yellow need not mean 1."""
+    figure.colorbar(
+        ScalarMappable(PowerNorm(0.5, 0, end), colours),
+        ax=ax,
+        location=location,
+        label=f"{label}\nscale: 0 to {end:g}",
+        ticks=end * _TICKS,
+        format="%g",
+        extend="max" if beyond else "neither",
+        shrink=0.9,
+        pad=0.02,
     )
-    return scale
-
-
-def _frame(ax: Axes, shape: tuple[int, int], mask: tuple[np.ndarray, int] | None) -> None:
-    if mask is not None and mask[0].any():
-        inside, step = np.pad(mask[0], 1), mask[1]  # The padding closes regions at the border.
-        y, x = (step * (np.arange(side) - 0.5) for side in inside.shape)
-        lines = ax.contour(x, y, inside, [0.5], colors="white", linewidths=0.9)
-        lines.set_path_effects([withStroke(linewidth=2, foreground="black")])
-    ax.set(xlim=(0, shape[1]), ylim=(shape[0], 0), xticks=[], yticks=[])
 
 
 def _mask(
@@ -158,11 +273,3 @@ def _mask(
 
 def _grey(image: np.ndarray | None) -> np.ndarray | None:
     return image.mean(axis=-1, dtype=np.float32) if image is not None and image.ndim == 3 else image
-
-
-def _extent(shape: tuple[int, ...], step: int = 1) -> tuple[float, float, float, float]:
-    return 0, shape[1] * step, shape[0] * step, 0
-
-
-def _inches(shape: tuple[int, int], longer: float) -> tuple[float, float]:
-    return longer * shape[1] / max(shape), max(longer * shape[0] / max(shape), 1)

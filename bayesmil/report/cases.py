@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmil.images import region_map
-from bayesmil.plots import region_overlay
+from bayesmil.images.maps import RegionMap
+from bayesmil.plots.regions import region_overlay, scale_end
 from bayesmil.report.parts import PROB, Bar, Table, embedded
 from bayesmil.report.subject import Subject
 from bayesmil.runtime import progress_bar
@@ -50,10 +51,14 @@ def maps(subject: Subject) -> list[Map]:
     likeliest = np.argsort(-subject.proba, kind="stable")[:_MAPS_OF_EACH_KIND]
     doubtful = [k for k in _by_doubt(subject) if k not in likeliest][:_MAPS_OF_EACH_KIND]
     reasons = dict.fromkeys(likeliest, "most probable") | dict.fromkeys(doubtful, "least certain")
-    drawn = []
-    with progress_bar(True, "Drawing maps", len(reasons), "map") as bar:
+    with progress_bar(True, "Drawing maps", 2 * len(reasons), "step") as bar:
+        regions, drawn = {}, []
+        for k in reasons:
+            regions[k] = _regions(subject, k)
+            bar.update()
+        end = max(scale_end(each.mean) for each in regions.values())  # One scale for the page.
         for k, reason in reasons.items():
-            drawn.append(Map(k, reason, _picture(subject, k)))
+            drawn.append(Map(k, reason, _picture(subject, regions[k], end)))
             bar.update()
     return drawn
 
@@ -62,15 +67,18 @@ def _by_doubt(subject: Subject) -> np.ndarray:
     return np.argsort(np.abs(subject.proba - 0.5), kind="stable")
 
 
-def _picture(subject: Subject, k: int) -> str:
+def _regions(subject: Subject, k: int) -> RegionMap:
     image = None if subject.images is None else subject.images[k]
     bag = subject.bags[[k]]
-    regions = region_map(subject.model, bag, image=image, max_side=_MAP_PIXELS, prob=PROB)
-    figure = region_overlay(regions)
+    return region_map(subject.model, bag, image=image, max_side=_MAP_PIXELS, prob=PROB, crop=True)
+
+
+def _picture(subject: Subject, regions: RegionMap, end: float) -> str:
+    figure = region_overlay(regions, vmax=end)
     if not subject.has_intervals:
         # A map of zero widths would pass for certainty.
-        panels = 2 + (image is not None)
+        panels = 2 + (regions.image is not None)
         figure.axes[-1].remove()
         figure.axes[panels - 1].remove()
-        figure.axes[-1].set_xlabel("P(patch positive)")
+        figure.axes[-1].set_xlabel(f"P(patch positive)\nscale: 0 to {end:g}")
     return embedded(figure, photograph=True)

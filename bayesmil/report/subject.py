@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
+from bayesmil.estimators.annotated import calibrated
 from bayesmil.estimators.base import seen_in_training
 from bayesmil.estimators.offers import Offers, offers
 from bayesmil.report.parts import PROB, chance
@@ -64,6 +65,12 @@ class Subject:
     @cached_property
     def offers(self) -> Offers:
         return offers(self.model)
+
+    @cached_property
+    def annotated(self) -> int:
+        """How many annotated positive bags calibrated the model, if that covers all these tasks."""
+        covered = calibrated(self.model, self.bags).all()
+        return int(self.model._calibration.n_bags.sum()) if covered else 0
 
     @property
     def has_intervals(self) -> bool:

@@ -52,7 +52,9 @@ class _Reader:
         if (kind := group.attrs["kind"]) not in allowed:
             raise UnknownError(f"the kind {kind!r} at {group.path}")
         schema, state = KINDS[kind], dict[str, Any]()
-        known = {*schema.variables, *(name.strip("_") for name in schema.parts)}
+        present = {n: k for n, k in schema.optional_parts.items() if n.strip("_") in group.children}
+        parts = {**schema.parts, **present}
+        known = {*schema.variables, *(name.strip("_") for name in parts)}
         for name, variable in schema.variables.items():
             if name in group.data_vars or not variable.optional:
                 array = self._array(group, name, variable)
@@ -61,7 +63,7 @@ class _Reader:
                 owner[key[0] if key else attribute] = array if array.ndim else array.item()
         if "n_features_in_" in state:
             self._check_size("feature", state["n_features_in_"], group.path)
-        for name, kinds in schema.parts.items():
+        for name, kinds in parts.items():
             cls, fields = self.state(group.children[name.strip("_")], kinds)
             state[name] = cls(**fields)
         for name, vector in schema.vectors.items():

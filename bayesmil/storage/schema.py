@@ -10,6 +10,7 @@ is there only for a model with tasks.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 
@@ -42,6 +43,8 @@ class Kind:
         The class, as "module:name". Only these are ever built.
     parts : mapping
         Each subgroup, which is also the attribute's name, and the kinds that it may be.
+    optional_parts : mapping
+        The same, for those that may be absent.
     vectors : mapping
         Arrays whose last axis is all parameters. Each is stored as a variable per parameter.
     """
@@ -50,6 +53,7 @@ class Kind:
     variables: Mapping[str, Variable] = field(default_factory=dict)
     parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     vectors: Mapping[str, Variable] = field(default_factory=dict)
+    optional_parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 _LABELS = "biufUO"
@@ -60,6 +64,7 @@ _CLASSIFIER = {
     "n_features": Variable("n_features_in_", values="i"),
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
     "fingerprints": Variable("_fingerprints", "fingerprint", values="i"),
+    "labelled": Variable("_labelled", "labelled_fingerprint", optional=True, values="i"),
 }
 _ONE_MODEL = _CLASSIFIER | {
     "n_iter": Variable("n_iter_", values="i"),
@@ -106,13 +111,15 @@ def _scaling(dim: str) -> Kind:
     )
 
 
+_classifier = partial(Kind, optional_parts={"_calibration": ("calibration",)})
+
 ESTIMATORS = {
-    "MIRVM": Kind("bayesmil.estimators.mirvm:MIRVM", _MIRVM, _POSTERIOR),
-    "MultiTaskMIRVM": Kind(
+    "MIRVM": _classifier("bayesmil.estimators.mirvm:MIRVM", _MIRVM, _POSTERIOR),
+    "MultiTaskMIRVM": _classifier(
         "bayesmil.estimators.multitask:MultiTaskMIRVM", _MIRVM | _TASKS, _POSTERIOR
     ),
-    "SCCMIL": Kind("bayesmil.estimators.sccmil:SCCMIL", _SCCMIL, _POSTERIOR),
-    "AutoMIL": Kind(
+    "SCCMIL": _classifier("bayesmil.estimators.sccmil:SCCMIL", _SCCMIL, _POSTERIOR),
+    "AutoMIL": _classifier(
         "bayesmil.estimators.automil:AutoMIL", _CLASSIFIER, {"_posterior": ("average",)}
     ),
     "PatchExtractor": Kind(
@@ -138,6 +145,16 @@ PARTS = {
         _DRAWS | {"modes": Variable("modes", "mode")},
     ),
     "average": Kind("bayesmil.inference.posteriors.average:Average", _AVERAGE),
+    "calibration": Kind(
+        "bayesmil.inference.posteriors.calibrated:Calibration",
+        {
+            "n_bags": Variable("n_bags", "task", values="i"),
+            "slope": Variable("slope", "task calibration_draw"),
+            "intercept": Variable("intercept", "task calibration_draw"),
+            "coef": Variable("coef", "task calibration_draw feature"),
+        },
+        {"tasks": ("tasks",)},
+    ),
     "tasks": Kind(
         "bayesmil.data.training:Tasks",
         {"names": Variable("names", "task", optional=True, values=_LABELS)},

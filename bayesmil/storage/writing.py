@@ -55,7 +55,8 @@ def _kind_of(value: Any, allowed: tuple[str, ...]) -> str:
 
 def _warn_of_unsaved(model: Any, kind: str, given: set[str]) -> None:
     saved = {variable.attribute.split(".")[0] for variable in KINDS[kind].variables.values()}
-    if others := sorted(set(vars(model)) - saved - given - _SEPARATELY - set(KINDS[kind].parts)):
+    saved |= {*KINDS[kind].parts, *KINDS[kind].optional_parts}
+    if others := sorted(set(vars(model)) - saved - given - _SEPARATELY):
         message = f"A model file has no place for the attributes {others}, which are not saved."
         warnings.warn(message, UserWarning, stacklevel=4)
 
@@ -69,9 +70,10 @@ def _part_tree(value: Any, kind: str) -> xr.DataTree:
         layout = value.function.layout
         for key, array in layout.split(getattr(value, vector.attribute)).items():
             variables[f"{name}_{key}"] = _stored(array, vector.of(layout.dims[key]))
+    present = {name: kinds for name, kinds in schema.optional_parts.items() if getattr(value, name)}
     children = {
         name.strip("_"): _part_tree(part := getattr(value, name), _kind_of(part, allowed))
-        for name, allowed in schema.parts.items()
+        for name, allowed in {**schema.parts, **present}.items()
     }
     return xr.DataTree(xr.Dataset(variables, attrs={"kind": kind}), children)
 

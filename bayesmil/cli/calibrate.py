@@ -1,0 +1,78 @@
+"""``bayesmil calibrate``."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from bayesmil.cli.images import is_folder
+from bayesmil.cli.inputs import add_input_arguments, read_inputs
+from bayesmil.cli.output import check_outputs
+
+SUMMARY = "make a saved model's instance probabilities and maps true to a few annotated bags"
+EXAMPLES = (
+    "bayesmil calibrate model.nc train.csv --annotations instances.csv -o calibrated.nc",
+    "bayesmil calibrate model.nc photos --annotations masks -o calibrated.nc",
+    "bayesmil calibrate model.nc slides --annotations masks --mask-step 32 -o calibrated.nc",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser, labels=True)
+    parser.add_argument(
+        "--annotations",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="table with the columns bag, instance (from 0) and label; or a folder of masks, each "
+        "named after its image or slide",
+    )
+    parser.add_argument(
+        "--mask-step",
+        type=int,
+        default=1,
+        metavar="N",
+        help="pixels of the image or slide, along a side, to one of a mask (default: %(default)s)",
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="MODEL2", help="model file to write"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    import numpy as np
+    from sklearn.pipeline import make_pipeline
+
+    from bayesmil.io.annotations import annotations_of
+    from bayesmil.storage.file import save
+
+    _check_annotations(args)
+    inputs = read_inputs(args, outputs=[args.output], labels=True)
+    model, images = inputs.model, inputs.found.images if inputs.found else None
+    labels = annotations_of(args.annotations, inputs.bags, args.mask_step, images)
+    ones, zeros = (np.array([(values == k).sum() for values in labels]) for k in (1, 0))
+    print(
+        f"{args.annotations}: {ones.sum()} positive and {zeros.sum()} negative instances, "
+        f"in {np.count_nonzero(ones + zeros)} of {len(labels)} bags; "
+        f"{np.count_nonzero(ones)} of those hold a positive one"
+    )
+    y = None
+    if inputs.y is not None:
+        y = model.classes_[np.where(inputs.y, model._positive, 1 - model._positive)]
+    calibrated = model.calibrate_instances(inputs.bags, labels, y=y)
+    if inputs.extractor is not None:
+        calibrated = make_pipeline(inputs.extractor.set_params(n_jobs=None), calibrated)
+    save(calibrated, args.output)
+    print("\nInstance probabilities and maps now follow the annotations. Bags score as before.")
+    print(f"Saved the calibrated model to {args.output}")
+
+
+def _check_annotations(args: argparse.Namespace) -> None:
+    """What can be refused before any long work."""
+    path, data = args.annotations, args.data[0]
+    path.stat()
+    if args.mask_step < 1:
+        raise ValueError(f"--mask-step must be at least 1, not {args.mask_step}")
+    check_outputs([args.output], inputs=list(path.rglob("*.*")) if path.is_dir() else [path])
+    if path.is_dir() and is_folder(args) and path.resolve().is_relative_to(data.resolve()):
+        raise ValueError(f"the masks in {path} would pass for images; move them out of {data}")

@@ -1,0 +1,174 @@
+"""Read the labels of instances from a table, or from a folder of masks."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.bags import Bags
+from bayesmil.bags.annotations import mask_labels, table_labels
+from bayesmil.bags.container import as_bags
+from bayesmil.estimators.validation import check_count
+from bayesmil.images.loading import SUFFIXES, load_pixels
+from bayesmil.io import vocabulary
+from bayesmil.io.columns import named
+from bayesmil.io.formats.detect import read_table
+from bayesmil.io.label_table import BAG_COLUMNS, NameIndex
+from bayesmil.io.table import Table, naming, option, warn
+from bayesmil.io.unusable import some
+from bayesmil.runtime import progress_bar
+
+_ROLES = {
+    "bag": BAG_COLUMNS,
+    "instance": vocabulary.POSITION,
+    "label": (vocabulary.INSTANCE_LABEL, *vocabulary.LABEL),
+}
+
+
+def read_annotations(
+    path: str | os.PathLike[str], bags: Bags, *, mask_step: int = 1
+) -> list[np.ndarray]:
+    """The labels of the instances of `bags`, for an estimator's `calibrate_instances`.
+
+    Parameters
+    ----------
+    path
+        A table with the columns `bag` (an id), `instance` (its position in the bag, from 0) and
+        `label`, and `task` if ids repeat. Or a folder of PNG or TIFF masks, each named after its
+        bag: a patch is positive if it holds a pixel that is neither black nor transparent.
+    bags : Bags
+    mask_step : int, default 1
+        How many pixels of the image or slide, along each side, make one of a mask's.
+
+    Returns
+    -------
+    list of ndarray
+        For each bag: 1, 0, or NaN where an instance has no row or its bag no mask.
+    """
+    return annotations_of(Path(path), as_bags(bags), mask_step)
+
+
+def annotations_of(
+    path: Path, bags: Bags, mask_step: int, images: Sequence[Path] | None = None
+) -> list[np.ndarray]:
+    """`read_annotations`. With each bag's file in `images`, a mask must have its image's size."""
+    check_count("mask_step", mask_step)
+    ids = bags.ids.astype(str).tolist()
+    pictures = path.is_dir() or any(name.lower().endswith(SUFFIXES) for name in ids)
+    index = NameIndex(ids, "bag", SUFFIXES if pictures else ())
+    if path.is_dir():
+        return _read_masks(path, bags, index, mask_step, images)
+    with naming(path):
+        if path.suffix.lower() in SUFFIXES:
+            raise ValueError("give the folder that holds the masks")
+        if mask_step != 1:
+            raise ValueError("this is a table, so leave out the step of the masks")
+        return _read_table(path, bags, index)
+
+
+def _read_table(path: Path, bags: Bags, index: NameIndex) -> list[np.ndarray]:
+    expected = frozenset().union(*(tier for tiers in _ROLES.values() for tier in tiers))
+    table = read_table(path, expected, index.is_value)
+    roles = _assign_roles(table)
+    rows = pd.DataFrame({"bag": table.filled_text(roles["bag"]), "task": ""})
+    if bags.tasks is not None and (column := named(table, vocabulary.TASK, table.columns, roles)):
+        rows["task"] = table.filled_text(column[0])
+    owners = {}
+    for row, name, task in rows.drop_duplicates().itertuples():
+        # `bayesmil predict` puts an apostrophe before an id that looks like a formula.
+        found = index.find(name) or index.find(name.removeprefix("'"))
+        found = [k for k in found if not task or bags.tasks is None or str(bags.tasks[k]) == task]
+        what = f"row {row} names the bag {name!r}" + f" of task {task!r}" * bool(task)
+        owners[name, task] = _only(found, bags, what)
+    instances, labels = (_cells(table, roles[role]) for role in ("instance", "label"))
+    positions = np.array([owners[key] for key in rows.itertuples(index=False, name=None)])
+    return table_labels(positions, instances, labels, bags)
+
+
+def _cells(table: Table, column: int) -> pd.Series:
+    """A column's numbers, however they are written, and its other cells as text."""
+    text = table.text(column)
+    if column in table.levels:
+        return text
+    numbers = pd.Series(table.numbers(column), index=text.index)
+    return text.where(numbers % 1 != 0, numbers.map("{:.0f}".format))
+
+
+def _assign_roles(table: Table) -> dict[str, int]:
+    if table.names is None and len(table.columns) == len(_ROLES):
+        return dict(zip(_ROLES, table.columns, strict=True))
+    roles: dict[str, int] = {}
+    for role, tiers in _ROLES.items():
+        found = named(table, tiers, table.columns, roles)
+        if len(found) != 1:
+            fault = f"the {role} may be {' or '.join(map(table.describe, found))}"
+            raise ValueError(
+                f"{fault if found else f'found no {role} column'}; annotations need the columns "
+                "bag, instance and label"
+            )
+        roles[role] = found[0]
+    return roles
+
+
+def _only(found: list[int], bags: Bags, what: str) -> int:
+    if not found:
+        raise ValueError(f"{what}, which is not among {some(map(repr, bags.ids.tolist()), 3)}")
+    if len(found) > 1:
+        names = bags.ids[found].astype(str)
+        if bags.tasks is not None:
+            names = np.char.add(names, [f" (task {task})" for task in bags.tasks[found]])
+        raise ValueError(f"{what}, which may be {' or '.join(names[:8])}; give its task or folder")
+    return found[0]
+
+
+def _read_masks(
+    folder: Path, bags: Bags, index: NameIndex, step: int, images: Sequence[Path] | None
+) -> list[np.ndarray]:
+    if bags.boxes is None:
+        raise ValueError(f"{folder}: masks need patches with boxes; give a table of instances")
+    files = _mask_files(folder, bags, index)
+    labels = [np.full(size, np.nan) for size in bags.sizes]
+    with progress_bar(True, "Reading masks", len(files), "mask") as bar:
+        for k, file in files.items():
+            mask = load_pixels(file)
+            size = None if images is None else np.array(load_pixels(images[k]).shape[:2])
+            try:
+                if size is not None and (abs(size / step - mask.shape[:2]) >= 1).any():
+                    raise ValueError(
+                        f"the mask has the height and width {mask.shape[:2]}, but its image "
+                        f"{tuple(size.tolist())}"
+                    )
+                labels[k] = mask_labels(mask, bags.boxes[k], step)
+            except ValueError as error:
+                hint = f"for reduced masks, pass {option('mask_step')}"
+                raise ValueError(f"{file}: {error}; {hint}") from None
+            bar.update()
+    return labels
+
+
+def _mask_files(folder: Path, bags: Bags, index: NameIndex) -> dict[int, Path]:
+    """The mask of each bag that has one, by the bag's position."""
+    files: dict[int, Path] = {}
+    others = []
+    for file in sorted(folder.rglob("*")):
+        name = file.relative_to(folder).as_posix()
+        if file.is_dir() or any(part.startswith(".") for part in name.split("/")):
+            continue
+        if file.suffix.lower() not in SUFFIXES:
+            others.append(name)
+            continue
+        if file.suffix.lower() in (".jpg", ".jpeg"):
+            raise ValueError(f"{file}: JPEG smears a mask's edges; save masks as PNG or TIFF")
+        stem = name.rpartition(".")[0]
+        found = index.find(stem) or index.find(re.sub(r"(?i)[-_. ]mask$", "", stem))
+        k = _only(found, bags, f"{file} is a mask for {stem!r}")
+        if files.setdefault(k, file) != file:
+            raise ValueError(f"{files[k]} and {file} are masks for the same bag")
+    if not files:
+        raise ValueError(f"{folder} holds no PNG or TIFF mask")
+    if others:
+        warn(f"{folder}: not read, as they are no PNG or TIFF masks: {some(others)}")
+    return files
