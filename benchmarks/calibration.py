@@ -117,7 +117,7 @@ def one_fold(
 
 
 def held_out(model: MIRVM, found: Annotated, test: np.ndarray) -> pd.DataFrame:
-    """A true share needs every label, so shares are of bags cut down to their labelled instances."""
+    """A true share needs every label, so for that bags are cut down to labelled instances."""
     known = {i: ~np.isnan(found.labels[i]) for i in test if not np.isnan(found.labels[i]).all()}
     proba = model.predict_instance_proba(found.bags[list(known)])
     shares = model.predict_share([found.bags[i][rows] for i, rows in known.items()], prob=PROB)

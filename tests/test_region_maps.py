@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 import bayesmil as bm
 from bayesmil.datasets import make_retina_images
 from bayesmil.images import PatchExtractor, region_map
-from bayesmil.images.maps import blend_patches
+from bayesmil.images.maps import RegionMap, blend_patches
 
 
 @pytest.fixture(scope="module")
@@ -103,12 +103,49 @@ def test_overlay_shows_the_arrays_and_the_outline(data, model):
         bm.plots.region_overlay(regions, outline=mask[:50])
 
 
-def test_subcategory_panels_are_sorted_by_weight(data, model):
+def test_a_distant_slide_is_cropped_to_its_tissue(data, model):
+    bag = model[0].transform(data.images[:1])
+    boxes = bag.boxes[0] + [20_000, 50_000] * 2
+    (top, left), (bottom, right) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+    slide = bm.Bags(bag, boxes=[boxes])
+    whole, cropped = (region_map(model[-1], slide, crop=crop) for crop in (False, True))
+    assert (whole.origin, whole.shape) == ((0, 0), (bottom, right))
+    assert (cropped.origin, cropped.step) == ((top, left), 1)
+    near = region_map(model[-1], bag).mean[top - 20_000 :, left - 50_000 :]
+    np.testing.assert_array_equal(cropped.mean, near)
+    for regions in (whole, cropped):
+        ax = bm.plots.region_overlay(regions).axes[0]
+        view = [*ax.get_xlim(), *ax.get_ylim()]
+        np.testing.assert_allclose(view, [left, right, bottom, top], atol=regions.step)
+    assert ax.images[0].get_extent() == [left, right, bottom, top]
+
+
+def test_small_probabilities_fill_a_scale_that_says_so():
+    mean = np.array([[0.0, 0.0002], [np.nan, 0.004]], np.float32)
+    regions = RegionMap(mean, 30 * mean, 0.9, (2, 2), 1, None)
+    figure = bm.plots.region_overlay(regions)
+    assert [ax.images[0].get_clim() for ax in figure.axes[:2]] == [(0, 0.005), (0, 0.2)]
+    assert figure.axes[0].images[0].norm(0.0002) == pytest.approx(0.2)
+    assert figure.axes[2].get_xlim() == (0, 0.005)
+    assert figure.axes[2].get_xlabel().endswith("0 to 0.005")
+    assert bm.plots.region_overlay(regions, vmax=1).axes[0].images[0].get_clim() == (0, 1)
+
+
+def test_subcategory_panels_are_distinct_and_sorted_by_weight(data, model):
     bags = model[0].transform(data.images[:8])
-    scc = bm.SCCMIL(n_subcategories=3, inference="map", tol=1, random_state=0)
-    figure = bm.plots.subcategory_maps(scc.fit(bags, data.y[:8]), bags[[0]], image=data.images[0])
-    strongest = scc.subcategory_weights_.argmax()
-    responses = scc.predict_subcategories(bags[[0]])[0][:, strongest]
+    scc = bm.SCCMIL(n_subcategories=6, inference="map", tol=1, random_state=0).fit(bags, data.y[:8])
+    # 0 and 2 are nearly the same, 1 is their mirror image, 3 is another, and 4 and 5 are flat.
+    slopes = np.array([[1, 0], [-1, 0], [1.1, 0], [0, 1], [0, 0], [0, 0]]) / bags[0].std(axis=0)
+    scc.subcategory_coef_, scc.subcategory_intercept_ = slopes, -slopes @ bags[0].mean(axis=0)
+    scc.subcategory_weights_ = np.array([1, -2, 1.5, 2, 0.2, 0.1])
+    figure = bm.plots.subcategory_maps(scc, bags[[0]], image=data.images[0])
+    assert [ax.get_title() for ax in figure.axes[:-1]] == [
+        "No. 2 and 1 alike\nweight +2.50",
+        "No. 3\nweight +2.00",
+        "No. 4 and 1 alike\nweight +0.30",
+        "No. 1\nweight -2.00",
+    ]
+    responses = scc.predict_subcategories(bags[[0]])[0][:, 2]
     expected = blend_patches(bags.boxes[0], responses, shape=(192, 192))
     np.testing.assert_allclose(figure.axes[0].images[-1].get_array().filled(np.nan), expected)
     with pytest.raises(ValueError, match="no sub-categories"):
