@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 from bayesmil import MIRVM, Bags
 from bayesmil.images import PatchExtractor
 from benchmarks import data, images
-from benchmarks.harness import Context, markdown_table
+from benchmarks.harness import Context, interval_scores, markdown_table, target
 
 FOLDER = data.FOLDER.parent / "instances"
 SETS = ("rsna", "brown_creeper", "flycatcher", "fundus")
@@ -25,7 +25,6 @@ RARE = "hockey"
 COUNTS, HEADLINE = (0, 2, 5, 10, 20), 10
 REPEATS = 3
 """Choices of the bags to annotate, in each fold."""
-PROB = 0.9
 FORMATS = {
     "instance AUC": ".3f",
     "Brier score": ".4f",
@@ -57,6 +56,10 @@ def run(context: Context) -> dict[str, str]:
     ]
     mean = pd.concat(four.values()).groupby(level=0).mean()
     gains = np.mean([1 - t["Brier score"] / t["Brier score"][0] for t in four.values()], axis=0)
+    after = pd.DataFrame([table.loc[HEADLINE] for table in four.values()])
+    target("instance AUC at least 0.93 on each set", after["instance AUC"].min() >= 0.93)
+    target("Brier score 30% lower", gains[mean.index.get_loc(HEADLINE)] >= 0.3)
+    target("share intervals cover 85% on each set", after["coverage"].min() >= 0.85)
     by_count = [
         [count, *cells(row), f"{gain:.0%}"]
         for (count, row), gain in zip(mean.iterrows(), gains, strict=True)
@@ -120,7 +123,7 @@ def held_out(model: MIRVM, found: Annotated, test: np.ndarray) -> pd.DataFrame:
     """A true share needs every label, so for that bags are cut down to labelled instances."""
     known = {i: ~np.isnan(found.labels[i]) for i in test if not np.isnan(found.labels[i]).all()}
     proba = model.predict_instance_proba(found.bags[list(known)])
-    shares = model.predict_share([found.bags[i][rows] for i, rows in known.items()], prob=PROB)
+    shares = model.predict_share([found.bags[i][rows] for i, rows in known.items()])
     return shares.assign(
         y=found.y[list(known)],
         labels=[found.labels[i][rows] for i, rows in known.items()],
@@ -131,9 +134,8 @@ def held_out(model: MIRVM, found: Annotated, test: np.ndarray) -> pd.DataFrame:
 def scores(table: pd.DataFrame) -> pd.Series:
     labels, proba = (np.concatenate(table[column].tolist()) for column in ("labels", "proba"))
     truth, positive = table["labels"].map(np.mean), table["y"] == 1
-    width = table["upper"] - table["lower"]
-    miss = (table["lower"] - truth).clip(lower=0) + (truth - table["upper"]).clip(lower=0)
-    of_shares = [truth, table["mean"], miss == 0, width, width + 2 / (1 - PROB) * miss]
+    covered, width, score = interval_scores(table, truth.to_numpy())
+    of_shares = [truth, table["mean"], covered, width, score]
     values = [roc_auc_score(labels, proba), brier_score_loss(labels, proba)]
     values += [column[positive].mean() for column in of_shares]
-    return pd.Series([*values, (miss == 0).mean(), width.mean()], index=list(FORMATS))
+    return pd.Series([*values, covered.mean(), width.mean()], index=list(FORMATS))

@@ -22,7 +22,7 @@ from bayesmil import MIRVM, SCCMIL
 from bayesmil.datasets import make_retina_images
 from bayesmil.images import PatchExtractor, rnfl
 from benchmarks import data
-from benchmarks.harness import Context, markdown_table, verdict
+from benchmarks.harness import Context, markdown_table, target
 
 FUNDUS = data.FOLDER.parent / "fundus"
 RESNET = "timm/resnet18.a1_in1k"
@@ -67,9 +67,9 @@ def load(name: str, quick: bool) -> Photographs:
 def fundus(context: Context) -> str:
     rows = accuracy(context, "fundus", ["default"] if context.quick else list(LABELS))
     best = max((row for row in rows if row[0] == "default"), key=lambda row: row[2])
-    met = [f"{t}: {verdict(v >= t)}" for v, t in zip(best[2:5], TARGETS, strict=True)]
-    rows.append(["target", f"default, {best[1]}", *met, "", "", ""])
     scores = ["image AUC", "patch AUC", "top patch on a lesion"]
+    for score, value, least in zip(scores, best[2:5], TARGETS, strict=True):
+        target(f"{best[1]}: {score} at least {least}", value >= least)
     batch = [f"batch a: {score}" for score in scores[:2]]
     return markdown_table(["features", "model", *scores, *batch], [row[:7] for row in rows])
 
@@ -160,10 +160,10 @@ def speed(context: Context) -> str:
     if context.quick or not find_spec("timm"):
         return f"ResNet-18 was {NO_TORCH} and a full run."
     ((ours, resnet),) = context.map(seconds_per_image, [(4,)], label="timing")
-    met = f"at most 0.5: {verdict(ours <= resnet / 2)}"
+    target("features in half of ResNet-18's time", ours <= resnet / 2)
     return markdown_table(
-        ["CPU seconds an image: default", "ResNet-18", "ratio", "target"],
-        [[f"{ours:.2f}", f"{resnet:.2f}", f"{ours / resnet:.2f}", met]],
+        ["CPU seconds an image: default", "ResNet-18", "ratio"],
+        [[f"{ours:.2f}", f"{resnet:.2f}", f"{ours / resnet:.2f}"]],
     )
 
 

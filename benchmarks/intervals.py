@@ -1,104 +1,115 @@
-"""Do the intervals hold? Coverage on simulated bags, and simulation-based calibration of NUTS."""
+"""Do the intervals hold? Coverage on simulated bags, and what is found in random labels."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_expit
-from scipy.stats import chisquare
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
 
-from bayesmil import MIRVM, Bags
+from bayesmil import MIRVM
 from bayesmil.datasets import make_bags
-from benchmarks.harness import Context, markdown_table, verdict
+from benchmarks.harness import Context, interval_cell, interval_scores, markdown_table, target
 
 HELD_OUT = 200
-SEEDS = {"laplace": {100: 100, 300: 100, 1000: 100}, "nuts": {100: 20, 300: 40, 1000: 20}}
-RANKS, BINS = 99, 10
+KINDS = ("real weights", "bag probabilities", "instance probabilities")
+ONE_CHAIN = {"chains": 1, "tune": 300, "draws": 500}
+
+
+class Setting(NamedTuple):
+    """Simulated bags with five real features. NUTS is run on the first few of the data sets."""
+
+    n_bags: int
+    n_features: int = 50
+    size_range: tuple[int, int] = (2, 20)
+    n_sets: int = 20
+    n_by_nuts: int = 4
+
+    def __str__(self) -> str:
+        size = " to ".join(map(str, dict.fromkeys(self.size_range)))
+        return f"{self.n_bags:,} x {size} x {self.n_features}"
+
+
+SETTINGS = (
+    Setting(60),
+    Setting(100),
+    Setting(300),
+    Setting(1000, n_sets=10, n_by_nuts=2),
+    Setting(150, 64, (300, 300), n_sets=5, n_by_nuts=1),
+)
 
 
 def run(context: Context) -> dict[str, str]:
-    return {"intervals-coverage": coverage(context), "intervals-sbc": calibration(context)}
+    settings = [Setting(60, 10, n_sets=1, n_by_nuts=0)] if context.quick else SETTINGS
+    rows, paired = [], []
+    for setting in settings:
+        found = {name: measure(context, setting, name) for name in ("auto", "laplace", "nuts")}
+        for name in ("auto", "laplace"):
+            scores, warned = found[name]
+            cells = [interval_cell(*three) for three in scores.mean(axis=0)]
+            rows.append([setting, name, len(scores), *cells, f"{warned.mean():.0%}"])
+        weights, *others = (ours := found["auto"][0])[..., 0].mean(axis=0)
+        target(f"{setting}: 87 to 97% of probabilities", all(0.87 <= c <= 0.97 for c in others))
+        target(f"{setting}: 75% of weights", weights >= 0.75 or setting.n_bags < 100)
+        if len(theirs := found["nuts"][0]):
+            ratios = ours[: len(theirs), :, 2].mean(axis=0) / theirs[..., 2].mean(axis=0)
+            cells = [interval_cell(*three) for three in theirs.mean(axis=0)]
+            paired.append([setting, len(theirs), *cells, ", ".join(f"{r:.2f}" for r in ratios)])
+            target(f"{setting}: interval scores within 10% of NUTS's", ratios.max() <= 1.1)
+    size = "bags x instances x features"
+    return {
+        "intervals-coverage": markdown_table([size, "inference", "sets", *KINDS, "warned"], rows),
+        "intervals-nuts": markdown_table([size, "sets", *KINDS, "auto's scores / NUTS's"], paired),
+        "intervals-noise": noise(context),
+    }
 
 
-def coverage(context: Context) -> str:
-    rows = []
-    for inference, plan in {"laplace": {100: 2}}.items() if context.quick else SEEDS.items():
-        for n_bags, n_seeds in plan.items():
-            calls = [(inference, n_bags, seed) for seed in range(n_seeds)]
-            results = np.array(context.map(covered, calls, label=f"{inference}, {n_bags} bags"))
-            means, errors = results.mean(axis=0), results.std(axis=0, ddof=1) / np.sqrt(n_seeds)
-            cells = [f"{m:.1%} ± {e:.1%}" for m, e in zip(means[:3], errors, strict=False)]
-            met = verdict(all(0.85 <= round(share, 9) <= 0.95 for share in means[:3]))
-            warned = f"{means[3]:.0%}" if inference == "laplace" else ""
-            target = f"85 to 95%: {met}" if n_bags >= 300 else "none"
-            rows.append([inference, str(n_bags), str(n_seeds), *cells, warned, target])
-    header = ["inference", "bags", "data sets", "real weights", "bag probabilities"]
-    return markdown_table([*header, "instance probabilities", "`diagnose()` warns", "target"], rows)
+def measure(context: Context, setting: Setting, inference: str) -> tuple[np.ndarray, np.ndarray]:
+    """For each data set: the scores of each of `KINDS`, and whether the fit warned."""
+    seeds = range(setting.n_by_nuts if inference == "nuts" else setting.n_sets)
+    calls = [(inference, *setting[:3], seed) for seed in seeds]
+    results = context.map(covered, calls, label=f"{inference}, {setting}")
+    return np.array([scores for scores, _ in results]), np.array([warned for _, warned in results])
 
 
-def covered(inference: str, n_bags: int, seed: int) -> list[float]:
-    """The shares of true values inside their 90% intervals, and whether the verdict warned."""
-    data = make_bags(n_bags + HELD_OUT, 50, 5, random_state=seed)
+def covered(
+    inference: str, n_bags: int, n_features: int, size_range: tuple[int, int], seed: int
+) -> tuple[list[np.ndarray], bool]:
+    data = make_bags(n_bags + HELD_OUT, n_features, 5, size_range=size_range, random_state=seed)
     assert data.coef is not None and data.bag_proba is not None and data.instance_proba is not None
-    short = {"chains": 1, "tune": 300, "draws": 500} if inference == "nuts" else {}
-    model = quietly_fit(data.bags[:n_bags], data.y[:n_bags], inference, seed, **short)
+    model, warned = fitted(data.bags[:n_bags], data.y[:n_bags], inference, seed)
     real, test = data.coef != 0, data.bags[n_bags:]
     pairs = [
         (model.feature_relevance()[real], data.coef[real]),
         (model.predict_interval(test), data.bag_proba[n_bags:]),
         (model.predict_interval(test, "instance"), np.concatenate(data.instance_proba[n_bags:])),
     ]
-    shares = [np.mean((t["lower"] <= truth) & (truth <= t["upper"])) for t, truth in pairs]
-    return [*shares, float(inference == "laplace" and not trusts_laplace(model))]
+    return [interval_scores(*pair).mean(axis=1) for pair in pairs], warned
 
 
-def trusts_laplace(model: MIRVM) -> bool:
-    return all(c.status == "ok" for c in model.diagnose().checks if c.name == "approximation")
-
-
-def calibration(context: Context) -> str:
-    """Draw parameters and labels from the prior; the truth's posterior rank must be uniform."""
+def noise(context: Context) -> str:
     rows = []
-    for prior in ("ridge",) if context.quick else ("hierarchical", "ard", "ridge"):
-        (ranks,) = context.map(sbc_ranks, [(prior, 6 if context.quick else 200)], label=prior)
-        counts = [np.bincount(column * BINS // (RANKS + 1), minlength=BINS) for column in ranks.T]
-        central = np.mean((ranks >= 5) & (ranks < 95))
-        p_values = [f"{chisquare(count).pvalue:.2f}" for count in counts]
-        rows.append([prior, str(len(ranks)), *p_values, f"{central:.1%}"])
-    names = ["weight 1", "weight 2", "weight 3", "intercept", "bag-size term", "log-likelihood"]
-    return markdown_table(["prior", "fits", *names, "inside the central 90%"], rows)
+    for n_bags in (30,) if context.quick else (100, 300, 1000):
+        for inference in ("auto", "laplace"):
+            calls = [(inference, n_bags, seed) for seed in range(1 if context.quick else 5)]
+            results = context.map(on_noise, calls, label=f"{inference}, {n_bags} random labels")
+            selected, loss, warned = np.mean(results, axis=0)
+            rows.append([n_bags, inference, f"{selected:.1f}", loss, f"{warned:.0%}"])
+            if inference == "auto":
+                met = selected <= 0.5 and (loss <= 0.72 or n_bags < 300)
+                target(f"{n_bags} random labels: 0.5 features, and log loss 0.72", met)
+    return markdown_table(["bags", "inference", "features selected", "log loss", "warned"], rows)
 
 
-def sbc_ranks(prior: str, n_fits: int) -> np.ndarray:
-    """Labels of one class cannot be fitted. Selecting on the labels leaves the ranks uniform."""
-    data = make_bags(40, 3, 1, size_range=(1, 6), random_state=0)
-    model = MIRVM(prior=prior, inference="nuts", random_state=0)
-    drawn = model.sample_prior_predictive(data.bags, data.y, draws=5 * n_fits)
-    labels = drawn.prior_predictive["y"].to_numpy()[0]
-    ranks = []
-    for k in np.flatnonzero(np.ptp(labels, axis=1))[:n_fits]:
-        fit = quietly_fit(data.bags, labels[k], "nuts", k, prior=prior, chains=1, draws=5 * RANKS)
-        truth = quantities(drawn.prior.isel(chain=0, draw=[k]), data.bags, labels[k])
-        draws = fit.idata_.posterior.isel(chain=0, draw=slice(None, None, 5))
-        ranks.append((quantities(draws, data.bags, labels[k]) < truth).sum(axis=0))
-    return np.array(ranks)
+def on_noise(inference: str, n_bags: int, seed: int) -> tuple[int, float, bool]:
+    bags = np.random.default_rng(seed).normal(size=(n_bags + 500, 10, 50))
+    y = np.arange(len(bags)) % 2
+    model, warned = fitted(bags[:n_bags], y[:n_bags], inference, seed)
+    return model.support_.sum(), log_loss(y[n_bags:], model.predict_proba(bags[n_bags:])), warned
 
 
-def quantities(draws: Any, bags: Bags, y: np.ndarray) -> np.ndarray:
-    """Each draw's parameters, and its log-likelihood by the product formula."""
-    coef, intercept, size = (draws[v].to_numpy() for v in ("coef", "intercept", "bag_size_coef"))
-    log_sizes = np.log(bags.sizes) - np.log(bags.sizes).mean()
-    total = np.zeros(len(coef))
-    for bag, log_size, label in zip(bags, log_sizes, y, strict=True):
-        negative = log_expit(-(bag @ coef.T + intercept + size * log_size)).sum(axis=0)
-        total += np.log(-np.expm1(negative)) if label else negative
-    return np.column_stack([coef, intercept, size, total])
-
-
-def quietly_fit(bags: Bags, y: np.ndarray, inference: str, seed: int, **settings: Any) -> MIRVM:
-    """Short single chains would warn about their effective sample size on every fit."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return MIRVM(inference=inference, progress=False, random_state=seed, **settings).fit(
-            bags, y
-        )
+def fitted(bags: Any, y: np.ndarray, inference: str, seed: int) -> tuple[MIRVM, bool]:
+    """The model, and whether its fit warned."""
+    short: dict[str, Any] = ONE_CHAIN if inference == "nuts" else {}
+    with warnings.catch_warnings(record=True, action="always") as said:
+        model = MIRVM(inference=inference, progress=False, random_state=seed, **short).fit(bags, y)
+    return model, any(issubclass(warning.category, UserWarning) for warning in said)

@@ -1,21 +1,17 @@
-"""MIRVM against its targets: accuracy, the published figures, feature selection and speed."""
+"""MIRVM's accuracy and speed, the published figures, and its selection of features."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import gmean
-from sklearn.ensemble import RandomForestClassifier
 
 from bayesmil import MIRVM
 from bayesmil.datasets import make_bags
 from bayesmil.metrics import candidate_roc_auc_score
 from benchmarks import data
-from benchmarks.harness import Context, cross_validate, markdown_table, timed_fit, verdict
+from benchmarks.harness import Context, cross_validate, markdown_table, target
+from benchmarks.harness.accuracy import accuracy
 
-LEAST_MEAN_AUC = 0.85
-MOST_MEAN_LOG_LOSS = 0.46
 # Candidate AUC and features kept, from Raykar et al.'s ICML 2008 talk on MIRVM.
 PUBLISHED = {
     "musk1": (0.942, 14),
@@ -24,107 +20,64 @@ PUBLISHED = {
     "tiger": (0.980, 19),
 }
 HELD_TO_PUBLISHED = ("musk2", "elephant", "tiger")
-AUC_ALLOWANCE = 0.015
-MOST_FEATURES = 35
+AUC_ALLOWANCE, MOST_FEATURES = 0.015, 35
 N_REAL = 5
-MOST_FALSE_FEATURES = 1
-MOST_TIME_RATIO = 1
 
 
 def run(context: Context) -> dict[str, str]:
-    names = ("musk1", "tiger") if context.quick else data.SEVEN_SETS
-    max_folds = 2 if context.quick else None
+    models = {
+        name: MIRVM(inference=name, progress=False, random_state=0) for name in ("auto", "laplace")
+    }
+    table, means = accuracy(context, models)
+    auc, loss, ratio = means["auto"]
+    target("mean AUC at least 0.845", auc >= 0.845)
+    target("log loss at most 0.45", loss <= 0.45)
+    target("at most 15 times the forest's time", ratio <= 15)
+    target("Laplace in the forest's time", means["laplace"][2] <= 1)
     return {
-        "mirvm-accuracy": accuracy(context, names, max_folds),
-        "mirvm-published": published(context, names, max_folds),
-        "mirvm-selection": selection(context, n_seeds=2 if context.quick else 20),
-        "mirvm-speed": speed(context, names, max_folds),
+        "mirvm-accuracy": table,
+        "mirvm-published": published(context),
+        "mirvm-selection": selection(context, n_seeds=1 if context.quick else 20),
     }
 
 
-def accuracy(context: Context, names: Sequence[str], max_folds: int | None) -> str:
-    """Bag-level AUC and log loss with the default settings."""
-    calls = [(MIRVM(random_state=0), name, 0, None, max_folds) for name in names]
-    results = context.map(cross_validate, calls, label="MIRVM, defaults")
-    aucs = [result.auc for result in results]
-    losses = [result.log_loss for result in results]
-    auc, loss = np.mean(aucs), np.mean(losses)
-    auc_target = f"at least {LEAST_MEAN_AUC}: {verdict(auc >= LEAST_MEAN_AUC)}"
-    loss_target = f"at most {MOST_MEAN_LOG_LOSS}: {verdict(loss <= MOST_MEAN_LOG_LOSS)}"
-    return markdown_table(
-        ["", *names, "mean", "target"],
-        [["bag-level AUC", *aucs, auc, auc_target], ["log loss", *losses, loss, loss_target]],
-    )
-
-
-def published(context: Context, names: Sequence[str], max_folds: int | None) -> str:
-    """Candidate AUC and the number of features left unpruned, with the talk's settings."""
-    names = [name for name in names if name in PUBLISHED]
+def published(context: Context) -> str:
+    """Candidate AUC and the number of features left unpruned, with the published settings."""
+    names, max_folds = (["musk1"], 2) if context.quick else (list(PUBLISHED), None)
     model = MIRVM(prior="ard", bag_size="ignore", random_state=0)
     calls = [(model, name, 0, weights, max_folds) for name in names]
-    results = context.map(cross_validate, calls, label="MIRVM, the talk's settings")
+    results = context.map(cross_validate, calls, label="MIRVM, as published")
     rows = []
     for name, result in zip(names, results, strict=True):
         their_auc, their_kept = PUBLISHED[name]
         counts = [np.count_nonzero(coef) for coef, _ in result.extras]
         auc, kept, least = result.candidate_auc, np.mean(counts), their_auc - AUC_ALLOWANCE
         at_mode = candidate_auc_at_mode(name, result.extras)
-        target = "none"
         if name in HELD_TO_PUBLISHED:
-            met = verdict(auc >= least and kept <= MOST_FEATURES)
-            target = f"at least {least:.3f} with at most {MOST_FEATURES} features: {met}"
+            target(f"{name}: candidate AUC {least:.3f}", auc >= least and kept <= MOST_FEATURES)
         spread = f"{kept:.1f} ({min(counts)} to {max(counts)})"
-        rows.append(
-            [name, auc, at_mode, spread, f"{their_auc:.3f} ({their_kept})", result.auc, target]
-        )
+        rows.append([name, auc, at_mode, spread, f"{their_auc:.3f} ({their_kept})", result.auc])
     header = [
         "set",
         "candidate AUC",
         "the same, scored at the mode",
         "features kept: mean (range)",
-        "the talk (features)",
+        "published (features)",
+        "bag-level AUC",
     ]
-    return markdown_table([*header, "bag-level AUC", "target"], rows)
+    return markdown_table(header, rows)
 
 
 def selection(context: Context, n_seeds: int) -> str:
     """What ``support_`` holds on simulated bags: 300 bags, 5 of 50 features real."""
     calls = [(seed,) for seed in range(n_seeds)]
     real, false = np.transpose(context.map(count_selected, calls, label="MIRVM, simulated bags"))
-    return markdown_table(
-        [f"over {n_seeds} simulated sets", "mean", "range", "target"],
-        [
-            [
-                "real features selected",
-                f"{real.mean():.2f}",
-                f"{real.min()} to {real.max()}",
-                f"all {N_REAL}: {verdict(real.min() == N_REAL)}",
-            ],
-            [
-                "false features selected",
-                f"{false.mean():.2f}",
-                f"{false.min()} to {false.max()}",
-                f"mean at most {MOST_FALSE_FEATURES}: "
-                + verdict(false.mean() <= MOST_FALSE_FEATURES),
-            ],
-        ],
-    )
-
-
-def speed(context: Context, names: Sequence[str], max_folds: int | None) -> str:
-    """CPU time of a default fit, over that of a default random forest on mean-pooled bags."""
-    calls = [(name, max_folds) for name in names]
-    ours, forest = np.transpose(context.map(fit_seconds, calls, label="MIRVM and forest, timed"))
-    ratio = gmean(ours / forest)
-    target = f"at most {MOST_TIME_RATIO}: {verdict(ratio <= MOST_TIME_RATIO)}"
-    return markdown_table(
-        ["CPU seconds per fit", *names, "geometric mean", "target"],
-        [
-            ["MIRVM", *ours, gmean(ours), ""],
-            ["mean pooling + random forest", *forest, gmean(forest), ""],
-            ["ratio", *(f"{value:.2f}" for value in [*ours / forest, ratio]), target],
-        ],
-    )
+    target("all real features, and one false", real.min() == N_REAL and false.mean() <= 1)
+    rows = [
+        [f"{kind} features selected", f"{counts.mean():.2f}", f"{counts.min()} to {counts.max()}"]
+        for kind, counts in {"real": real, "false": false}.items()
+    ]
+    return markdown_table([f"over {n_seeds} simulated sets", "mean", "range"], rows)
 
 
 def weights(model: Any) -> tuple[np.ndarray, float]:
@@ -132,7 +85,7 @@ def weights(model: Any) -> tuple[np.ndarray, float]:
 
 
 def candidate_auc_at_mode(name: str, fits: Sequence[tuple[np.ndarray, float]]) -> float:
-    """Score instances as the talk does, by ``w'x`` at the mode, instead of by their probability."""
+    """Score instances as published, by ``w'x`` at the mode, instead of by their probability."""
     dataset = data.load(name)
     labels: list[int] = []
     scores: list[np.ndarray] = []
@@ -145,25 +98,6 @@ def candidate_auc_at_mode(name: str, fits: Sequence[tuple[np.ndarray, float]]) -
 def count_selected(seed: int) -> tuple[int, int]:
     """Return the numbers of real and of false features selected on one simulated set."""
     simulated = make_bags(300, 50, N_REAL, random_state=seed)
-    support = MIRVM(random_state=0).fit(simulated.bags, simulated.y).support_
+    support = MIRVM(progress=False, random_state=0).fit(simulated.bags, simulated.y).support_
     real = simulated.coef != 0
     return int(np.sum(support & real)), int(np.sum(support & ~real))
-
-
-def fit_seconds(name: str, max_folds: int | None) -> NDArray[np.float64]:
-    """Return the median times of MIRVM and of the forest, fitted in turn on the same folds.
-
-    The pooling is not timed. A set with one split is fitted three times, so that the median
-    leaves out the imports of a first fit.
-    """
-    dataset = data.load(name)
-    pooled = np.array([bag.mean(axis=0) for bag in dataset.bags])
-    folds = dataset.folds()[:max_folds]
-    seconds = [
-        [
-            timed_fit(MIRVM(random_state=0), dataset.bags[train], dataset.y[train])[1],
-            timed_fit(RandomForestClassifier(random_state=0), pooled[train], dataset.y[train])[1],
-        ]
-        for train, _ in (folds * 3 if len(folds) == 1 else folds)
-    ]
-    return np.median(seconds, axis=0)

@@ -1,6 +1,6 @@
 """What a small task gains, or loses, from being fitted beside large ones."""
 
-import time
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,17 +11,18 @@ from bayesmil import MIRVM, Bags, MultiTaskMIRVM
 from bayesmil.datasets import make_bags
 from bayesmil.datasets.bag_sets import BagDataset
 from benchmarks import data
-from benchmarks.harness import Context, markdown_table, verdict
+from benchmarks.harness import Context, markdown_table, target, timed_fit
 
 type Labelled = tuple[Bags, np.ndarray]
 ANIMALS = ("elephant", "tiger", "fox")
+QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 
 
 def run(context: Context) -> dict[str, str]:
     seeds = range(2 if context.quick else 30)
 
-    def scores(function: Callable[..., list[float]], target: Any) -> np.ndarray:
-        return np.array(context.map(function, [(target, s) for s in seeds], label=str(target)))
+    def scores(function: Callable[..., list[float]], task: Any) -> np.ndarray:
+        return np.array(context.map(function, [(task, s) for s in seeds], label=str(task)))
 
     species = data.load("birds").tasks[: 1 if context.quick else None]
     per_species = {name: scores(birds, name) for name in species}
@@ -32,22 +33,24 @@ def run(context: Context) -> dict[str, str]:
         row("birds, mean", np.mean(list(per_species.values()), axis=0), 0.02),
         *(row(name, scores(animals, name)) for name in ANIMALS[: 1 if context.quick else None]),
     ]
-    header = ["target task", "alone", "together", "gain", "gain with `share_mean`", "target"]
+    header = ["target task", "alone", "together", "gain", "gain with `share_mean`"]
     return {"multitask-gain": markdown_table(header, rows), "multitask-time": growth(context)}
 
 
 def row(name: str, aucs: np.ndarray, least: float | None = None) -> list[Any]:
     gains = aucs[:, 1:] - aucs[:, :1]
     cells = [f"{g.mean():+.3f} ± {g.std(ddof=1) / np.sqrt(len(g)):.3f}" for g in gains.T]
-    target = "" if least is None else f"gain of {least}: {verdict(gains[:, 0].mean() >= least)}"
-    return [name, *aucs.mean(axis=0)[:2], *cells, target]
+    if least is not None:
+        target(f"{name}: a gain of {least}", gains[:, 0].mean() >= least)
+    return [name, *aucs.mean(axis=0)[:2], *cells]
 
 
 def compare(own: Labelled, others: Mapping[str, Labelled], test: Labelled) -> list[float]:
     """Held-out AUC of the target task: alone, together, and together with a shared mean."""
     X, y = Bags.from_tasks({"target": own, **others})
-    models = [MIRVM(draws=2).fit(*own)]
-    models += [MultiTaskMIRVM(share_mean=share, draws=2).fit(X, y) for share in (False, True)]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        models = [MIRVM(**QUIET).fit(*own)]
+        models += [MultiTaskMIRVM(share_mean=share, **QUIET).fit(X, y) for share in (False, True)]
     bags = Bags(test[0], tasks=["target"] * len(test[0]))
     return [roc_auc_score(test[1], model.predict_proba(bags)[:, 1]) for model in models]
 
@@ -60,12 +63,12 @@ def simulated_task(n_bags: int, features: np.ndarray, rng: np.random.Generator) 
 
 def simulated(related: bool, seed: int) -> list[float]:
     rng = np.random.default_rng(seed)
-    target = simulated_task(540, np.arange(5), rng)
+    own = simulated_task(540, np.arange(5), rng)
     sources = [
         simulated_task(300, np.arange(5) + (0 if related else 5 * k), rng) for k in (1, 2, 3)
     ]
     others = {str(k): (source.bags, source.y) for k, source in enumerate(sources)}
-    return compare((target.bags[:40], target.y[:40]), others, (target.bags[40:], target.y[40:]))
+    return compare((own.bags[:40], own.y[:40]), others, (own.bags[40:], own.y[40:]))
 
 
 def halves(bags: Bags, y: np.ndarray, seed: int) -> tuple[np.ndarray, Labelled, Labelled]:
@@ -82,10 +85,10 @@ def birds(species: str, seed: int) -> list[float]:
     return compare(own, {name: (dataset.bags[train], y[train]) for name, y in labels.items()}, test)
 
 
-def animals(target: str, seed: int) -> list[float]:
+def animals(animal: str, seed: int) -> list[float]:
     """The three sets draw on one pool of photographs: held-out ones stay out of every task."""
     sets = {name: data.load(name) for name in ANIMALS}
-    dataset = sets.pop(target)
+    dataset = sets.pop(animal)
     _, own, test = halves(dataset.bags, dataset.y, seed)
     held_out = {bag.tobytes() for bag in test[0]}
     others = {}
@@ -116,7 +119,6 @@ def fit_seconds(n_tasks: int, share_mean: bool) -> float:
     for rng in map(np.random.default_rng, range(3)):
         tasks = [simulated_task(100, np.arange(5), rng) for _ in range(n_tasks)]
         X, y = Bags.from_tasks({k: (task.bags, task.y) for k, task in enumerate(tasks)})
-        start = time.process_time()
-        MultiTaskMIRVM(share_mean=share_mean).fit(X, y)
-        seconds.append(time.process_time() - start)
+        model = MultiTaskMIRVM(inference="laplace", share_mean=share_mean, **QUIET)
+        seconds.append(timed_fit(model, X, y)[1])
     return float(np.median(seconds))

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmil import MIRVM
 from benchmarks import data
-from benchmarks.harness import Context, markdown_table, verdict
+from benchmarks.harness import Context, markdown_table, target
 
 SETS = ("musk1", "musk2", "elephant", "tiger")
 HEADER = ["largest R-hat", "least bulk ESS", "divergent draws", "CPU seconds"]
@@ -19,19 +19,17 @@ def run(context: Context) -> dict[str, str]:
     short = {"draws": 20, "tune": 20, "chains": 2} if context.quick else {}
     calls = [(ours, name, short) for name in names] + [(textbook, "musk1", short)]
     *fits, centred = context.map(measure, calls, label="NUTS")
-    health = [
-        [name, *cells(fit), verdict(fit[0] <= 1.01 and fit[1] >= 400 and fit[2] <= 0.001)]
-        for name, fit in zip(names, fits, strict=True)
-    ]
+    health = [[name, *cells(fit)] for name, fit in zip(names, fits, strict=True)]
+    for name, (rhat, ess, divergent, _) in zip(names, fits, strict=True):
+        target(f"{name}: a healthy run", rhat <= 1.01 and ess >= 400 and divergent <= 0.001)
     rates = [ess / seconds for _, ess, _, seconds in (fits[0], centred)]
-    ratio = rates[0] / rates[1]
+    target("50 times the textbook's ESS per second", rates[0] >= 50 * rates[1])
     efficiency = [
         ["bayesmil", *cells(fits[0]), f"{rates[0]:.2f}"],
         ["textbook, centred", *cells(centred), f"{rates[1]:.2f}"],
-        ["ratio", "", "", "", "", f"{ratio:.0f} (at least 50: {verdict(ratio >= 50)})"],
     ]
     return {
-        "nuts-health": markdown_table(["set", *HEADER, "1.01, 400 and 0.1%"], health),
+        "nuts-health": markdown_table(["set", *HEADER], health),
         "nuts-efficiency": markdown_table(["Musk1", *HEADER, "least ESS per second"], efficiency),
     }
 

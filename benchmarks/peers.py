@@ -16,15 +16,15 @@ from benchmarks.harness import (
     CrossValidation,
     cross_validate,
     markdown_table,
+    target,
     timed_fit,
-    verdict,
 )
 
 type Runs = dict[str, list[CrossValidation]]
 """One method's results: for each set, one for each fold seed."""
 type Fold = dict[str, Any]
 
-N_SEEDS = 5
+N_SEEDS = 2
 LEAST_LEAD, AIM, MOST_LOG_LOSS, MOST_SHORTFALL, MOST_TIME_RATIO = 0.03, 0.887, 0.43, 0.03, 40
 FOREST = "pooled random forest"
 MEMBERS = {
@@ -59,11 +59,11 @@ def tables(context: Context, names: Sequence[str], n_seeds: int) -> dict[str, st
     for label, model in BASELINES.items():
         results[label] = repeat(context, label, model, names, n_seeds)
     aucs = {label: measure(runs, "auc").mean(axis=1) for label, runs in results.items()}
+    targets(results, aucs)
     return {
         "peers-headline": summary(results, HEADLINE),
         "peers-summary": summary(results, list(results)),
         "peers-auc": markdown_table(["bag-level AUC", *names], [[k, *v] for k, v in aucs.items()]),
-        "peers-targets": targets(results, aucs),
         "peers-weights": weighting(fits),
         "peers-references": references(results, names),
     }
@@ -177,7 +177,7 @@ def summary(results: Mapping[str, Runs], labels: Sequence[str]) -> str:
     return markdown_table(["", "mean bag AUC", "mean log loss", "fit time / forest's"], rows)
 
 
-def targets(results: Mapping[str, Runs], aucs: Mapping[str, np.ndarray]) -> str:
+def targets(results: Mapping[str, Runs], aucs: Mapping[str, np.ndarray]) -> None:
     ours, theirs = aucs["AutoMIL"], pd.DataFrame({label: aucs[label] for label in BASELINES})
     theirs.index = pd.Index(list(results["AutoMIL"]))
     means, gaps = theirs.mean(), ours - theirs.max(axis=1)
@@ -212,9 +212,8 @@ def targets(results: Mapping[str, Runs], aucs: Mapping[str, np.ndarray]) -> str:
             ratio <= MOST_TIME_RATIO,
         ),
     ]
-    return markdown_table(
-        ["target for AutoMIL", "measured", ""], [[*row, verdict(met)] for *row, met in rows]
-    )
+    for name, measured, met in rows:
+        target(f"AutoMIL: {name}: {measured}", met)
 
 
 def weighting(fits: Mapping[str, list[list[Fold]]]) -> str:

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from bayesmil import MIRVM
-from benchmarks.harness import Context, markdown_table, verdict
+from benchmarks.harness import Context, markdown_table, target
 
 type Shape = tuple[int, int, int]
 """Bags, instances per bag, features."""
@@ -33,31 +33,28 @@ def run(context: Context) -> dict[str, str]:
     threads = sorted({1, cpu_count()})
     timings = context.map(time_against_products, [(shape, n) for n in threads], label="products")
     ((added, gap, auc),) = context.map(memory_and_agreement, [(shape,)], label="plain path")
+    target("a fit in 40 products", all(fit / product <= 40 for fit, product, _ in timings))
+    target("at most 25% more memory", added <= 0.25)
     rows: list[list[object]] = [
         [
             f"fit time in products `X @ v`, {n} thread{'s' * (n > 1)}",
             f"{fit / product:.1f} ({fit:.2f} s over {product:.3f} s; {steps} steps)",
-            f"at most 40: {verdict(fit / product <= 40)}",
         ]
         for n, (fit, product, steps) in zip(threads, timings, strict=True)
     ]
     rows += [
-        [
-            "peak memory added, over the data's size",
-            f"{added:.1%}",
-            f"at most 25%: {verdict(added <= 0.25)}",
-        ],
-        ["largest gap to the plain path in a held-out probability", f"{gap:.0e}", ""],
-        ["held-out AUC", auc, ""],
+        ["peak memory added, over the data's size", f"{added:.1%}"],
+        ["largest gap to the plain path in a held-out probability", f"{gap:.0e}"],
+        ["held-out AUC", auc],
     ]
     if find_spec("torchmil") and not context.quick:
         ((seconds, epochs, reached),) = context.map(abmil, [(shape, auc)], label="ABMIL")
         result = f"{seconds:.1f} s, {epochs:g} epochs, AUC {reached:.3f}"
         rows.append(
-            [f"torchmil's ABMIL, trained towards that AUC on {threads[-1]} threads", result, ""]
+            [f"torchmil's ABMIL, trained towards that AUC on {threads[-1]} threads", result]
         )
     return {
-        "scale-speed": markdown_table(["", "measured", "target"], rows),
+        "scale-speed": markdown_table(["", "measured"], rows),
         "scale-growth": growth_table(context, growth),
     }
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from bayesmil import MIRVM, SCCMIL, Bags
 from benchmarks import data
-from benchmarks.harness import Context, cross_validate, markdown_table, timed_fit, verdict
+from benchmarks.harness import Context, cross_validate, markdown_table, target, timed_fit
 
 
 def run(context: Context) -> dict[str, str]:

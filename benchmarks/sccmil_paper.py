@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import QuantileTransformer
 
 from bayesmil import SCCMIL, Bags
-from benchmarks.harness import Context, CrossValidation, cross_validate, markdown_table, verdict
+from benchmarks.harness import Context, CrossValidation, cross_validate, markdown_table, target
 
 PUBLISHED = ["0.967 ± 0.007", "87.9%"]
 LEAST_AUC, LEAST_ACCURACY = 0.89, 0.85
@@ -87,14 +87,13 @@ def run(context: Context) -> dict[str, str]:
     }
     if context.quick:
         variants = {"two rounds": [published(max_iter=2, n_subcategories=2, random_state=0)]}
-    rows = [["published", "10", *PUBLISHED, ""]]
+    rows = [["published", "10", *PUBLISHED]]
     for label, models in variants.items():
         auc, accuracy = scores(context, label, models)
-        met = f"{verdict(auc.mean() >= LEAST_AUC)}, {verdict(accuracy.mean() >= LEAST_ACCURACY)}"
-        rows.append(
-            [label, str(len(models)), with_error(auc, ".3f"), with_error(accuracy, ".1%"), met]
-        )
-    header = ["SCC-MIL", "repeats", "UCSB, bag AUC", "DR, accuracy", "at least 0.89, 85%"]
+        target(f"{label}: UCSB AUC at least {LEAST_AUC}", auc.mean() >= LEAST_AUC)
+        target(f"{label}: DR accuracy at least {LEAST_ACCURACY}", accuracy.mean() >= LEAST_ACCURACY)
+        rows.append([label, str(len(models)), with_error(auc, ".3f"), with_error(accuracy, ".1%")])
+    header = ["SCC-MIL", "repeats", "UCSB, bag AUC", "DR, accuracy"]
     return {"sccmil-published": markdown_table(header, rows), "sccmil-losses": losses(context)}
 
 

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
 import bayesmil as bm
-from benchmarks.harness import Context, markdown_table, verdict
+from benchmarks.harness import Context, markdown_table, target
 
 TARGET = 1.5e9
 
@@ -31,25 +31,24 @@ def run(context: Context) -> dict[str, str]:
             fit_and_predict, train, test
         )
         gap, small_size = gap_to_memory(train, smaller)
+    target("peak memory under 1.5 GB", predict_peak < TARGET)
+    target("the same in memory, within 1e-6", gap < 1e-6)
     rows = [
         [
             f"peak memory, fitting {size / 1e9:.1f} GB ({seconds:.0f} CPU seconds)",
             f"{fit_peak / 1e9:.2f} GB",
-            f"under 1.5 GB: {verdict(fit_peak < TARGET)}",
         ],
         [
             f"peak memory, after also predicting intervals for {instances:,} patches",
             f"{predict_peak / 1e9:.2f} GB",
-            f"under 1.5 GB: {verdict(predict_peak < TARGET)}",
         ],
-        [f"AUC on {held_out} held-out slides", f"{auc:.3f}", ""],
+        [f"AUC on {held_out} held-out slides", f"{auc:.3f}"],
         [
             f"largest gap in a patch's probability to a fit in memory ({small_size / 1e9:.1f} GB)",
             f"{gap:.1g}",
-            f"the same, within 1e-6: {verdict(gap < 1e-6)}",
         ],
     ]
-    return {"slides": markdown_table(["", "measured", "target"], rows)}
+    return {"slides": markdown_table(["", "measured"], rows)}
 
 
 def write_slides(folder: Path, count: int, patches: int, width: int, *, seed: int) -> int:

@@ -23,7 +23,7 @@ from bayesmil.models.likelihoods.bernoulli import Bernoulli
 
 
 def fit(data, **settings):
-    return bm.MIRVM(random_state=0, **{"draws": 200} | settings).fit(data.bags, data.y)
+    return bm.MIRVM(random_state=0, **{"draws": 200, "inference": "laplace"} | settings).fit(data.bags, data.y)
 
 
 def checks(idata):
@@ -190,7 +190,9 @@ def test_laplace_is_trusted_only_with_enough_bags(seed):
 
 def test_laplace_is_not_trusted_on_musk1(shared):
     with np.load(shared / "benchmarks" / "musk1.npz") as file:
-        model = bm.MIRVM().fit(np.split(file["X"], np.cumsum(file["sizes"])[:-1]), file["y"])
+        bags, y = np.split(file["X"], np.cumsum(file["sizes"])[:-1]), file["y"]
+    with pytest.warns(UserWarning, match="should not be trusted"):
+        model = bm.MIRVM(inference="laplace").fit(bags, y)
     assert checks(model.idata_)["approximation"].status == "warning"
 
 

@@ -24,6 +24,11 @@ class Segments:
     def _instances(self) -> np.ndarray:
         return np.arange(self.offsets[-1])
 
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each instance's weight in the mean over its bag."""
+        return self.spread(1 / self.sizes)
+
     def sum(self, values: np.ndarray) -> np.ndarray:
         """Sum the last axis within each bag: (..., instances) to (..., bags), as float64."""
         return np.add.reduceat(values, self.offsets[:-1], axis=-1, dtype=np.float64)

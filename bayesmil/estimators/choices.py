@@ -21,7 +21,8 @@ _PARTS = {
         "nuts": "inference.nuts:Nuts",
     },
     "sccmil inference": {
-        "laplace": "inference.mixture:LaplaceMixture",
+        "auto": "inference.network.methods:Sampled",
+        "laplace": "inference.network.methods:Ensemble",
         "nuts": "inference.nuts:Nuts",
         "map": "inference.algorithm_1:Algorithm1",
     },

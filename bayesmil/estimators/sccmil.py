@@ -100,7 +100,7 @@ class SCCMIL(GraphClassifier):
         learn_r: bool = True,
         C: float = 100.0,
         init: str = "kmeans",
-        inference: str = "laplace",
+        inference: str = "auto",
         n_init: int | None = None,
         draws: int = 500,
         tune: int = 500,

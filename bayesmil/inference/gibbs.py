@@ -13,11 +13,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesmil.data.training import Training
 from bayesmil.inference.evidence import Mode
+from bayesmil.inference.fit import pass_cost
 from bayesmil.inference.hamiltonian import Chains, State, StepSize, acceptance, coarse
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.metric import LowRank
 from bayesmil.models.priors.shrinkage import Shrinkage, ratio
+
+_USUAL_SWEEPS, _LONGER, _BUDGET = 250, (2, 6), 3e6
+"""A run is at most this many times its usual length: as often as `pass_cost` fits the budget."""
 
 
 @dataclass
@@ -50,6 +55,10 @@ class Gibbs(Chains):
     @property
     def variance(self) -> np.ndarray:
         return self.prior.variance
+
+    def most_sweeps(self, data: Training) -> int:
+        cost = pass_cost(data.bags, len(data.coords["feature"]), len(data.tasks))
+        return _USUAL_SWEEPS * int(np.clip(_BUDGET // cost, *_LONGER))
 
     def record(self) -> dict[str, np.ndarray]:
         prior, u, at = self.prior, self.state.u, self.prior.layout

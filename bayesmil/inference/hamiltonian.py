@@ -4,17 +4,17 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from bayesmil.data.training import Training
 from bayesmil.inference.metric import LowRank, Metric
 from bayesmil.models.priors.shrinkage import ratio
 
 _ACCEPTANCE = 0.75
-_LENGTH, _MOST_STEPS = 3.0, 6
-"""A Gaussian needs a quarter turn, pi / 2, but a posterior is flatter where bags are well apart.
-The cap bounds the time."""
+_LENGTH = 3.0
+"""A Gaussian needs a quarter turn, pi / 2, but a posterior is flatter where bags are well apart."""
 _VISITS = 4
 """The curvature is averaged over this many states of each chain, this many sweeps apart."""
 
@@ -65,6 +65,10 @@ class Chains(ABC):
     They share a step size and the likelihood's curvature, which both are learned in `warm_up` only.
     """
 
+    warm_up_sweeps: ClassVar[int] = 80
+    most_steps: ClassVar[int] = 6
+    """In a trajectory. It bounds the time."""
+
     def __init__(self, start: np.ndarray, rng: np.random.Generator) -> None:
         self.rng, self.state, self._size = rng, self.evaluate(start), StepSize(0.2)
         self._curvature = self.curvature_at(start[:1], self.variance[0])
@@ -83,15 +87,22 @@ class Chains(ABC):
         """The likelihood's, averaged over some `visited` offsets."""
 
     @abstractmethod
-    def redraw_prior(self, learn: bool) -> None:
-        """Any steps on the prior's own variables."""
+    def most_sweeps(self, data: Training) -> int:
+        """Where a run for the usual number of draws stops, even if it has not settled."""
 
     @abstractmethod
     def record(self) -> dict[str, np.ndarray]:
         """The current values of the variables of the model's graph, with an axis for the task."""
 
-    def warm_up(self, sweeps: int, on_sweep: Callable[[], object]) -> None:
+    def redraw_prior(self, learn: bool) -> None:  # noqa: B027
+        """Any steps on variables of the prior that ``u`` does not hold."""
+
+    def metric(self) -> Metric:
+        return Metric(self._curvature, self.variance)
+
+    def warm_up(self, on_sweep: Callable[[], object]) -> None:
         """The curvature is measured anew three times, as the chains spread out."""
+        sweeps = self.warm_up_sweeps
         visited: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_VISITS)
         for sweep in range(1, sweeps + 1):
             self.sweep(learn=True)
@@ -115,19 +126,19 @@ class Chains(ABC):
     @np.errstate(all="ignore")
     def _trajectory(self) -> tuple[State, np.ndarray]:
         """Each chain's steps have a random length, so that some suit the steepest places."""
-        metric, precision = Metric(self._curvature, self.variance), ratio(1.0, self.variance)
+        metric, precision = self.metric(), ratio(1.0, self.variance)
 
         def energy(state: State, momentum: np.ndarray) -> np.ndarray:
             squares = momentum * metric.times(momentum) + precision * state.u**2
             return squares.sum(axis=(1, 2)) / 2 - state.log_likelihood
 
-        state, momentum, size = self.state, metric.momentum(self.rng), self._size.value
+        state, momentum, size = self.state, metric.momentum(self.rng, len(self.state.u)), self._size.value
         before, step = (
             energy(state, momentum),
             size * self.rng.uniform(0.3, 1.7, (len(state.u), 1, 1)),
         )
         kick = step / 2 * (state.gradient - precision * state.u)
-        for _ in range(min(int(_LENGTH / size) + 1, _MOST_STEPS)):
+        for _ in range(min(int(_LENGTH / size) + 1, self.most_steps)):
             momentum += kick
             state = self.evaluate(state.u + step * metric.times(momentum))
             momentum += (kick := step / 2 * (state.gradient - precision * state.u))

@@ -1,7 +1,7 @@
 """The sampler's mass matrix: the prior's precision plus the likelihood's strongest curvature.
 
 Arrays over ``u`` have shape (chains, 1 + tasks, parameters), with rows as in `Shrinkage`. Every
-chain has its own prior variances, and all share the curvature.
+chain may have its own prior variances, and all share the curvature.
 """
 
 from collections.abc import Sequence
@@ -57,20 +57,25 @@ class Metric:
     def times(self, force: np.ndarray) -> np.ndarray:
         """``Sigma @ force``."""
         moved = self._variance * force
-        seen = np.matvec(self._root, moved[:, 1:])
+        seen = _by_task(moved[:, 1:], self._root.mT)
         explained = np.matvec(self._inner, seen)
         if self._common.size:
             left = force[:, 0, self._common] - np.vecmat(seen, self._pull).sum(axis=1)
             moved[:, 0, self._common] = shared = np.matvec(self._shared, left)
             explained += np.matvec(self._pull, shared[:, None])
-        moved[:, 1:] -= self._variance[:, 1:] * np.vecmat(explained, self._root)
+        moved[:, 1:] -= self._variance[:, 1:] * _by_task(explained, self._root)
         return moved
 
-    def momentum(self, rng: np.random.Generator) -> np.ndarray:
-        """A draw with the covariance ``Sigma^-1``, over the entries that are free."""
-        free = self._variance > 0
-        momentum = rng.standard_normal(free.shape) / np.sqrt(np.where(free, self._variance, np.inf))
-        by_task = np.vecmat(rng.standard_normal(self._inner.shape[:-1]), self._root)
+    def momentum(self, rng: np.random.Generator, chains: int) -> np.ndarray:
+        """Draws with the covariance ``Sigma^-1``, over the entries that are free."""
+        sd = np.sqrt(np.where(self._variance > 0, self._variance, np.inf))
+        momentum = rng.standard_normal((chains, *sd.shape[1:])) / sd
+        by_task = _by_task(rng.standard_normal((chains, *self._root.shape[:2])), self._root)
         momentum[:, 1:] += by_task
         momentum[:, 0] += by_task.sum(axis=1)
         return momentum
+
+
+def _by_task(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """``vectors[c, t] @ matrices[t]``, which reads each matrix once for all chains."""
+    return (vectors.swapaxes(0, 1) @ matrices).swapaxes(0, 1)

@@ -7,18 +7,16 @@ import xarray as xr
 
 from bayesmil.data.training import Training
 from bayesmil.inference.checks.convergence import effective_draws
-from bayesmil.inference.fit import Fit, pass_cost
+from bayesmil.inference.fit import Fit
 from bayesmil.inference.hamiltonian import Chains
 from bayesmil.models.model import Model
 from bayesmil.runtime import progress_bar
 
 CHAINS = 4
-_WARM_UP, _ROUND = 80, 50
-"""In sweeps. The run is judged after each round."""
+_ROUND = 50
+"""The run is judged after this many sweeps."""
 _ENOUGH, _OF_DRAWS = 70, 1000
 """Effective draws for a typical bag's value; more in proportion if more draws are wanted."""
-_LONGER, _BUDGET = (2, 6), 3e6
-"""A run is at most this many times its usual length: as often as `pass_cost` fits the budget."""
 _JUDGED, _LEAST_JUDGED = 25, 7
 """Bags, in all and of each task: enough to find the median of their effective draws."""
 
@@ -27,20 +25,20 @@ def short_run(
     model: Model[Any], data: Training, chains: Chains, draws: int, progress: bool, **others: Any
 ) -> Fit:
     """A fit of one chain of `draws`: the thinned `chains`, end to end. `others` are as in `Fit`."""
-    each, scale = -(-draws // CHAINS), max(draws, _OF_DRAWS)
-    cost = pass_cost(data.bags, len(data.coords["feature"]), len(data.tasks))
-    most = np.clip(_BUDGET // cost, *_LONGER) * scale / CHAINS
+    n_chains, warm_up = len(chains.state.u), chains.warm_up_sweeps
+    each, scale = -(-draws // n_chains), max(draws / _OF_DRAWS, 1)
+    most = chains.most_sweeps(data) * scale
     ends, count = (
         np.cumsum([0, *map(len, data.labels)]),
         max(_JUDGED // len(data.tasks), _LEAST_JUDGED),
     )
     judged = np.linspace(ends[:-1], ends[1:] - 1, count).astype(int).T
     records, values, effective = [], [], np.zeros(len(judged))
-    with progress_bar(progress, "Sampling", _WARM_UP + each, "sweep") as bar:
-        chains.warm_up(_WARM_UP, bar.update)
-        while len(records) < most and effective.min() < _ENOUGH * scale / _OF_DRAWS:
+    with progress_bar(progress, "Sampling", warm_up + each, "sweep") as bar:
+        chains.warm_up(bar.update)
+        while len(records) < most and effective.min() < _ENOUGH * scale:
             sweeps = max(_ROUND, each - len(records))
-            bar.total = _WARM_UP + len(records) + sweeps
+            bar.total = warm_up + len(records) + sweeps
             for _ in range(sweeps):
                 rate = chains.sweep()
                 records.append(chains.record() | {"acceptance_rate": rate})
@@ -51,7 +49,7 @@ def short_run(
     thinned = [records[k] for k in np.linspace(0, len(records) - 1, each).astype(int)]
     named = {
         name: np.stack([record[name] for record in thinned], axis=1) for name in records[0]
-    } | {"run": np.repeat(np.arange(CHAINS)[:, None], each, axis=1)}
+    } | {"run": np.repeat(np.arange(n_chains)[:, None], each, axis=1)}
     named = {name: v.reshape(1, -1, *v.shape[2:])[:, :draws] for name, v in named.items()}
     stats = {name: (("chain", "draw"), named[name]) for name in ("acceptance_rate", "run")}
     groups = {"sample_stats": xr.Dataset(stats, {"chain": [0], "draw": np.arange(draws)})}

@@ -25,7 +25,7 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 
 _FLAT = 1.0
 """Where a bag's instance logits have a smaller sd, no few of them decide its value."""
-_LARGE_BAG = 30
+LARGE_BAG = 30
 """In smaller bags one witness moves the mean enough for the search to follow."""
 _KEPT = (2, 16)
 """How many instances of a bag each measure of being unusual keeps, in one start and in another."""
@@ -42,7 +42,7 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     likelihood = LogLikelihood.of(model, data)
     options["spare_passes"] = data.bags.sizes.sum() >= _MANY_INSTANCES and len(data.y) >= _MANY_BAGS
     best = maximise_evidence(likelihood, model.prior, **options)
-    large = np.array([data.bags.sizes[index].mean() >= _LARGE_BAG for index in data.members])
+    large = np.array([data.bags.sizes[index].mean() >= LARGE_BAG for index in data.members])
     if (
         not large.any()
         or not (flat := large & ((spread := _spreads(likelihood, best)) < _FLAT)).any()

@@ -1,6 +1,7 @@
 """Cross-validate any bag classifier, pooling its predictions over the folds."""
 
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -103,5 +104,6 @@ def timed_fit(estimator: Any, X: Any, y: NDArray[np.int64]) -> tuple[Any, float]
     """Return a fitted clone of `estimator`, and the CPU seconds that this process spent on it."""
     model = clone(estimator)
     start = time.process_time()
-    model.fit(X, y)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        model.fit(X, y)
     return model, time.process_time() - start

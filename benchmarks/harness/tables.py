@@ -15,9 +15,9 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
     return "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)
 
 
-def verdict(met: bool | object) -> str:
-    """The cell that says whether a target was met."""
-    return "met" if met else "**missed**"
+def target(name: str, met: bool | object) -> None:
+    """Print whether a target was met. That is for developers, and stays out of the tables."""
+    print(f"{'met   ' if met else 'MISSED'} {name}", flush=True)
 
 
 def write_tables(tables: Mapping[str, str], root: Path) -> set[str]:

@@ -7,12 +7,14 @@ from tests.contract.helpers import easy_bags
 
 # Each entry makes a new, seeded estimator, with settings that are quick on tiny data.
 ESTIMATORS = {
-    "MIRVM-hierarchical": partial(bm.MIRVM, prior="hierarchical", random_state=0),
+    "MIRVM": partial(bm.MIRVM, draws=200, random_state=0),
+    "MIRVM-laplace": partial(bm.MIRVM, inference="laplace", random_state=0),
     "MIRVM-ard": partial(bm.MIRVM, prior="ard", random_state=0),
-    "MIRVM-ridge": partial(bm.MIRVM, prior="ridge", random_state=0),
-    "MIRVM-rbf": partial(bm.MIRVM, kernel="rbf", n_landmarks=60, draws=100, random_state=0),
+    "MIRVM-rbf": partial(
+        bm.MIRVM, kernel="rbf", n_landmarks=60, inference="laplace", draws=100, random_state=0
+    ),
     "AutoMIL": partial(bm.AutoMIL, draws=30, random_state=0),
-    "MultiTaskMIRVM": partial(bm.MultiTaskMIRVM, random_state=0),
+    "MultiTaskMIRVM": partial(bm.MultiTaskMIRVM, prior="ridge", inference="laplace", random_state=0),
     "SCCMIL": partial(bm.SCCMIL, n_subcategories=4, n_init=2, draws=100, random_state=0),
     "SCCMIL-map": partial(
         bm.SCCMIL, inference="map", n_subcategories=2, C=30, tol=0.1, random_state=0

@@ -1,4 +1,4 @@
-"""MIRVM's Laplace fit against logistic regression, quadrature and simulated truth."""
+"""MIRVM's fit against logistic regression, quadrature and simulated truth."""
 
 import subprocess
 import sys
@@ -21,9 +21,9 @@ def data():
     return make_bags(600, 30, 4, random_state=1)
 
 
-@pytest.fixture(scope="module")
-def model(data):
-    return MIRVM(random_state=0).fit(data.bags[:400], data.y[:400])
+@pytest.fixture(scope="module", params=["auto", "laplace"])
+def model(data, request):
+    return MIRVM(inference=request.param, random_state=0).fit(data.bags[:400], data.y[:400])
 
 
 def test_bags_of_one_with_fixed_precisions_are_logistic_regression():
@@ -31,7 +31,7 @@ def test_bags_of_one_with_fixed_precisions_are_logistic_regression():
     X = rng.normal(size=(200, 4))
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     y = rng.random(200) < expit(X @ [1, -2, 0, 0.5] + 0.7)
-    fitted = MIRVM(precision=2.0, tol=1e-12).fit(X, y)
+    fitted = MIRVM(inference="laplace", precision=2.0, tol=1e-12).fit(X, y)
     # A constant column of this size gives the intercept the same prior.
     constant = INTERCEPT_SD * np.sqrt(2.0)
     reference = LogisticRegression(
@@ -68,10 +68,10 @@ def test_ard_ends_at_the_talks_fixed_point_and_prunes(data):
 
 
 def test_ridge_learns_the_precision_of_greatest_evidence(data):
-    fitted = MIRVM(prior="ridge").fit(data.bags, data.y)
+    fitted = MIRVM(prior="ridge", inference="laplace").fit(data.bags, data.y)
     assert np.ptp(fitted.precision_) == 0
     for factor in (0.4, 2.5):
-        other = MIRVM(precision=fitted.precision_ * factor).fit(data.bags, data.y)
+        other = MIRVM(precision=fitted.precision_ * factor, inference="laplace").fit(data.bags, data.y)
         assert other.log_evidence_ < fitted.log_evidence_
 
 
@@ -89,9 +89,15 @@ def test_means_and_intervals_summarise_the_draws(data, model, level):
     draws = model.predict_posterior(data.bags[:40], level=level)
     table = model.predict_interval(data.bags[:40], level, prob=0.8)
     assert draws.dims == ("chain", "draw", level)
-    np.testing.assert_allclose(table["mean"], draws.mean(("chain", "draw")), atol=0.02)
-    upper = np.maximum(draws.quantile(0.9, ("chain", "draw")), table["mean"].to_numpy())
-    np.testing.assert_allclose(table["upper"], upper, atol=1e-4)
+    np.testing.assert_allclose(table["mean"], draws.mean(("chain", "draw")), rtol=1e-9)
+    bounds = draws.quantile([0.1, 0.9], ("chain", "draw"))
+    np.testing.assert_allclose(table[["lower", "upper"]].T, bounds, rtol=1e-3)
+
+
+def test_bag_draws_are_the_noisy_or_of_instance_draws(data, model):
+    instances = model.predict_posterior(data.bags[:10], "instance")
+    expected = 1 - (1 - instances).groupby("bag").prod()
+    np.testing.assert_allclose(model.predict_posterior(data.bags[:10]), expected, atol=1e-12)
 
 
 def test_draws_in_the_users_units_give_the_instance_probabilities(data):

@@ -14,7 +14,6 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import cross_val_score
 
 import bayesmil as bm
-from bayesmil.models.priors import shrinkage as priors
 
 DATA = bm.datasets.make_bags(500, 3, 2, size_range=(1, 5), random_state=0)
 X = bm.Bags(DATA.bags, ids=[f"bag {i}" for i in range(500)], feature_names=["a", "b", "c"])
@@ -34,7 +33,7 @@ def model():
 
 def test_at_fixed_precisions_laplace_and_nuts_agree():
     sampled = nuts(precision=1.0, draws=1000).fit(X, Y)
-    gaussian = bm.MIRVM(precision=1.0, random_state=0).fit(X, Y)
+    gaussian = bm.MIRVM(inference="laplace", precision=1.0, random_state=0).fit(X, Y)
     ours, theirs = gaussian.feature_relevance(), sampled.feature_relevance()
     assert (np.abs(ours["mean"] - theirs["mean"]) < 0.3 * theirs["sd"]).all()
     np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.12)
@@ -53,13 +52,13 @@ def test_every_prior_samples_weights_and_precisions(prior):
 def test_the_graphs_weights_are_normal_given_gamma_precisions():
     graph = nuts().build_model(X, Y)
     w, precision, scale = pm.draw([graph["w"], graph["precision"], graph["scale"]], 3000, 0)
-    local = stats.gamma(priors.NUTS_NU / 2, scale=2 / priors.NUTS_NU)
+    local = stats.gamma(0.5, scale=2)
     assert stats.kstest((w * np.sqrt(precision)).ravel(), "norm").pvalue > 0.001
-    assert stats.kstest((precision * scale[:, None] ** 2).ravel(), local.cdf).pvalue > 0.001
+    assert stats.kstest(((precision - 1 / 6**2) * scale[:, None] ** 2).ravel(), local.cdf).pvalue > 0.001
 
 
 def test_results_have_laplaces_names_and_dims(model):
-    laplace = bm.MIRVM().fit(X, Y).idata_
+    laplace = bm.MIRVM(inference="laplace").fit(X, Y).idata_
     for group in ("posterior", "log_likelihood", "posterior_predictive", "observed_data"):
         dims = [{k: v.dims for k, v in t[group].data_vars.items()} for t in (laplace, model.idata_)]
         assert dims[0] == dims[1]
@@ -69,7 +68,7 @@ def test_results_have_laplaces_names_and_dims(model):
 
 def test_arviz_takes_the_result_as_it_is(model):
     assert az.summary(model.idata_, var_names="coef")["r_hat"].max() < 1.02
-    table = az.compare({"nuts": model.idata_, "laplace": bm.MIRVM().fit(X, Y).idata_})
+    table = az.compare({"nuts": model.idata_, "auto": bm.MIRVM().fit(X, Y).idata_})
     assert np.ptp(table["elpd"]) < 3
     for plot in (az.plot_forest, az.plot_trace, az.plot_ppc_pava):
         assert plot(model.idata_, backend="matplotlib").viz["figure"].item().axes

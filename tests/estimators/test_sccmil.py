@@ -53,10 +53,7 @@ def test_exceedance_and_share_equal_counts_of_draws(model):
     for ours, bag in zip(model.predict_exceedance(NEW, threshold=0.3), above, strict=True):
         np.testing.assert_allclose(ours, bag.mean(axis=0))
     table = model.predict_share(NEW, threshold=0.3, prob=0.8)
-    mean, lower, upper = np.transpose(
-        [[b.mean(), *np.quantile(b.mean(axis=1), [0.1, 0.9])] for b in above]
-    )
-    expected = np.column_stack([mean, np.minimum(lower, mean), np.maximum(upper, mean)])
+    expected = [[b.mean(), *np.quantile(b.mean(axis=1), [0.1, 0.9])] for b in above]
     np.testing.assert_allclose(table[["mean", "lower", "upper"]], expected, atol=1e-12)
     assert list(table["bag"]) == list(NEW.ids)
 

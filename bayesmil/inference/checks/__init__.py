@@ -15,7 +15,7 @@ __all__ = ["Diagnosis", "diagnose", "fit_warning", "sampling_problems"]
 
 type Checker = Callable[[xr.DataTree], Check | None]
 
-_GIBBS = approximation.check_gibbs
+_GIBBS, _SUBSET = approximation.check_gibbs, approximation.check_subset
 _BY_METHOD: dict[str, list[Checker]] = {
     "laplace": [
         convergence.check_optimiser,
@@ -23,7 +23,8 @@ _BY_METHOD: dict[str, list[Checker]] = {
         approximation.check_selection,
         approximation.check_laplace,
     ],
-    "hmc": [convergence.check_optimiser, convergence.check_short_run, _GIBBS],
+    "hmc": [convergence.check_optimiser, convergence.check_short_run, _GIBBS, _SUBSET],
+    "ensemble": [convergence.check_optimiser, _GIBBS, approximation.check_ensemble, _SUBSET],
     "map": [convergence.check_optimiser, approximation.check_point],
     "average": [convergence.check_optimiser, approximation.check_average],
     "nuts": [convergence.check_chains, _GIBBS],

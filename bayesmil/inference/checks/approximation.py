@@ -13,6 +13,8 @@ SAMPLE_INSTEAD = (
 )
 _BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.04, 0.05)
 """Beyond the first limit of each the error is slight, and beyond the second it is gross."""
+_SUBSET_ERROR = 0.1
+"""About the posterior sd of a training bag's probability."""
 _VERDICTS: list[tuple[Any, str]] = [
     ("ok", "Laplace can be trusted"),
     ("note", "Laplace's intervals may be slightly too narrow"),
@@ -31,13 +33,35 @@ def check_gibbs(idata: xr.DataTree) -> Check | None:
 
 
 def check_point(idata: xr.DataTree) -> Check:
-    message = 'A point estimate has no uncertainty. For intervals, use inference="nuts".'
+    message = 'A point estimate has no uncertainty. For intervals, use inference="auto".'
     return Check("approximation", "note", message)
 
 
 def check_average(idata: xr.DataTree) -> Check:
     message = "This is an average of three fits, and its intervals span their disagreement."
     return Check("approximation", "note", message)
+
+
+def check_ensemble(idata: xr.DataTree) -> Check:
+    message = (
+        "This is an ensemble of randomised modes, each with a Gaussian over its second layer. It "
+        'only approximates the posterior, and takes r from a few values. Sample with "auto".'
+    )
+    return Check("approximation", "note", message)
+
+
+def check_subset(idata: xr.DataTree) -> Check | None:
+    """The draws were fitted to a weighted subset of each large bag, and checked on all of it."""
+    if (error := idata.attrs.get("subset_error")) is None:
+        return None
+    message = (
+        f"The fit read a weighted {idata.attrs['subset_share']:.0%} of the instances. On all of "
+        f"them, the draws' bag probabilities differ by {error:.3f} on average."
+    )
+    if error <= _SUBSET_ERROR:
+        return Check("subset", "note", message)
+    remedy = ' That is too much to trust the intervals: use inference="nuts", or MIRVM.'
+    return Check("subset", "warning", message + remedy)
 
 
 def check_selection(idata: xr.DataTree) -> Check | None:

@@ -21,6 +21,8 @@ from bayesmil.models.parts import Pooled, Pooling, Tensors
 LARGEST_R = 100.0
 _LARGEST_LOG_P = -1e-15
 """A bag's probability stays this far below one, so that its logit is finite."""
+_LEAST_EXPONENT = -50
+"""Smaller terms add nothing, and would be slow subnormal numbers in float32."""
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,14 @@ class GeneralisedMean(Pooling):
     parameters = ("log_r",)
 
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
-        log_p, r = -softplus(-logits), np.exp(p["log_r"])[..., None]
-        log_bag = _log_mean(log_p, r, segments)
-        miss, gap = -np.expm1(log_bag), log_p - segments.spread(log_bag)
-        share = np.exp(r * gap) / segments.spread(segments.sizes)
-        slopes = share * -np.expm1(log_p) / segments.spread(miss)
-        return Pooled(log_bag - np.log(miss), slopes, {"log_r": segments.sum(share * gap) / miss})
+        log_p, terms, log_bag = _powers(logits, segments, p)
+        miss, total = -np.expm1(log_bag), segments.sum(terms)
+        by_r = (segments.sum(terms * log_p) / total - log_bag) / miss
+        terms *= np.expm1(log_p) * segments.spread((-1 / (total * miss)).astype(terms.dtype))
+        return Pooled(log_bag - np.log(miss), terms, {"log_r": by_r})
 
     def values(self, logits: np.ndarray, segments: Segments, p: Named) -> np.ndarray:
-        log_bag = _log_mean(-softplus(-logits), np.exp(p["log_r"])[..., None], segments)
+        log_bag = _powers(logits, segments, p)[2]
         return log_bag - np.log(-np.expm1(log_bag))
 
     def variables(self, p: Named) -> Labelled:
@@ -58,7 +59,14 @@ class GeneralisedMean(Pooling):
         return log_bag - pt.log1mexp(log_bag)
 
 
-def _log_mean(log_p: np.ndarray, r: np.ndarray, segments: Segments) -> np.ndarray:
+def _powers(
+    logits: np.ndarray, segments: Segments, p: Named
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """``log p``, each instance's term of the mean over its bag's largest power, and ``log P``."""
+    log_p, r = -softplus(-logits), np.exp(p["log_r"])[..., None]
     top = segments.max(log_p)
-    total = segments.sum(np.exp(r * (log_p - segments.spread(top))))
-    return np.minimum(top + np.log(total / segments.sizes) / r, _LARGEST_LOG_P)
+    terms = np.exp((r.astype(top.dtype) * (log_p - segments.spread(top))).clip(min=_LEAST_EXPONENT))
+    terms *= segments.shares
+    # In float32 a mean of ones may round to just above one.
+    log_mean = np.log(segments.sum(terms)).clip(max=0)
+    return log_p, terms, np.minimum(top + log_mean / r, _LARGEST_LOG_P)

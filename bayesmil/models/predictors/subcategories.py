@@ -28,6 +28,8 @@ from bayesmil.models.parts import Predictor, Tensors
 
 _RESPONSES_AT_ONCE = 1_000_000
 """Draws are taken a few at a time, so that memory does not grow with their number."""
+_LEAST_SLOPE = 1e-25
+"""A large r leaves most instances smaller slopes, whose subnormal products are very slow."""
 
 
 @dataclass(frozen=True)
@@ -63,20 +65,21 @@ class Subcategories(Predictor):
         return Copied(Segments(bags.sizes), np.log(bags.sizes) - self.scaling.log_size, rows)
 
     def logits(self, block: Any, p: Named) -> np.ndarray:
-        rows = block.rows
-        logits = np.empty((len(p["b"]), len(rows)))
-        step = max(1, _RESPONSES_AT_ONCE // (max(rows.shape) * self.count))
+        logits = np.empty((len(p["b"]), len(block.rows)))
+        step = max(1, _RESPONSES_AT_ONCE // (max(block.rows.shape) * self.count))
         for some in (slice(start, start + step) for start in range(0, len(logits), step)):
-            w = p["w"][some]
-            q = _responses(rows, np.hstack(list(p["M"][some]))).reshape(len(rows), *w.shape)
-            logits[some] = np.einsum("isk,sk->si", q, w) + p["b"][some, None]
+            logits[some] = self.tangent(block, {k: v[some] for k, v in p.items()}).logits
         return logits
 
     def tangent(self, block: Any, p: Named, previous: Any = None) -> "_Tangent":
         unchanged = previous is not None and np.array_equal(previous.M, p["M"])
-        q = previous.responses if unchanged else _responses(block.rows, p["M"])
-        logits = (q @ p["w"].astype(q.dtype)).astype(float) + p["b"]
-        return _Tangent(block, p["M"].copy(), p["w"].copy(), q, logits)
+        t = previous.t if unchanged else _tanh_of_half(block.rows, p["M"])
+        half = p["w"] / 2
+        logits = (half.astype(t.dtype)[..., None, :] @ t)[..., 0, :]
+        # An optimiser needs smooth values at its one point. A sampler's chains stay in float32.
+        logits = logits.astype(float if logits.ndim == 1 else t.dtype, copy=False)
+        logits += (p["b"] + half.sum(axis=-1))[..., None].astype(logits.dtype)
+        return _Tangent(block, p["M"].copy(), p["w"].copy(), t, logits)
 
     def variables(self, p: Named) -> Labelled:
         weights, bias = p["M"][..., :-1, :].swapaxes(-1, -2), p["M"][..., -1, :]
@@ -99,41 +102,45 @@ class Subcategories(Predictor):
 
 @dataclass
 class _Tangent:
+    """The responses are ``q = (1 + t) / 2``, of shape (..., subcategories, instances)."""
+
     block: Copied
     M: np.ndarray
     w: np.ndarray
-    responses: np.ndarray
+    t: np.ndarray
     logits: np.ndarray
 
     def pull_back(self, slopes: np.ndarray, names: Collection[str]) -> Named:
-        second = {"w": slopes.astype(self.responses.dtype) @ self.responses, "b": slopes.sum()}
+        total, t = slopes.sum(axis=-1), self.t
+        along = (t @ slopes.astype(t.dtype)[..., None])[..., 0]
+        second = {"w": (along + total[..., None]) / 2, "b": total}
         if "M" not in names:
             return second
-        return {"M": (self.block.rows.T @ self._into_first_layer(slopes)) * self.w} | second
+        first = self._into_first_layer(slopes).reshape(-1, t.shape[-1]) @ self.block.rows
+        return {"M": first.reshape(*t.shape[:-1], -1).mT * self.w[..., None, :]} | second
 
     def by_bag(self, slopes: np.ndarray) -> Mapping[str, np.ndarray]:
         segments, rows, inner = self.block.segments, self.block.rows, self._into_first_layer(slopes)
-        M = np.array([rows[a:b].T @ inner[a:b] for a, b in pairwise(segments.offsets)]) * self.w
-        w, b = segments.weighted_rows(slopes, self.responses), segments.sum(slopes)
-        return {"M": M.reshape(len(M), -1), "w": w, "b": b[:, None]}
+        M = np.array([(inner[:, a:b] @ rows[a:b]).T for a, b in pairwise(segments.offsets)])
+        b = segments.sum(slopes)[:, None]
+        w = (segments.sum(self.t * slopes).T + b) / 2
+        return {"M": (M * self.w).reshape(len(M), -1), "w": w, "b": b}
 
     def push(self, steps: Named) -> np.ndarray:
-        changes = steps["w"] @ self.responses.T + steps["b"][:, None]
-        slopes = self.responses * (1 - self.responses) * self.w
-        for k in range(slopes.shape[1]):
-            changes += self.block.times(steps["M"][..., k]) * slopes[:, k]
+        changes = steps["w"] @ ((1 + self.t) / 2) + steps["b"][:, None]
+        for k, slopes in enumerate((1 - self.t**2) / 4 * self.w[:, None]):
+            changes += self.block.times(steps["M"][..., k]) * slopes
         return changes
 
     def _into_first_layer(self, slopes: np.ndarray) -> np.ndarray:
-        inner = self.responses * (1 - self.responses)
-        inner *= slopes.astype(inner.dtype)[:, None]
+        inner = np.square(self.t)
+        inner -= 1
+        inner *= (slopes / -4 - _LEAST_SLOPE).astype(inner.dtype)[..., None, :]
         return inner
 
 
-def _responses(rows: np.ndarray, M: np.ndarray) -> np.ndarray:
-    """``q``, shape (instances, columns of M). NumPy's tanh is faster than SciPy's expit."""
-    q = rows @ (M / 2).astype(rows.dtype)
-    np.tanh(q, out=q)
-    q += 1
-    q /= 2
-    return q
+def _tanh_of_half(rows: np.ndarray, M: np.ndarray) -> np.ndarray:
+    """One product serves all leading axes of `M`. NumPy's tanh is faster than SciPy's expit."""
+    columns = (M.mT / 2).astype(rows.dtype)
+    t = columns.reshape(-1, rows.shape[1]) @ rows.T
+    return np.tanh(t, out=t).reshape(*columns.shape[:-1], -1)

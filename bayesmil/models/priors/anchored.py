@@ -3,13 +3,14 @@
 The paper puts no penalty on the sub-category weights, so a posterior needs a prior of our own. On
 ``d`` standardised features::
 
-    mu_k        ~ Normal(anchor_k, 14^2 / (d + 30)), and Normal(anchor_k, 1) for its bias
-    w_k         ~ Normal(0, 8^2 / K)
-    b + sum w/2 ~ Normal(0, 1.5^2)
-    logit(log r / log 100) ~ Normal(at the given r, 0.75^2)
+    mu_k        ~ Normal(a anchor_k, a^2 3^2 / (d + 4)),    log a ~ Normal(0, 0.8^2)
+    its bias    ~ Normal(the anchor's, 2^2)
+    w_k         ~ Normal(0, c^2 16^2 / K),                  log c ~ Normal(0, 0.8^2)
+    b + sum w/2 ~ Normal(0, 2^2)
+    logit(log r / log 100) ~ Normal(0, 1.7^2),   so that log r is nearly uniform
 
-The anchors come from the instances alone, without their labels. Centring the prior on them keeps
-the sub-categories apart: around zero, a mode makes them all copies of one linear classifier.
+The anchors come from the instances alone, without their labels. They keep the sub-categories of a
+mode apart: around zero, it makes them all copies of one linear classifier.
 """
 
 from collections.abc import Hashable
@@ -26,19 +27,27 @@ from bayesmil.models.maths import normal_log_density
 from bayesmil.models.parts import Prior, Tensors
 from bayesmil.models.poolings.generalised_mean import LARGEST_R
 from bayesmil.models.priors.anchors import Starts
+from bayesmil.models.priors.shrinkage import ratio
 
-_FIRST_LAYER_SPREAD, _SECOND_LAYER_SPREAD = 14.0, 8.0
-"""Wide enough for a sub-category to turn away from its anchor, and for a few to decide a logit."""
-_FEW_FEATURES = 30
-"""Keeps the prior of each weight moderate when there are few of them."""
-_INTERCEPT_SD, _POOLING_SD = 1.5, 0.75
+_FIRST_LAYER_SPREAD, _FEW_FEATURES, _BIAS_SD = 3.0, 4, 2.0
+"""A sub-category's logit has about the first as its sd, and so is neither linear nor a step."""
+_SECOND_LAYER_SPREAD = 16.0
+"""An instance's logit has about a third of this as its sd."""
+_LOG_SCALE_SD = 0.8
+"""Each layer's scale may be five times smaller or larger: from a line to steps, and from weak
+signal to strong."""
+SCALES = ("first_layer_scale", "second_layer_scale")
+_INTERCEPT_SD, _POOLING_SD = 2.0, 1.7
 _INSIDE = 1.25, 80
-"""The prior on r is centred just inside its range, so that r can move both ways."""
+"""A search starts just inside the range of r, so that r can move both ways."""
 
 
 @dataclass(frozen=True)
 class Anchored(Prior):
-    """A map from standard normals ``u`` to `theta`. Until it is `placed`, the anchors are zero."""
+    """A map from standard normals ``u`` to `theta`. Until it is `placed`, the anchors are zero.
+
+    ``u`` has an entry for each parameter, and then one for the scale of each layer.
+    """
 
     layout: Layout
     varies: np.ndarray
@@ -58,36 +67,88 @@ class Anchored(Prior):
     def mean(self) -> np.ndarray:
         """That of the Gaussian variables, which take the places of the parameters."""
         M = np.broadcast_to(self.anchors, (len(self.varies) + 1, self.count))
-        pooling = logit(np.log(np.clip(self.r, *_INSIDE)) / np.log(LARGEST_R))
-        return self.layout.join({"M": M, "log_r": pooling})
+        return self.layout.join({"M": M})
 
     @cached_property
     def sd(self) -> np.ndarray:
+        """At scales of one."""
         first = self.varies * _FIRST_LAYER_SPREAD / np.sqrt(self.varies.sum() + _FEW_FEATURES)
         return self.layout.join(
             {
-                "M": np.repeat(np.append(first, 1)[:, None], self.count, axis=1),
+                "M": np.repeat(np.append(first, _BIAS_SD)[:, None], self.count, axis=1),
                 "w": np.full(self.count, _SECOND_LAYER_SPREAD / np.sqrt(self.count)),
                 "b": np.array(_INTERCEPT_SD),
                 "log_r": np.array(_POOLING_SD * self.learn_r),
             }
         )
 
+    @property
+    def size(self) -> int:
+        return self.layout.size + len(SCALES)
+
+    @cached_property
+    def is_free(self) -> np.ndarray:
+        """Which entries of ``u`` have any effect."""
+        return np.append(self.sd > 0, [True] * len(SCALES))
+
+    @cached_property
+    def is_weight(self) -> np.ndarray:
+        """Which of those belong to the two layers."""
+        return self._among("M", "w", "b")
+
+    @cached_property
+    def is_second_layer(self) -> np.ndarray:
+        return self._among("w", "b")
+
+    def _among(self, *names: str) -> np.ndarray:
+        positions = np.r_[*(self.layout[name] for name in names)]
+        return self.is_free & np.isin(np.arange(self.size), positions)
+
+    def scales(self, u: np.ndarray) -> dict[str, np.ndarray]:
+        own = np.exp(_LOG_SCALE_SD * u[..., self.layout.size :])
+        return {name: own[..., k] for k, name in enumerate(SCALES)}
+
     def theta(self, u: np.ndarray) -> np.ndarray:
-        """The parameters, for `u` of shape (..., parameters)."""
-        theta = self.mean + self.sd * u
+        """The parameters, for `u` of shape (..., size)."""
+        theta = self.mean + self.sd * u[..., : self.layout.size]
+        for span, scale in zip(self._scaled, self.scales(u).values(), strict=True):
+            theta[..., span] *= scale[..., None]
         p = self.layout.split(theta)
         p["b"] -= p["w"].sum(axis=-1) / 2
         p["log_r"][...] = np.log(LARGEST_R) * expit(p["log_r"]) if self.learn_r else np.log(self.r)
         return theta
 
-    def pull_back(self, slopes: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        """Turn derivatives in `theta`, shape (..., parameters), into those in ``u``, in place."""
+    def pull_back(self, slopes: np.ndarray, theta: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """Turn derivatives in `theta`, shape (..., parameters), into those in `u`."""
         at, log_r = self.layout, theta[..., self.layout["log_r"]]
-        slopes[..., at["w"]] -= slopes[..., at["b"]] / 2
-        slopes[..., at["log_r"]] *= log_r * (1 - log_r / np.log(LARGEST_R))
-        slopes *= self.sd
-        return slopes
+        pulled = np.empty((*slopes.shape[:-1], self.size))
+        pulled[..., : at.size] = slopes
+        pulled[..., at["w"]] -= slopes[..., at["b"]] / 2
+        pulled[..., at["log_r"]] *= log_r * (1 - log_r / np.log(LARGEST_R))
+        for k, (span, scale) in enumerate(zip(self._scaled, self.scales(u).values(), strict=True)):
+            pulled[..., at.size + k] = _LOG_SCALE_SD * np.vecdot(pulled[..., span], theta[..., span])
+            pulled[..., span] *= scale[..., None]
+        pulled[..., : at.size] *= self.sd
+        return pulled
+
+    @cached_property
+    def _scaled(self) -> tuple[slice, slice]:
+        """What each of the scales multiplies: ``M`` but for its row of biases, and ``w``."""
+        M = self.layout["M"]
+        return slice(M.start, M.stop - self.count), self.layout["w"]
+
+    def start(
+        self, r: float, scales: tuple[float, float], line: np.ndarray | None = None
+    ) -> np.ndarray:
+        """``u`` at these values: the prior's centre, or else a network near ``line'[x, 1]``."""
+        p = self.layout.split(gaussian := self.mean.copy())
+        p["log_r"][...] = logit(np.log(np.clip(r, *_INSIDE)) / np.log(LARGEST_R))
+        if line is not None:
+            p["w"][...] = self.layout.split(self.sd)["w"] * (-1) ** np.arange(self.count)
+            w = p["w"] * scales[1]
+            p["M"][...] = np.outer(line, 4 * w / (w @ w))
+            p["M"][:-1] /= scales[0]
+        return np.append(ratio(gaussian - self.mean, self.sd), np.log(scales) / _LOG_SCALE_SD)
 
     @property
     def structure(self) -> Hashable:
@@ -98,20 +159,21 @@ class Anchored(Prior):
         return {
             "anchor": (tuple(dims["M"]), mean["M"]),
             "anchor_sd": (tuple(dims["M"]), sd["M"]),
-            "pooling_center": ((), mean["log_r"] if self.learn_r else np.array(float(self.r))),
-        }
+        } | ({} if self.learn_r else {"fixed_r": ((), np.array(float(self.r)))})
 
     def graph(self, given: Tensors, task_dims: tuple[str, ...]) -> Tensors:
         import pymc as pm
 
-        first = tuple(self.layout.dims["M"])
-        offsets = given["anchor_sd"] * pm.Normal("M_raw", dims=first)
-        M = pm.Deterministic("M", given["anchor"] + offsets, dims=first)
-        w = pm.Normal("w", 0, _SECOND_LAYER_SPREAD / np.sqrt(self.count), dims="subcategory")
+        dims = tuple(self.layout.dims["M"])
+        first, second = (pm.LogNormal(name, 0, _LOG_SCALE_SD) for name in SCALES)
+        M = given["anchor"] + given["anchor_sd"] * pm.Normal("M_raw", dims=dims)
+        M = pm.Deterministic("M", M[:-1].set(first * M[:-1]), dims=dims)
+        sd = second * _SECOND_LAYER_SPREAD / np.sqrt(self.count)
+        w = pm.Deterministic("w", sd * pm.Normal("w_raw", dims=dims[1]), dims=dims[1])
         b = pm.Deterministic("b", pm.Normal("b_centred", 0, _INTERCEPT_SD) - w.sum() / 2)
-        r = given["pooling_center"]
+        r = given.get("fixed_r")
         if self.learn_r:
-            r = LARGEST_R ** pm.math.sigmoid(pm.Normal("r_raw", r, _POOLING_SD))
+            r = LARGEST_R ** pm.math.sigmoid(pm.Normal("r_raw", 0, _POOLING_SD))
             r = pm.Deterministic("r", r)
         return {"M": M, "w": w, "b": b, "log_r": pm.math.log(r)}
 
@@ -122,13 +184,12 @@ class Anchored(Prior):
     def parameters(self, draws: Named) -> Named:
         return {**draws, "log_r": np.log(draws.get("r", np.full_like(draws["b"], self.r)))}
 
+    def hyperparameters(self, draws: Named) -> Labelled:
+        return {name: ((), draws[name]) for name in SCALES if name in draws}
+
     def log_density(self, p: Named, draws: Named) -> Named:
-        mean, sd = self.layout.split(self.mean), self.layout.split(self.sd)
-        gaussian = {
-            "subcategory_coef": ("M", p["M"]),
-            "subcategory_weights": ("w", p["w"]),
-            "intercept": ("b", p["b"] + p["w"].sum(axis=-1) / 2),
-        }
+        gaussian = {name: (np.log(draws[name]), _LOG_SCALE_SD) for name in SCALES if name in draws}
+        gaussian["intercept"] = p["b"] + p["w"].sum(axis=-1) / 2, _INTERCEPT_SD
         if self.learn_r:
-            gaussian["r"] = "log_r", logit(p["log_r"] / np.log(LARGEST_R))
-        return {k: normal_log_density(x, mean[n], sd[n]) for k, (n, x) in gaussian.items()}
+            gaussian["r"] = logit(p["log_r"] / np.log(LARGEST_R)), _POOLING_SD
+        return {name: normal_log_density(x, 0, sd) for name, (x, sd) in gaussian.items()}

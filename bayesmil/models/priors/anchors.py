@@ -14,8 +14,8 @@ from sklearn.svm import LinearSVC
 from bayesmil.data.blocks import Copied
 from bayesmil.models.maths import softplus
 
-_ANCHOR_SPREAD, _ANCHOR_QUANTILE = 4.0, 0.75
-"""An anchor's logit has this sd, so it is mostly on or off, and it is off for this share."""
+_ANCHOR_SPREAD, _ANCHOR_QUANTILE = 1.0, 0.75
+"""An anchor's logit has this sd, and is negative for this share of the instances."""
 _RANDOM_SD = 0.1
 
 type Start = Callable[[Copied, int, np.random.Generator], np.ndarray]
@@ -55,7 +55,7 @@ def svm_start(block: Copied, count: int, rng: np.random.Generator) -> np.ndarray
 
 
 def cluster_anchors(block: Copied, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A quick `svm_start`: each unit faces a k-means centre, and is on for a quarter."""
+    """A quick `svm_start`: each unit faces a k-means centre, and favours a quarter."""
     M, rows = random_start(block, count, rng), _sample(block, 1_000, rng)
     # Outliers would take clusters of their own.
     centers = _k_means(rows.clip(-4, 4), count, rng).cluster_centers_

@@ -1,0 +1,1 @@
+"""Posteriors for SCC-MIL's network, under an `Anchored` prior."""

@@ -1,0 +1,68 @@
+"""The likelihood of one task as a function of an `Anchored` prior's standard normals ``u``."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from bayesmil.data.blocks import Copied
+from bayesmil.models.model import Model
+from bayesmil.models.priors.anchored import Anchored
+
+_SECANT_PAIRS = 4
+"""With SciPy's ten, L-BFGS's own algebra on many weights takes longer than the passes."""
+
+
+def pass_cost(prior: Anchored, n_instances: int) -> int:
+    """In multiplications. A response's tanh costs about 40 of them, and a weight's algebra 400."""
+    return prior.count * n_instances * (len(prior.varies) + 40) + 400 * prior.size
+
+
+@dataclass(frozen=True)
+class Mode:
+    u: np.ndarray
+    cost: float
+    n_iter: int
+
+
+@dataclass(frozen=True)
+class Objective:
+    """`block` holds the training instances, or a weighted subset of them."""
+
+    model: Model[Anchored]
+    block: Copied
+    y: np.ndarray
+
+    def at(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The bags' values, the log-likelihood and its gradient, for `u` of shape (..., size)."""
+        prior, likelihood = self.model.prior, self.model.likelihood
+        at = self.model.function.at(self.block, theta := prior.theta(u))
+        gradient = prior.pull_back(at.gradient(likelihood.score(at.values, self.y)), theta, u)
+        return at.values, likelihood.log_density(at.values, self.y).sum(axis=-1), gradient
+
+    def linearised(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bags' values at one `u`, and their Jacobian of shape (bags, size)."""
+        prior = self.model.prior
+        at = self.model.function.at(self.block, theta := prior.theta(u))
+        return at.values, prior.pull_back(at.jacobian, theta, u)
+
+    def root(self, u: np.ndarray) -> np.ndarray:
+        """``R`` of that shape, with ``R'R`` the Gauss-Newton curvature."""
+        values, jacobian = self.linearised(u)
+        return jacobian * np.sqrt(self.model.likelihood.weight(values, self.y))[:, None]
+
+    def mode(self, start: np.ndarray, center: np.ndarray, max_iter: int, tol: float) -> Mode:
+        """The most probable weights, had their prior this `center`. r and the scales stay put.
+
+        At a joint mode they would be too large, since larger values let smaller weights fit.
+        """
+        moves = self.model.prior.is_weight
+
+        def cost(u: np.ndarray) -> tuple[float, np.ndarray]:
+            _, log_likelihood, gradient = self.at(u)
+            away = (u - center) * moves
+            return away @ away / 2 - log_likelihood, away - gradient * moves
+
+        options = {"maxiter": max_iter, "ftol": tol, "maxcor": _SECANT_PAIRS}
+        best = minimize(cost, start, jac=True, method="L-BFGS-B", options=options)
+        return Mode(best.x, best.fun, best.nit)
