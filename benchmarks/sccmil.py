@@ -1,96 +1,118 @@
-"""Bayesian SCC-MIL at its defaults: accuracy, speed, and its posterior over regions."""
+"""Bayesian SCC-MIL at its defaults: accuracy, speed, rare witnesses, and region intervals."""
+
+import warnings
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
-from scipy.stats import gmean
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from bayesmil import MIRVM, SCCMIL, Bags
-from benchmarks import data
-from benchmarks.harness import Context, cross_validate, markdown_table, target, timed_fit
+from bayesmil import SCCMIL, Bags
+from benchmarks.harness import (
+    Context,
+    interval_cell,
+    interval_scores,
+    markdown_table,
+    target,
+    timed_fit,
+)
+from benchmarks.harness.accuracy import accuracy
+
+METHODS = ("auto", "laplace")
+NETWORKS = {"weak": (300, 3, 3.0), "strong": (600, 10, 6.0)}
+"""Training bags, r, and the sd of the second layer's weights."""
+WITNESSES = ((150, 80, 2), (100, 500, 3), (60, 5000, 5))
+"""Bags, instances in each, and witnesses in a positive one."""
+N_SETS, N_BY_NUTS, HELD_OUT = 6, 3, 100
+QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 
 
 def run(context: Context) -> dict[str, str]:
-    return {"sccmil-accuracy": accuracy(context), "sccmil-regions": regions(context)}
+    small: dict[str, Any] = {"n_subcategories": 2, "draws": 20} if context.quick else {}
+    table, means = accuracy(context, {m: SCCMIL(inference=m, **QUIET, **small) for m in METHODS})
+    auc, loss, ratio = means["auto"]
+    target("mean AUC at least 0.86", auc >= 0.86)
+    target("log loss at most 0.46", loss <= 0.46)
+    target("at most 40 times the forest's time", ratio <= 40)
+    return {
+        "sccmil-accuracy": table,
+        "sccmil-witnesses": witnesses(context, small),
+        "sccmil-regions": regions(context, small),
+    }
 
 
-def accuracy(context: Context) -> str:
-    names, max_folds = (("musk1",), 2) if context.quick else (data.SEVEN_SETS, None)
-    model = SCCMIL(progress=False, random_state=0)
-    results = context.map(
-        cross_validate, [(model, n, 0, None, max_folds) for n in names], label="SCC-MIL"
-    )
-    ratios = context.map(time_ratio, [(name,) for name in names], label="SCC-MIL, timed")
-    aucs, losses = [r.auc for r in results], [r.log_loss for r in results]
-    auc, loss, ratio = np.mean(aucs), np.mean(losses), gmean(ratios)
-    times = [f"{value:.1f}" for value in (*ratios, ratio)]
-    rows: list[list[object]] = [
-        ["bag-level AUC", *aucs, auc, f"at least 0.86: {verdict(auc >= 0.86)}"],
-        ["log loss", *losses, loss, f"at most 0.47: {verdict(loss <= 0.47)}"],
-        ["fit time over a pooled random forest's", *times, f"at most 25: {verdict(ratio <= 25)}"],
-    ]
-    return markdown_table(["", *names, "mean (geometric for time)", "target"], rows)
+def witnesses(context: Context, settings: dict[str, Any]) -> str:
+    shapes = [(20, 10, 2)] if context.quick else WITNESSES
+    results = context.map(on_witnesses, [(*s, settings) for s in shapes], label="rare witnesses")
+    for shape, (bag_auc, _, mean, _) in zip(shapes, results, strict=True):
+        target(f"{shape}: bag AUC 0.95, mean region under 0.05", bag_auc > 0.95 and mean < 0.05)
+    header = ["bags", "instances", "witnesses", "bag AUC", "region AUC", "mean region probability"]
+    rows = [[*s, *found[:3], f"{found[3]:.0f}"] for s, found in zip(shapes, results, strict=True)]
+    return markdown_table([*header, "median r"], rows)
 
 
-def time_ratio(name: str) -> float:
-    dataset = data.load(name)
-    train = dataset.folds()[0][0]
-    bags, y = dataset.bags[train], dataset.y[train]
-    ours = timed_fit(SCCMIL(progress=False, random_state=0), bags, y)[1]
-    pooled = [bag.mean(axis=0) for bag in bags]
-    return ours / timed_fit(RandomForestClassifier(random_state=0), pooled, y)[1]
+def on_witnesses(n_bags: int, size: int, count: int, settings: dict[str, Any]) -> list[float]:
+    """Witnesses lie 2.5 sd out in five of 20 features."""
+    X = np.random.default_rng(0).standard_normal((2, n_bags, size, 20), dtype=np.float32)
+    y, truth = np.arange(n_bags) % 2, np.zeros((n_bags, size), dtype=bool)
+    truth[y == 1, :count] = True
+    X[..., :5] += 2.5 * truth[..., None]
+    model, _ = timed_fit(SCCMIL(**QUIET, **settings), X[0], y)
+    proba = np.ravel(model.predict_instance_proba(X[1]))
+    aucs = roc_auc_score(y, model.predict_proba(X[1])[:, 1]), roc_auc_score(truth.ravel(), proba)
+    return [*aucs, proba.mean(), float(model.idata_["posterior"]["r"].median())]
 
 
-def regions(context: Context) -> str:
-    seeds = [(seed,) for seed in range(1 if context.quick else 20)]
-    ours, linear, near, far = np.mean(context.map(on_clusters, seeds, label="clusters"), axis=0)
-    covered, width = np.mean(context.map(on_own_model, seeds, label="own model"), axis=0)
-    met = verdict(covered >= 0.85)
-    rows: list[list[object]] = [
-        ["four positive clusters: instance AUC, SCC-MIL", ours, ""],
-        ["the same, linear MIRVM", linear, ""],
-        ["mean width of the 90% intervals, regions like those in training", near, ""],
-        [
-            "the same regions, moved 8 sd in a random direction",
-            far,
-            f"wider: {verdict(far > near)}",
-        ],
-        [
-            "bags drawn from the model: coverage of region probabilities",
-            covered,
-            f"at least 0.85: {met}",
-        ],
-        ["the mean width of those intervals", width, ""],
-    ]
-    return markdown_table([f"mean over {len(seeds)} simulated sets", "", "target"], rows)
+def regions(context: Context, settings: dict[str, Any]) -> str:
+    counts = {"auto": N_SETS, "laplace": N_SETS, "nuts": N_BY_NUTS, "fixed": N_SETS}
+    if context.quick:
+        counts = {"auto": 1, "fixed": 1}
+    rows = []
+    for signal, network in list(NETWORKS.items())[: 1 if context.quick else None]:
+        found = {}
+        for name, count in counts.items():
+            calls = [(name, *network, seed, settings) for seed in range(count)]
+            found[name] = np.array(context.map(on_network, calls, label=f"{signal}, {name}"))
+        cells = [
+            interval_cell(*found[n].mean(axis=0)) if n in found else "" for n in (*METHODS, "fixed")
+        ]
+        rows.append([signal, len(found["auto"]), *cells, ""])
+        target(f"{signal} signal: coverage at least 85%", found["auto"][:, 0].mean() >= 0.85)
+        if "nuts" in found:
+            paired = {name: scores[:N_BY_NUTS].mean(axis=0) for name, scores in found.items()}
+            cells = [interval_cell(*paired[name]) for name in (*METHODS, "fixed", "nuts")]
+            rows.append([signal, f"the first {N_BY_NUTS}", *cells])
+            target(
+                f"{signal} signal: within 15% of NUTS",
+                paired["auto"][2] <= 1.15 * paired["nuts"][2],
+            )
+    return markdown_table(["signal", "sets", *METHODS, "one fixed interval", "nuts"], rows)
 
 
-def on_clusters(seed: int) -> list[float]:
-    """Positive instances lie 4 sd out, either way along either of two axes."""
-    rng, y = np.random.default_rng(seed), np.arange(400) % 2
-    centers = 4 * np.vstack([np.eye(2, 10), -np.eye(2, 10)])
-    labels = [np.arange(rng.integers(5, 21)) < label * rng.integers(1, 4) for label in y]
-    bags = Bags(rng.normal(size=(len(on), 10)) + np.outer(on, rng.choice(centers)) for on in labels)
-    test, truth = bags[200:], np.concatenate(labels[200:])
-    models = [
-        cls(progress=False, random_state=seed).fit(bags[:200], y[:200]) for cls in (SCCMIL, MIRVM)
-    ]
-    aucs = [roc_auc_score(truth, np.concatenate(m.predict_instance_proba(test))) for m in models]
-    directions = rng.normal(size=(50, 10))
-    moved = [bag + 8 * d / np.linalg.norm(d) for bag, d in zip(test[:50], directions, strict=True)]
-    tables = [models[0].predict_interval(X, "instance") for X in (test[:50], moved)]
-    return [*aucs, *((table["upper"] - table["lower"]).mean() for table in tables)]
+def on_network(
+    inference: str, n_bags: int, r: float, spread: float, seed: int, settings: dict[str, Any]
+) -> np.ndarray:
+    """A random network of 4 sub-categories on 8 features labels bags of 2 to 11 instances.
 
-
-def on_own_model(seed: int) -> list[float]:
-    """A network of 4 random sub-categories on 8 features, pooled with r = 3; 300 training bags."""
+    The "fixed" interval is the central 90% of the training regions' true probabilities.
+    """
     rng = np.random.default_rng(seed)
-    M, offsets, w = rng.normal(size=(8, 4)), rng.normal(size=4), rng.normal(0, 3, 4)
-    bags = Bags(rng.normal(size=(size, 8)) for size in rng.integers(2, 12, 400))
-    proba = [expit((expit(bag @ M + offsets) - 0.5) @ w - 0.5) for bag in bags]
-    y = rng.random(400) < [np.mean(p**3) ** (1 / 3) for p in proba]
-    model = SCCMIL(progress=False, random_state=seed).fit(bags[:300], y[:300])
-    table, truth = model.predict_interval(bags[300:], "instance"), np.concatenate(proba[300:])
-    inside = (table["lower"] <= truth) & (truth <= table["upper"])
-    return [inside.mean(), (table["upper"] - table["lower"]).mean()]
+    M, offsets, w = rng.normal(size=(8, 4)), rng.normal(size=4), rng.normal(0, spread, 4)
+    bags = Bags(rng.normal(size=(size, 8)) for size in rng.integers(2, 12, n_bags + HELD_OUT))
+    logits = [expit(bag @ M + offsets) @ w for bag in bags]
+    middle = np.median([z.max() for z in logits])
+    proba = [expit(z - middle + 1) for z in logits]
+    y = rng.random(len(bags)) < [np.mean(p**r) ** (1 / r) for p in proba]
+    truth = np.concatenate(proba[n_bags:])
+    if inference == "fixed":
+        ends = np.quantile(np.concatenate(proba[:n_bags]), [0.05, 0.95])
+        table = pd.DataFrame(np.tile(ends, (len(truth), 1)), columns=["lower", "upper"])
+    else:
+        short: dict[str, Any] = (
+            {"chains": 1, "tune": 300, "draws": 400} if inference == "nuts" else {}
+        )
+        model = SCCMIL(inference=inference, **QUIET, **settings, **short)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            table = model.fit(bags[:n_bags], y[:n_bags]).predict_interval(bags[n_bags:], "instance")
+    return interval_scores(table, truth).mean(axis=1)

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from bayesmil.estimators.choices import _PARTS
+
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -17,3 +19,12 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the public data sets in ../shared/data, which are not in the repository")
     return SHARED
+
+
+@pytest.fixture(scope="module")
+def unsampled():
+    """Let "auto" stand for "laplace", in modules that make many fits and are not about sampling."""
+    with pytest.MonkeyPatch.context() as patch:
+        for methods in (_PARTS["mirvm inference"], _PARTS["sccmil inference"]):
+            patch.setitem(methods, "auto", methods["laplace"])
+        yield

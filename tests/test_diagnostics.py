@@ -23,7 +23,9 @@ from bayesmil.models.likelihoods.bernoulli import Bernoulli
 
 
 def fit(data, **settings):
-    return bm.MIRVM(random_state=0, **{"draws": 200, "inference": "laplace"} | settings).fit(data.bags, data.y)
+    return bm.MIRVM(random_state=0, **{"draws": 200, "inference": "laplace"} | settings).fit(
+        data.bags, data.y
+    )
 
 
 def checks(idata):
@@ -87,7 +89,10 @@ def test_kfold_elpd_of_a_pipeline_is_the_held_out_log_loss(data):
 
 def test_compare_accepts_kfold_elpd(data):
     bags = bm.Bags(data.bags, ids=[f"b{i}" for i in range(120)])
-    models = {"learned": bm.MIRVM(draws=2), "blind": bm.MIRVM(draws=2, precision=1e6)}
+    models = {
+        "learned": bm.MIRVM(inference="laplace"),
+        "blind": bm.MIRVM(inference="laplace", precision=1e6),
+    }
     results = {name: kfold_elpd(model, bags, data.y, cv=3) for name, model in models.items()}
     table = az.compare(results, round_to="none")
     assert table.index.tolist() == ["learned", "blind"]
@@ -181,7 +186,7 @@ def test_a_posterior_alone_gets_a_verdict():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_laplace_is_trusted_only_with_enough_bags(seed):
-    few, many = (diagnose(fit(make_bags(n, random_state=seed)).idata_) for n in (100, 400))
+    few, many = (diagnose(fit(make_bags(n, random_state=seed)).idata_) for n in (60, 400))
     assert not few.ok
     assert 'inference="nuts"' in str(few)
     assert many.ok

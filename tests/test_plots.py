@@ -14,6 +14,8 @@ from bayesmil import MIRVM, Bags, metrics, plots
 from bayesmil.datasets import make_bags
 from bayesmil.metrics import bands
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 NAMES = [r"cost $\oops$", "_private", *(f"x{k}" for k in range(4))]
 
 

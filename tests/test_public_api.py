@@ -20,6 +20,8 @@ from bayesmil.datasets.retina import ImageDataset
 from bayesmil.images.folder import ImageFolder
 from bayesmil.images.maps import RegionMap
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = [bm, bm.datasets, bm.diagnostics, bm.images, bm.metrics, bm.plots]
 RESULTS = [BagDataset, ImageDataset, ImageFolder, RegionMap, bm.diagnostics.Diagnosis]

@@ -9,6 +9,8 @@ from bayesmil.datasets import make_retina_images
 from bayesmil.images import PatchExtractor, region_map
 from bayesmil.images.maps import RegionMap, blend_patches
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 
 @pytest.fixture(scope="module")
 def data():

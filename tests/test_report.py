@@ -15,6 +15,8 @@ from bayesmil.cli import main
 from bayesmil.report.page import write_report
 from bayesmil.report.subject import Subject
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 QUICK = {"draws": 100, "random_state": 0}
 MARKUP = "<em id=x>a & 'b'</em>{{7*7}}"
 

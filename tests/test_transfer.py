@@ -9,6 +9,8 @@ from bayesmil.datasets import make_bags
 from bayesmil.diagnostics import compare_transfer, kfold_elpd, transfer
 from bayesmil.diagnostics.folds import make_folds
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 SETTINGS = {"draws": 200, "random_state": 0}
 
 

@@ -33,6 +33,8 @@ from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage, linear_terms
 _SIZE_MEANS = {"learn": SIZE_MEAN, "ignore": None}
 _SELECT_ABOVE = 2.5
 """In posterior sds from zero. About one in a hundred useless weights lies further out."""
+_LEAST_TO_SELECT = 10
+"""Fewer draws do not give an sd."""
 
 
 class MIRVM(GraphClassifier):
@@ -334,9 +336,9 @@ class MIRVM(GraphClassifier):
 
     def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
         mean, sd = map(model.layout.split, fit.mean_and_sd)
-        support = (np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]) & (
-            not fit.attrs.get("unclear_signal")
-        )
+        known = fit.moments is not None or fit.logits[..., 0].size >= _LEAST_TO_SELECT
+        clear = known and not fit.attrs.get("unclear_signal")
+        support = (np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]) & clear
         support = sd["w"] > 0 if fit.attrs.get("pruned") else support
         by_task = {f"{name}_": v for name, (_, v) in model.predictor.variables(mean).items()}
         by_task["_coef_sd"] = model.predictor.variables(sd)["coef"][1]

@@ -26,6 +26,7 @@ from bayesmil.models.parts import Likelihood
 from bayesmil.models.poolings.generalised_mean import LARGEST_R, GeneralisedMean
 from bayesmil.models.predictors.subcategories import Subcategories
 from bayesmil.models.priors.anchored import Anchored
+from bayesmil.models.priors.damping import Damping
 
 
 class SCCMIL(GraphClassifier):
@@ -209,7 +210,8 @@ class SCCMIL(GraphClassifier):
         predictor, data = Subcategories.learn(bags, y, self.n_subcategories)
         pooling = GeneralisedMean()
         layout, varies = BagFunction(predictor, pooling).layout, predictor.scaling.varies[0]
-        prior = Anchored(layout, varies, part("init", self.init), self.r, self.learn_r)
+        starts, plain = part("init", self.init), Damping.none(bags.n_features)
+        prior = Anchored(layout, varies, starts, self.r, self.learn_r, plain)
         return Assembly(Model(predictor, pooling, self._likelihood(method), prior), data)
 
     def _results(self, model: Model[Any], data: Training, fit: Fit) -> dict[str, Any]:

@@ -132,7 +132,11 @@ class Chains(ABC):
             squares = momentum * metric.times(momentum) + precision * state.u**2
             return squares.sum(axis=(1, 2)) / 2 - state.log_likelihood
 
-        state, momentum, size = self.state, metric.momentum(self.rng, len(self.state.u)), self._size.value
+        state, momentum, size = (
+            self.state,
+            metric.momentum(self.rng, len(self.state.u)),
+            self._size.value,
+        )
         before, step = (
             energy(state, momentum),
             size * self.rng.uniform(0.3, 1.7, (len(state.u), 1, 1)),

@@ -37,8 +37,8 @@ _LEAST_STAND_IN = 100
 """Where a covariance is too large to keep, this many draws give a logit's sd to within 7%."""
 _BENDS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 1])
 """The bend is interpolated among these."""
-_CHECKED_DRAWS, _CHECKED_BLOCKS, _CHECKED_INSTANCES = 16, 12, 100
-"""The bend is fitted on this much, which costs about as much as a few steps of the search."""
+_CHECKED_DRAWS, _CHECKED_RUNS, _RUN_INSTANCES, _CHECKED_INSTANCES = 16, 12, 2_000, 100
+"""The bend is fitted on a few runs of bags, at the cost of a few steps of the search."""
 _GAIN_FROM_NOISE, _COST_OF_INTERCEPT = 0.5, 4
 """In log evidence. On random labels, the search gains up to the first for each determined weight.
 The base rate pays nothing for an intercept, which for one task is left as a margin."""
@@ -168,14 +168,14 @@ def _bend(
     spread = function.instance_logits(model.predictor.copied(alone, task), steps).var(axis=1)
 
     some = np.unique(np.linspace(0, len(steps) - 1, _CHECKED_DRAWS).astype(int))
-    wanted = np.isin(
-        np.arange(len(bags)), np.linspace(0, len(bags) - 1, _CHECKED_BLOCKS).astype(int)
-    )
+    firsts = np.linspace(0, len(bags), _CHECKED_RUNS, endpoint=False).astype(int)
+    run = np.arange(max(_RUN_INSTANCES // int(bags.sizes.mean()), 1))
+    wanted = np.isin(np.arange(len(bags)), firsts[:, None] + run)
     arguments = function, mode.point.theta[task] + steps[some], np.outer(_BENDS, spread[some])
     exact = np.concatenate(
         data.sources[task].map(_bent_values, *arguments, per_bag=wanted), axis=-1
     )
-    rows = np.flatnonzero(~np.isnan(exact[0, 0]))
+    rows = np.flatnonzero(wanted)
     linearised = mode.point.values[task][rows] + steps[some] @ mode.point.jacobians[task][rows].T
     y = data.labels[task][rows]
     gaps = model.likelihood.score(exact[..., rows], y) - model.likelihood.score(linearised, y)

@@ -22,8 +22,9 @@ def prior_predictive(
     drawn = pm.draw(variables, draws=max(count, 2), random_seed=rng)
     draws = {v.name: values[None, :count] for v, values in zip(variables, drawn, strict=True)}
     theta, coords = parameters_of(model, data, draws), {"bag": data.coords["bag"]}
+    named = user_variables(model, data, theta) | model.prior.hyperparameters(draws)
     groups = {
-        "prior": draws_dataset(user_variables(model, data, theta), data.coords),
+        "prior": draws_dataset(named, data.coords),
         "prior_predictive": draws_dataset({"y": (("bag",), draws["y"])}, coords),
         "observed_data": xr.Dataset({"y": ("bag", data.y)}, coords),
     }

@@ -33,7 +33,8 @@ def short_run(
         max(_JUDGED // len(data.tasks), _LEAST_JUDGED),
     )
     judged = np.linspace(ends[:-1], ends[1:] - 1, count).astype(int).T
-    records, values, effective = [], [], np.zeros(len(judged))
+    records: list[dict[str, np.ndarray]] = []
+    values, effective = [], np.zeros(len(judged))
     with progress_bar(progress, "Sampling", warm_up + each, "sweep") as bar:
         chains.warm_up(bar.update)
         while len(records) < most and effective.min() < _ENOUGH * scale:
@@ -60,7 +61,7 @@ def short_run(
         model.layout.join(p),
         named,
         groups=groups | others.pop("groups", {}),
-        by_task={"effective_draws": effective},
+        by_task={"effective_draws": effective.clip(max=draws)},
         log_prior=model.prior.log_density(p, named),
         **others,
     )

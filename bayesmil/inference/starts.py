@@ -16,8 +16,9 @@ from sklearn.utils.extmath import randomized_svd
 from bayesmil.bags import Bags
 from bayesmil.data.access import dense, first_rows, is_large
 from bayesmil.data.blocks import Block
-from bayesmil.data.sources import InMemory
+from bayesmil.data.sources import InMemory, Source, Streamed
 from bayesmil.data.training import Training
+from bayesmil.data.workers import Workers
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.models.model import BagFunction, Model
@@ -78,7 +79,10 @@ def _other_starts(
     on_step: Callable[[], object],
 ) -> Iterator[tuple[Shrinkage, np.ndarray]]:
     chosen = [np.sort(np.random.default_rng(0).permutation(m)[:_MOST_BAGS]) for m in data.members]
-    ranked = [list(_most_unusual(data.bags[index], on_step)) for index in chosen]
+    ranked = [
+        _most_unusual(data.bags[index], source, np.isin(index, some))
+        for index, source, some in zip(data.members, data.sources, chosen, strict=True)
+    ]
     for count in _KEPT:
         sources: list[Any] = []
         for task, (index, bags) in enumerate(zip(chosen, ranked, strict=True)):
@@ -102,9 +106,9 @@ def _other_starts(
 
 
 def _most_unusual(
-    bags: Bags, on_step: Callable[[], object]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each bag's most unusual instances, with their best rank by any of three measures.
+    bags: Bags, source: Source, wanted: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each `wanted` bag's most unusual instances, with their best rank by any of three measures.
 
     On standardised features these are the length, the length outside the directions in which
     instances usually vary, and the largest single value.
@@ -119,11 +123,20 @@ def _most_unusual(
     floor = max(
         (np.count_nonzero(gain) - variance.sum()) / max(len(sd) - count, 1), variance[-1] / 4
     )
-    explained = (1 - floor / variance).clip(min=0)
-    for bag in map(dense, bags):
+    explained = usual.T * np.sqrt((1 - floor / variance).clip(min=0))
+    workers = source.workers if isinstance(source, Streamed) else Workers(bags, 1)
+    shares = workers.map(_ranked, center, gain, explained, per_bag=wanted)
+    return [bag for share in shares for bag in share]
+
+
+def _ranked(
+    bags: Bags, center: np.ndarray, gain: np.ndarray, explained: np.ndarray, wanted: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    found = []
+    for bag in (dense(bags[int(k)]) for k in np.flatnonzero(wanted)):
         z = (bag - center.astype(bag.dtype)) * gain.astype(bag.dtype)
-        length = np.vecdot(z, z)
-        scores = [length, length - (z @ usual.T.astype(z.dtype)) ** 2 @ explained, np.abs(z).max(1)]
+        length, usual = np.vecdot(z, z), z @ explained.astype(z.dtype)
+        scores = [length, length - np.vecdot(usual, usual), np.abs(z).max(axis=1)]
         rank = np.argsort(np.argsort(np.negative(scores), axis=1), axis=1).min(axis=0)
-        yield bag[rank < max(_KEPT)], rank[rank < max(_KEPT)]
-        on_step()
+        found.append((bag[rank < max(_KEPT)], rank[rank < max(_KEPT)]))
+    return found

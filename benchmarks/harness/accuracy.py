@@ -19,13 +19,18 @@ def accuracy(
     """The table, and each model's mean AUC, log loss, and fit time over a forest's."""
     names, max_folds = (("musk1",), 1) if context.quick else (data.SEVEN_SETS, None)
     forest = np.array(context.map(forest_seconds, [(name,) for name in names], label="forest"))
-    rows, means = [], {}
+    rows: list[list[object]] = []
+    means = {}
     for label, model in models.items():
         calls = [(model, name, 0, None, max_folds) for name in names]
         results = context.map(cross_validate, calls, label=f"{type(model).__name__}, {label}")
         aucs, losses = [r.auc for r in results], [r.log_loss for r in results]
         ratios = [np.median(result.fit_seconds) for result in results] / forest
-        means[label] = auc, loss, ratio = float(np.mean(aucs)), float(np.mean(losses)), gmean(ratios)
+        means[label] = auc, loss, ratio = (
+            float(np.mean(aucs)),
+            float(np.mean(losses)),
+            gmean(ratios),
+        )
         rows += [
             [label, "bag-level AUC", *aucs, auc],
             ["", "log loss", *losses, loss],

@@ -11,6 +11,8 @@ from PIL import Image
 import bayesmil as bm
 from bayesmil.cli import main
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 FAST = "--inference laplace"
 VALUES = np.random.default_rng(0).normal(size=(16, 30, 3))
 TRUTH = (np.random.default_rng(1).random((16, 30)) < 0.4) & (np.arange(16) % 2 == 1)[:, None]

@@ -17,6 +17,8 @@ import bayesmil as bm
 from bayesmil.cli import inputs, main
 from bayesmil.metrics.scores import bag_scores
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
@@ -151,7 +153,7 @@ def test_json_is_alone_on_standard_output(table, capsys):
     out, err = capsys.readouterr()
     result = json.loads(out)
     keys = "model classes folds seed groups interval bags positive_bags scores tasks comparison"
-    assert list(result) == keys.split()
+    assert set(result) == {*keys.split(), "beats_base_rate"}
     assert (result["groups"], result["classes"]["positive"]) == (10, "cancer")
     assert list(result["scores"]) == ["auc", "log_loss", "accuracy", "kappa"]
     assert all(s["lower"] <= s["value"] <= s["upper"] for s in result["scores"].values())

@@ -13,6 +13,8 @@ from bayesmil.cli import main
 from bayesmil.datasets import make_retina_images
 from bayesmil.images import PatchExtractor, extractor, read_folder
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 SMALL = "--patch-size 48 --stride 40 --jobs 1"
 
 

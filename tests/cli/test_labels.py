@@ -8,6 +8,8 @@ from PIL import Image
 import bayesmil as bm
 from bayesmil.cli import main
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 GRADES = ["0", "2", "1", "3"] * 4
 VALUES = np.random.default_rng(0).random((16, 16, 16))
 VALUES[1::2, :8, :8] += 1

@@ -10,6 +10,8 @@ import bayesmil as bm
 from bayesmil.cli import main
 from tests.contract.helpers import easy_bags, long_table
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
@@ -89,7 +91,7 @@ def test_models_with_landmarks_say_so(capsys, flags, shown):
         ("--model sccmil --margin 0.2", "only to --loss margin"),
         ("--model sccmil --loss margin --margin 0", "margin must be"),
         ("--model auto --kernel rbf", "--kernel applies only"),
-        ("--model auto --inference nuts", "fits by Laplace"),
+        ("--model auto --inference nuts", "chooses its members"),
         ("--jobs 2", "--jobs is for"),
         ("other.csv --model auto", "no tasks"),
         ("other.csv --model sccmil", "no tasks"),

@@ -12,6 +12,8 @@ from PIL import Image
 import bayesmil as bm
 from bayesmil.cli import main
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 FIT = "fit slides --labels labels.csv -o model.nc"
 
 

@@ -7,6 +7,8 @@ import pytest
 import bayesmil as bm
 from bayesmil.cli import main
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 
 def run(command):
     return main(command.split())

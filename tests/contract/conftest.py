@@ -3,18 +3,22 @@ from functools import partial
 import pytest
 
 import bayesmil as bm
+from bayesmil.inference.gibbs import Gibbs
+from bayesmil.inference.network.chains import NetworkChains
 from tests.contract.helpers import easy_bags
 
 # Each entry makes a new, seeded estimator, with settings that are quick on tiny data.
 ESTIMATORS = {
-    "MIRVM": partial(bm.MIRVM, draws=200, random_state=0),
+    "MIRVM": partial(bm.MIRVM, draws=100, random_state=0),
     "MIRVM-laplace": partial(bm.MIRVM, inference="laplace", random_state=0),
     "MIRVM-ard": partial(bm.MIRVM, prior="ard", random_state=0),
     "MIRVM-rbf": partial(
         bm.MIRVM, kernel="rbf", n_landmarks=60, inference="laplace", draws=100, random_state=0
     ),
     "AutoMIL": partial(bm.AutoMIL, draws=30, random_state=0),
-    "MultiTaskMIRVM": partial(bm.MultiTaskMIRVM, prior="ridge", inference="laplace", random_state=0),
+    "MultiTaskMIRVM": partial(
+        bm.MultiTaskMIRVM, prior="ridge", inference="laplace", random_state=0
+    ),
     "SCCMIL": partial(bm.SCCMIL, n_subcategories=4, n_init=2, draws=100, random_state=0),
     "SCCMIL-map": partial(
         bm.SCCMIL, inference="map", n_subcategories=2, C=30, tol=0.1, random_state=0
@@ -22,13 +26,22 @@ ESTIMATORS = {
 }
 
 
-@pytest.fixture(scope="session", params=ESTIMATORS)
+@pytest.fixture(scope="package", params=ESTIMATORS)
 def make(request):
-    """A factory of unfitted estimators."""
-    return ESTIMATORS[request.param]
+    """A factory of unfitted estimators. The hundreds of fits here have very short runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        for chains in (Gibbs, NetworkChains):
+            patch.setattr(chains, "warm_up_sweeps", 20)
+            patch.setattr(chains, "most_sweeps", lambda *_: 1)
+        patch.setattr("bayesmil.inference.short_run._ROUND", 15)
+        if request.param == "AutoMIL":
+            patch.setattr(
+                "bayesmil.estimators.automil.MIRVM", partial(bm.MIRVM, inference="laplace")
+            )
+        yield ESTIMATORS[request.param]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def least_score(make):
     """The held-out AUC or accuracy to reach in the tests that invite overfitting.
 
@@ -37,7 +50,7 @@ def least_score(make):
     return 0.7 if make.keywords.get("inference") == "map" else 0.85
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def fitted(make):
     """An estimator fitted on `easy_bags()`. It is shared: do not change it."""
     return make().fit(*easy_bags())

@@ -14,9 +14,7 @@ from tests.contract.helpers import (
     valid_proba,
 )
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::RuntimeWarning", "error::sklearn.exceptions.ConvergenceWarning"
-)
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error:.*The fit did not converge")
 
 BAGS, Y = easy_bags()
 NEW_BAGS, NEW_Y = easy_bags(1, n_bags=60)

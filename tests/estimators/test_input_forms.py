@@ -6,6 +6,8 @@ import pytest
 
 import bayesmil as bm
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 DATA = bm.datasets.make_bags(36, 3, 2, random_state=0)
 A, Y = list(DATA.bags), DATA.y
 IDS = [f"b{i}" for i in range(36)]
@@ -33,19 +35,12 @@ def test_integer_labels_stay_integers(y):
     assert bm.MIRVM().fit(A, y).predict(A).dtype.kind == "i"
 
 
-def test_intervals_hold_their_mean_and_z_agrees_with_the_selection():
-    data = bm.datasets.make_bags(90, 160, random_state=0)
+def test_z_agrees_with_the_selection():
+    data = bm.datasets.make_bags(300, 160, random_state=0)
     model = bm.MIRVM(draws=50, random_state=0).fit(data.bags, data.y)
-    assert model.predict_interval(data.bags, "instance").eval("lower <= mean <= upper").all()
+    assert model.support_.any()
     table = model.feature_relevance()
     np.testing.assert_array_equal(table["z"].abs() > 2.5, table["selected"])
-
-
-def test_few_draws_select_no_false_features_of_wide_data():
-    data = bm.datasets.make_bags(60, 2100, size_range=(1, 3), random_state=0)
-    assert (
-        not bm.MIRVM(draws=2, random_state=0).fit(data.bags, data.y).support_[data.coef == 0].any()
-    )
 
 
 def test_unusual_settings_fit_and_save(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -50,7 +51,9 @@ def test_the_basis_reproduces_the_rbf_kernel():
 
 
 def test_the_kernel_finds_what_a_line_cannot(kernel):
-    assert held_out_auc(kernel) > 0.88 > 0.75 > held_out_auc(bm.MIRVM().fit(X, Y))
+    assert (
+        held_out_auc(kernel) > 0.88 > 0.75 > held_out_auc(bm.MIRVM(inference="laplace").fit(X, Y))
+    )
 
 
 def test_prototypes_name_real_positive_training_instances(kernel):
@@ -61,12 +64,13 @@ def test_prototypes_name_real_positive_training_instances(kernel):
     strongest = kernel.landmarks_[table[table["z"] > 0]["landmark"][:4]]
     assert (np.abs(strongest[:, :2]).max(axis=1) > 2).all()  # nearer a cluster than the rest
     with pytest.raises(ValueError, match='kernel="rbf"'):
-        bm.MIRVM().fit(X, Y).prototypes()
+        bm.MIRVM(inference="laplace").fit(X, Y).prototypes()
 
 
 def test_a_linear_refit_forgets_the_kernel():
-    model = bm.MIRVM(kernel="rbf", n_landmarks=10).fit(X, Y).set_params(kernel="linear").fit(X, Y)
-    assert vars(model).keys() == vars(bm.MIRVM().fit(X, Y)).keys()
+    model = bm.MIRVM(kernel="rbf", n_landmarks=10, inference="laplace").fit(X, Y)
+    model.set_params(kernel="linear").fit(X, Y)
+    assert vars(model).keys() == vars(clone(model).fit(X, Y)).keys()
 
 
 def test_tasks_of_different_scale_share_a_kernel(tmp_path):
@@ -96,7 +100,10 @@ def test_stacking_weights_maximise_their_objective():
 
 def test_left_out_probabilities_approximate_refits():
     data = bm.datasets.make_bags(60, 8, 3, size_range=(1, 4), random_state=0)
-    model, others = bm.MIRVM(precision=1.0, draws=2), ~np.eye(60, dtype=bool)
+    model, others = (
+        bm.MIRVM(precision=1.0, inference="laplace", draws=500, random_state=0),
+        ~np.eye(60, dtype=bool),
+    )
     refits = [
         model.fit(data.bags[rest], data.y[rest]).predict_proba(data.bags[~rest])[0, 1]
         for rest in others

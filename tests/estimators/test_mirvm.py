@@ -71,7 +71,9 @@ def test_ridge_learns_the_precision_of_greatest_evidence(data):
     fitted = MIRVM(prior="ridge", inference="laplace").fit(data.bags, data.y)
     assert np.ptp(fitted.precision_) == 0
     for factor in (0.4, 2.5):
-        other = MIRVM(precision=fitted.precision_ * factor, inference="laplace").fit(data.bags, data.y)
+        other = MIRVM(precision=fitted.precision_ * factor, inference="laplace").fit(
+            data.bags, data.y
+        )
         assert other.log_evidence_ < fitted.log_evidence_
 
 

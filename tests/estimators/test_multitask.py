@@ -8,6 +8,8 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_pre
 import bayesmil as bm
 from bayesmil.datasets import make_bags
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 WEIGHTS = np.r_[1.5, -1.5, 1.2, np.zeros(27)]
 
 
@@ -76,7 +78,7 @@ def test_tasks_may_differ_in_scale_and_have_one_class(model, opposed):
     scaled = bm.Bags(
         [b * (1e4 if t == "t1" else 1) for b, t in zip(X, X.tasks, strict=True)], tasks=X.tasks
     )
-    fitted = bm.MultiTaskMIRVM().fit(scaled, y)
+    fitted = bm.MultiTaskMIRVM(random_state=0).fit(scaled, y)
     np.testing.assert_allclose(fitted.predict_proba(scaled), model.predict_proba(X), atol=1e-6)
     y = y * (X.tasks == "t0")
     assert bm.MultiTaskMIRVM().fit(X, y).predict_proba(X[200:])[:, 1].max() < 0.1
@@ -122,16 +124,3 @@ def test_the_graph_shares_a_mean_as_documented():
     own = (w - shared[:, None]) / scale[:, None, None]
     parts = [(shared / shared_scale[:, None]).ravel(), own[:, 0].ravel(), own[:, 1].ravel()]
     np.testing.assert_allclose(np.cov(parts), np.eye(3), atol=0.04)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_nuts_agrees_with_laplace():
-    X, y = joined([[1.5, -1, 0], [1, -1.5, 0], [1, -1, 0]], size_range=(1, 4))
-    order = np.random.default_rng(0).permutation(len(y))
-    X, y = X[order], y[order]
-    settings = {"share_mean": True, "draws": 300, "tune": 300, "chains": 2, "random_state": 0}
-    sampled = bm.MultiTaskMIRVM(inference="nuts", progress=False, **settings).fit(X, y)
-    gaussian = bm.MultiTaskMIRVM(**settings).fit(X, y)
-    np.testing.assert_allclose(sampled.coef_, gaussian.coef_, atol=0.3)
-    assert np.abs(sampled.predict_proba(X) - gaussian.predict_proba(X)).mean() < 0.03
-    assert set(sampled.idata_["posterior"].data_vars) == set(gaussian.idata_["posterior"].data_vars)

@@ -54,7 +54,10 @@ def test_the_graphs_weights_are_normal_given_gamma_precisions():
     w, precision, scale = pm.draw([graph["w"], graph["precision"], graph["scale"]], 3000, 0)
     local = stats.gamma(0.5, scale=2)
     assert stats.kstest((w * np.sqrt(precision)).ravel(), "norm").pvalue > 0.001
-    assert stats.kstest(((precision - 1 / 6**2) * scale[:, None] ** 2).ravel(), local.cdf).pvalue > 0.001
+    assert (
+        stats.kstest(((precision - 1 / 6**2) * scale[:, None] ** 2).ravel(), local.cdf).pvalue
+        > 0.001
+    )
 
 
 def test_results_have_laplaces_names_and_dims(model):

@@ -14,6 +14,8 @@ from bayesmil.data.sources import Streamed
 from bayesmil.data.workers import Workers
 from bayesmil.inference.log_likelihood import LogLikelihood
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 DATA = bm.datasets.make_bags(150, 12, 3, size_range=(1, 60), random_state=0)
 
 
@@ -63,10 +65,10 @@ def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype, hel
 def test_the_tuned_fit_matches_the_plain_one(tuned, prior):
     units = np.r_[1e6, 1e-6, 0, np.ones(9)]
     bags = [(bag * units + 0.1 * (units == 0)).astype(np.float32) for bag in DATA.bags]
-    plain = bm.MIRVM(prior=prior).fit(bags, DATA.y)
+    plain = bm.MIRVM(prior=prior, random_state=0).fit(bags, DATA.y)
     expected = plain.predict_proba(bags)
     tuned()
-    fitted = bm.MIRVM(prior=prior).fit(bags, DATA.y)
+    fitted = bm.MIRVM(prior=prior, random_state=0).fit(bags, DATA.y)
     np.testing.assert_allclose(fitted.coef_ * units, plain.coef_ * units, atol=2e-3)
     np.testing.assert_allclose(fitted.predict_proba(bags), expected, atol=1e-3)
     np.testing.assert_allclose(plain.predict_proba(bags), expected, atol=1e-12)

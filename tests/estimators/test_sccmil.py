@@ -21,7 +21,7 @@ def make(**settings):
     return bm.SCCMIL(**small | settings)
 
 
-@pytest.fixture(scope="module", params=["laplace", "map", "nuts"])
+@pytest.fixture(scope="module", params=["auto", "laplace", "map", "nuts"])
 def model(request):
     short = {"draws": 200, "tune": 200, "chains": 2} if request.param == "nuts" else {}
     return make(inference=request.param, **short).fit(named(BAGS), Y)
@@ -45,7 +45,29 @@ def test_it_learns_and_survives_saving(model, tmp_path):
 @pytest.mark.parametrize("level", ["bag", "instance"])
 def test_means_match_draws(model, level):
     draws = model.predict_posterior(NEW, level).mean(["chain", "draw"])
-    np.testing.assert_allclose(model.predict_interval(NEW, level)["mean"], draws, atol=2e-3)
+    np.testing.assert_allclose(model.predict_interval(NEW, level)["mean"], draws, atol=1e-9)
+
+
+def test_the_draws_in_idata_give_the_predictions(model):
+    draws = (
+        model.idata_["posterior"].dataset.stack(sample=("chain", "draw")).transpose("sample", ...)
+    )
+    coef, bias, w, b, r = (
+        draws[name].to_numpy()
+        for name in (
+            *(f"subcategory_{s}" for s in ("coef", "intercept", "weights")),
+            "intercept",
+            "r",
+        )
+    )
+    regions = [
+        expit(np.matvec(expit(bag @ coef.mT + bias[:, None]), w) + b[:, None]) for bag in NEW
+    ]
+    bags = [((p ** r[:, None]).mean(axis=1) ** (1 / r)).mean() for p in regions]
+    np.testing.assert_allclose(model.predict_proba(NEW)[:, 1], bags, atol=1e-3)
+    np.testing.assert_allclose(
+        np.hstack(model.predict_instance_proba(NEW)), np.hstack(regions).mean(axis=0), atol=1e-9
+    )
 
 
 def test_exceedance_and_share_equal_counts_of_draws(model):
@@ -77,7 +99,7 @@ def test_arviz_and_diagnose(model):
     assert list(posterior["feature"].to_numpy()) == list(model.feature_names_in_)
     assert ((posterior["r"] >= 1) & (posterior["r"] <= 100)).all()
     means = az.summary(model.idata_, var_names="bag_proba", kind="stats", round_to=6)["mean"]
-    np.testing.assert_allclose(means, model.predict_proba(named(BAGS))[:, 1], atol=2e-3)
+    np.testing.assert_allclose(means, model.predict_proba(named(BAGS))[:, 1], atol=1e-5)
     verdict = str(model.diagnose())
     assert "generalised" not in verdict
     assert ("point estimate" in verdict) == (model.inference == "map")
@@ -102,10 +124,9 @@ def test_the_published_method_and_its_attributes(init, loss, count):
     np.testing.assert_allclose(model.predict_proba(NEW_BAGS)[:, 1], expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("inference", ["laplace", "map"])
+@pytest.mark.parametrize("inference", ["auto", "laplace", "map"])
 def test_r_fixed_at_one_pools_by_the_mean(inference):
-    # Under cross-entropy, Laplace rescales bag and instance logits, and this holds only roughly.
-    model = make(inference=inference, loss="margin", learn_r=False).fit(BAGS, Y)
+    model = make(inference=inference, learn_r=False).fit(BAGS, Y)
     assert model.r_ == 1
     means = [proba.mean() for proba in model.predict_instance_proba(NEW_BAGS)]
     np.testing.assert_allclose(model.predict_proba(NEW_BAGS)[:, 1], means)
@@ -122,7 +143,8 @@ def test_prior_predictive():
     tree = make(loss="margin").sample_prior_predictive(BAGS, Y, draws=400)
     assert tree["prior_predictive"]["y"].shape == (1, 400, 60)
     assert 0.4 < tree["prior_predictive"]["y"].mean() < 0.7
-    assert float(tree["prior"]["subcategory_weights"].std()) == pytest.approx(8 / 3**0.5, rel=0.1)
+    weights = tree["prior"]["subcategory_weights"] / tree["prior"]["second_layer_scale"]
+    assert float(weights.std()) == pytest.approx(16 / 3**0.5, rel=0.1)
 
 
 def test_on_separate_clusters_it_beats_a_line_and_doubts_what_is_new():

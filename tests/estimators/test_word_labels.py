@@ -7,6 +7,8 @@ import bayesmil as bm
 from bayesmil.cli import main
 from tests.contract.helpers import easy_bags, frames, long_table
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 BAGS, Y = easy_bags(n_bags=60)
 WORDS = np.where(Y, "cancer", "normal")
 

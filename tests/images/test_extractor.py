@@ -16,6 +16,8 @@ from bayesmil.storage.reading import read_model
 from bayesmil.storage.writing import model_tree
 from tests import fixtures
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 IMAGES, Y = fixtures.inputs("pipeline")
 
 

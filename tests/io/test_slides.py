@@ -12,6 +12,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 import bayesmil as bm
 from bayesmil.io.slide_file import SlideFeatures
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 GRID = np.column_stack(np.divmod(np.arange(30), 5)) * 224 + [1000, 50]
 
 
@@ -155,7 +157,7 @@ def test_nothing_is_read_before_it_is_needed(arrays, monkeypatch):
     assert repr(bags) == "Bags(14 bags, 420 instances, 4 features)"
     assert not seen
     model.predict_proba(bags[[3]])
-    assert seen == ["s.05"]
+    assert set(seen) == {"s.05"}
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -190,7 +192,8 @@ def test_a_streamed_fit_holds_few_slides_at_once(arrays, monkeypatch):
 
     def spy(features, rows):
         values = original(features, rows)
-        held[:] = [ref for ref in held if ref() is not None] + [weakref.ref(values)]
+        if len(values) > 500:  # Not a small sample.
+            held[:] = [ref for ref in held if ref() is not None] + [weakref.ref(values)]
         counts.append(len(held))
         return values
 
@@ -200,7 +203,7 @@ def test_a_streamed_fit_holds_few_slides_at_once(arrays, monkeypatch):
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
     monkeypatch.setattr("bayesmil.data.sources.allowed_threads", lambda: 1)
     bm.MIRVM().fit(*read())
-    assert max(counts) <= 4
+    assert 1 <= max(counts) <= 4
 
 
 @pytest.mark.filterwarnings("ignore:The fit did not converge")

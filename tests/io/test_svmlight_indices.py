@@ -10,6 +10,8 @@ from sklearn.datasets import dump_svmlight_file
 import bayesmil as bm
 from bayesmil.cli import main
 
+pytestmark = pytest.mark.usefixtures("unsampled")
+
 Y = np.arange(30) % 2
 FULL = np.random.default_rng(0).normal(size=(30, 3, 4)) + np.outer(Y, [0, 2, 0, 0])[:, None]
 

@@ -131,7 +131,10 @@ def test_the_weight_is_the_variance_of_the_score_of_drawn_labels(likelihood):
         (bm.MIRVM(), "scale b c"),
         (bm.MIRVM(prior="ridge", bag_size="ignore"), "scale b"),
         (bm.MIRVM(precision=[1, 2, 3], prior_mean=[1, 0, -1]), "w_raw b c"),
-        (bm.SCCMIL(n_subcategories=2, random_state=0), "M_raw w b_centred r_raw"),
+        (
+            bm.SCCMIL(n_subcategories=2, random_state=0),
+            "first_layer_scale second_layer_scale b_centred r_raw",
+        ),
     ],
 )
 def test_every_priors_log_density_is_its_graphs_up_to_a_constant(estimator, tops):

@@ -63,14 +63,15 @@ def naive_loss(theta, margin, C=100):
 @pytest.fixture(scope="module")
 def twins():
     """Per loss: the NumPy problem, its prior, and the graph's derivatives, compiled together."""
-    u, by_bag = pt.vector("u", shape=(SIZE,)), pt.vector("by_bag", shape=(len(Y),))
+    u, by_bag = pt.vector("u", shape=(SIZE + 2,)), pt.vector("by_bag", shape=(len(Y),))
     problems, outputs = {}, {}
     for loss in ("cross_entropy", "margin"):
         estimator = SCCMIL(n_subcategories=K, loss=loss, random_state=0)
         model, (problem, _) = estimator.build_model(BAGS, Y), estimator._with_graph(BAGS, Y)
         prior = problem.prior
-        raw = prior.mean + prior.sd * u
-        free = {"M_raw": u[:8].reshape((4, K)), "w": raw[8:10], "b_centred": raw[10]}
+        raw = prior.mean + prior.sd * u[:SIZE]
+        free = {"M_raw": u[:8].reshape((4, K)), "w_raw": u[8:10], "b_centred": raw[10]}
+        free |= {"first_layer_scale": 0.8 * u[12], "second_layer_scale": 0.8 * u[13]}  # As logs.
         values = {model.rvs_to_values[model[k]]: v for k, v in (free | {"r_raw": raw[11]}).items()}
         (pointwise,) = model.logp([*model.observed_RVs, *model.potentials], sum=False)
         pointwise, logp = graph_replace([pointwise, model.logp()], values)
@@ -90,7 +91,7 @@ def twins():
 def test_value_gradient_and_jacobian_equal_autodiff(twins, name, r):
     loss, prior, autodiff = twins[name]
     u = np.append(POINT[:-1] / 4, (logit(np.log(r) / np.log(100)) - prior.mean[-1]) / prior.sd[-1])
-    theta = prior.theta(u)
+    theta = prior.theta(u := np.append(u, [0.5, -1]))
     assert np.exp(theta[-1]) == pytest.approx(r)
     forward = NETWORK.at(ROUNDED, theta)
     value, by_bag = cost(loss, forward.values)
@@ -98,11 +99,11 @@ def test_value_gradient_and_jacobian_equal_autodiff(twins, name, r):
     likelihood, logp, gradient, _ = results[0]
 
     np.testing.assert_allclose(-value, likelihood, rtol=1e-9)
-    ours = u + prior.pull_back(forward.gradient(by_bag), theta)
+    ours = u + prior.pull_back(forward.gradient(by_bag), theta, u)
     np.testing.assert_allclose(-ours, gradient, rtol=1e-6, atol=1e-9)
-    jacobian = by_bag[:, None] * prior.pull_back(forward.jacobian.copy(), theta)
+    jacobian = by_bag[:, None] * prior.pull_back(forward.jacobian, theta, u)
     np.testing.assert_allclose(-jacobian, [each[3] for each in results], rtol=1e-6, atol=1e-9)
-    at_zero = autodiff(np.zeros(SIZE), np.zeros(len(Y)))
+    at_zero = autodiff(np.zeros(SIZE + 2), np.zeros(len(Y)))
     assert (logp - likelihood) - (at_zero[1] - at_zero[0]) == pytest.approx(-u @ u / 2)
 
 

@@ -16,15 +16,11 @@ __all__ = ["Diagnosis", "diagnose", "fit_warning", "sampling_problems"]
 type Checker = Callable[[xr.DataTree], Check | None]
 
 _GIBBS, _SUBSET = approximation.check_gibbs, approximation.check_subset
+_FROM_A_MODE: list[Checker] = [convergence.check_optimiser, convergence.check_draws]
 _BY_METHOD: dict[str, list[Checker]] = {
-    "laplace": [
-        convergence.check_optimiser,
-        _GIBBS,
-        approximation.check_selection,
-        approximation.check_laplace,
-    ],
-    "hmc": [convergence.check_optimiser, convergence.check_short_run, _GIBBS, _SUBSET],
-    "ensemble": [convergence.check_optimiser, _GIBBS, approximation.check_ensemble, _SUBSET],
+    "laplace": [*_FROM_A_MODE, _GIBBS, approximation.check_selection, approximation.check_laplace],
+    "hmc": [*_FROM_A_MODE, convergence.check_short_run, _GIBBS, _SUBSET],
+    "ensemble": [*_FROM_A_MODE, _GIBBS, approximation.check_ensemble, _SUBSET],
     "map": [convergence.check_optimiser, approximation.check_point],
     "average": [convergence.check_optimiser, approximation.check_average],
     "nuts": [convergence.check_chains, _GIBBS],

@@ -11,7 +11,7 @@ from bayesmil.inference.checks.verdict import Check, worst
 SAMPLE_INSTEAD = (
     'Sample instead: inference="auto" does unless the data are large, and inference="nuts" always.'
 )
-_BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.04, 0.05)
+_BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.025, 0.035)
 """Beyond the first limit of each the error is slight, and beyond the second it is gross."""
 _SUBSET_ERROR = 0.1
 """About the posterior sd of a training bag's probability."""
@@ -88,7 +88,7 @@ def check_left_out(idata: xr.DataTree) -> Check | None:
 
 
 def check_laplace(idata: xr.DataTree) -> Check:
-    """Judge each task by itself. docs/intervals.md has the coverage behind the limits.
+    """Judge each task by itself. docs/diagnostics.md has the coverage behind the limits.
 
     Neither measure is enough alone. Weights that collapse to zero leave few determined parameters.
     """

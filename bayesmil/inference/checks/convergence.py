@@ -15,6 +15,9 @@ MOST_SATURATED = 0.01
 RUN_LONGER = 'Use draws=4000, which runs longer, or inference="nuts".'
 _SHORT_RUN_ESS = (64, 25)
 """With these, the end of a 90% interval has an error of about 0.25 and 0.4 posterior sds."""
+_NETWORK_ESS = (50, 10)
+"""A network's chains mix slowly, but start apart. Under the second, they have not met at all."""
+_FEW_DRAWS = 25
 _SHORT_RUN: list[tuple[Any, str]] = [
     ("ok", ""),
     ("note", ", so the ends of its interval move a little with the seed"),
@@ -28,6 +31,14 @@ def check_optimiser(idata: xr.DataTree) -> Check:
     if idata.attrs["converged"]:
         return Check("convergence", "ok", "The optimiser reached a mode.")
     return Check("convergence", "warning", "The optimiser stopped early. Raise max_iter.")
+
+
+def check_draws(idata: xr.DataTree) -> Check | None:
+    """Every probability is a mean over the draws, so a handful of them make it noise."""
+    if (count := idata["posterior"].sizes["draw"]) >= _FEW_DRAWS:
+        return None
+    message = f"With {count} draws, probabilities and intervals are mostly chance. Raise draws."
+    return Check("convergence", "warning", message)
 
 
 def check_chains(idata: xr.DataTree) -> Check:
@@ -46,10 +57,11 @@ def check_chains(idata: xr.DataTree) -> Check:
 
 
 def check_short_run(idata: xr.DataTree) -> Check:
-    """Judge each task by the effective draws of a typical bag, which fall if the chains disagree."""
+    """Judge each task by a typical bag's effective draws, which fall if the chains disagree."""
+    limits = _NETWORK_ESS if "judge_on" in idata.attrs else _SHORT_RUN_ESS
     stats, checks = idata["fit_stats"]["effective_draws"].to_series(), []
     for name, ess in stats.items():
-        status, verdict = _SHORT_RUN[sum(ess < least for least in _SHORT_RUN_ESS)]
+        status, verdict = _SHORT_RUN[sum(ess < least for least in limits)]
         found = f"The run gave a typical bag {ess:.0f} effective draws{verdict}."
         checks.append(Check("convergence", status, task_prefix(name) + found))
     check = worst(checks)

@@ -133,6 +133,8 @@ def _linear_weights(data: Training, on_step: Callable[[], object]) -> np.ndarray
     pooling, scaling = NoisyOr(), predictor.scaling
     layout = BagFunction(predictor, pooling).layout
     others = linear_terms(pooling.neutral(scaling.log_size), SIZE_MEAN)
-    model = Model(predictor, pooling, Bernoulli(), Hierarchical.initial(layout, scaling.varies, others))
+    model = Model(
+        predictor, pooling, Bernoulli(), Hierarchical.initial(layout, scaling.varies, others)
+    )
     p = layout.split(best_mode(model, linear, on_step=on_step, **ROUGH).point.theta[0])
     return np.append(p["w"], p["b"])

@@ -3,14 +3,15 @@
 The paper puts no penalty on the sub-category weights, so a posterior needs a prior of our own. On
 ``d`` standardised features::
 
-    mu_k        ~ Normal(a anchor_k, a^2 3^2 / (d + 4)),    log a ~ Normal(0, 0.8^2)
+    mu_k        = a D m_k,                                  log a ~ Normal(0, 0.8^2)
+    m_k         ~ Normal(anchor_k, 3^2 / (d + 4))
     its bias    ~ Normal(the anchor's, 2^2)
     w_k         ~ Normal(0, c^2 16^2 / K),                  log c ~ Normal(0, 0.8^2)
     b + sum w/2 ~ Normal(0, 2^2)
     logit(log r / log 100) ~ Normal(0, 1.7^2),   so that log r is nearly uniform
 
-The anchors come from the instances alone, without their labels. They keep the sub-categories of a
-mode apart: around zero, it makes them all copies of one linear classifier.
+The `Damping` ``D`` and the anchors come from the bags alone, without their labels. Anchors keep the
+sub-categories of a mode apart: around zero, it makes them all copies of one linear classifier.
 """
 
 from collections.abc import Hashable
@@ -27,6 +28,7 @@ from bayesmil.models.maths import normal_log_density
 from bayesmil.models.parts import Prior, Tensors
 from bayesmil.models.poolings.generalised_mean import LARGEST_R
 from bayesmil.models.priors.anchors import Starts
+from bayesmil.models.priors.damping import Damping
 from bayesmil.models.priors.shrinkage import ratio
 
 _FIRST_LAYER_SPREAD, _FEW_FEATURES, _BIAS_SD = 3.0, 4, 2.0
@@ -38,6 +40,7 @@ _LOG_SCALE_SD = 0.8
 signal to strong."""
 SCALES = ("first_layer_scale", "second_layer_scale")
 _INTERCEPT_SD, _POOLING_SD = 2.0, 1.7
+_ANCHOR_INSTANCES = 1_000
 _INSIDE = 1.25, 80
 """A search starts just inside the range of r, so that r can move both ways."""
 
@@ -54,6 +57,7 @@ class Anchored(Prior):
     starts: Starts
     r: float
     learn_r: bool
+    damping: Damping
     anchors: np.ndarray | float = 0.0
 
     @property
@@ -61,7 +65,11 @@ class Anchored(Prior):
         return self.layout.dims["w"]["subcategory"]
 
     def placed(self, data: Training, rng: np.random.Generator) -> Self:
-        return replace(self, anchors=self.starts.prior(data.sources[0].whole, self.count, rng))
+        whole = data.sources[0].whole
+        damping = Damping.of(whole, rng)
+        rows = whole.rows[whole.segments.sample(_ANCHOR_INSTANCES, rng), :-1]
+        anchors = self.starts.prior(damping.times(rows.T).T, self.count, rng)
+        return replace(self, damping=damping, anchors=anchors)
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -114,6 +122,7 @@ class Anchored(Prior):
         for span, scale in zip(self._scaled, self.scales(u).values(), strict=True):
             theta[..., span] *= scale[..., None]
         p = self.layout.split(theta)
+        p["M"][..., :-1, :] = self.damping.times(p["M"][..., :-1, :])
         p["b"] -= p["w"].sum(axis=-1) / 2
         p["log_r"][...] = np.log(LARGEST_R) * expit(p["log_r"]) if self.learn_r else np.log(self.r)
         return theta
@@ -126,8 +135,12 @@ class Anchored(Prior):
         pulled[..., at["w"]] -= slopes[..., at["b"]] / 2
         pulled[..., at["log_r"]] *= log_r * (1 - log_r / np.log(LARGEST_R))
         for k, (span, scale) in enumerate(zip(self._scaled, self.scales(u).values(), strict=True)):
-            pulled[..., at.size + k] = _LOG_SCALE_SD * np.vecdot(pulled[..., span], theta[..., span])
+            pulled[..., at.size + k] = _LOG_SCALE_SD * np.vecdot(
+                pulled[..., span], theta[..., span]
+            )
             pulled[..., span] *= scale[..., None]
+        weights = at.split(pulled[..., : at.size])["M"][..., :-1, :]
+        weights[...] = self.damping.times(weights)
         pulled[..., : at.size] *= self.sd
         return pulled
 
@@ -147,7 +160,7 @@ class Anchored(Prior):
             p["w"][...] = self.layout.split(self.sd)["w"] * (-1) ** np.arange(self.count)
             w = p["w"] * scales[1]
             p["M"][...] = np.outer(line, 4 * w / (w @ w))
-            p["M"][:-1] /= scales[0]
+            p["M"][:-1] = self.damping.inverse.times(p["M"][:-1]) / scales[0]
         return np.append(ratio(gaussian - self.mean, self.sd), np.log(scales) / _LOG_SCALE_SD)
 
     @property
@@ -159,6 +172,9 @@ class Anchored(Prior):
         return {
             "anchor": (tuple(dims["M"]), mean["M"]),
             "anchor_sd": (tuple(dims["M"]), sd["M"]),
+            "damped": (("weighted", "direction"), self.damping.directions),
+            "damping": (("direction",), self.damping.factors),
+            "damping_gain": ((), np.array(self.damping.gain)),
         } | ({} if self.learn_r else {"fixed_r": ((), np.array(float(self.r)))})
 
     def graph(self, given: Tensors, task_dims: tuple[str, ...]) -> Tensors:
@@ -167,7 +183,8 @@ class Anchored(Prior):
         dims = tuple(self.layout.dims["M"])
         first, second = (pm.LogNormal(name, 0, _LOG_SCALE_SD) for name in SCALES)
         M = given["anchor"] + given["anchor_sd"] * pm.Normal("M_raw", dims=dims)
-        M = pm.Deterministic("M", M[:-1].set(first * M[:-1]), dims=dims)
+        damping = Damping(given["damped"], given["damping"], given["damping_gain"])
+        M = pm.Deterministic("M", M[:-1].set(first * damping.times(M[:-1])), dims=dims)
         sd = second * _SECOND_LAYER_SPREAD / np.sqrt(self.count)
         w = pm.Deterministic("w", sd * pm.Normal("w_raw", dims=dims[1]), dims=dims[1])
         b = pm.Deterministic("b", pm.Normal("b_centred", 0, _INTERCEPT_SD) - w.sum() / 2)
@@ -192,4 +209,8 @@ class Anchored(Prior):
         gaussian["intercept"] = p["b"] + p["w"].sum(axis=-1) / 2, _INTERCEPT_SD
         if self.learn_r:
             gaussian["r"] = logit(p["log_r"] / np.log(LARGEST_R)), _POOLING_SD
-        return {name: normal_log_density(x, 0, sd) for name, (x, sd) in gaussian.items()}
+        # A log-normal's density is a normal's over its value.
+        return {
+            name: normal_log_density(x, 0, sd) - (x if name in SCALES else 0)
+            for name, (x, sd) in gaussian.items()
+        }

@@ -17,21 +17,27 @@ from bayesmil.models.maths import softplus
 _ANCHOR_SPREAD, _ANCHOR_QUANTILE = 1.0, 0.75
 """An anchor's logit has this sd, and is negative for this share of the instances."""
 _RANDOM_SD = 0.1
-
-type Start = Callable[[Copied, int, np.random.Generator], np.ndarray]
+_SVM_INSTANCES = 20_000
 
 
 class Starts(NamedTuple):
-    """One way to start: as the `paper` does it, and for the centre of a `prior`."""
+    """One way to start: as the `paper` does it, and for the centre of a `prior`.
 
-    paper: Start
-    prior: Start
+    The second reads a sample of instances, without the column of ones.
+    """
+
+    paper: Callable[[Copied, int, np.random.Generator], np.ndarray]
+    prior: Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 
 
 def random_start(block: Copied, count: int, rng: np.random.Generator) -> np.ndarray:
     """The paper's random ``M``: Normal(0, 0.1^2), and zero for constant features."""
-    M = rng.normal(0, _RANDOM_SD, (block.rows.shape[1], count))
-    return M * block.rows.any(axis=0)[:, None]
+    return random_anchors(block.rows[:, :-1], count, rng)
+
+
+def random_anchors(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    M = rng.normal(0, _RANDOM_SD, (rows.shape[1] + 1, count))
+    return M * np.append(rows.any(axis=0), True)[:, None]
 
 
 def svm_start(block: Copied, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -41,7 +47,8 @@ def svm_start(block: Copied, count: int, rng: np.random.Generator) -> np.ndarray
     the high response. A cluster with no instances, or with all of them (K = 1), starts at random:
     the paper's mean instance is zero after standardising, where the gradient vanishes.
     """
-    M, rows = random_start(block, count, rng), _sample(block, 20_000, rng)
+    M = random_start(block, count, rng)
+    rows = block.rows[block.segments.sample(_SVM_INSTANCES, rng), :-1].astype(np.float64)
     clusters = _k_means(rows, count, rng).labels_
     for k in np.unique(clusters) if np.ptp(clusters) else ():
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -54,9 +61,9 @@ def svm_start(block: Copied, count: int, rng: np.random.Generator) -> np.ndarray
     return M
 
 
-def cluster_anchors(block: Copied, count: int, rng: np.random.Generator) -> np.ndarray:
+def cluster_anchors(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """A quick `svm_start`: each unit faces a k-means centre, and favours a quarter."""
-    M, rows = random_start(block, count, rng), _sample(block, 1_000, rng)
+    M = random_anchors(rows, count, rng)
     # Outliers would take clusters of their own.
     centers = _k_means(rows.clip(-4, 4), count, rng).cluster_centers_
     if len(centers) > 1:
@@ -64,12 +71,6 @@ def cluster_anchors(block: Copied, count: int, rng: np.random.Generator) -> np.n
     scores = rows @ M[:-1]
     M[-1] = -np.quantile(scores, _ANCHOR_QUANTILE, axis=0)
     return M * _ANCHOR_SPREAD / np.maximum(scores.std(axis=0), 0.01)
-
-
-def _sample(block: Copied, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Instances without the column of ones. If there are too many, each bag counts the same."""
-    chosen = block.segments.sample(most, rng)
-    return block.rows[chosen, :-1].astype(np.float64)
 
 
 def _k_means(rows: np.ndarray, count: int, rng: np.random.Generator) -> KMeans:
@@ -91,4 +92,4 @@ def _platt(scores: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 K_MEANS = Starts(svm_start, cluster_anchors)
-RANDOM = Starts(random_start, random_start)
+RANDOM = Starts(random_start, random_anchors)
