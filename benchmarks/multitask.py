@@ -15,7 +15,7 @@ from benchmarks.harness import Context, markdown_table, target, timed_fit
 
 type Labelled = tuple[Bags, np.ndarray]
 ANIMALS = ("elephant", "tiger", "fox")
-QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
+QUIET: dict[str, Any] = {"inference": "laplace", "progress": False, "random_state": 0}
 
 
 def run(context: Context) -> dict[str, str]:
@@ -119,6 +119,6 @@ def fit_seconds(n_tasks: int, share_mean: bool) -> float:
     for rng in map(np.random.default_rng, range(3)):
         tasks = [simulated_task(100, np.arange(5), rng) for _ in range(n_tasks)]
         X, y = Bags.from_tasks({k: (task.bags, task.y) for k, task in enumerate(tasks)})
-        model = MultiTaskMIRVM(inference="laplace", share_mean=share_mean, **QUIET)
+        model = MultiTaskMIRVM(share_mean=share_mean, **QUIET)
         seconds.append(timed_fit(model, X, y)[1])
     return float(np.median(seconds))

@@ -34,7 +34,9 @@ PAPER = {
 
 
 def talk_model(prior: str) -> MIRVM:
-    return MIRVM(prior=prior, bag_size="ignore", progress=False, random_state=0)
+    return MIRVM(
+        prior=prior, bag_size="ignore", inference="laplace", progress=False, random_state=0
+    )
 
 
 class RVM(ClassifierMixin, BaseEstimator):

@@ -67,22 +67,23 @@ class MIRVM(GraphClassifier):
     length_scale : float, optional
         The RBF's width, as a multiple of the median distance between landmarks. By default the
         evidence chooses among 0.2, 0.4 and 0.8.
-    inference : {"laplace", "nuts"}, default "laplace"
-        "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "nuts"
-        samples weights and precisions from `build_model`; there "ard" has the proper hyperprior
-        ``Gamma(1, rate=1 / n_features)`` and prunes nothing.
+    inference : {"auto", "laplace", "nuts"}, default "auto"
+        "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "auto" goes
+        on to sample weights and precisions from there, unless the data are large (docs/mirvm.md
+        has the rule) or the prior is "ard". "nuts" samples `build_model`; there "ard" has the
+        proper hyperprior ``Gamma(1, rate=1 / n_features)`` and prunes nothing.
     precision : float or array-like of shape (n_features,), optional
         Fix the precisions, on standardised features, instead of learning them under `prior`.
     prior_mean : array-like of shape (n_features,), optional
         The weights' prior mean, on standardised features. It needs `precision`.
     draws : int, default 1000
-        Posterior draws per chain. Laplace has one chain of independent draws.
+        Posterior draws, over which every probability is averaged. NUTS has this many in each chain.
     tune, chains : int, default 500 and 4
         NUTS's warm-up steps and chains.
     sample_kwargs : dict, optional
         Passed to ``nutpie.sample``, for instance ``{"target_accept": 0.99, "cores": 2}``.
     max_iter : int, default 500
-        The most Newton steps of a Laplace fit.
+        The most Newton steps towards the mode.
     tol : float, default 1e-4
         Stop once the squared distance to the mode, in posterior standard deviations, is smaller.
         With 500 bags and 100,000 instances or more, where steps are dear, 100 times this may do.
@@ -106,11 +107,11 @@ class MIRVM(GraphClassifier):
         Posterior means, in the user's units; zero for a pruned or constant feature.
     intercept_, bag_size_coef_ : float
     precision_ : ndarray of shape (n_features,)
-        On standardised features, so comparable between them; infinite where pruned or constant.
+        Posterior medians, on standardised features; infinite where pruned or constant.
     support_ : boolean ndarray of shape (n_features,)
         The features that "ard" kept; otherwise those with ``|mean| > 2.5 sd``.
     log_evidence_ : float
-        Laplace only: its approximation of ``log p(y | precision_)``.
+        Laplace's approximation of ``log p(y | precisions)``, at the mode. NUTS has none.
     n_iter_ : int
     landmarks_ : ndarray of shape (n_landmarks, n_features), with a kernel
     length_scale_ : float, with a kernel

@@ -53,25 +53,26 @@ class SCCMIL(GraphClassifier):
     margin : float in (0, 0.5], default 0.3
         The paper's gamma.
     r : float in [1, 100], default 1
-        1 pools by the mean, and 100 nearly by the maximum. With `learn_r` it is the start of the
-        search and the centre of the prior.
+        1 pools by the mean, and 100 nearly by the maximum. With `learn_r` it is only a start of
+        the search.
     learn_r : bool, default True
     C : float, default 100
         The paper's lambda: the weight of the class-balanced loss. The Bernoulli likelihood
-        ("cross_entropy" under "laplace" or "nuts") has no weight, and ignores it.
+        ("cross_entropy", but for "map") has no weight, and ignores it.
     init : {"kmeans", "random"}, default "kmeans"
         Where the sub-categories start, and the centre of their prior.
-    inference : {"laplace", "nuts", "map"}, default "laplace"
-        Gaussians at several modes; NUTS on `build_model`; or the point estimate of Algorithm 1.
+    inference : {"auto", "laplace", "nuts", "map"}, default "auto"
+        A short run of Hamiltonian Monte Carlo; a quicker ensemble of randomised modes, which is
+        only an approximation; NUTS on `build_model`; or the point estimate of Algorithm 1.
     n_init : int, optional
-        The number of starts. "laplace" mixes their modes (default 5); "map" keeps the one of least
-        cost (default 1).
+        The chains of "auto" (default 4), the modes of "laplace" (16), or the starts of "map" (1),
+        which keeps the one of least cost.
     draws : int, default 500
-        Posterior draws per chain. Laplace has one chain.
+        Posterior draws. NUTS has this many in each chain.
     max_iter : int, optional
         The most rounds of Algorithm 1 (default 25), or L-BFGS steps to a mode (default 1000).
     tol : float, default 1e-5
-        Stop once the cost falls by less: absolutely under "map", relatively under "laplace".
+        Stop once the cost falls by less: absolutely under "map", and otherwise relatively.
     tune, chains, sample_kwargs, positive, progress, random_state
         As in `MIRVM`.
 
@@ -81,7 +82,7 @@ class SCCMIL(GraphClassifier):
         As in `MIRVM`.
     subcategory_coef_ : ndarray of shape (n_subcategories, n_features)
         In the user's units. Sub-categories swap places between modes and chains, so this and the
-        next four describe one point: the best mode, or the draw of greatest density.
+        next four describe one point: the draw that fits best.
     subcategory_intercept_, subcategory_weights_ : ndarray of shape (n_subcategories,)
     intercept_, r_ : float
     """

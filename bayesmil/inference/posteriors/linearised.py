@@ -1,4 +1,4 @@
-"""Gaussians at modes, with each logit linearised there as it was in the fit."""
+"""The posteriors in files of format 1: Gaussians at modes, with each logit linearised there."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
