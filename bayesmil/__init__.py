@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.estimators.sccmil import SCCMIL
+    from bayesmil.estimators.sparse import SparseMIRVM
     from bayesmil.io.annotations import read_annotations
     from bayesmil.io.reading import read_bags
     from bayesmil.storage.file import load, save
@@ -26,6 +27,7 @@ __all__ = [
     "AutoMIL",
     "Bags",
     "MultiTaskMIRVM",
+    "SparseMIRVM",
     "datasets",
     "diagnostics",
     "images",
@@ -44,6 +46,7 @@ _HOMES = {
     "MIRVM": "estimators.mirvm",
     "MultiTaskMIRVM": "estimators.multitask",
     "SCCMIL": "estimators.sccmil",
+    "SparseMIRVM": "estimators.sparse",
     "load": "storage.file",
     "read_annotations": "io.annotations",
     "read_bags": "io.reading",

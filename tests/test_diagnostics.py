@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 import bayesmil as bm
 from bayesmil.datasets import make_bags
 from bayesmil.diagnostics import kfold_elpd
-from bayesmil.diagnostics.folds import make_folds
+from bayesmil.estimators.folds import make_folds
 from bayesmil.inference.checks import diagnose, sampling_problems
 from bayesmil.inference.checks.loo import check_loo
 from bayesmil.inference.idata import assemble, draws_dataset, pointwise_groups

@@ -7,7 +7,7 @@ from sklearn.model_selection import cross_val_predict
 from bayesmil import MIRVM, Bags, MultiTaskMIRVM, plots
 from bayesmil.datasets import make_bags
 from bayesmil.diagnostics import compare_transfer, kfold_elpd, transfer
-from bayesmil.diagnostics.folds import make_folds
+from bayesmil.estimators.folds import make_folds
 
 pytestmark = pytest.mark.usefixtures("unsampled")
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
-    from bayesmil.diagnostics.folds import Fold
+    from bayesmil.estimators.folds import Fold
 
 SUMMARY = "cross-validate a model on labelled bags"
 EXAMPLES = (
@@ -102,7 +102,7 @@ def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
 def _make_folds(bags: Bags, y: NDArray[Any], count: int, seed: int) -> list[Fold]:
     import numpy as np
 
-    from bayesmil.diagnostics.folds import make_folds
+    from bayesmil.estimators.folds import make_folds
 
     folds = make_folds(bags, y, cv=count, random_state=seed)
     if bags.tasks is not None:
@@ -115,7 +115,7 @@ def _make_folds(bags: Bags, y: NDArray[Any], count: int, seed: int) -> list[Fold
 
 
 def _count_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
-    from bayesmil.diagnostics.folds import fold_units
+    from bayesmil.estimators.folds import fold_units
 
     most = min(len(set(fold_units(bags)[y == label])) for label in (0, 1))
     unit = "bag" if bags.groups is None else "group"

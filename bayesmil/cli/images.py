@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
-    from bayesmil.diagnostics.folds import Fold
+    from bayesmil.estimators.folds import Fold
     from bayesmil.images import PatchExtractor
     from bayesmil.images.folder import ImageFolder
 

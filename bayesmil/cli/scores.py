@@ -19,7 +19,7 @@ def held_out_scores(bags: Bags, y: NDArray[Any], proba: NDArray[Any], seed: int)
     """`bags`, `positive_bags`, `scores` and `beats_base_rate`; under `tasks`, the same by task."""
     import numpy as np
 
-    from bayesmil.diagnostics.folds import fold_units
+    from bayesmil.estimators.folds import fold_units
     from bayesmil.inference.checks.calibration import beats_base_rate
     from bayesmil.metrics.scores import bag_scores
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from bayesmil.bags.container import as_bags
 from bayesmil.data.training import bag_labels
-from bayesmil.diagnostics.folds import class_proba, in_bag_order, make_folds, map_folds
+from bayesmil.diagnostics.folds import class_proba, in_bag_order, map_folds
+from bayesmil.estimators.folds import make_folds
 from bayesmil.estimators.validation import encode_labels
 
 if TYPE_CHECKING:

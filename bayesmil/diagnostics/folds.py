@@ -1,65 +1,16 @@
-"""Split bags into folds, and fit an estimator on each."""
+"""Fit an estimator on each fold."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
-from bayesmil.bags import Bags
-from bayesmil.estimators.validation import check_count
+from bayesmil.estimators.folds import Fold
 from bayesmil.runtime import progress_bar
-
-type Fold = tuple[np.ndarray, np.ndarray]
-
-
-def fold_units(bags: Bags) -> np.ndarray:
-    """What must stay in one fold: a group, or else an id, which several tasks may have labelled."""
-    return bags.ids if bags.groups is None else bags.groups
-
-
-def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0) -> list[Fold]:
-    """Shuffled (train, test) indices, stratified by label and task, with each unit in one fold.
-
-    Without groups, tasks or repeated ids these are those of
-    ``StratifiedKFold(cv, shuffle=True, random_state=...)``.
-    """
-    check_count("cv", cv, 2)
-    labels = np.unique(y, return_inverse=True)[1]
-    if cv > (largest := np.bincount(labels).max()):
-        raise ValueError(f"cv={cv} is too many folds: the larger class has only {largest} bags.")
-    strata = labels
-    if bags.tasks is not None:
-        strata = _strata(labels, np.unique(bags.tasks, return_inverse=True)[1], cv)
-    units = fold_units(bags)
-    n_units = len(np.unique(units))
-    unit = "bags" if bags.groups is None else "groups"
-    if cv > n_units:
-        raise ValueError(f"cv={cv} is too many folds: there are only {n_units} {unit}.")
-    grouped = bags.groups is not None or n_units < len(bags)
-    kind = StratifiedGroupKFold if grouped else StratifiedKFold
-    splitter = kind(cv, shuffle=True, random_state=random_state)
-    with warnings.catch_warnings():
-        if bags.tasks is not None:  # A small task need not reach every fold.
-            warnings.filterwarnings("ignore", "The least populated class")
-        splits = splitter.split(strata, strata, units if grouped else None)
-        folds = [(train, test) for train, test in splits if len(test)]
-    if any(np.ptp(labels[train]) == 0 for train, _ in folds):
-        raise ValueError(
-            f"A fold would be trained on one class alone: each class needs at least two {unit}."
-        )
-    return folds
-
-
-def _strata(labels: np.ndarray, tasks: np.ndarray, cv: int) -> np.ndarray:
-    """A stratum per label and task; the labels alone if no such stratum could fill the folds."""
-    strata = labels * (tasks.max() + 1) + tasks
-    return strata if np.bincount(strata).max() >= cv else labels
 
 
 def map_folds[T](

@@ -1,6 +1,5 @@
 """An average of bayesmil's models that needs no choices."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Tasks, Training, bag_labels, kept_bags
-from bayesmil.estimators.base import BagClassifier
+from bayesmil.estimators.base import BagClassifier, fit_quietly
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.sccmil import SCCMIL
@@ -109,7 +108,7 @@ class AutoMIL(BagClassifier):
             "sccmil": SCCMIL(**shared),
         }
         check_kernel_memory(bags, members["kernel"].n_landmarks)
-        jobs = [delayed(_fit_quietly)(member, bags, y) for member in members.values()]
+        jobs = [delayed(fit_quietly)(member, bags, y) for member in members.values()]
         with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
             fits = Parallel(self.n_jobs, return_as="generator")(jobs)
             for name, member in zip(list(members), fits, strict=True):
@@ -134,16 +133,3 @@ class AutoMIL(BagClassifier):
         converged = min(member.idata_.attrs["converged"] for member in members.values())
         tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))
         return {"members_": members, "_posterior": average, "idata_": tree}
-
-    def fit(self, X: Any, y: Any) -> "AutoMIL":
-        """Learn from bags `X` and one label per bag."""
-        super().fit(X, y)
-        for member in self.members_.values():
-            member.classes_, member._positive = self.classes_, self._positive
-        return self
-
-
-def _fit_quietly(member: BagClassifier, bags: Bags, y: np.ndarray) -> BagClassifier:
-    """The average gives one warning for all its members."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return member.fit(bags, y)

@@ -96,6 +96,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
             warnings.warn(warning, stacklevel=3)
         fitted |= {"classes_": classes, "_positive": positive, "n_features_in_": bags.n_features}
+        for member in fitted.get("members_", {}).values():
+            member.classes_, member._positive = classes, positive
         fitted["_fingerprints"] = np.unique(hashes := fingerprints(bags))
         fitted["_labelled"] = np.unique(labelled_fingerprints(hashes, encoded))
         if bags.feature_names is not None:
@@ -324,6 +326,12 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 def seen_in_training(estimator: BagClassifier, X: Any) -> np.ndarray:
     """Which bags have the values of a training bag, whatever their ids."""
     return np.isin(fingerprints(estimator._aligned(X)), estimator._fingerprints)
+
+
+def fit_quietly[T: BagClassifier](member: T, bags: Bags, y: np.ndarray) -> T:
+    """The estimator that holds a member gives the one warning about it."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return member.fit(bags, y)
 
 
 def _members_idata(fitted: Mapping[str, Any]) -> dict[str, xr.DataTree]:

@@ -8,22 +8,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.data.memory import require_memory
-from bayesmil.data.segments import Segments
 from bayesmil.data.training import Tasks, Training
 from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.graph import Assembly, GraphClassifier
+from bayesmil.estimators.noisy_or import NoisyOrClassifier, linear_results
 from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.tables import interval_table, interval_tails, summary_of
 from bayesmil.estimators.validation import check_choice, check_count, check_range
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.landmarks import Landmarks
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.model import BagFunction, Model
-from bayesmil.models.poolings.noisy_or import NoisyOr, responsibility
+from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.predictors.rbf import RBF
 from bayesmil.models.priors.fixed import Fixed
@@ -37,7 +35,7 @@ _LEAST_TO_SELECT = 10
 """Fewer draws do not give an sd."""
 
 
-class MIRVM(GraphClassifier):
+class MIRVM(GraphClassifier, NoisyOrClassifier):
     """Multiple-instance relevance vector machine (Raykar et al. 2008).
 
     A logistic model of instances, joined into bags by noisy-OR::
@@ -129,10 +127,6 @@ class MIRVM(GraphClassifier):
 
     max_iter: int
     n_iter_: int
-    coef_: np.ndarray
-    precision_: np.ndarray
-    support_: np.ndarray
-    _coef_sd: np.ndarray
     landmarks_: np.ndarray
     _origins: dict[str, np.ndarray]
     _methods = "mirvm inference"
@@ -192,52 +186,6 @@ class MIRVM(GraphClassifier):
         if client is not None and not streamed:
             raise ValueError('A fit on a cluster needs kernel="linear", and cannot use NUTS.')
         return self._fit_with(partial(self._fit, client=client), X, y, streamed=streamed)
-
-    def predict_responsibility(self, X: Any, *, prob: float = 0.9) -> pd.DataFrame:
-        """Each instance's probability of being positive, given that its bag is positive.
-
-        In each posterior draw this is ``p_ij / (1 - prod_j (1 - p_ij))``. A bag's values sum to at
-        least one, since several instances may be positive. The bag's label is not used to update
-        the weights.
-
-        Returns
-        -------
-        DataFrame
-            As from ``predict_interval(X, "instance")``.
-        """
-        tails = interval_tails(prob)
-
-        def summarise(block: Bags) -> np.ndarray:
-            draws = responsibility(self._posterior.logits(block, "instance"), Segments(block.sizes))
-            return summary_of(draws, tails)
-
-        bags = self._new_data(X)
-        return interval_table(bags, "instance", self._blockwise(bags, summarise))
-
-    def feature_relevance(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Each weight's posterior, in the user's units and the features' order.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by feature: `mean`, `sd`, the interval's `lower` and `upper`, ``z = mean / sd``
-            (free of units, so sort by its size), `precision` and `selected`.
-        """
-        check_is_fitted(self)
-        coef = self.idata_.posterior["coef"]
-        draws = coef.to_numpy().reshape(-1, self.coef_.size)
-        mean, sd = self.coef_.ravel(), self._coef_sd.ravel()
-        lower, upper = np.quantile(draws, interval_tails(prob), axis=0)
-        columns = {
-            "mean": mean,
-            "sd": sd,
-            "lower": lower,
-            "upper": upper,
-            "z": np.divide(mean, sd, out=np.zeros_like(sd), where=sd > 0),
-            "precision": np.broadcast_to(self.precision_, self.coef_.shape).ravel(),
-            "selected": self.support_.ravel(),
-        }
-        return pd.DataFrame(columns, index=coef[0, 0].to_series().index)
 
     def prototypes(self, *, prob: float = 0.9) -> pd.DataFrame:
         """A kernel model's landmarks, those that matter most first.
@@ -341,12 +289,10 @@ class MIRVM(GraphClassifier):
         clear = known and not fit.attrs.get("unclear_signal")
         support = (np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]) & clear
         support = sd["w"] > 0 if fit.attrs.get("pruned") else support
-        by_task = {f"{name}_": v for name, (_, v) in model.predictor.variables(mean).items()}
-        by_task["_coef_sd"] = model.predictor.variables(sd)["coef"][1]
-        by_task["support_"] = support & model.prior.varies
-        shown = {name: data.tasks.shown(values, 0) for name, values in by_task.items()}
-        results = {name: v if v.ndim else float(v) for name, v in shown.items()}
-        return results | {"precision_": np.median(fit.hyperparameters["precision"][1], axis=(0, 1))}
+        return linear_results(model, data, fit) | {
+            "support_": data.tasks.shown(support & model.prior.varies, 0),
+            "precision_": np.median(fit.hyperparameters["precision"][1], axis=(0, 1)),
+        }
 
 
 def _per_feature(name: str, values: ArrayLike, n_features: int) -> np.ndarray:

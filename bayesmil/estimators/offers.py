@@ -14,6 +14,7 @@ class Offers(NamedTuple):
     tasks: bool = False
     intervals: bool = True
     generalised: bool = False
+    sparse: bool = False
 
     @property
     def holds_instances(self) -> bool:

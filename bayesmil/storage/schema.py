@@ -70,13 +70,24 @@ _ONE_MODEL = _CLASSIFIER | {
     "n_iter": Variable("n_iter_", values="i"),
     "left_out": Variable("_left_out", "bag", optional=True),
 }
-_MIRVM = _ONE_MODEL | {
+_LINEAR = {
     "coef": Variable("coef_", "task? column"),
     "coef_sd": Variable("_coef_sd", "task? column"),
     "intercept": Variable("intercept_", "task?"),
     "bag_size_coef": Variable("bag_size_coef_", "task?"),
     "precision": Variable("precision_", "column"),
     "support": Variable("support_", "task? column", values="b"),
+}
+_SPARSE = {
+    "tasks": Variable("tasks_", "task", optional=True, values=_LABELS),
+    "order": Variable("_path.order", "step", values="i"),
+    "scores": Variable("_path.scores", "size statistic"),
+    "frequency": Variable("_path.frequency", "column"),
+    "stand_ins": Variable("_path.stand_ins", "selected column"),
+}
+_MIRVM = {
+    **_ONE_MODEL,
+    **_LINEAR,
     "log_evidence": Variable("log_evidence_", optional=True),
     "landmarks": Variable("landmarks_", "column feature", optional=True),
     "length_scale": Variable("length_scale_", optional=True, values="if"),
@@ -118,6 +129,9 @@ ESTIMATORS = {
     "MultiTaskMIRVM": _classifier(
         "bayesmil.estimators.multitask:MultiTaskMIRVM", _MIRVM | _TASKS, _POSTERIOR
     ),
+    "SparseMIRVM": _classifier(
+        "bayesmil.estimators.sparse:SparseMIRVM", _CLASSIFIER | _LINEAR | _SPARSE, _POSTERIOR
+    ),
     "SCCMIL": _classifier("bayesmil.estimators.sccmil:SCCMIL", _SCCMIL, _POSTERIOR),
     "AutoMIL": _classifier(
         "bayesmil.estimators.automil:AutoMIL", _CLASSIFIER, {"_posterior": ("average",)}
@@ -128,7 +142,7 @@ ESTIMATORS = {
     ),
     "Pipeline": Kind("sklearn.pipeline:Pipeline"),
 }
-"""These have settings too. A classifier has `idata_`; an average and a pipeline have members."""
+"""These have settings too. A classifier has `idata_`; some, and a pipeline, have members."""
 
 PARTS = {
     "draws": Kind("bayesmil.inference.posteriors.draws:Draws", {}, _FUNCTION, _DRAWS),

@@ -23,6 +23,7 @@ _BY_METHOD: dict[str, list[Checker]] = {
     "ensemble": [*_FROM_A_MODE, _GIBBS, approximation.check_ensemble, _SUBSET],
     "map": [convergence.check_optimiser, approximation.check_point],
     "average": [convergence.check_optimiser, approximation.check_average],
+    "projection": [approximation.check_projection],
     "nuts": [convergence.check_chains, _GIBBS],
     "supplied": [approximation.check_left_out, convergence.check_chains, _GIBBS],
 }

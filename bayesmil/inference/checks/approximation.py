@@ -42,6 +42,14 @@ def check_average(idata: xr.DataTree) -> Check:
     return Check("approximation", "note", message)
 
 
+def check_projection(idata: xr.DataTree) -> Check:
+    message = (
+        "The intervals are for the selected features, each of which also speaks for those that it "
+        "resembles. Other bags might select others: see the frequency in feature_relevance()."
+    )
+    return Check("selection", "note", message)
+
+
 def check_ensemble(idata: xr.DataTree) -> Check:
     message = (
         "This is an ensemble of randomised modes, each with a Gaussian over its second layer. It "

@@ -22,6 +22,8 @@ def check_loo(idata: xr.DataTree) -> tuple[Check, np.ndarray | None]:
 
     if idata.attrs.get("generalised"):
         return unusable("PSIS-LOO does not apply, as a margin loss is not a likelihood.")
+    if idata.attrs["inference"] == "projection":
+        return unusable("PSIS-LOO would ignore the search for features; path_ does not.")
     if is_point(idata):
         return unusable("PSIS-LOO does not apply to a point estimate.")
     if (data := pointwise(idata)) is None:

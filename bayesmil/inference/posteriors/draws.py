@@ -57,12 +57,13 @@ class Draws:
     def proba(self, bags: Bags, level: Level) -> np.ndarray:
         return self._by_task(self._proba, bags, level)
 
-    def _draws(self, task: int) -> np.ndarray:
+    def of_task(self, task: int) -> np.ndarray:
+        """Shape (chains * draws, parameters)."""
         return self.theta[:, :, task].reshape(-1, self.theta.shape[-1])
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
         push = self.function.values if level == "bag" else self.function.instance_logits
-        return push(block, self._draws(task))
+        return push(block, self.of_task(task))
 
     def _proba(self, block: Block, task: int, level: Level) -> np.ndarray:
         return expit(self._logits(block, task, level)).mean(axis=0)

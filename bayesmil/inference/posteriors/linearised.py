@@ -32,7 +32,7 @@ class Linearised(Draws):
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
         center, push = _tangent(self.function, block, self.mode[task], level)
-        return push(self._draws(task)) + (center - push(self.mode[task][None]))
+        return push(self.of_task(task)) + (center - push(self.mode[task][None]))
 
     def _proba(self, block: Block, task: int, level: Level) -> np.ndarray:
         center, push = _tangent(self.function, block, self.mode[task], level)
@@ -54,7 +54,7 @@ class Mixture(Draws):
     slope: float
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
-        parts, shares = [], np.array_split(self._draws(task), len(self.modes))
+        parts, shares = [], np.array_split(self.of_task(task), len(self.modes))
         for mode, draws in zip(self.modes, shares, strict=True):
             center, push = _tangent(self.function, block, mode, level)
             parts.append(shifted(self.slope**0.5 * push(draws - mode), self.slope * center))

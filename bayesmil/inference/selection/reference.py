@@ -1,0 +1,78 @@
+"""One task of the model with all features, as the search for a few of them sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from bayesmil.data.centred import columns
+from bayesmil.data.sources import Source
+from bayesmil.inference.selection.projection import ALWAYS, Exact, Plane, Target, positions
+from bayesmil.models.layout import Layout
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.priors.shrinkage import Shrinkage
+
+_WEIGHT_SD = 2.0
+"""Of the penalty, on standardised features. It widens with the reference's own weight."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`theta`, `target` and `plane` hold all parameters, in the order of a submodel's."""
+
+    function: BagFunction
+    source: Source
+    theta: np.ndarray
+    target: Target
+    plane: Plane
+
+    @classmethod
+    def of(
+        cls,
+        model: Model[Shrinkage],
+        source: Source,
+        task: int,
+        draws: np.ndarray,
+        proba: np.ndarray | None = None,
+    ) -> Self:
+        """From the task's `draws`. Without the bags' `proba`, it is taken from the plane."""
+        own, center = ordering(model.layout), draws.mean(axis=0)
+        values, jacobian = model.function.linearise(source, center)
+        theta, jacobian = center[own], columns(jacobian, own)
+        plane = Plane(values - jacobian @ theta, jacobian)
+        if proba is None:
+            proba = expit(plane.offsets + draws[:, own] @ jacobian.T).mean(axis=0)
+        mean, variance = (
+            model.prior.mean[task, own],
+            model.prior.variance[[0, 1 + task]].sum(0)[own],
+        )
+        mean[ALWAYS:], variance[ALWAYS:] = 0, _WEIGHT_SD**2
+        target = Target(proba, mean, 1 / (variance + 4 * (theta - mean) ** 2))
+        return cls(model.function, source, theta, target, plane)
+
+    def exact(self, features: Sequence[int]) -> Exact:
+        """One pass, which keeps these features in memory."""
+        return Exact.joined(self.source.map(Exact.of, features))
+
+    def on_plane(self, features: Sequence[int]) -> Plane:
+        return Plane(self.plane.offsets, self.plane.jacobian[:, positions(features)])
+
+    def jacobian_at(self, features: Sequence[int], theta: np.ndarray) -> np.ndarray:
+        """In all parameters, at a submodel's `theta`."""
+        layout = self.function.layout
+        jacobian = self.function.linearise(self.source, widened(layout, features, theta))[1]
+        return columns(jacobian, ordering(layout))
+
+
+def ordering(layout: Layout) -> np.ndarray:
+    """The layout's positions, in a submodel's order."""
+    return np.r_[layout["b"], layout["c"], layout["w"]]
+
+
+def widened(layout: Layout, features: Sequence[int], theta: np.ndarray) -> np.ndarray:
+    """A submodel's parameters (..., few) in the layout of all, with the other weights zero."""
+    full = np.zeros((*theta.shape[:-1], layout.size))
+    full[..., ordering(layout)[positions(features)]] = theta
+    return full

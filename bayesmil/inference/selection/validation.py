@@ -1,0 +1,98 @@
+"""How many features to keep: cross-validation, with the reference and the search in each fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from bayesmil.bags import Bags
+from bayesmil.data.training import Training
+from bayesmil.inference.evidence import ROUGH
+from bayesmil.inference.selection.projection import Exact
+from bayesmil.inference.selection.reference import Reference
+from bayesmil.inference.selection.search import along, forward
+from bayesmil.inference.starts import best_mode
+from bayesmil.models.model import Model
+from bayesmil.models.priors.shrinkage import Shrinkage
+
+_PAIRS = 32
+"""Of mirrored draws from a fold's Gaussian, over which its probabilities are averaged."""
+_ALLOWANCE = 0.1
+"""A submodel predicts as well if it loses at most this share of the full model's gain over none."""
+_SUREST = 1e-6
+
+
+class Tested(NamedTuple):
+    """A fold's `order` of features. `proba` has a column for each of its held-out bags, and a row
+    for each size from none on, then one for the model with all features."""
+
+    order: list[int]
+    proba: np.ndarray
+
+
+def held_out(
+    model: Model[Shrinkage],
+    data: Training,
+    test: Bags,
+    size: int,
+    rng: np.random.Generator,
+    *,
+    thorough: bool,
+    on_step: Callable[[], object],
+) -> Tested:
+    """Search a Laplace fit to `data`, which is quick, and predict `test` with each submodel."""
+    mode = best_mode(model, data, **ROUGH)
+    half = mode.covariance.sample(rng, _PAIRS)
+    draws = mode.point.theta + np.concatenate([half, -half])
+    tasks = [Reference.of(model, source, t, draws[:, t]) for t, source in enumerate(data.sources)]
+    usable = model.prior.varies.any(axis=0)
+    order = forward(tasks, usable, min(size, usable.sum()), thorough=thorough, on_step=on_step)
+    proba = np.empty((size + 2, len(test)))
+    for t, (task, index) in enumerate(zip(tasks, data.tasks.members(test), strict=True)):
+        if not len(index):
+            continue
+        parts, full = [], []
+        for block in model.predictor.blocks(test[index], t):
+            at = model.function.at(block, mode.point.theta[t])
+            full.append(expit(at.values + (draws - mode.point.theta)[:, t] @ at.jacobian.T).mean(0))
+            parts.append(Exact.of(block, order))
+        new, fits = Exact.joined(parts), along(task, order, task.exact(order))
+        own = [expit(new.first(k).values(fit.theta)) for k, fit in enumerate(fits)]
+        proba[:, index] = [*own, *[own[-1]] * (size - len(order)), np.concatenate(full)]
+    return Tested(order, proba)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Held-out log scores, per bag, with rows as in `Tested`. Errors count each group once."""
+
+    pointwise: np.ndarray
+    units: np.ndarray
+
+    @staticmethod
+    def of_proba(proba: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.log(np.where(y == 1, proba, 1 - proba).clip(min=_SUREST))
+
+    def table(self) -> np.ndarray:
+        """For each size: its score and the error of that; then the same for its gap to the full."""
+        submodels, full = self.pointwise[:-1], self.pointwise[-1]
+        return np.column_stack([*self._mean(submodels), *self._mean(submodels - full)])
+
+    def chosen_size(self) -> int:
+        """The smallest size that predicts as well as the full model, even one error lower.
+
+        If none does, the one that comes closest. It is zero if the full model is within one error
+        of the model without features.
+        """
+        _, _, gap, error = self.table().T
+        if gap[0] + error[0] >= 0 or len(gap) == 1:
+            return 0
+        worst = (gap - error)[1:]
+        return 1 + int(np.argmax(worst >= min(_ALLOWANCE * gap[0], worst.max())))
+
+    def _mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, unit = values.mean(axis=1), np.unique(self.units, return_inverse=True)[1]
+        totals = np.array([np.bincount(unit, row) for row in values - mean[:, None]])
+        return mean, totals.std(axis=1, ddof=1) * np.sqrt(totals.shape[1]) / len(unit)
