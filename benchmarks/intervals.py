@@ -1,13 +1,16 @@
 """Do the intervals hold? Coverage on simulated bags, and what is found in random labels."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 from sklearn.metrics import log_loss
 
-from bayesmil import MIRVM
+from bayesmil import MIRVM, Bags
 from bayesmil.datasets import make_bags
+from bayesmil.datasets.bag_sets import BagDataset
 from benchmarks.harness import Context, interval_cell, interval_scores, markdown_table, target
 
 HELD_OUT = 200
@@ -23,10 +26,11 @@ class Setting(NamedTuple):
     size_range: tuple[int, int] = (2, 20)
     n_sets: int = 20
     n_by_nuts: int = 4
+    lesions: bool = False
 
     def __str__(self) -> str:
         size = " to ".join(map(str, dict.fromkeys(self.size_range)))
-        return f"{self.n_bags:,} x {size} x {self.n_features}"
+        return f"{self.n_bags:,} x {size} x {self.n_features}" + ", lesions" * self.lesions
 
 
 SETTINGS = (
@@ -34,7 +38,8 @@ SETTINGS = (
     Setting(100),
     Setting(300),
     Setting(1000, n_sets=10, n_by_nuts=2),
-    Setting(150, 64, (300, 300), n_sets=5, n_by_nuts=1),
+    Setting(150, 64, (300, 300), n_sets=5, n_by_nuts=0),
+    Setting(150, 64, (300, 300), n_sets=10, n_by_nuts=1, lesions=True),
 )
 
 
@@ -66,15 +71,31 @@ def run(context: Context) -> dict[str, str]:
 def measure(context: Context, setting: Setting, inference: str) -> tuple[np.ndarray, np.ndarray]:
     """For each data set: the scores of each of `KINDS`, and whether the fit warned."""
     seeds = range(setting.n_by_nuts if inference == "nuts" else setting.n_sets)
-    calls = [(inference, *setting[:3], seed) for seed in seeds]
+    calls = [(inference, setting, seed) for seed in seeds]
     results = context.map(covered, calls, label=f"{inference}, {setting}")
     return np.array([scores for scores, _ in results]), np.array([warned for _, warned in results])
 
 
-def covered(
-    inference: str, n_bags: int, n_features: int, size_range: tuple[int, int], seed: int
-) -> tuple[list[np.ndarray], bool]:
-    data = make_bags(n_bags + HELD_OUT, n_features, 5, size_range=size_range, random_state=seed)
+def simulate(setting: Setting, seed: int) -> BagDataset:
+    """Among hundreds of Gaussian instances no witness stands out, so labels say little of weights.
+
+    With `lesions`, half the bags have one to six instances that lie 2 sd out in each real feature.
+    """
+    count, rng = setting.n_bags + HELD_OUT, np.random.default_rng([seed, 1])
+    data = make_bags(count, setting.n_features, 5, size_range=setting.size_range, random_state=seed)
+    if not setting.lesions:
+        return data
+    assert data.coef is not None
+    X, moved = np.array(list(data.bags)), rng.integers(1, 7, count) * (rng.random(count) < 0.5)
+    X += 2 * np.sign(data.coef) * (np.arange(X.shape[1]) < moved[:, None])[..., None]
+    proba = expit(X @ data.coef - 2 * np.abs(data.coef).sum())
+    bag_proba = 1 - (1 - proba).prod(axis=1)
+    y = (rng.random(count) < bag_proba).astype(int)
+    return replace(data, bags=Bags(X), y=y, bag_proba=bag_proba, instance_proba=list(proba))
+
+
+def covered(inference: str, setting: Setting, seed: int) -> tuple[list[np.ndarray], bool]:
+    data, n_bags = simulate(setting, seed), setting.n_bags
     assert data.coef is not None and data.bag_proba is not None and data.instance_proba is not None
     model, warned = fitted(data.bags[:n_bags], data.y[:n_bags], inference, seed)
     real, test = data.coef != 0, data.bags[n_bags:]

@@ -30,6 +30,7 @@ ESTIMATORS = [
     bm.MIRVM(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
     bm.MultiTaskMIRVM(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
     bm.SCCMIL(n_subcategories=2, n_init=1, **QUICK),
+    bm.SparseMIRVM(**QUICK),
     bm.AutoMIL(**QUICK),
 ]
 
@@ -49,7 +50,7 @@ def page():
 @pytest.fixture(scope="module")
 def data():
     data = bm.datasets.make_bags(30, 3, 1, random_state=0)
-    return bm.Bags(data.bags, feature_names=["a", "b", "c"]), data.y
+    return bm.Bags(data.bags, feature_names=["a", "b", "c"], tasks=["one"] * 30), data.y
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,7 @@ SUMMARY = "fit a model to labelled bags and save it"
 EXAMPLES = (
     "bayesmil fit train.csv -o model.nc",
     "bayesmil fit train.csv -o model.nc --bag slide --label grade --positive high",
+    "bayesmil fit train.csv -o model.nc --model sparse",
     "bayesmil fit train.csv -o model.nc --model sccmil --subcategories 20",
     "bayesmil fit train.csv -o model.nc --model auto --jobs 3",
     "bayesmil fit patches.csv --labels slides.csv -o model.nc --kernel rbf",
@@ -112,6 +113,8 @@ def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskM
     if args.prior or args.share_mean:
         raise ValueError("--transfer-from sets the prior, so leave out --prior and --share-mean")
     extractor, source = split_model(load(args.transfer_from), args.transfer_from, args)
+    if offers(source).sparse:
+        raise ValueError(f"{args.transfer_from} is a sparse model; transfer needs --model mirvm")
     if not offers(source).tasks:
         raise ValueError(
             f"{args.transfer_from} is not a multi-task model; fit one on several tasks first"

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from bayesmil.estimators.base import BagClassifier
 
 _CHOICES = {
-    "--model": (("mirvm", "sccmil", "auto"), "noisy-OR, sub-categories, or an average of models"),
+    "--model": (
+        ("mirvm", "sparse", "sccmil", "auto"),
+        "noisy-OR, the same on a few features, sub-categories, or an average of models",
+    ),
     "--kernel": (choices("kernel"), "mirvm: weigh features, or likeness to training instances"),
     "--inference": (
         tuple(dict.fromkeys(choices("mirvm inference") + choices("sccmil inference"))),
@@ -23,7 +26,9 @@ _CHOICES = {
     "--loss": (tuple(name.replace("_", "-") for name in choices("loss")), "sccmil: the loss"),
 }
 _ONLY_FOR = {
-    "mirvm": ("kernel", "prior", "bag_size", "task", "share_mean", "compare", "transfer_from"),
+    "mirvm": ("kernel", "prior", "bag_size", "share_mean", "compare", "transfer_from"),
+    "mirvm or sparse": ("task",),
+    "sparse": ("n_features",),
     "sccmil": ("subcategories", "loss", "margin"),
 }
 
@@ -43,6 +48,12 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, tasks: bool = False)
     flags.add_argument(
         "--subcategories", type=int, metavar="K", help="sccmil: how many (default: 20)"
     )
+    flags.add_argument(
+        "--n-features",
+        type=int,
+        metavar="N",
+        help="sparse: how many to keep (default: chosen by cross-validation)",
+    )
     if tasks:
         flags.add_argument(
             "--share-mean",
@@ -58,7 +69,7 @@ def check_flags(args: argparse.Namespace) -> None:
     for model, names in _ONLY_FOR.items():
         for name in names:
             value = getattr(args, name, None)
-            if model != chosen and value is not None and value is not False:
+            if chosen not in model.split(" or ") and value is not None and value is not False:
                 raise ValueError(f"--{name.replace('_', '-')} applies only to --model {model}")
     if args.inference == "map" and chosen != "sccmil":
         raise ValueError("--inference map applies only to --model sccmil")
@@ -68,13 +79,15 @@ def check_flags(args: argparse.Namespace) -> None:
         raise ValueError(f"--seed must be from 0 to {2**32 - 1}")
     if args.margin is not None and args.loss != "margin":
         raise ValueError("--margin applies only to --loss margin")
+    if args.n_features is not None and args.n_features < 0:
+        raise ValueError("--n-features must be at least 0")
     if args.subcategories is not None and args.subcategories < 1:
         raise ValueError("--subcategories must be at least 1")
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The estimator's parameters that the user set, and the seed."""
-    names = ("kernel", "prior", "bag_size", "inference", "margin")
+    names = ("kernel", "prior", "bag_size", "inference", "margin", "n_features")
     settings = {name: getattr(args, name) for name in names}
     settings |= {
         "n_subcategories": args.subcategories,
@@ -90,6 +103,7 @@ def make_model(args: argparse.Namespace, bags: Bags) -> BagClassifier:
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multitask import MultiTaskMIRVM
     from bayesmil.estimators.sccmil import SCCMIL
+    from bayesmil.estimators.sparse import SparseMIRVM
 
     if args.model in ("sccmil", "auto") and bags.tasks is not None:
         raise ValueError(
@@ -99,6 +113,8 @@ def make_model(args: argparse.Namespace, bags: Bags) -> BagClassifier:
         return AutoMIL(n_jobs=getattr(args, "jobs", None), random_state=args.seed)
     if args.model == "sccmil":
         return SCCMIL(**given_settings(args))
+    if args.model == "sparse":
+        return SparseMIRVM(**given_settings(args))
     share_mean = getattr(args, "share_mean", False)
     if bags.tasks is not None:
         return MultiTaskMIRVM(share_mean=share_mean, **given_settings(args))

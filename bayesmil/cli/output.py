@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import textwrap
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
     from bayesmil.estimators.base import BagClassifier
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.sccmil import SCCMIL
+
+_SIGNED = "{:+.2f}".format
+_PER_SD = (
+    "An effect is the change in an instance's log odds, per standard deviation of the feature."
+)
 
 
 def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
@@ -116,20 +123,44 @@ def _print_prototypes(model: MIRVM, count: int = 8) -> None:
     print(shown.to_string(index=False, float_format="{:.3g}".format))
 
 
-def _print_relevance(model: MIRVM, whose: str = "", count: int = 8) -> None:
-    """Print the features whose weights are most clearly not zero."""
-    table = model.feature_relevance()
+def _print_relevance(model: Any, whose: str = "", count: int = 8) -> None:
+    """Print the features that a sparse model selected, or else those with the most evidence."""
+    from bayesmil.estimators.findings import most_relevant, why_none
+
+    table, sparse = model.feature_relevance(), offers(model).sparse
+    shown = most_relevant(table)
     if table.index.nlevels > 1:
-        _print_by_task(table, count)
-        return
-    top = table.sort_values("z", key=abs, ascending=False).head(count)
-    print(f"\nMost relevant features{whose} ({table['selected'].sum()} of {len(table)} selected)")
-    shown = top[["mean", "lower", "upper", "z", "selected"]].rename(columns={"mean": "weight"})
-    print(shown.rename_axis(None).to_string(float_format="{:.3g}".format))
+        top = shown.index.unique(1)[: None if sparse else count]
+        effects = table["effect"].unstack()[top].rename_axis(index=None, columns=None)
+        heading = f"Most relevant of {model.n_features_in_} features, by task"
+        text = f"{heading} (change in log odds per sd)\n{effects.T.to_string(float_format=_SIGNED)}"
+    else:
+        selected = f"{table['selected'].sum()} of {len(table)} selected"
+        rows = _effects(shown if sparse else shown.head(count)).rename_axis(None).to_string()
+        text = f"Most relevant features{whose} ({selected})\n{_PER_SD}\n{rows}"
+    if len(shown):
+        print(f"\n{text}")
+    if reason := why_none(model):
+        print(f"\n{textwrap.fill(reason, 90, break_on_hyphens=False)}")
+    elif sparse and not math.isnan((kept := model.path_.query("chosen").iloc[0])["score"]):
+        print(
+            f"\nHeld-out log loss is {-kept['score']:.3f} with this many features, and "
+            f"{kept['gap'] - kept['score']:.3f} with all (standard error of the gap: "
+            f"{kept['gap_se']:.3f})."
+        )
 
 
-def _print_by_task(table: pd.DataFrame, count: int) -> None:
-    z = table["z"].unstack()
-    top = (z**2).mean().nlargest(count).index
-    print(f"\nMost relevant of {z.shape[1]} features, by task (weight / posterior sd)")
-    print(z[top].rename_axis(index=None, columns=None).to_string(float_format="{:.1f}".format))
+def _effects(table: pd.DataFrame) -> pd.DataFrame:
+    from bayesmil.estimators.findings import stand_ins_text
+
+    effect, lower, upper = (table[f"effect{end}"].map(_SIGNED) for end in ("", "_lower", "_upper"))
+    columns = {
+        "90% interval": [f"{a} to {b}" for a, b in zip(lower, upper, strict=True)],
+        "P(sign)": table["sign_probability"].map("{:.2f}".format),
+    }
+    if "rank" in table:
+        columns["in folds"] = table["frequency"].map("{:.0%}".format, na_action="ignore")
+        columns["stand-ins"] = table["stand_ins"].map(stand_ins_text)
+    else:
+        columns["selected"] = table["selected"]
+    return effect.to_frame().assign(**columns)

@@ -8,14 +8,16 @@ from bayesmil.plots.comparison import laplace_vs_nuts
 from bayesmil.plots.curves import candidate_roc, froc, roc
 from bayesmil.plots.path import evidence_path
 from bayesmil.plots.regions import region_overlay, subcategory_maps
-from bayesmil.plots.relevance import feature_relevance
+from bayesmil.plots.relevance import effects, feature_relevance
 from bayesmil.plots.reliability import calibration
+from bayesmil.plots.selection import selection_frequency, selection_path
 from bayesmil.plots.tasks import relevance_by_task
 
 __all__ = [
     "bag_instances",
     "calibration",
     "candidate_roc",
+    "effects",
     "evidence_path",
     "feature_relevance",
     "froc",
@@ -23,5 +25,7 @@ __all__ = [
     "region_overlay",
     "relevance_by_task",
     "roc",
+    "selection_frequency",
+    "selection_path",
     "subcategory_maps",
 ]

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesmil.estimators.findings import most_relevant
 from bayesmil.estimators.validation import check_choice, check_count
 from bayesmil.plots.style import BLUE, GREY, distinct_labels, literal, panel, percent
 
@@ -44,28 +45,65 @@ def feature_relevance(
     shown = free.sort_values("z", key=np.abs, ascending=False, kind="stable").head(top)
     values = shown[["mean", "lower", "upper"]].div(shown["sd"] if scale == "z" else 1, axis=0)
 
-    figure, ax = panel(ax, 7.5, 1.9 + 0.24 * len(shown))
+    figure, ax = _forest(values, shown["selected"], ax)
+    quantity = "Weight / posterior sd" if scale == "z" else "Weight, per unit of the feature"
+    ax.set_xlabel(f"{quantity}\n(mean and {percent(prob)} interval)")
+    title = f"Top {len(shown)} of {len(table)} features; {table['selected'].sum()} selected"
+    if len(free) < len(table):
+        title += (
+            f"\n{len(table) - len(free)} {'left out' if 'rank' in table else 'pruned or constant'}"
+        )
+    ax.set_title(title if task is None else f"{literal(task)}\n{title}")
+    return figure
+
+
+def effects(
+    model: Any, *, top: int = 20, prob: float = 0.9, task: object = None, ax: Axes | None = None
+) -> Figure:
+    """A forest plot of the effects per standard deviation of each feature, largest first.
+
+    It shows all that a `SparseMIRVM` selected, and otherwise the `top` with the most evidence. The
+    other parameters are those of `feature_relevance`.
+    """
+    check_count("top", top)
+    table = _of_task(weight_table(model, prob), task)
+    if "effect" not in table:
+        raise ValueError("A kernel model has no effects of features: use feature_relevance.")
+    sparse, count = "rank" in table, table["selected"].sum()
+    shown = most_relevant(table).head(len(table) if sparse else top)
+    shown = shown.sort_values("effect", key=np.abs, ascending=False, kind="stable")
+    figure, ax = _forest(shown[["effect", "effect_lower", "effect_upper"]], shown["selected"], ax)
+    ax.set_xlabel(
+        "Change in an instance's log odds per sd of the feature\n"
+        f"(mean and {percent(prob)} interval)"
+    )
+    title = f"The {len(shown)} with most evidence, of {len(table)} features"
+    if sparse:
+        title = f"{count} of {len(table)} features selected"
+    elif not count:
+        title += "\nNone is clearly needed by itself: try SparseMIRVM"
+    ax.set(ylabel="Feature", title=title if task is None else f"{literal(task)}\n{title}")
+    return figure
+
+
+def _forest(values: pd.DataFrame, selected: pd.Series, ax: Axes | None) -> tuple[Figure, Axes]:
+    """A row for each mean, lower and upper end in `values`."""
+    figure, ax = panel(ax, 7.5, 1.9 + 0.24 * len(values))
     ax.axvline(0, color=GREY, linewidth=0.8)
-    rows, selected = np.arange(len(shown)), shown["selected"].to_numpy(dtype=bool)
+    rows, chosen = np.arange(len(values)), selected.to_numpy(dtype=bool)
     for mask, colour, face, label in [
-        (selected, BLUE, BLUE, "selected"),
-        (~selected, GREY, "white", "not selected"),
+        (chosen, BLUE, BLUE, "selected"),
+        (~chosen, GREY, "white", "not selected"),
     ]:
         if mask.any():
             mean, lower, upper = values[mask].to_numpy().T
             ax.hlines(rows[mask], lower, upper, color=colour)
             ax.plot(mean, rows[mask], "o", color=colour, markerfacecolor=face, label=label)
-    ax.set_yticks(rows, distinct_labels(shown.index))
-    ax.set_ylim(len(shown) + 1, -0.6)  # The spare rows hold the legend.
-    quantity = "Weight / posterior sd" if scale == "z" else "Weight, per unit of the feature"
-    ax.set_xlabel(f"{quantity}\n(mean and {percent(prob)} interval)")
-    title = f"Top {len(shown)} of {len(table)} features; {table['selected'].sum()} selected"
-    if len(free) < len(table):
-        title += f"\n{len(table) - len(free)} pruned or constant"
-    ax.set_title(title if task is None else f"{literal(task)}\n{title}")
-    if len(shown):
+    ax.set_yticks(rows, distinct_labels(values.index))
+    ax.set_ylim(len(values) + 1, -0.6)  # The spare rows hold the legend.
+    if len(values):
         ax.legend(loc="lower right", ncols=2, fontsize="small")
-    return figure
+    return figure, ax
 
 
 def weight_table(model: Any, prob: float = 0.9) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from bayesmil.io.atomic import atomic_path
 from bayesmil.report.cases import maps, uncertain
 from bayesmil.report.parts import PROB, Bar, counted, plural
 from bayesmil.report.performance import performance
-from bayesmil.report.relevance import relevance
+from bayesmil.report.relevance import advice, relevance
 from bayesmil.report.subject import Subject
 
 
@@ -41,6 +41,8 @@ def write_report(subject: Subject, path: Path, *, data_name: str, model_name: st
         n_groups=0 if bags.groups is None else len(np.unique(bags.groups)),
         performance=performance(subject),
         relevance=relevance(subject),
+        advice=advice(subject),
+        sparse=subject.offers.sparse,
         diagnosis=subject.model.diagnose(),
         uncertain=uncertain(subject),
         maps=maps(subject),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmil.estimators.findings import most_relevant, stand_ins_text, why_none
 from bayesmil.report.parts import PROB, Bar, Table, counted
 from bayesmil.report.subject import Subject
 
@@ -34,29 +35,49 @@ def relevance(subject: Subject) -> list[Table]:
     return _by_task(table, "Feature")
 
 
+def advice(subject: Subject) -> str:
+    """Why no feature is selected, if that is so."""
+    model, kind = subject.model, subject.offers.kind
+    if kind not in ("linear", "average"):
+        return ""
+    return why_none(model.members_["linear"] if kind == "average" else model)
+
+
 def _by_task(table: pd.DataFrame, what: str, prefix: str = "") -> list[Table]:
-    # In posterior standard deviations, and on one axis for all tasks.
-    spread = table["sd"].where(table["sd"] > 0)
-    table = table.assign(low=table["lower"] / spread, high=table["upper"] / spread)
-    limit = table[["low", "high"]].abs().max(axis=None)
+    """All tasks share one axis."""
+    if "effect" in table:
+        bars = shown = table[["effect", "effect_lower", "effect_upper"]]
+        bar_name, name = "Size", "Per standard deviation (interval)"
+    else:
+        shown, bar_name, name = table[["mean", "lower", "upper"]], "Evidence", "Weight (interval)"
+        bars = shown.div(table["sd"].where(table["sd"] > 0), axis=0)
     parts = list(table.groupby("task")) if "task" in table else [(None, table)]
+    sparse = "rank" in table
+    most = len(table) if sparse else _TOP if len(parts) == 1 else _TOP_PER_TASK
+    tops = [most_relevant(part).head(most) for _, part in parts]
+    limit = bars.loc[pd.concat(tops).index].abs().max(axis=None)
     tables = []
-    for task, part in parts:
-        shown = part[part["sd"] > 0].sort_values("z", key=np.abs, ascending=False, kind="stable")
-        shown = shown.head(_TOP if len(parts) == 1 else _TOP_PER_TASK)
+    for (task, part), top in zip(parts, tops, strict=True):
         rows = [
             {
                 what: row.name,
                 "Effect": _effect(row),
-                "Evidence": Bar.around_zero(row.z, row.low, row.high, limit),
-                "Weight (interval)": f"{row.mean:+.2g} ({row.lower:+.2g} to {row.upper:+.2g})",
+                bar_name: Bar.around_zero(*bars.loc[row.Index], limit),
+                name: "{:+.2g} ({:+.2g} to {:+.2g})".format(*shown.loc[row.Index]),
+                **(_stability(row) if sparse else {}),
             }
-            for row in shown.itertuples()
+            for row in top.itertuples()
         ]
-        text = f"The {len(shown)} with the most evidence, of {counted(len(part), what.lower())}"
+        which = "selected" if sparse else "with the most evidence"
+        text = f"The {len(top)} {which}, of {counted(len(part), what.lower())}"
         text = text if rows else f"No {what.lower()} was kept"
         tables.append(Table(prefix + text if task is None else f"Task {task}: {text}", rows))
     return tables
+
+
+def _stability(row: Any) -> dict[str, str]:
+    again = "not known" if np.isnan(row.frequency) else f"{row.frequency:.0%}"
+    return {"Selected again": again, "Stand-ins": stand_ins_text(row.stand_ins)}
 
 
 def _effect(row: Any) -> str:

@@ -19,6 +19,9 @@ ESTIMATORS = {
     "MultiTaskMIRVM": partial(
         bm.MultiTaskMIRVM, prior="ridge", inference="laplace", random_state=0
     ),
+    "SparseMIRVM": partial(
+        bm.SparseMIRVM, inference="laplace", max_features=3, draws=100, random_state=0
+    ),
     "SCCMIL": partial(bm.SCCMIL, n_subcategories=4, n_init=2, draws=100, random_state=0),
     "SCCMIL-map": partial(
         bm.SCCMIL, inference="map", n_subcategories=2, C=30, tol=0.1, random_state=0

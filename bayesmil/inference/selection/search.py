@@ -97,7 +97,7 @@ def stand_ins(
 def _fitted(
     task: Reference, features: Sequence[int], surface: Exact, smaller: Projected | None
 ) -> Projected:
-    """From the submodel without the last feature; in large bags, also from the reference's weights."""
+    """From the `smaller` submodel; in large bags, also from the reference's weights."""
     target = task.target.on(features)
     if smaller is None:
         return target.project(surface, target.mean)

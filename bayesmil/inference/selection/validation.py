@@ -19,8 +19,11 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 
 _PAIRS = 32
 """Of mirrored draws from a fold's Gaussian, over which its probabilities are averaged."""
-_ALLOWANCE = 0.1
-"""A submodel predicts as well if it loses at most this share of the full model's gain over none."""
+_OF_THE_GAIN, _IN_LOG_SCORE = 0.1, 0.02
+"""A submodel predicts as well if it loses at most this share of the full model's gain over none, or
+at most this much for each bag."""
+_FULL_ERRORS, _SUBMODEL_ERRORS = 1.3, 2.0
+"""By how many standard errors a model must beat none. Submodels are many, so they need more."""
 _SUREST = 1e-6
 
 
@@ -83,14 +86,16 @@ class Scores:
     def chosen_size(self) -> int:
         """The smallest size that predicts as well as the full model, even one error lower.
 
-        If none does, the one that comes closest. It is zero if the full model is within one error
-        of the model without features.
+        If none does, the smallest that is near the best. It is zero if no model beats none.
         """
-        _, _, gap, error = self.table().T
-        if gap[0] + error[0] >= 0 or len(gap) == 1:
+        gain, unsure = self._mean(self.pointwise[1:] - self.pointwise[0])
+        needed = np.append(np.full(len(gain) - 1, _SUBMODEL_ERRORS), _FULL_ERRORS)
+        if len(gain) == 1 or not (gain > needed * unsure + _SUREST).any():
             return 0
-        worst = (gap - error)[1:]
-        return 1 + int(np.argmax(worst >= min(_ALLOWANCE * gap[0], worst.max())))
+        gap, error = self.table()[1:, 2:].T
+        allowance = max(_OF_THE_GAIN * gain[-1], _IN_LOG_SCORE)
+        as_good = gap - error >= -allowance
+        return 1 + int(np.argmax(as_good if as_good.any() else gap >= gap.max() - allowance / 2))
 
     def _mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, unit = values.mean(axis=1), np.unique(self.units, return_inverse=True)[1]
