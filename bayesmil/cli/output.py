@@ -156,7 +156,7 @@ def _effects(table: pd.DataFrame) -> pd.DataFrame:
     effect, lower, upper = (table[f"effect{end}"].map(_SIGNED) for end in ("", "_lower", "_upper"))
     columns = {
         "90% interval": [f"{a} to {b}" for a, b in zip(lower, upper, strict=True)],
-        "P(sign)": table["sign_probability"].map("{:.2f}".format),
+        "P(sign)": table["sign_probability"].map("{:.2f}".format).replace("1.00", ">0.99"),
     }
     if "rank" in table:
         columns["in folds"] = table["frequency"].map("{:.0%}".format, na_action="ignore")

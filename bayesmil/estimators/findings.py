@@ -24,8 +24,9 @@ def why_none(model: Any) -> str:
             "checks whether a few features predict better."
         )
     return (
-        "No feature is selected, because none is clearly needed by itself: correlated features "
-        "share their evidence. --model sparse (SparseMIRVM) finds a few that predict as well."
+        "No feature is selected, because no weight lies 2.5 standard deviations from zero. That is "
+        "usual when correlated features share their evidence. "
+        "--model sparse (SparseMIRVM) finds a few that predict as well."
     )
 
 

@@ -81,7 +81,7 @@ def effects(
     if sparse:
         title = f"{count} of {len(table)} features selected"
     elif not count:
-        title += "\nNone is clearly needed by itself: try SparseMIRVM"
+        title += "\nNone is selected: try SparseMIRVM"
     ax.set(ylabel="Feature", title=title if task is None else f"{literal(task)}\n{title}")
     return figure
 
