@@ -38,8 +38,8 @@ SETTINGS = (
     Setting(100),
     Setting(300),
     Setting(1000, n_sets=10, n_by_nuts=2),
-    Setting(150, 64, (300, 300), n_sets=5, n_by_nuts=0),
-    Setting(150, 64, (300, 300), n_sets=10, n_by_nuts=1, lesions=True),
+    Setting(150, 64, (300, 300), n_sets=5, n_by_nuts=1),
+    Setting(150, 64, (300, 300), n_sets=10, n_by_nuts=0, lesions=True),
 )
 
 

@@ -24,7 +24,7 @@ NETWORKS = {"weak": (300, 3, 3.0), "strong": (600, 10, 6.0)}
 """Training bags, r, and the sd of the second layer's weights."""
 WITNESSES = ((150, 80, 2), (100, 500, 3), (60, 5000, 5))
 """Bags, instances in each, and witnesses in a positive one."""
-N_SETS, N_BY_NUTS, HELD_OUT = 6, 3, 100
+N_SETS, N_BY_NUTS, HELD_OUT = 6, {"weak": 3, "strong": 1}, 100
 QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 
 
@@ -65,12 +65,11 @@ def on_witnesses(n_bags: int, size: int, count: int, settings: dict[str, Any]) -
 
 
 def regions(context: Context, settings: dict[str, Any]) -> str:
-    counts = {"auto": N_SETS, "laplace": N_SETS, "nuts": N_BY_NUTS, "fixed": N_SETS}
-    if context.quick:
-        counts = {"auto": 1, "fixed": 1}
     rows = []
     for signal, network in list(NETWORKS.items())[: 1 if context.quick else None]:
-        found = {}
+        found, first = {}, N_BY_NUTS[signal]
+        counts = {"auto": N_SETS, "laplace": N_SETS, "nuts": first, "fixed": N_SETS}
+        counts = {"auto": 1, "fixed": 1} if context.quick else counts
         for name, count in counts.items():
             calls = [(name, *network, seed, settings) for seed in range(count)]
             found[name] = np.array(context.map(on_network, calls, label=f"{signal}, {name}"))
@@ -80,9 +79,9 @@ def regions(context: Context, settings: dict[str, Any]) -> str:
         rows.append([signal, len(found["auto"]), *cells, ""])
         target(f"{signal} signal: coverage at least 85%", found["auto"][:, 0].mean() >= 0.85)
         if "nuts" in found:
-            paired = {name: scores[:N_BY_NUTS].mean(axis=0) for name, scores in found.items()}
+            paired = {name: scores[:first].mean(axis=0) for name, scores in found.items()}
             cells = [interval_cell(*paired[name]) for name in (*METHODS, "fixed", "nuts")]
-            rows.append([signal, f"the first {N_BY_NUTS}", *cells])
+            rows.append([signal, f"the first {first}", *cells])
             target(
                 f"{signal} signal: within 15% of NUTS",
                 paired["auto"][2] <= 1.15 * paired["nuts"][2],

@@ -99,4 +99,4 @@ def on_blocks(n_bags: int, correlation: float, weight: float, seed: int) -> list
     selected = np.flatnonzero(model.support_)
     listed = {*selected, *(k for others in model.feature_relevance()["stand_ins"] for k in others)}
     shares = [np.isin(real, list(found)).mean() for found in (selected, listed)]
-    return [len(selected), *shares, np.sum(selected >= BLOCK * N_REAL)]
+    return [len(selected), *shares, int(np.sum(selected >= BLOCK * N_REAL))]

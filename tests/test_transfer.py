@@ -66,7 +66,7 @@ def test_weighted_auc_and_verdicts():
         "hurts": (good, tied),
         "unclear": (tied, tied),
     }.items():
-        found = transfer._compare(y, np.array(pair), np.arange(60), (0.025, 0.975), rng)
+        found = transfer.paired_scores(y, np.array(pair), np.arange(60), (0.025, 0.975), rng)
         assert found["verdict"] == verdict
 
 

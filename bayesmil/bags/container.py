@@ -9,7 +9,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesmil.bags.coerce import as_arrays
-from bayesmil.bags.fields import FIELDS, check_boxes, checked_fields, joined_fields, take
+from bayesmil.bags.covariates import in_order_of
+from bayesmil.bags.fields import (
+    FIELDS,
+    check_boxes,
+    check_slides,
+    checked_fields,
+    joined_fields,
+    take,
+)
 from bayesmil.bags.frames import split_frame
 from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
@@ -20,7 +28,7 @@ class Bags:
     """A sequence of bags, each a matrix of shape (instances, features).
 
     Indexing with an integer gives one bag's matrix. Indexing with a slice, an index array or a
-    mask gives a new `Bags` with the matching ids, tasks, groups and boxes, so all of these pass
+    mask gives a new `Bags` with the matching ids, tasks, groups and so on, so all of these pass
     through scikit-learn's splitters. Floating-point arrays are held by reference, never copied.
 
     Parameters
@@ -35,12 +43,18 @@ class Bags:
         The patient, or other unit, whose bags must stay in one fold.
     boxes : sequence of integer arrays of shape (instances, 4), optional
         Each instance's top, left, bottom and right in its image.
+    slides : sequence of array-likes of shape (instances,), optional
+        The slide or photograph that each instance is from, if a bag joins several.
+    covariates : DataFrame, optional
+        A row for each bag, of numbers, text or categoricals, such as age and site. Every estimator
+        adds their effects to the bag's instance logits. Rows are matched to `ids` if those are
+        their index, and otherwise by position.
     feature_names : sequence of str, optional
         Estimators match named features by name, in any order.
 
     Attributes
     ----------
-    ids, tasks, groups, boxes, feature_names
+    ids, tasks, groups, boxes, slides, covariates, feature_names
         As given; None where absent, except `ids`.
     sizes : ndarray of shape (n_bags,)
         The number of instances in each bag.
@@ -57,6 +71,8 @@ class Bags:
     tasks: np.ndarray | None
     groups: np.ndarray | None
     boxes: list[np.ndarray] | None
+    slides: list[pd.Categorical] | None = None
+    covariates: pd.DataFrame | None = None
     feature_names: np.ndarray | None
     _items: list[Matrix]
     _cut_from: int | None = None
@@ -70,9 +86,13 @@ class Bags:
         tasks: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         boxes: Sequence[ArrayLike] | None = None,
+        slides: Sequence[ArrayLike] | None = None,
+        covariates: Any = None,
         feature_names: Iterable[Hashable] | None = None,
     ) -> None:
-        given = {"ids": ids, "tasks": tasks, "groups": groups, "boxes": boxes}
+        given = {"ids": ids, "tasks": tasks, "groups": groups, "boxes": boxes, "slides": slides}
+        known = arrays.ids if ids is None and isinstance(arrays, Bags) else ids
+        given["covariates"] = in_order_of(known, covariates)
         if isinstance(arrays, Bags):
             given = fields_of(arrays) | {k: v for k, v in given.items() if v is not None}
             feature_names = arrays.feature_names if feature_names is None else feature_names
@@ -86,6 +106,7 @@ class Bags:
         self.n_features: int = self._items[0].shape[1]
         self.feature_names = None if names is None else check_names(names, self.n_features)
         check_boxes(self.boxes, self.ids, self.sizes)
+        check_slides(self.slides, self.ids, self.sizes)
 
     @classmethod
     def from_frame(

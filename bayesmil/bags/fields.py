@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmil.bags.covariates import as_covariates
+
 
 def _labels(name: str, values: ArrayLike, n_bags: int) -> np.ndarray:
     """One number or text per bag."""
@@ -20,10 +22,18 @@ def _labels(name: str, values: ArrayLike, n_bags: int) -> np.ndarray:
     return array if array.dtype.kind in "biufU" else array.astype(str)
 
 
-def _integer_arrays(name: str, values: Sequence[ArrayLike], n_bags: int) -> list[np.ndarray]:
+def _one_each[T](name: str, values: Sequence[T], n_bags: int) -> Sequence[T]:
     if len(values) != n_bags:
         raise ValueError(f"{name} needs one array for each of {n_bags} bags; got {len(values)}.")
-    arrays = map(np.asarray, values)
+    return values
+
+
+def _categoricals(name: str, values: Sequence[ArrayLike], n_bags: int) -> list[pd.Categorical]:
+    return [pd.Categorical(each) for each in _one_each(name, values, n_bags)]
+
+
+def _integer_arrays(name: str, values: Sequence[ArrayLike], n_bags: int) -> list[np.ndarray]:
+    arrays = map(np.asarray, _one_each(name, values, n_bags))
     return [array if array.dtype.kind == "i" else array.astype(np.int64) for array in arrays]
 
 
@@ -32,6 +42,8 @@ FIELDS: dict[str, Callable[[str, Any, int], Any]] = {
     "tasks": _labels,
     "groups": _labels,
     "boxes": _integer_arrays,
+    "slides": _categoricals,
+    "covariates": as_covariates,
 }
 """Each field, with the function that checks and converts what the user gave."""
 
@@ -52,10 +64,19 @@ def check_boxes(boxes: list[np.ndarray] | None, ids: np.ndarray, sizes: np.ndarr
             raise ValueError(f"The boxes of bag {name!r} need shape ({size}, 4); got {box.shape}.")
 
 
+def check_slides(slides: list[pd.Categorical] | None, ids: np.ndarray, sizes: np.ndarray) -> None:
+    """Each instance needs the name of its slide."""
+    for name, size, own in zip(ids.tolist(), sizes, slides or (), strict=False):
+        if len(own) != size:
+            raise ValueError(f"slides needs {size} names for bag {name!r}; got {len(own)}.")
+
+
 def take(values: Any, index: np.ndarray) -> Any:
     """One field, for the bags at `index`."""
     if values is None:
         return None
+    if isinstance(values, pd.DataFrame):
+        return values.take(index).reset_index(drop=True)
     return [values[i] for i in index] if isinstance(values, list) else values[index]
 
 
@@ -67,10 +88,22 @@ def joined_fields(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
     if any(part["groups"] is not None for part in parts):
         parts = [p if p["groups"] is not None else p | {"groups": p["ids"]} for p in parts]
     columns = {name: [part[name] for part in parts] for name in FIELDS}
+    names = [None if part is None else sorted(part) for part in columns["covariates"]]
+    if any(own != names[0] for own in names):
+        raise ValueError(f"Every task needs the same covariates, but they have {names}.")
     return {
-        name: [v for part in values for v in part]
-        if isinstance(values[0], list)
-        else np.concatenate(values)
+        name: _joined(values)
         for name, values in columns.items()
         if all(part is not None for part in values)
     }
+
+
+def _joined(values: list[Any]) -> Any:
+    if isinstance(values[0], pd.DataFrame):
+        levelled = {name: "category" for part in values for name in part.select_dtypes("category")}
+        return pd.concat(values, ignore_index=True).astype(levelled)
+    return (
+        [v for part in values for v in part]
+        if isinstance(values[0], list)
+        else np.concatenate(values)
+    )

@@ -59,7 +59,7 @@ def shared_classes(labels: dict[Path, Labels]) -> NDArray[Any]:
 
 
 def match_classes(
-    path: Path, read: Callable[[object], Labels | None], names: NDArray[Any]
+    path: Path | str, read: Callable[[object], Labels | None], names: NDArray[Any]
 ) -> NDArray[Any] | None:
     """A file's labels as 0 for ``names[0]`` and 1 for ``names[1]``; None if it has no labels.
 

@@ -15,8 +15,9 @@ from bayesmil.cli.classes import (
     match_classes,
     shared_classes,
 )
+from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.images import add_image_arguments
-from bayesmil.cli.request import column_request
+from bayesmil.cli.request import column_request, source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
 
@@ -40,7 +41,13 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         "their stems",
     )
     parser.add_argument(
-        "--labels", type=Path, metavar="FILE", help="table of labels, tasks and groups, by bag id"
+        "--labels",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="table of labels, tasks, groups and covariates, by bag id; repeat it to join tables "
+        "on their common column",
     )
     parser.add_argument("--sheet", metavar="NAME", help="the sheet to read, in a workbook")
     parser.add_argument(
@@ -58,7 +65,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         "columns", "Needed only if the file is ambiguous. Give names, or numbers from 1."
     )
     for role, meaning in {
-        "bag": "bag ids",
+        "bag": "bag ids; or patients, to join each one's slides into a bag",
         "label": "bag labels",
         "task": "each bag's task",
         "group": "each bag's group, such as its patient",
@@ -72,6 +79,18 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
             metavar="A,B,...",
             help=meaning,
         )
+    for name, meaning in {
+        "covariates": "what else the model is to use of each bag, such as age and site",
+        "categorical": "further covariates, whose values are names even if they look like numbers",
+    }.items():
+        flags.add_argument(
+            f"--{name}",
+            type=lambda text: [part.strip() for part in text.split(",")],
+            action="extend",
+            default=[],
+            metavar="A,B,...",
+            help=meaning if labelled else "not needed: the model knows its covariates",
+        )
     if labelled:
         add_positive_argument(flags, "the class that a single instance can cause")
     add_image_arguments(parser, labelled=labelled)
@@ -79,8 +98,9 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
 
 def input_paths(args: argparse.Namespace) -> list[Path]:
     """Every file that the arguments name for reading."""
-    named = (getattr(args, name, None) for name in ("model", "labels", "transfer_from"))
-    return [*args.data, *slide_paths(args), *(path for path in named if isinstance(path, Path))]
+    named = (getattr(args, name, None) for name in ("model", "transfer_from"))
+    models = [path for path in named if isinstance(path, Path)]
+    return [*args.data, *slide_paths(args), *args.labels, *models]
 
 
 def read_labelled(
@@ -156,6 +176,7 @@ def describe_table(path: Path, reading: Reading) -> None:
     bags = reading.bags
     print(f"{path}: {len(bags)} bags, {len(reading.rows)} instances, {bags.n_features} features")
     print("  " + "; ".join(f"{role}: {column}" for role, column in reading.columns.items()))
+    describe_covariates(bags)
     if reading.unused:
         more = len(reading.unused) - 10
         print(f"  not used: {', '.join(reading.unused[:10])}" + (more > 0) * f" and {more} more")
@@ -166,11 +187,11 @@ def _read_labelled_slides(
 ) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
     from bayesmil.io.labels import encode_labels
 
-    if args.labels is None:
+    if not args.labels:
         raise ValueError(f"{args.data[0]}: slides need a table of labels; give it as --labels")
     found = open_slides(args, model, with_labels=True)
     labels = encode_labels(found.labels, args.positive)
-    check_two_classes(str(args.labels), labels.y)
+    check_two_classes(source_of_labels(args), labels.y)
     assert labels.classes is not None
     describe_classes(labels.y, labels.classes)
     if found.bags.tasks is not None:

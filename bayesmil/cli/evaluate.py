@@ -5,15 +5,21 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+import warnings
+from collections.abc import Iterable
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli import images, scores
-from bayesmil.cli.data import add_data_arguments, read_labelled
+from bayesmil.cli import images, scores, splits
+from bayesmil.cli.covariates import proba_from_covariates
+from bayesmil.cli.data import add_data_arguments, input_paths, read_labelled
 from bayesmil.cli.model import add_model_arguments, check_flags, make_model
-from bayesmil.cli.output import print_caveats
+from bayesmil.cli.output import check_outputs, check_table_names, print_caveats, write_tables
+from bayesmil.cli.threshold import add_interval_argument, add_sensitivity_argument, choose_threshold
 
 if TYPE_CHECKING:
+    import pandas as pd
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
@@ -25,9 +31,9 @@ EXAMPLES = (
     "bayesmil evaluate train.csv --folds 5 --group patient --prior ard",
     "bayesmil evaluate train.csv --model auto --json > scores.json",
     "bayesmil evaluate photos --labels labels.csv --folds 5",
+    "bayesmil evaluate train.csv --covariates age --hold-out site --sensitivity 0.95",
     "bayesmil evaluate north.csv south.csv --compare",
 )
-_FOLDS = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +42,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--folds",
         type=int,
         metavar="N",
-        help=f"number of folds (default: {_FOLDS}, or as many as the smaller class allows)",
+        help=f"number of folds (default: {splits.FOLDS}, or as many as the smaller class allows)",
     )
+    parser.add_argument(
+        "--hold-out",
+        metavar="COLUMN",
+        help="make a fold of each value of this column, such as site",
+    )
+    parser.add_argument(
+        "--predictions", type=Path, metavar="CSV", help="write each bag's held-out prediction"
+    )
+    add_sensitivity_argument(parser)
+    add_interval_argument(parser)
     parser.add_argument(
         "--compare", action="store_true", help="also fit each task alone, and say if transfer helps"
     )
@@ -49,80 +65,110 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr if args.json else sys.stdout):
+        _check(args)
         model, result = _evaluate(args)
         if not args.json:
             scores.print_result(result)
         print_caveats(model)
+        if args.predictions:
+            print(f"\nWrote the held-out predictions to {args.predictions}")
     if args.json:
         print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def _check(args: argparse.Namespace) -> None:
+    check_flags(args)
+    check_table_names([args.predictions])
+    check_outputs([args.predictions], inputs=input_paths(args) if args.predictions else [])
+    if args.hold_out is not None and (args.folds is not None or args.compare):
+        raise ValueError("--hold-out sets the folds, so leave out --folds and --compare")
+    if args.compare and args.image_features == "rnfl":
+        raise ValueError("--compare needs features that are not learned, unlike those of rnfl")
 
 
 def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     """The unfitted model, and its results in the form that ``--json`` prints."""
     from bayesmil.diagnostics import compare_transfer
-    from bayesmil.diagnostics.folds import class_proba, in_bag_order, map_folds
 
-    check_flags(args)
     found = images.read_images(args) if images.is_folder(args) else None
-    if found:
-        assert found.y is not None
-        assert found.classes is not None
-        bags, y, classes = images.outline(found), found.y, found.classes
-    else:
-        bags, y, classes = read_labelled(args)
+    bags, y, classes = (*images.outline(found), found.classes) if found else read_labelled(args)
+    assert classes is not None
     model: Any = make_model(args, bags)
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
         raise ValueError("--compare needs several tasks: give several files, or --task COLUMN")
-    count = _count_folds(bags, y, args)
-    folds = _make_folds(bags, y, count, args.seed)
+    sites = None if args.hold_out is None else splits.sites_of(bags, args)
+    folds = (
+        splits.shuffled_folds(bags, y, args) if sites is None else splits.site_folds(bags, y, sites)
+    )
     if found and args.image_features == "rnfl":
-        if args.compare:
-            raise ValueError("--compare needs features that are not learned, unlike those of rnfl")
-        parts = images.proba_with_dictionaries(images.make_extractor(args), model, found, folds)
+        by_fold = images.with_dictionaries(images.make_extractor(args), found, folds)
     else:
         bags = images.extract(images.make_extractor(args), found) if found else bags
-        parts = map_folds(class_proba, model, bags, y, folds)
-    comparison = {}
+        by_fold = iter([bags] * len(folds))
+    held = _held_out(model, (splits.without_sites(own, args) for own in by_fold), y, folds, args)
+    bags, comparison = splits.without_sites(bags, args), {}
     if args.compare:
-        prob = scores.COMPARISON_INTERVAL
-        table = compare_transfer(model, bags, y, cv=count, prob=prob, random_state=args.seed)
-        comparison = scores.gains(table)
+        options: dict[str, Any] = {
+            "cv": splits.count_folds(bags, y, args),
+            "prob": scores.COMPARISON_INTERVAL,
+        }
+        comparison = scores.gains(
+            compare_transfer(model, bags, y, random_state=args.seed, **options)
+        )
+    if bags.covariates is not None:
+        held["covariates_alone"] = proba_from_covariates(bags, y, folds, args.seed)
+    if args.predictions:
+        write_tables({args.predictions: [_predictions(bags, classes[y], classes, held, sites)]})
     return model, {
         "model": type(model).__name__,
         "classes": {"negative": str(classes[0]), "positive": str(classes[1])},
         "folds": len(folds),
         "seed": args.seed,
         "groups": None if bags.groups is None else len(set(bags.groups)),
-        "interval": scores.INTERVAL,
-        **scores.held_out_scores(bags, y, in_bag_order(parts, folds)[:, 1], args.seed),
+        "interval": args.interval,
+        **scores.held_out_scores(bags, y, held, sites, args),
         "comparison": comparison,
+        "sensitivity_wanted": args.sensitivity,
+        "thresholds": held.groupby("fold")["threshold"].first().tolist(),
+        "hold_out": args.hold_out,
     }
 
 
-def _make_folds(bags: Bags, y: NDArray[Any], count: int, seed: int) -> list[Fold]:
-    import numpy as np
+def _held_out(
+    model: Any,
+    by_fold: Iterable[Bags],
+    y: NDArray[Any],
+    folds: list[Fold],
+    args: argparse.Namespace,
+) -> pd.DataFrame:
+    """Each bag's `fold`, its `probability`, and the `threshold` from that fold's training bags."""
+    import pandas as pd
+    from sklearn.base import clone
 
-    from bayesmil.estimators.folds import make_folds
+    from bayesmil.runtime import progress_bar
 
-    folds = make_folds(bags, y, cv=count, random_state=seed)
-    if bags.tasks is not None:
-        for train, _ in folds:
-            if len(unseen := np.setdiff1d(bags.tasks, bags.tasks[train])):
-                raise ValueError(
-                    f"cannot cross-validate task '{unseen[0]}', as all its bags fall in one fold"
-                )
-    return folds
+    parts = []
+    with progress_bar(True, "Cross-validating", len(folds), "fold") as bar:
+        for k, (bags, (train, test)) in enumerate(zip(by_fold, folds, strict=True)):
+            fitted, threshold = clone(model).fit(bags[train], y[train]), 0.5
+            with warnings.catch_warnings():
+                # A level that a fold lacks is a part of the test.
+                warnings.filterwarnings("ignore", ".* are unlike any in training")
+                proba = fitted.predict_proba(bags[test])[:, 1]
+            if args.sensitivity is not None:
+                threshold = choose_threshold(model, bags[train], y[train], args, progress=False)
+            columns = {"fold": k + 1, "probability": proba, "threshold": threshold}
+            parts.append(pd.DataFrame(columns, index=test))
+            bar.update()
+    return pd.concat(parts).sort_index()
 
 
-def _count_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
-    from bayesmil.estimators.folds import fold_units
+def _predictions(
+    bags: Bags, labels: NDArray[Any], classes: NDArray[Any], held: pd.DataFrame, sites: Any
+) -> pd.DataFrame:
+    from bayesmil.estimators.tables import unit_table
 
-    most = min(len(set(fold_units(bags)[y == label])) for label in (0, 1))
-    unit = "bag" if bags.groups is None else "group"
-    counted = f"the smaller class has {most} {unit}{'s' * (most != 1)}"
-    if most < 2:
-        raise ValueError(f"{', '.join(map(str, args.data))}: cannot cross-validate, as {counted}")
-    count = min(_FOLDS, most) if args.folds is None else args.folds
-    if not 2 <= count <= most:
-        raise ValueError(f"--folds must be from 2 to {most}, as {counted}")
-    return count
+    called = classes[(held["probability"] > held["threshold"]).to_numpy(dtype=int)]
+    known = {"group": bags.groups, "held_out": sites, "label": labels, "prediction": called}
+    table = unit_table(bags, "bag").assign(**{k: v for k, v in known.items() if v is not None})
+    return table.join(held)

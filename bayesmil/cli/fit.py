@@ -19,6 +19,7 @@ from bayesmil.cli.images import (
 )
 from bayesmil.cli.model import add_model_arguments, check_flags, given_settings, make_model
 from bayesmil.cli.output import check_outputs, print_summary
+from bayesmil.cli.threshold import add_sensitivity_argument, choose_threshold
 from bayesmil.estimators.offers import offers
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ EXAMPLES = (
     "bayesmil fit patches.csv --labels slides.csv -o model.nc --kernel rbf",
     "bayesmil fit photos --labels labels.csv -o model.nc",
     "bayesmil fit slides --labels labels.csv -o model.nc --scheduler tcp://127.0.0.1:8786",
+    "bayesmil fit slides --labels patients.csv --labels slides.csv --bag patient "
+    "--covariates age,site --sensitivity 0.95 -o model.nc",
     "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
     "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
 )
@@ -54,6 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="shard the fit over the workers of this Dask cluster"
     )
+    add_sensitivity_argument(parser)
     add_model_arguments(parser, tasks=True)
 
 
@@ -77,9 +81,9 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         assert found.classes is not None
         check_outputs([args.output], inputs=found.images)
         if extractor is None:
-            make_model(args, outline(found))  # Refuses unsuitable flags before the long work.
+            make_model(args, outline(found)[0])  # Refuses unsuitable flags before the long work.
             extractor = make_extractor(args).fit(found.images)
-        bags, y, classes = extract(extractor, found), found.y, found.classes
+        bags, y, classes = extract(extractor, found), outline(found)[1], found.classes
         print(f"  {bags.sizes.sum()} patches, {bags.n_features} features")
         extractor.set_params(n_jobs=None, memory=None)
     else:
@@ -95,8 +99,15 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
     # `classes_` stays 0 and 1, which is what `read_bags` gives for the same file.
     model.class_names_ = classes
+    if args.sensitivity is not None:
+        model.threshold_ = choose_threshold(model, bags, y, args)
     save(model if extractor is None else make_pipeline(extractor, model), args.output)
     print_summary(model, bags)
+    if args.sensitivity is not None:
+        print(
+            f"\nThreshold for a sensitivity of {args.sensitivity:g}: a probability above "
+            f"{model.threshold_:.3g}. `bayesmil evaluate --sensitivity` measures what it achieves."
+        )
     print(f"\nSaved the model to {args.output}")
     if offers(model).holds_instances:
         print(

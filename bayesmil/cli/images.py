@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.classes import check_two_classes, describe_classes
-from bayesmil.cli.request import column_request
+from bayesmil.cli.covariates import describe_covariates
+from bayesmil.cli.request import column_request, source_of_labels
 from bayesmil.cli.slides import is_slides
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from bayesmil.bags import Bags
     from bayesmil.estimators.folds import Fold
     from bayesmil.images import PatchExtractor
@@ -65,21 +65,23 @@ def is_folder(args: argparse.Namespace) -> bool:
 
 
 def find_images(
-    args: argparse.Namespace, *, positive: object = None, labelled: bool = True
+    args: argparse.Namespace, *, positive: object = None, labelled: bool = True, model: Any = None
 ) -> ImageFolder:
     """The images in DATA, with what --labels or their subfolders say of them."""
     from bayesmil.images.folder import scan
 
-    request = column_request(args)
+    request = column_request(args, model)
     return scan(args.data[0], args.labels, request, positive=positive, with_labels=labelled)
 
 
 def describe_images(args: argparse.Namespace, found: ImageFolder) -> None:
     from bayesmil.io.unusable import some
 
-    print(f"{args.data[0]}: {len(set(found.ids))} images")
+    whose = "" if found.patients is None else f" of {len(set(found.patients))} patients"
+    print(f"{args.data[0]}: {len(set(found.ids))} images{whose}")
     if found.columns:
         print("  " + "; ".join(f"{role}: {column}" for role, column in found.columns.items()))
+    describe_covariates(outline(found)[0])
     if found.unused:
         print(f"  not used: {some(found.unused)}")
 
@@ -89,9 +91,9 @@ def read_images(args: argparse.Namespace) -> ImageFolder:
     found = find_images(args, positive=args.positive)
     describe_images(args, found)
     assert found.y is not None
-    check_two_classes(str(args.labels or args.data[0]), found.y)
+    check_two_classes(source_of_labels(args), found.y)
     assert found.classes is not None
-    describe_classes(found.y, found.classes, "images")
+    describe_classes(outline(found)[1], found.classes, "patients" if found.patients else "images")
     return found
 
 
@@ -127,46 +129,32 @@ def extract(extractor: PatchExtractor, found: ImageFolder) -> Bags:
     """The bags of a fitted extractor. An image under several tasks is described once."""
     distinct = {path: k for k, path in enumerate(dict.fromkeys(found.images))}
     bags = extractor.transform(list(distinct))
-    return named(bags[[distinct[path] for path in found.images]], found)
+    return found.label(bags[[distinct[path] for path in found.images]])[0]
 
 
-def named(arrays: Any, found: ImageFolder) -> Bags:
-    """One bag per image, with the folder's ids, tasks and groups."""
-    from bayesmil.bags import Bags
-
-    return Bags(arrays, ids=found.ids, tasks=found.tasks, groups=found.groups)
-
-
-def outline(found: ImageFolder) -> Bags:
-    """Bags without features: enough to choose a model and folds before any image is read."""
+def outline(found: ImageFolder) -> tuple[Bags, Any]:
+    """Bags without features, and any labels: enough to choose a model and folds."""
     import numpy as np
 
-    return named(np.zeros((len(found.ids), 1, 1)), found)
+    return found.label(np.zeros((len(found.ids), 1, 1)))
 
 
-def proba_with_dictionaries(
-    extractor: PatchExtractor, model: Any, found: ImageFolder, folds: list[Fold]
-) -> list[NDArray[Any]]:
-    """Each fold's held-out probabilities, with a dictionary from its own training images.
+def with_dictionaries(
+    extractor: PatchExtractor, found: ImageFolder, folds: list[Fold]
+) -> Iterator[Bags]:
+    """For each fold, all bags under a dictionary from its own training images.
 
     The descriptors, which the dictionary does not affect, are computed once.
     """
-    from sklearn.base import clone
-
-    from bayesmil.runtime import progress_bar
-
-    assert found.y is not None
-    parts = []
-    with (
-        TemporaryDirectory() as scratch,
-        progress_bar(True, "Cross-validating", len(folds), "fit") as bar,
-    ):
+    ids, owners = outline(found)[0].ids, found.patients or found.ids
+    with TemporaryDirectory() as scratch:
         extractor.set_params(memory=extractor.memory or scratch)
-        for train, test in folds:
-            bags = extract(extractor.fit([found.images[k] for k in train]), found)
-            parts.append(clone(model).fit(bags[train], found.y[train]).predict_proba(bags[test]))
-            bar.update()
-    return parts
+        for train, _ in folds:
+            own = set(ids[train])
+            images = [
+                path for path, owner in zip(found.images, owners, strict=True) if owner in own
+            ]
+            yield extract(extractor.fit(images), found)
 
 
 def _tuned(extractor: PatchExtractor, args: argparse.Namespace) -> PatchExtractor:

@@ -13,6 +13,7 @@ from bayesmil.cli import images
 from bayesmil.cli.classes import add_positive_argument, class_names, describe_classes, match_classes
 from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
 from bayesmil.cli.output import check_outputs
+from bayesmil.cli.request import source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides
 from bayesmil.cli.tasks import check_stems, with_model_tasks
 from bayesmil.estimators.offers import offers
@@ -39,7 +40,7 @@ class Inputs:
     rows
         For tables: each instance's row in its file.
     found
-        For images: ``found.images`` has each bag's file.
+        For images: ``found.images`` has each image's file.
     """
 
     model: Any
@@ -53,6 +54,12 @@ class Inputs:
     def classes(self) -> NDArray[Any]:
         """The user's names for the two classes. Show these, not ``model.classes_``."""
         return class_names(self.model)
+
+    @property
+    def images(self) -> dict[str, Path] | None:
+        """Each image's file, by its id."""
+        found = self.found
+        return None if found is None else dict(zip(found.ids, found.images, strict=True))
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, *, labels: bool = False) -> None:
@@ -81,12 +88,15 @@ def read_inputs(
     extractor, model = images.split_model(load(args.model), args.model, args)
     if extractor is None:
         return (_read_slides if is_slides(args) else _read_tables)(args, model, labels)
-    found = images.find_images(args, positive=AS_WRITTEN, labelled=_skips(args, labels))
+    found = images.find_images(
+        args, positive=AS_WRITTEN, labelled=_skips(args, labels), model=model
+    )
     images.describe_images(args, found)
     check_outputs(outputs, inputs=found.images)
     y = _image_labels(args, model) if labels else None
-    tasks = with_model_tasks(args.data[0], images.outline(found), model, args.as_task).tasks
-    found = replace(found, y=y, tasks=None if tasks is None else tasks.tolist())
+    each = images.outline(replace(found, patients=None))[0]
+    tasks = with_model_tasks(args.data[0], each, model, args.as_task).tasks
+    found = replace(found, y=None, tasks=None if tasks is None else tasks.tolist())
     return Inputs(model, images.extract(extractor, found), y, extractor=extractor, found=found)
 
 
@@ -100,7 +110,7 @@ def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
 
     found, y = open_slides(args, model, with_labels=labels), None
     if found.labels is not None:
-        y = _labels(args.labels, partial(encode_labels, found.labels), model, args)
+        y = _labels(source_of_labels(args), partial(encode_labels, found.labels), model, args)
     return Inputs(model, with_model_tasks(args.data[0], found.bags, model, args.as_task), y)
 
 
@@ -143,10 +153,10 @@ def _image_labels(args: argparse.Namespace, model: Any) -> NDArray[Any] | None:
 
     def read(positive: object) -> Labels | None:
         found = images.find_images(args, positive=positive)
-        return None if found.y is None else Labels(found.y, found.classes)
+        return None if found.y is None else Labels(images.outline(found)[1], found.classes)
 
     try:
-        return _labels(args.labels or args.data[0], read, model, args)
+        return _labels(source_of_labels(args), read, model, args)
     except ValueError as error:
         if args.labels or getattr(args, "positive", None) is not None:
             raise
@@ -155,7 +165,7 @@ def _image_labels(args: argparse.Namespace, model: Any) -> NDArray[Any] | None:
 
 
 def _labels(
-    path: Path, read: Callable[[object], Labels | None], model: Any, args: argparse.Namespace
+    path: Path | str, read: Callable[[object], Labels | None], model: Any, args: argparse.Namespace
 ) -> NDArray[Any] | None:
     """Labels by the model's names. A model of 0 and 1 takes them as `read_bags` gives them."""
     read, names, positive = cache(read), class_names(model), getattr(args, "positive", None)

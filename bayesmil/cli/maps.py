@@ -61,7 +61,12 @@ def map_paths(folder: Path, names: list[str], tasks: NDArray[Any] | None) -> lis
 
 
 def write_map(
-    path: Path, patches: Patches, bag: pd.Series, instances: pd.DataFrame, prob: float
+    path: Path,
+    patches: Patches,
+    bag: pd.Series,
+    instances: pd.DataFrame,
+    prob: float,
+    slide: str | None,
 ) -> None:
     """Draw one map from its bag's rows in the two tables of `predict_interval`."""
     import matplotlib.pyplot as plt
@@ -72,9 +77,10 @@ def write_map(
     plt.switch_backend("agg")
     patches = patches.cropped()
     side = _SLIDE_PANEL if patches.image is None else _LARGEST_PANEL
+    name = bag["bag"] if slide is None else f"{slide}, of {bag['bag']}"
     figure = region_overlay(
         patches.interval_map(instances, prob, side),
-        title=f"{bag['bag']}: P({class_names(patches.estimator)[1]}) = {bag['mean']:.2f} "
+        title=f"{name}: P({class_names(patches.estimator)[1]}) = {bag['mean']:.2f} "
         f"({bag['lower']:.2f} to {bag['upper']:.2f})",
     )
     path.parent.mkdir(parents=True, exist_ok=True)

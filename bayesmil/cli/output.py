@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.covariates import print_effects
 from bayesmil.estimators.offers import offers
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ def print_summary(model: Any, bags: Bags) -> None:
         _print_subcategories(model, bags)
     else:
         _print_relevance(model)
+    print_effects(model)
     if unskilled := check_skill(model.idata_):
         print(f"\n{unskilled.message}")
     print_caveats(model)

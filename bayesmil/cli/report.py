@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from bayesmil.cli.inputs import add_input_arguments, read_inputs
+from bayesmil.cli.threshold import add_interval_argument
 
 SUMMARY = "write one HTML page on how a saved model does on some data"
 EXAMPLES = (
@@ -18,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="HTML", help="page to write"
     )
+    add_interval_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,8 +28,9 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.report.page import write_report
     from bayesmil.report.subject import Subject
 
-    images = None if inputs.found is None else inputs.found.images
-    subject = Subject(inputs.model, inputs.bags, inputs.classes, inputs.y, images)
+    subject = Subject(
+        inputs.model, inputs.bags, inputs.classes, inputs.y, inputs.images, args.interval
+    )
     data_name = ", ".join(path.resolve().name for path in args.data)
     write_report(subject, args.output, data_name=data_name, model_name=args.model.name)
     print(f"\nHeld-out: {subject.held_out.sum()} of {len(inputs.bags)} {subject.bag}s")

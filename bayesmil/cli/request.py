@@ -10,14 +10,38 @@ if TYPE_CHECKING:
 
 
 def column_request(args: argparse.Namespace, model: Any = None) -> Request:
-    """With a `model`, the features are those that it was fitted on."""
+    """With a `model`, the features and covariates are those that it was fitted on."""
+    from bayesmil.bags.words import normalise
     from bayesmil.io.columns import Request
 
     flags = ("bag", "label", "task", "group", "features", "skip_unusable")
     names = getattr(model, "feature_names_in_", None)
+    named = [*args.categorical, *filter(None, [getattr(args, "hold_out", None)])]
+    if model is not None and not hasattr(args, "transfer_from"):
+        covariates, levelled = _needed(model)
+    else:
+        covariates = list({normalise(name): name for name in (*args.covariates, *named)}.values())
+        levelled = named
     return Request(
+        covariates=covariates,
+        categorical=levelled,
         **{name: getattr(args, name) for name in flags},
         ignore=args.ignore or (),
         n_features=None if model is None else model.n_features_in_,
         feature_names=None if names is None else list(names),
     )
+
+
+def source_of_labels(args: argparse.Namespace) -> str:
+    """The tables of labels, or else DATA, for messages."""
+    return " and ".join(map(str, args.labels or args.data[:1]))
+
+
+def _needed(model: Any) -> tuple[list[str], list[str]]:
+    """A fitted model's covariates, and those of them that have levels."""
+    from bayesmil.data.coding import UNSEEN
+    from bayesmil.estimators.covariates import coding_of
+
+    if (coding := coding_of(model)) is None:
+        return [], []
+    return coding.names, coding.covariate[coding.kind == UNSEEN].tolist()

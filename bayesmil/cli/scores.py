@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -11,32 +12,57 @@ if TYPE_CHECKING:
 
     from bayesmil.bags import Bags
 
-INTERVAL, COMPARISON_INTERVAL = 0.9, 0.95
+COMPARISON_INTERVAL = 0.95
 _TITLES = {"auc": "bag AUC", "log_loss": "log loss", "accuracy": "accuracy", "kappa": "kappa"}
+_RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV", "npv": "NPV"}
 
 
-def held_out_scores(bags: Bags, y: NDArray[Any], proba: NDArray[Any], seed: int) -> dict[str, Any]:
-    """`bags`, `positive_bags`, `scores` and `beats_base_rate`; under `tasks`, the same by task."""
+def held_out_scores(
+    bags: Bags, y: NDArray[Any], held: pd.DataFrame, sites: Any, args: argparse.Namespace
+) -> dict[str, Any]:
+    """Counts and scores of all bags, by task and by held-out site; and those of the covariates."""
     import numpy as np
 
+    from bayesmil.diagnostics.transfer import paired_scores
     from bayesmil.estimators.folds import fold_units
+    from bayesmil.estimators.tables import interval_tails
     from bayesmil.inference.checks.calibration import beats_base_rate
+    from bayesmil.metrics.clinical import rates
     from bayesmil.metrics.scores import bag_scores
 
-    def score(chosen: NDArray[Any]) -> dict[str, Any]:
-        units = fold_units(bags)[chosen]
-        groups = units if len(set(units)) < len(units) else None
-        table = bag_scores(y[chosen], proba[chosen], groups, prob=INTERVAL, random_state=seed)
-        scores = {name.lower().replace(" ", "_"): _estimate(*row) for name, row in table.iterrows()}
-        counts = {"bags": len(units), "positive_bags": int(y[chosen].sum())}
-        return counts | {
-            "scores": scores,
-            "beats_base_rate": beats_base_rate(proba[chosen], y[chosen]),
+    def score(chosen: NDArray[Any], proba: NDArray[Any], threshold: NDArray[Any]) -> dict[str, Any]:
+        own, p, units = y[chosen], proba[chosen], fold_units(bags)[chosen]
+        groups, cut = units if len(set(units)) < len(units) else None, threshold[chosen]
+        table = bag_scores(
+            own, p, groups, prob=args.interval, random_state=args.seed, threshold=cut
+        )
+        return {
+            "bags": len(units),
+            "positive_bags": int(own.sum()),
+            "scores": _estimates(table),
+            "rates": _estimates(rates(own, p > cut, groups, args.interval)),
+            "beats_base_rate": beats_base_rate(p, own),
         }
 
-    tasks = [] if bags.tasks is None else np.unique(bags.tasks).tolist()
-    by_task = {str(task): score(bags.tasks == task) for task in tasks}
-    return {**score(np.arange(len(y))), "tasks": by_task}
+    def by(values: NDArray[Any] | None) -> dict[str, Any]:
+        names = [] if values is None else np.unique(values).tolist()
+        return {str(name): score(values == name, *model) for name in names}
+
+    model, every, covariates = (
+        held[["probability", "threshold"]].to_numpy().T,
+        np.arange(len(y)),
+        None,
+    )
+    if "covariates_alone" in held:
+        pair = held[["covariates_alone", "probability"]].to_numpy().T
+        tails, rng = interval_tails(args.interval), np.random.default_rng(args.seed)
+        found = paired_scores(y, pair, fold_units(bags), tails, rng)
+        covariates = {"scores": score(every, pair[0], np.full(len(y), 0.5))["scores"]} | {
+            name: _estimate(*(found[name + end] for end in ("", "_lower", "_upper")))
+            for name in ("auc_gain", "log_loss_gain")
+        }
+    parts = {"tasks": by(bags.tasks), "sites": by(sites), "covariates": covariates}
+    return score(every, *model) | parts
 
 
 def gains(table: pd.DataFrame) -> dict[str, Any]:
@@ -51,19 +77,41 @@ def gains(table: pd.DataFrame) -> dict[str, Any]:
 def print_result(result: dict[str, Any]) -> None:
     from bayesmil.inference.checks.calibration import NO_SKILL
 
-    groups = result["groups"]
+    groups, level = result["groups"], f"{100 * result['interval']:g}% intervals"
     grouped = "" if groups is None else f", each of {groups} groups within one fold"
+    if result["hold_out"] is not None:
+        grouped = f", with each {result['hold_out']} held out in turn"
     print(f"\n{result['folds']}-fold cross-validation{grouped}")
-    print(f"Held-out predictions, pooled, with {INTERVAL:.0%} intervals")
+    print(f"Held-out predictions, pooled, with {level}")
     for name, title in _TITLES.items():
         print(f"  {title:<10}{_text(result['scores'][name])}")
-    _print_table(
-        "By task",
-        {
-            task: {"bags": own["bags"]} | {t: _text(own["scores"][n]) for n, t in _TITLES.items()}
-            for task, own in result["tasks"].items()
-        },
-    )
+    if (wanted := result["sensitivity_wanted"]) is None:
+        print("Calling positive whatever is above 0.5")
+    else:
+        least, most = min(result["thresholds"]), max(result["thresholds"])
+        print(
+            f"At thresholds from {least:.3g} to {most:.3g}, which each fold's training bags chose "
+            f"for a sensitivity of {wanted:g}"
+        )
+    for name, title in _RATES.items():
+        print(f"  {title:<13}{_text(result['rates'][name])}")
+    if (alone := result["covariates"]) is not None:
+        rows = {
+            _TITLES[name]: {
+                "covariates alone": _text(alone["scores"][name]),
+                "gain from the instances": _text(alone[f"{name}_gain"], "+"),
+            }
+            for name in ("auc", "log_loss")
+        }
+        _print_table(
+            f"Against the covariates alone, with paired {level}; a positive gain is better", rows
+        )
+    for key, heading in {"tasks": "By task", "sites": f"By {result['hold_out']}"}.items():
+        rows = {
+            name: {"bags": own["bags"]} | {t: _text(own["scores"][n]) for n, t in _TITLES.items()}
+            for name, own in result[key].items()
+        }
+        _print_table(heading, rows)
     _print_table(
         f"Together against alone, with {COMPARISON_INTERVAL:.0%} intervals; "
         "a positive gain favours together",
@@ -79,6 +127,10 @@ def print_result(result: dict[str, Any]) -> None:
     failed = [task for task, own in result["tasks"].items() if not own["beats_base_rate"]]
     if failed or not result["beats_base_rate"]:
         print("\n" + NO_SKILL.format(f" in the tasks {', '.join(failed)}" * bool(failed)))
+
+
+def _estimates(table: pd.DataFrame) -> dict[str, Any]:
+    return {name.lower().replace(" ", "_"): _estimate(*row) for name, row in table.iterrows()}
 
 
 def _estimate(value: float, lower: float, upper: float) -> dict[str, float | None]:

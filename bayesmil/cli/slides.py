@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.request import column_request
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ def is_slides(args: argparse.Namespace) -> bool:
 
     def holds(suffixes: tuple[str, ...]) -> bool:
         below = (name for _, _, names in folder.walk(follow_symlinks=True) for name in names)
-        table = args.labels and args.labels.name
-        return any(name.lower().endswith(suffixes) and name != table for name in below)
+        tables = [path.name for path in args.labels]
+        return any(name.lower().endswith(suffixes) and name not in tables for name in below)
 
     files = slide_files(folder)
     trident = (any(folder.glob(f"{above}features_*/*.h5")) for above in ("", "*/"))
@@ -43,11 +44,12 @@ def slide_paths(args: argparse.Namespace) -> list[Path]:
 
     if not is_slides(args):
         return []
-    return [*slide_files(args.data[0]), *([args.data[0] / args.labels] if args.labels else [])]
+    return [*slide_files(args.data[0]), *(args.data[0] / path for path in args.labels)]
 
 
 def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> SlideFolder:
     """Open the folder and say what was understood. With a `model`, it must have its features."""
+    from bayesmil.io.joining import file_names
     from bayesmil.io.slides import read_slides
     from bayesmil.io.unusable import some
 
@@ -62,13 +64,19 @@ def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> S
     bags = found.bags
     sizes = dict(zip(bags.ids, bags.sizes, strict=True))  # A slide may be under several tasks.
     nouns = ("bags", "instances") if bags.boxes is None else ("slides", "patches")
+    counted = f"{len(sizes)} {nouns[0]}"
+    if bags.slides is not None:
+        count = len({name for own in bags.slides for name in own.categories})
+        counted = (
+            f"{len(sizes)} patients, with {count} {'files' if bags.boxes is None else 'slides'}"
+        )
     print(
-        f"{args.data[0]}: {len(sizes)} {nouns[0]}, {sum(sizes.values())} {nouns[1]}, "
-        f"{bags.n_features} features"
+        f"{args.data[0]}: {counted}, {sum(sizes.values())} {nouns[1]}, {bags.n_features} features"
     )
     if found.columns:
         roles = "; ".join(f"{role}: {column}" for role, column in found.columns.items())
-        print(f"  {args.labels.name}: {roles}")
+        print(f"  {file_names(args.labels)}: {roles}")
+    describe_covariates(bags)
     if found.unused:
         print(f"  not used: {some(found.unused)}")
     return found

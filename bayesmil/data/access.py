@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import fields_of
+from bayesmil.bags.fields import take
 from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.stored import StoredBag
 from bayesmil.data.segments import WORTH_A_CALL
@@ -35,7 +36,8 @@ def dense(matrix: Matrix) -> np.ndarray:
 
 def instances(bags: Bags, owners: np.ndarray, within: np.ndarray) -> Bags:
     """Single instances, each given by its bag and its position there, as bags of one."""
-    return Bags(bags._items[i][j : j + 1] for i, j in zip(owners, within, strict=True))
+    rows = (bags._items[i][j : j + 1] for i, j in zip(owners, within, strict=True))
+    return Bags(rows, covariates=take(bags.covariates, owners))
 
 
 def first_rows(bags: Bags, n_bags: int, n_rows: int) -> np.ndarray:
@@ -92,7 +94,11 @@ def block_spans(sizes: np.ndarray, most: int) -> Iterator[slice]:
 def cut(bag: Bags, most: int) -> Iterator[Bags]:
     """One bag as blocks of at most `most` instances, which remember the bag's size."""
     for rows in _Cut(bag._items[0], most):
-        block = Bags([rows], **fields_of(bag) | {"boxes": None}, feature_names=bag.feature_names)
+        block = Bags(
+            [rows],
+            **fields_of(bag) | {"boxes": None, "slides": None},
+            feature_names=bag.feature_names,
+        )
         block._cut_from = bag.sizes[0]
         yield block
 

@@ -26,11 +26,13 @@ _TILE = 64
 class Block(ABC):
     """A matrix ``X`` (instances, features), known by its products.
 
-    `log_size` is each bag's ``log K``, less its mean in training.
+    `log_size` is each bag's ``log K``, less its mean in training, and `design` has its coded
+    covariates.
     """
 
     segments: Segments
     log_size: np.ndarray
+    design: np.ndarray
 
     @property
     @abstractmethod
@@ -54,6 +56,11 @@ class Block(ABC):
     def columns(self, index: np.ndarray) -> np.ndarray:
         """``X[:, index]``, as a dense array."""
 
+    @property
+    def by_bag(self) -> np.ndarray:
+        """What a linear logit reads of each bag: one, `log_size` and `design`, as rows."""
+        return np.vstack([np.ones_like(self.log_size), self.log_size, self.design.T])
+
     def total(self, slopes: np.ndarray) -> np.ndarray:
         """``slopes @ X``."""
         return self.sums(slopes).sum(axis=0)
@@ -69,7 +76,9 @@ class Copied(Block):
     def of(cls, bags: Bags, scaling: Scaling) -> Self:
         sizes = bags.sizes if bags._cut_from is None else np.array([bags._cut_from])
         rows = scaling.standardised(stack(bags))
-        return cls(Segments(bags.sizes), np.log(sizes) - scaling.log_size, rows)
+        return cls(
+            Segments(bags.sizes), np.log(sizes) - scaling.log_size, scaling.design(bags), rows
+        )
 
     @property
     def dtype(self) -> np.dtype:
@@ -109,7 +118,7 @@ class Tiled(Block):
         used = rows.any(axis=0)
         tiles = np.zeros((-(-len(rows) // _TILE), _TILE, used.sum()), np.float32)
         tiles.reshape(len(tiles) * _TILE, -1)[: len(rows)] = rows[:, used]
-        return cls(block.segments, block.log_size, tiles, used)
+        return cls(block.segments, block.log_size, block.design, tiles, used)
 
     @property
     def dtype(self) -> np.dtype:
@@ -161,9 +170,10 @@ class InPlace(Block):
     @classmethod
     def over(cls, bags: Bags, scaling: Scaling, *, in_float64: bool = False) -> Iterator[Self]:
         """Walk over any amount of data."""
-        log_size = np.log(bags.sizes) - scaling.log_size
+        log_size, design = np.log(bags.sizes) - scaling.log_size, scaling.design(bags)
         for span, arrays in raw_blocks(bags):
-            yield cls(Segments(bags.sizes[span]), log_size[span], arrays, scaling, in_float64)
+            segments = Segments(bags.sizes[span])
+            yield cls(segments, log_size[span], design[span], arrays, scaling, in_float64)
 
     @cached_property
     def dtype(self) -> np.dtype:

@@ -20,6 +20,7 @@ from bayesmil.data.access import (
     stack,
 )
 from bayesmil.data.centred import Centred
+from bayesmil.data.coding import Coding
 from bayesmil.data.workers import Workers
 
 _FEW_UNITS = 4
@@ -31,12 +32,14 @@ class Scaling:
     """``z = (x - center) * gain``, where `gain` is 1 / sd, or 0 for a constant feature.
 
     `log_size` is the mean of ``log K`` over the training bags' sizes ``K``. A scaling of several
-    tasks has the task as the first axis of all three, and indexing gives one task's.
+    tasks has the task as the first axis of all three, and indexing gives one task's. All tasks
+    share the `coding` of any covariates.
     """
 
     center: np.ndarray
     gain: np.ndarray
     log_size: np.ndarray
+    coding: Coding | None = None
 
     @classmethod
     def learn(cls, bags: Bags, workers: Workers | None = None) -> Self:
@@ -55,10 +58,15 @@ class Scaling:
     def of_tasks(cls, scalings: Sequence[Self]) -> Self:
         """One scaling from each task's."""
         columns = zip(*((s.center, s.gain, s.log_size) for s in scalings), strict=True)
-        return cls(*map(np.array, columns))
+        center, gain, log_size = map(np.array, columns)
+        return cls(center, gain, log_size, scalings[0].coding)
 
     def __getitem__(self, task: int) -> Self:
-        return type(self)(self.center[task], self.gain[task], self.log_size[task])
+        return type(self)(self.center[task], self.gain[task], self.log_size[task], self.coding)
+
+    def design(self, bags: Bags) -> np.ndarray:
+        """The coded covariates, shape (bags, terms). Without any there are no terms."""
+        return np.empty((len(bags), 0)) if self.coding is None else self.coding.design(bags)
 
     def evened(self) -> Self:
         """One gain for all features, for a basis whose functions' sizes carry meaning."""

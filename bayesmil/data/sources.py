@@ -1,7 +1,7 @@
 """A source hands a function each block of one task's bags, wherever those are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -10,6 +10,7 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.data.access import is_large, is_sparse
 from bayesmil.data.blocks import Block, Copied, InPlace
+from bayesmil.data.coding import Coding
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.workers import DaskWorkers, Workers
 from bayesmil.runtime import allowed_threads
@@ -84,19 +85,21 @@ def open_sources(
     if client is not None and is_sparse(bags):
         raise ValueError("Sparse bags are fitted in memory: leave out client.")
 
+    coding = Coding.learn(bags)
+
     def open_one(part: Bags) -> tuple[Scaling, Source]:
         workers: Workers | None = None
         if client is not None:
             workers = DaskWorkers(part, client)
         elif is_large(bags):
             workers = Workers(part, allowed_threads())
-        scaling = Scaling.learn(part, workers)
+        scaling = replace(Scaling.learn(part, workers), coding=coding)
         scaling = scaling.evened() if even else scaling
         if workers is None:
             return scaling, InMemory(Copied.of(part, scaling))
         return scaling, Streamed(part, scaling, workers)
 
     parts = [bags[index] for index in members]
-    keys = [tuple(map(id, part._items)) for part in parts]
+    keys = [(k if coding else 0, *map(id, part._items)) for k, part in enumerate(parts)]
     opened = {key: open_one(part) for key, part in dict(zip(keys, parts, strict=True)).items()}
     return Scaling.of_tasks([opened[key][0] for key in keys]), [opened[key][1] for key in keys]

@@ -24,4 +24,4 @@ def weighted_subset(block: Any, scores: np.ndarray, most: int, rng: np.random.Ge
         shares.append(np.repeat(counts, [len(top), len(sample)]) / size)
     segments = Segments(np.array([*map(len, chosen)]))
     segments.shares = np.concatenate(shares)
-    return Copied(segments, block.log_size, block.rows[np.concatenate(chosen)])
+    return Copied(segments, block.log_size, block.design, block.rows[np.concatenate(chosen)])

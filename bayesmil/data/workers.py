@@ -52,7 +52,8 @@ class DaskWorkers(Workers):
     def __init__(self, bags: Bags, client: Any) -> None:
         if not hasattr(client, "nthreads"):
             raise ValueError(f"client must be a distributed.Client; got {client!r}.")
-        super().__init__(Bags(bags._items, ids=bags.ids), max(sum(client.nthreads().values()), 1))
+        lean = Bags(bags._items, ids=bags.ids, covariates=bags.covariates)
+        super().__init__(lean, max(sum(client.nthreads().values()), 1))
         self._client = client
         self._shares = [client.submit(_Held, share, pure=False) for share in self._shares]
 

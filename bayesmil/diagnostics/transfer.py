@@ -97,7 +97,7 @@ def compare_transfer(
     for member, obstacle in zip(members, obstacles, strict=True):
         row = {"verdict": obstacle, "bags": member.sum(), "positive": labels[member].sum()}
         if not obstacle:
-            row |= _compare(labels[member], proba[:, member], units[member], tails, rng)
+            row |= paired_scores(labels[member], proba[:, member], units[member], tails, rng)
         rows.append(row)
     return pd.DataFrame(
         rows, pd.Index(names, name="task"), ["verdict", "bags", "positive", *_SCORES]
@@ -128,17 +128,17 @@ def _held_out(
     return proba
 
 
-def _compare(
+def paired_scores(
     y: np.ndarray,
     proba: np.ndarray,
     units: np.ndarray,
     tails: tuple[float, float],
     rng: np.random.Generator,
 ) -> dict[str, Any]:
-    """One task's scores and verdict. The first row of weights is the sample as it is."""
+    """The scores of two rows of `proba`, the second's gains, and a verdict on those."""
     unit = np.unique(units, return_inverse=True)[1]
     weights = rng.exponential(size=(1 + _RESAMPLES, unit.max() + 1))[:, unit]
-    weights[0] = 1
+    weights[0] = 1  # The sample as it is.
     values, above, below = [], False, False
     for score, sign in ((weighted_auc, 1), (weighted_log_loss, -1)):
         alone, together = (score(y, p, weights) for p in proba)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import entr, expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -21,12 +21,14 @@ from bayesmil.bags.container import align, as_bags
 from bayesmil.data.access import is_large
 from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.memory import require_memory
+from bayesmil.data.novelty import Novelty
 from bayesmil.data.ranges import unlike_training
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Tasks, bag_labels
 from bayesmil.estimators.annotated import bag_status, labelled_fingerprints, warn_of_share
+from bayesmil.estimators.covariates import coding_of, effects_table
 from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.tables import interval_table, interval_tails, summary_of
+from bayesmil.estimators.tables import interval_table, interval_tails, summary_of, unit_table
 from bayesmil.estimators.validation import (
     check_choice,
     check_order,
@@ -41,6 +43,8 @@ from bayesmil.inference.instance_calibration import learn_calibration
 from bayesmil.inference.posteriors.calibrated import Calibrated, Calibration
 from bayesmil.inference.posteriors.draws import Level, Posterior
 from bayesmil.runtime import blas_threads, generator
+
+_UNUSUAL = 0.05
 
 
 class BagClassifier(ClassifierMixin, BaseEstimator):
@@ -64,6 +68,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     _labelled: np.ndarray | None = None
     """The training bags' fingerprints with their labels. Older files lack them."""
     _calibration: Calibration | None = None
+    _novelty: Novelty | None = None
+    """Files of format 1 lack it."""
 
     def _check_settings(self) -> None:
         raise NotImplementedError
@@ -100,6 +106,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             member.classes_, member._positive = classes, positive
         fitted["_fingerprints"] = np.unique(hashes := fingerprints(bags))
         fitted["_labelled"] = np.unique(labelled_fingerprints(hashes, encoded))
+        fitted["_novelty"] = Novelty.learn(bags, *fitted["_posterior"].inputs)
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         self.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted(self, k)} | fitted
@@ -147,9 +154,12 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_.tolist()[self._positive]
 
     def predict(self, X: Any) -> np.ndarray:
-        """The more probable label of each bag."""
-        more_probable = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[more_probable]
+        """The more probable label of each bag; or, with a `threshold_`, the label by that."""
+        proba = self.predict_proba(X)
+        if (threshold := getattr(self, "threshold_", None)) is None:
+            return self.classes_[proba.argmax(axis=1)]
+        positive = proba[:, self._positive] > threshold
+        return self.classes_[np.where(positive, self._positive, 1 - self._positive)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities averaged over the posterior, a column for each of `classes_`."""
@@ -264,6 +274,51 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         calibrated = Calibrated(self._posterior, self._calibration, self.progress)
         return interval_table(bags, "bag", calibrated.shares(bags, tails, summarise))
 
+    def covariate_effects(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """What each covariate adds to the log odds of every instance in its bag.
+
+        In a bag of one, those are the bag's odds. Under noisy-OR a larger bag's odds change by
+        about the same ratio while they are small, and by more as they grow. `AutoMIL` gives its
+        linear member's effects.
+
+        Returns
+        -------
+        DataFrame
+            A row for each number or level, and task: its `covariate` and `level`, what it is
+            compared `against`, and its `mean`, `lower` and `upper` in the user's units. Their
+            exponentials are `odds_ratio`, `odds_lower` and `odds_upper`; `odds_of` says of what.
+            `bags` counts the training bags, so the row "(missing)" counts those without a value.
+        """
+        check_is_fitted(self)
+        return effects_table(self, interval_tails(prob))
+
+    def triage(self, X: Any) -> pd.DataFrame:
+        """Which bags to label next, and which to distrust.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `bag`. `information` is what its label would tell about the parameters,
+            in nats: ``H(mean P) - mean H(P)`` over the draws; NaN for a point estimate. `novelty`
+            is a p-value for its features being like the training bags', and it is `unusual` if that
+            is at most 0.05, as up to one ordinary bag in twenty is. With n training bags no p-value
+            is below ``1 / (n + 1)``.
+        """
+        bags = self._new_data(X)
+
+        def information(block: Bags) -> np.ndarray:
+            draws = self._draws(block, "bag")
+            gain = _entropy(draws.mean(axis=0)) - _entropy(draws).mean(axis=0)
+            return gain.clip(min=0) if len(draws) > 1 else gain * np.nan
+
+        table = unit_table(bags, "bag").assign(information=self._blockwise(bags, information))
+        if self._novelty is None:
+            message = "This model is from an earlier release: fit it again to find unusual bags."
+            warnings.warn(message, UserWarning, stacklevel=2)
+            return table.assign(novelty=np.nan, unusual=False)
+        novelty = self._novelty.p_values(bags, *self._posterior.inputs)
+        return table.assign(novelty=novelty, unusual=novelty <= _UNUSUAL + 1e-12)
+
     def diagnose(self) -> Diagnosis:
         """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
         check_is_fitted(self)
@@ -283,6 +338,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def _new_data(self, X: Any) -> Bags:
         """Bags to predict, with a warning if they are far from the training data."""
         bags = self._aligned(X)
+        if (coding := coding_of(self)) is not None:
+            coding.check(bags)
         if message := unlike_training(bags, *self._posterior.inputs):
             warnings.warn(message, UserWarning, stacklevel=3)
         return bags
@@ -326,6 +383,16 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 def seen_in_training(estimator: BagClassifier, X: Any) -> np.ndarray:
     """Which bags have the values of a training bag, whatever their ids."""
     return np.isin(fingerprints(estimator._aligned(X)), estimator._fingerprints)
+
+
+def _entropy(proba: np.ndarray) -> np.ndarray:
+    return entr(proba) + entr(1 - proba)
+
+
+def quiet_triage(estimator: BagClassifier, X: Any) -> pd.DataFrame:
+    """`triage` beside a prediction, which has warned of these bags already."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return estimator.triage(X)
 
 
 def fit_quietly[T: BagClassifier](member: T, bags: Bags, y: np.ndarray) -> T:

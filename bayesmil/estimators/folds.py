@@ -51,6 +51,19 @@ def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0)
     return folds
 
 
+def inner_folds(bags: Bags, y: np.ndarray, most: int, random_state: int) -> list[Fold]:
+    """As many as the bags allow: none, if a class has one group. A task's only fold is kept in."""
+    units = fold_units(bags)
+    count = min(most, *(len(np.unique(units[y == label])) for label in (0, 1)))
+    task, folds = np.zeros(len(y)) if bags.tasks is None else bags.tasks, []
+    for train, test in (
+        make_folds(bags, y, cv=count, random_state=random_state) if count > 1 else ()
+    ):
+        if (known := np.isin(task[test], task[train])).any():
+            folds.append((np.union1d(train, test[~known]), test[known]))
+    return folds
+
+
 def _strata(labels: np.ndarray, tasks: np.ndarray, cv: int) -> np.ndarray:
     """A stratum per label and task; the labels alone if no such stratum could fill the folds."""
     strata = labels * (tasks.max() + 1) + tasks

@@ -24,6 +24,7 @@ from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.predictors.rbf import RBF
+from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage, linear_terms
@@ -268,7 +269,12 @@ class MIRVM(GraphClassifier, NoisyOrClassifier):
         pooling, scaling = NoisyOr(), predictor.scaling
         size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
         others = linear_terms(pooling.neutral(scaling.log_size), size_mean)
-        shape = BagFunction(predictor, pooling).layout, scaling.varies, others
+        shape = (
+            BagFunction(predictor, pooling).layout,
+            scaling.varies,
+            others,
+            Effects.of(scaling.coding),
+        )
         if self.precision is None:
             prior = kind.initial(*shape, share_mean=self._shares_mean())
             return Model(predictor, pooling, Bernoulli(), prior)

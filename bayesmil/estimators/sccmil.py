@@ -27,6 +27,7 @@ from bayesmil.models.poolings.generalised_mean import LARGEST_R, GeneralisedMean
 from bayesmil.models.predictors.subcategories import Subcategories
 from bayesmil.models.priors.anchored import Anchored
 from bayesmil.models.priors.damping import Damping
+from bayesmil.models.priors.effects import Effects
 
 
 class SCCMIL(GraphClassifier):
@@ -212,9 +213,18 @@ class SCCMIL(GraphClassifier):
         pooling = GeneralisedMean()
         layout, varies = BagFunction(predictor, pooling).layout, predictor.scaling.varies[0]
         starts, plain = part("init", self.init), Damping.none(bags.n_features)
-        prior = Anchored(layout, varies, starts, self.r, self.learn_r, plain)
+        prior = Anchored(
+            layout,
+            varies,
+            starts,
+            self.r,
+            self.learn_r,
+            plain,
+            Effects.of(predictor.scaling.coding),
+        )
         return Assembly(Model(predictor, pooling, self._likelihood(method), prior), data)
 
     def _results(self, model: Model[Any], data: Training, fit: Fit) -> dict[str, Any]:
         point = user_variables(model, data, fit.best)
+        point.pop("covariate_effect", None)
         return {f"{name}_": v if dims else float(v) for name, (dims, v) in point.items()}

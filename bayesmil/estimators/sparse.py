@@ -8,9 +8,8 @@ import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.data.memory import require_memory
-from bayesmil.data.training import Tasks
 from bayesmil.estimators.base import fit_quietly
-from bayesmil.estimators.folds import Fold, fold_units, make_folds
+from bayesmil.estimators.folds import fold_units, inner_folds
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.noisy_or import NoisyOrClassifier, linear_results
@@ -151,7 +150,8 @@ class SparseMIRVM(NoisyOrClassifier):
         full = kind(random_state=int(rng.integers(2**31 - 1)), **settings)
         model, data, _ = full._assemble(bags, y)
         size, longest = self._sizes(int(model.prior.varies.any(axis=0).sum()))
-        folds = _folds(bags, y, data.tasks, rng)
+        seeds = rng.integers(2**31 - 1, size=1 + (len(bags) < _FEW_BAGS)).tolist()
+        folds = [fold for seed in seeds for fold in inner_folds(bags, y, _FOLDS, seed)]
         if size is None and not folds:
             raise ValueError(
                 "Choosing the number of features needs at least two bags, or groups, of each "
@@ -212,15 +212,3 @@ class SparseMIRVM(NoisyOrClassifier):
         if self.n_features > usable:
             raise ValueError(f"n_features is {self.n_features}, but only {usable} features vary.")
         return self.n_features, min(max(self.max_features, self.n_features), usable)
-
-
-def _folds(bags: Bags, y: np.ndarray, tasks: Tasks, rng: np.random.Generator) -> list[Fold]:
-    """There are none if a class has one group. A task's only fold is never held out."""
-    units, task = fold_units(bags), tasks.index(bags)
-    count = min(_FOLDS, *(len(np.unique(units[y == label])) for label in (0, 1)))
-    folds = []
-    for seed in rng.integers(2**31 - 1, size=(count > 1) * (1 + (len(bags) < _FEW_BAGS))):
-        for train, test in make_folds(bags, y, cv=count, random_state=int(seed)):
-            known = np.isin(task[test], task[train])
-            folds.append((np.union1d(train, test[~known]), test[known]))
-    return [fold for fold in folds if len(fold[1])]

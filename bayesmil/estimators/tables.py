@@ -29,6 +29,8 @@ def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
     if level == "instance":
         segments = Segments(bags.sizes)
         table["instance"] = np.arange(len(table)) - segments.spread(segments.offsets[:-1])
+        if bags.slides is not None:
+            table["slide"] = np.concatenate([np.asarray(own) for own in bags.slides])
     return table
 
 

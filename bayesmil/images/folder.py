@@ -2,15 +2,20 @@
 
 import os
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmil.bags import Bags
+from bayesmil.bags.patients import by_patient
 from bayesmil.images.loading import SUFFIXES
 from bayesmil.io.columns import Request
+from bayesmil.io.covariates import covariates_in
+from bayesmil.io.joining import as_paths
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.labels import Positive, encode_labels, unify_spellings, unlabelled
 from bayesmil.io.table import Column, option
@@ -37,6 +42,8 @@ class ImageFolder:
         The names of the negative and the positive class, if there are two.
     groups, tasks : list of str or None
         From the table of labels.
+    patients, covariates : list of str and DataFrame, or None
+        From that table, if `bag` named a column of patients or `covariates` were asked for.
     columns : dict
         Which of the table's columns took each role.
     unused : list of str
@@ -51,16 +58,28 @@ class ImageFolder:
     tasks: list[str] | None = field(default=None, repr=False)
     columns: dict[str, str] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list, repr=False)
+    patients: list[str] | None = field(default=None, repr=False)
+    covariates: pd.DataFrame | None = field(default=None, repr=False)
+
+    def label(self, bags: Any) -> tuple[Bags, NDArray[Any] | None]:
+        """``(bags, y)`` from a bag for each image, as from `PatchExtractor.transform`.
+
+        They get the ids, tasks, groups and covariates. Each patient's images form one bag.
+        """
+        known = {name: getattr(self, name) for name in ("ids", "tasks", "groups", "covariates")}
+        named, first = by_patient(Bags(bags, **known), self.patients)
+        return named, None if self.y is None else self.y[first]
 
 
 def read_folder(
     folder: str | os.PathLike[str],
     *,
-    labels: str | os.PathLike[str] | None = None,
+    labels: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     bag: Column | None = None,
     label: Column | None = None,
     task: Column | None = None,
     group: Column | None = None,
+    covariates: Sequence[Column] = (),
     positive: Positive = None,
     skip_unusable: bool = False,
 ) -> ImageFolder:
@@ -72,9 +91,10 @@ def read_folder(
         Without `labels`, it has one subfolder per class.
     labels
         A CSV file with one row per image. Ids may leave out the suffix and the subfolders.
+        Several tables are joined, and `bag` may name the patient, as for `read_bags`.
     bag, label, task, group
         The columns of `labels` with image ids, labels, tasks and patients, if it is ambiguous.
-    positive, skip_unusable
+    covariates, positive, skip_unusable
         As for `read_bags`.
 
     Raises
@@ -83,23 +103,32 @@ def read_folder(
         Naming a label without an image, an image without a label, or an id that fits two images.
     """
     request = Request(bag=bag, label=label, task=task, group=group, skip_unusable=skip_unusable)
-    return scan(Path(folder), None if labels is None else Path(labels), request, positive=positive)
+    if covariates:
+        wanted = [covariates] if isinstance(covariates, str) else list(covariates)
+        request = replace(request, covariates=wanted)
+    return scan(Path(folder), as_paths(labels), request, positive=positive)
 
 
 def scan(
     folder: Path,
-    table: Path | None,
+    tables: Sequence[Path],
     request: Request,
     *,
     positive: object = None,
     with_labels: bool = True,
 ) -> ImageFolder:
     """`read_folder`. Without `with_labels`, a table gives only tasks and groups."""
-    ids, others = _list_files(folder, table)
-    if table is not None:
+    ids, others = _list_files(folder, tables)
+    table = " and ".join(map(str, tables))
+    if tables:
         index = NameIndex(ids, "image", SUFFIXES)
-        joined = join_labels(table, index, request, positive=positive, with_labels=with_labels)
-    elif request != Request(skip_unusable=request.skip_unusable):
+        joined = join_labels(tables, index, request, positive=positive, with_labels=with_labels)
+    elif request.covariates:
+        needed = ", ".join(map(str, request.covariates))
+        raise ValueError(f"the covariates {needed} need a table, given as {option('labels')}")
+    elif request.names or any(
+        getattr(request, r) is not None for r in ("bag", "label", "task", "group")
+    ):
         raise ValueError(f"columns were named, but no table was given; pass {option('labels')}")
     elif with_labels:
         joined = _by_subfolder(folder, ids, positive)
@@ -124,6 +153,8 @@ def scan(
         tasks=rows["task"].tolist() if "task" in rows else None,
         columns=joined.columns,
         unused=joined.unused + others,
+        patients=rows["patient"].tolist() if "patient" in rows else None,
+        covariates=covariates_in(rows),
     )
 
 
@@ -143,7 +174,7 @@ def _by_subfolder(folder: Path, ids: list[str], positive: object) -> Joined:
     return Joined(rows, faults, {"label": "the subfolder"}, [])
 
 
-def _list_files(folder: Path, table: Path | None) -> tuple[list[str], list[str]]:
+def _list_files(folder: Path, tables: Sequence[Path]) -> tuple[list[str], list[str]]:
     """The images and the other files. Hidden files, and those of file managers, are neither."""
 
     def fail(error: OSError) -> None:
@@ -157,7 +188,7 @@ def _list_files(folder: Path, table: Path | None) -> tuple[list[str], list[str]]
     for parent, folders, files in folder.walk(on_error=fail, follow_symlinks=True):
         folders[:] = visible(folders)
         for path in (parent / name for name in visible(files)):
-            if table is None or path.resolve() != table.resolve():
+            if path.resolve() not in map(Path.resolve, tables):
                 kind = images if path.suffix.lower() in SUFFIXES else others
                 kind.append(path.relative_to(folder).as_posix())
     if not images:

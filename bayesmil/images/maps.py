@@ -58,6 +58,7 @@ def region_map(
     max_side: int | None = None,
     prob: float = 0.9,
     crop: bool = False,
+    slide: str | None = None,
 ) -> RegionMap:
     """Map each patch's posterior mean probability and interval width, blending any overlaps.
 
@@ -79,8 +80,10 @@ def region_map(
     crop : bool, default False
         Map only the rectangle that a slide's boxes span, so that all `max_side` pixels go to its
         tissue. It has no effect on a picture.
+    slide : str, optional
+        Which to map, of a bag that joins several slides or photographs.
     """
-    patches = Patches.of(model, X, image, shape)
+    patches = Patches.of(model, X, image, shape, slide)
     patches = patches.cropped() if crop else patches
     table = patches.estimator.predict_interval(patches.bag, "instance", prob=prob)
     return patches.interval_map(table, prob, max_side)
@@ -148,11 +151,18 @@ class Patches:
     boxes: np.ndarray
     shape: tuple[int, int]
     image: np.ndarray | None
+    rows: np.ndarray | slice
+    """The bag's instances that lie on this slide."""
     origin: tuple[int, int] = (0, 0)
 
     @classmethod
     def of(
-        cls, model: Any, X: Any, image: Any = None, shape: tuple[int, int] | None = None
+        cls,
+        model: Any,
+        X: Any,
+        image: Any = None,
+        shape: tuple[int, int] | None = None,
+        slide: str | None = None,
     ) -> "Patches":
         """From the arguments of `region_map`."""
         steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
@@ -179,7 +189,8 @@ class Patches:
                 raise ValueError("shape is for a slide without a picture; an image has its own.")
             image = load_image(image)
             shape = image.shape[:2]
-        return cls(steps[-1], X, X.boxes[0], shape or _extent(X.boxes[0]), image)
+        boxes = X.boxes[0][rows := _rows_of(X, slide)]
+        return cls(steps[-1], X, boxes, shape or _extent(boxes), image, rows)
 
     def cropped(self) -> "Patches":
         """Without a picture: the rectangle that the boxes span, and the boxes within that."""
@@ -193,12 +204,14 @@ class Patches:
         return replace(self, boxes=boxes, shape=shape, origin=(top, left))
 
     def blend(self, values: ArrayLike, max_side: int | None) -> tuple[NDArray[np.float32], int]:
-        """The blended values, and the factor by which they are reduced."""
+        """The bag's `values` blended over this slide, and the factor by which they are reduced."""
         if max_side is None:
             max_side = _SLIDE_SIDE if self.image is None else max(self.shape)
         check_count("max_side", max_side)
         step = -(-max(self.shape) // max_side)
-        return blend_patches(self.boxes, values, shape=self.shape, step=step), step
+        return blend_patches(
+            self.boxes, np.asarray(values)[self.rows], shape=self.shape, step=step
+        ), step
 
     def interval_map(self, table: Any, prob: float, max_side: int | None) -> RegionMap:
         """The map of a table from ``predict_interval(bag, "instance")``."""
@@ -207,6 +220,17 @@ class Patches:
         return RegionMap(
             maps[..., 0], maps[..., 1], prob, self.shape, step, self.image, self.origin
         )
+
+
+def _rows_of(bag: Bags, slide: str | None) -> np.ndarray | slice:
+    names = [] if bag.slides is None else bag.slides[0].unique().tolist()
+    if slide is None and len(names) < 2:
+        return slice(None)
+    if bag.slides is None:
+        raise ValueError("slide is for a bag that joins several; this one has none.")
+    if slide not in names:
+        raise ValueError(f"A map shows one of this bag's slides: pass slide=, one of {names}.")
+    return np.asarray(bag.slides[0] == slide)
 
 
 def _extent(boxes: np.ndarray) -> tuple[int, int]:

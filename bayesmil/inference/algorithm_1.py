@@ -14,6 +14,7 @@ from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.model import Model, Pass
 from bayesmil.models.poolings.generalised_mean import LARGEST_R
 from bayesmil.models.priors.anchored import Anchored
+from bayesmil.models.priors.shrinkage import ratio
 from bayesmil.runtime import progress_bar
 
 _STEPS_PER_TURN = 10
@@ -56,10 +57,16 @@ class Algorithm1(Method):
     def alternate(
         self, model: Model[Anchored], data: Training, M: np.ndarray, on_round: Callable[[], object]
     ) -> Optimum:
-        """Minimise ``|w, b|^2 / 2 + loss`` over ``(w, b)``, ``M`` and r in turn."""
+        """Minimise ``|w, b|^2 / 2 + loss`` over ``(w, b)``, ``M`` and r in turn.
+
+        Any covariates' effects go with ``(w, b)``, under their prior at its usual spread.
+        """
         layout, likelihood, block = model.layout, model.likelihood, data.sources[0].whole
         theta = layout.join({"M": M, "log_r": np.log(model.prior.r)})
-        penalised, last = np.r_[layout["w"], layout["b"]], list[Pass]()
+        effects, last = model.prior.effects, list[Pass]()
+        second = [name for name in ("w", "b", "v") if name in layout.dims]
+        ones = {"w": np.ones(model.prior.count), "b": np.ones(())}
+        penalty = layout.join(ones | {"v": ratio(1.0, effects.variance(effects.usual))})
 
         def improve(*names: str, bounds: list[tuple[float, float]] | None = None) -> float:
             own = np.r_[*(layout[name] for name in names)]
@@ -68,9 +75,9 @@ class Algorithm1(Method):
                 theta[own] = values
                 last[:] = [at := model.function.at(block, theta, *last)]
                 gradient = -at.gradient(likelihood.score(at.values, data.y), names)
-                gradient[penalised] += theta[penalised]
+                gradient += penalty * theta
                 loss = -likelihood.log_density(at.values, data.y).sum()
-                return loss + theta[penalised] @ theta[penalised] / 2, gradient[own]
+                return loss + penalty @ theta**2 / 2, gradient[own]
 
             options = {"maxiter": _STEPS_PER_TURN}
             best = minimize(
@@ -80,7 +87,7 @@ class Algorithm1(Method):
 
         cost, rounds, converged = np.inf, 0, False
         while rounds < self.max_iter and not converged:
-            improve("w", "b")
+            improve(*second)
             previous, cost = cost, improve("M")
             if model.prior.learn_r:
                 cost = improve("log_r", bounds=[(0, np.log(LARGEST_R))])

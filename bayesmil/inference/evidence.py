@@ -159,7 +159,7 @@ class _Search:
         """Update the variances and choose the next step. Return how far the variances moved."""
         curvatures = self.likelihood.curvatures(self.point, searching=True)
         self._solve(curvatures)
-        if not self.prior.learns:
+        if not (self.prior.learns or self.prior.spread.size):
             return 0.0
         change = np.inf
         for update in range(_BOLD_UPDATES if self.bold_steps else _UPDATES_PER_STEP):

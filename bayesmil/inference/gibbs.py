@@ -3,7 +3,7 @@
 A sweep has three kinds of step, each of which leaves the posterior as it is.
 
 1. Hamiltonian Monte Carlo on the parameters, given their variances, which enter its `Metric`.
-2. Each feature's variance, given its weights.
+2. Each feature's variance, given its weights; and that of each covariate's levels.
 3. The common scales, by Metropolis steps. Given many weights a scale can hardly move, so most of
    these steps carry the weights along. Each keeps its direction until it is rejected (Gustafson
    1998), which crosses the posterior faster than a random walk.
@@ -40,7 +40,7 @@ class Gibbs(Chains):
         self, likelihood: LogLikelihood, mode: Mode, chains: int, rng: np.random.Generator
     ) -> None:
         self._likelihood, found = likelihood.tiled(), mode.prior
-        self._start = replace(found, local=coarse(found.local), common=coarse(found.common))
+        self._start = found.mapped(coarse)
         self.prior = self._start.in_chains(chains)
         active = (found.common > 0) & found.learns
         # Of one scale, a move that holds the large weights does all that one that holds all would.
@@ -90,7 +90,9 @@ class Gibbs(Chains):
         return LowRank.of(roots, variance)
 
     def redraw_prior(self, learn: bool) -> None:
-        self.prior = self.prior.redrawn(self.state.u, self.rng)
+        self.prior = self.prior.redrawn(self.state.u, self.rng).spread_redrawn(
+            self.state.u, self.rng
+        )
         for move in self._moves:
             rate = self._rescale(move)
             if learn:

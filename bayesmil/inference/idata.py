@@ -11,6 +11,7 @@ from bayesmil.data.access import instances
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.fit import Fit
+from bayesmil.models.graph import coords_of
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.model import Model
 from bayesmil.models.parts import Likelihood
@@ -26,7 +27,7 @@ def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generato
         name: (dims, np.broadcast_to(values, (*shape, *values.shape[2:])))
         for name, (dims, values) in fit.hyperparameters.items()
     }
-    coords, attrs = data.coords | {"bag": labels}, {"n_bags": len(data.y), **fit.attrs}
+    coords, attrs = coords_of(model, data) | {"bag": labels}, {"n_bags": len(data.y), **fit.attrs}
     if not model.predictor.identified:
         segments = Segments(data.bags.sizes)
         coords["region"] = segments.sample(_JUDGED_REGIONS, rng)
@@ -69,6 +70,8 @@ def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labe
     """Parameters of shape (..., task, parameter), in the units, names and dims that users see."""
     p = model.layout.split(theta)
     variables = model.predictor.variables(p) | model.pooling.variables(p)
+    if (coding := model.function.coding) is not None:
+        variables["covariate_effect"] = ("term",), p["v"] * coding.gain
     return {
         name: ((*data.tasks.dims, *dims), data.tasks.shown(values, theta.ndim - 2))
         for name, (dims, values) in variables.items()

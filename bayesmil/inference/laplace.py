@@ -22,14 +22,17 @@ from bayesmil.data.blocks import Block
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
-from bayesmil.inference.evidence import Mode
+from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.fit import Fit, Method, is_affordable
 from bayesmil.inference.gaussian import left_out_logits
+from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.posteriors.linearised import moderated
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.layout import Labelled
 from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.priors.effects import Effects
+from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.runtime import progress_bar
 
@@ -133,10 +136,15 @@ def _is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
         return True
     constants = np.linspace(-8, 8, 321)[:, None]
     base = sum(model.likelihood.log_density(constants, y).sum(axis=1).max() for y in data.labels)
+    margin = _COST_OF_INTERCEPT * (len(data.labels) - 1)
+    if (coding := model.function.coding) is not None:
+        # The features must beat the covariates too, whose evidence does pay for its intercepts.
+        start = model.prior
+        alone = Fixed.initial(start.layout, start.varies & False, start.others, Effects.of(coding))
+        evidence = maximise_evidence(LogLikelihood.of(model, data), alone, **ROUGH).log_evidence
+        base = max(base, evidence + margin + _COST_OF_INTERCEPT)
     fitted = mode.covariance.determined[:, model.layout["w"]].sum()
-    return mode.log_evidence - base > _GAIN_FROM_NOISE * fitted - _COST_OF_INTERCEPT * (
-        len(data.labels) - 1
-    )
+    return mode.log_evidence - base > _GAIN_FROM_NOISE * fitted - margin
 
 
 def _factor(mode: Mode, task: int, stand_in: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -165,7 +173,8 @@ def _bend(
     alone = instances(
         bags, *segments.locate(segments.sample(_CHECKED_INSTANCES, np.random.default_rng(0)))
     )
-    spread = function.instance_logits(model.predictor.copied(alone, task), steps).var(axis=1)
+    block = model.predictor.copied(alone, task)
+    spread = model.predictor.logits(block, function.layout.split(steps)).var(axis=1)
 
     some = np.unique(np.linspace(0, len(steps) - 1, _CHECKED_DRAWS).astype(int))
     firsts = np.linspace(0, len(bags), _CHECKED_RUNS, endpoint=False).astype(int)

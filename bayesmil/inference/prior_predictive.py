@@ -7,7 +7,7 @@ import xarray as xr
 
 from bayesmil.data.training import Training
 from bayesmil.inference.idata import assemble, draws_dataset, user_variables
-from bayesmil.models.graph import build_graph, parameters_of
+from bayesmil.models.graph import build_graph, coords_of, parameters_of
 from bayesmil.models.model import Model
 
 
@@ -24,7 +24,7 @@ def prior_predictive(
     theta, coords = parameters_of(model, data, draws), {"bag": data.coords["bag"]}
     named = user_variables(model, data, theta) | model.prior.hyperparameters(draws)
     groups = {
-        "prior": draws_dataset(named, data.coords),
+        "prior": draws_dataset(named, coords_of(model, data)),
         "prior_predictive": draws_dataset({"y": (("bag",), draws["y"])}, coords),
         "observed_data": xr.Dataset({"y": ("bag", data.y)}, coords),
     }

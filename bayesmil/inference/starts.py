@@ -86,7 +86,9 @@ def _other_starts(
     for count in _KEPT:
         sources: list[Any] = []
         for task, (index, bags) in enumerate(zip(chosen, ranked, strict=True)):
-            few = Bags([rows[rank < count] for rows, rank in bags])
+            few = Bags(
+                [rows[rank < count] for rows, rank in bags], covariates=data.bags[index].covariates
+            )
             log_size = np.log(data.bags.sizes[index] / few.sizes)
             block: Any = model.predictor.copied(few, task)
             sources.append(InMemory(replace(block, log_size=block.log_size + log_size)))

@@ -59,6 +59,8 @@ def annotations_of(
     ids = bags.ids.astype(str).tolist()
     pictures = path.is_dir() or any(name.lower().endswith(SUFFIXES) for name in ids)
     index = NameIndex(ids, "bag", SUFFIXES if pictures else ())
+    if path.is_dir() and bags.slides is not None:
+        raise ValueError(f"{path}: a mask is of one slide, so read slides as bags, not patients")
     if path.is_dir():
         return _read_masks(path, bags, index, mask_step, images)
     with naming(path):

@@ -26,7 +26,7 @@ class Request:
 
     `n_features` and `feature_names` are what a fitted model expects. They settle which columns
     are features, unless the user has listed those. `labelled_elsewhere` says that the labels are
-    in a second file.
+    in a second file, and `bag_is_here` that only that file can have the column `bag`.
     """
 
     bag: Column | None = None
@@ -35,15 +35,27 @@ class Request:
     group: Column | None = None
     features: Sequence[Column] | None = None
     ignore: Sequence[Column] = ()
+    covariates: Sequence[Column] = ()
+    categorical: Sequence[Column] = ()
     skip_unusable: bool = False
     n_features: int | None = None
     feature_names: Sequence[str] | None = None
     labelled_elsewhere: bool = False
+    bag_is_here: bool = False
 
     @property
     def names(self) -> list[str]:
         named = [self.bag, self.label, self.task, self.group, *(self.features or ()), *self.ignore]
-        return [name for name in named if isinstance(name, str)]
+        return [name for name in (*named, *self.covariates) if isinstance(name, str)]
+
+    def covariate_columns(self, table: Table) -> list[int]:
+        try:
+            return [table.find(wanted) for wanted in self.covariates]
+        except ValueError as error:
+            if self.n_features is None:
+                raise
+            needed = ", ".join(map(str, self.covariates))
+            raise ValueError(f"the model needs the covariates {needed}, but {error}") from None
 
     def roles(self, table: Table) -> dict[str, int]:
         """The columns that were given a role."""
@@ -53,7 +65,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Layout:
-    """Column positions: `roles` has "bag" and perhaps "label", "task" and "group"."""
+    """Column positions: `roles` has "bag" and perhaps "label", "task", "group" and "slide"."""
 
     roles: dict[str, int]
     features: list[int]
@@ -70,7 +82,10 @@ def assign_columns(table: Table, request: Request) -> Layout:
         sources = {name: table.name(c) for c in table.levels for name in table.feature_names(c)}
         listed = list(dict.fromkeys(sources.get(str(wanted), wanted) for wanted in listed))
     features = [table.find(wanted, by_number=listed is request.features) for wanted in listed or ()]
+    covariates = request.covariate_columns(table)
     taken = [*roles.values(), *features, *{table.find(wanted) for wanted in request.ignore}]
+    # A site may also be the group.
+    taken += [column for column in covariates if column != roles.get("group")]
     for column, count in pd.Series(taken).value_counts().items():
         # Each bag may be its own group.
         if count > 1 + (roles.get("bag") == column == roles.get("group")):
@@ -100,7 +115,7 @@ def assign_columns(table: Table, request: Request) -> Layout:
     for column in features:
         if table.name(column):
             table.find(table.name(column))  # raises if the name is not unique
-    used = {*roles.values(), *features}
+    used = {*roles.values(), *features, *covariates}
     return Layout(roles, features, [c for c in table.columns if c not in used])
 
 
@@ -120,6 +135,8 @@ def _assign_by_name(
         assign_role(table, roles, "label", named(table, vocabulary.LABEL, free, roles))
     assign_role(table, roles, "task", named(table, vocabulary.TASK, free, roles))
     assign_role(table, roles, "group", named(table, vocabulary.GROUP, free, roles))
+    if normalise(table.name(roles["bag"])) in vocabulary.PATIENT:
+        assign_role(table, roles, "slide", named(table, vocabulary.BAG[1:2], free, roles)[:1])
 
 
 def named(

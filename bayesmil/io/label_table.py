@@ -9,10 +9,13 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
+from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.words import is_missing
 from bayesmil.io import vocabulary
 from bayesmil.io.columns import Request, assign_role, named
-from bayesmil.io.formats.detect import read_table
+from bayesmil.io.covariates import MARK, read_covariates
 from bayesmil.io.header import is_number
+from bayesmil.io.joining import file_names, read_joined
 from bayesmil.io.labels import no_label, unify_spellings, unlabelled
 from bayesmil.io.table import Table, naming, option
 from bayesmil.io.unusable import Faults
@@ -22,12 +25,14 @@ __all__: list[str] = []
 _FILE_COLUMNS = frozenset(
     {"id", "name", "file", "filename", "path", "filepath", "imagefile", "imagepath"}
 )
+_MAY_LACK = ("label", "patient")
 BAG_COLUMNS = (*vocabulary.BAG[:2], _FILE_COLUMNS, *vocabulary.BAG[2:])
 
 
 @dataclass(frozen=True)
 class Joined:
-    """`rows` has each bag's "position" among the names, and any "label", "task" and "group".
+    """`rows` has each bag's "position" among the names, and any "label", "task", "group",
+    "patient" and covariates.
 
     A name under two tasks makes two bags. Labels are as written. The caller has yet to `settle`
     the `faults` of what was left over. `columns` and `unused` are as in `Reading`.
@@ -91,7 +96,7 @@ def _as_integer(text: str) -> str:
 
 
 def join_labels(
-    path: Path,
+    paths: Sequence[Path],
     index: NameIndex,
     request: Request,
     *,
@@ -99,36 +104,76 @@ def join_labels(
     with_labels: bool = True,
     sheet: str | None = None,
 ) -> Joined:
-    """Give names their rows of a table in any format. The options are as for `read_file`."""
+    """Give names their rows of tables in any format. The options are as for `read_file`."""
     faults: Faults = defaultdict(list)
-    with_labels = with_labels and request.label is not False
-    with naming(path):
-        table = read_table(path, [*request.names, *_FILE_COLUMNS], index.is_value, sheet=sheet)
-        if request.labelled_elsewhere and not _has_name(table, request.bag):
+    with_labels, source = with_labels and request.label is not False, file_names(paths)
+    table = read_joined(paths, [*request.names, *_FILE_COLUMNS], index.is_value, sheet, faults)
+    with naming(" and ".join(map(str, paths))):
+        if request.labelled_elsewhere and not (
+            request.bag_is_here or _has_name(table, request.bag)
+        ):
             request = replace(request, bag=None)  # It names a column of the data alone.
         roles = _assign_roles(table, request, index, with_labels)
-        rows = pd.DataFrame({r: table.filled_text(roles[r]) for r in roles if r != "label"})
-        rows["position"] = [_position(text, row, index) for row, text in rows["bag"].items()]
+        rows = pd.DataFrame({r: table.filled_text(roles[r]) for r in roles if r not in _MAY_LACK})
+        rows["position"] = [
+            _position(text, table.place(k), index) for k, text in rows["bag"].items()
+        ]
+        rows = rows.join(read_covariates(table, request))
         for text in rows.loc[rows["position"] < 0, "bag"]:
-            faults[f"listed in {path.name}, but no {'file' if index.suffixes else 'bag'}"] += [text]
+            faults[f"listed in {source}, but no {'file' if index.suffixes else 'bag'}"] += [text]
         rows = rows[rows["position"] >= 0]
-        missing = no_label(table, roles["label"]) if with_labels else f"no row in {path.name}"
+        missing = no_label(table, roles["label"]) if with_labels else f"no row in {source}"
         for position in sorted(set(range(len(index.names))) - set(rows["position"])):
             faults[missing].append(index.names[position])
         if with_labels:
             blank = unlabelled(text := table.text(roles["label"]), positive)[rows.index]
+            rows["label"] = unify_spellings(text[rows.index][~blank]).astype(object)
+        if "patient" in roles:
+            rows = _with_patients(rows, table, roles["patient"], index, faults)
+        if with_labels:
+            blank = rows["label"].isna()
             lacking = blank.groupby([rows[c] for c in ("position", "task") if c in rows])
             for entry in rows[lacking.transform("all")].to_dict("records"):
                 task = f" ({entry['task']})" if "task" in entry else ""
                 faults[missing].append(index.names[entry["position"]] + task)
-            rows = rows[~blank]
-            rows["label"] = unify_spellings(text[rows.index])
-        return Joined(
-            _without_repeats(rows, index.noun).sort_values("position", kind="stable"),
-            faults,
-            {role: table.describe(column) for role, column in roles.items()},
-            [table.describe(c) for c in table.columns if c not in roles.values()],
+            rows = rows[~blank].infer_objects()
+        shown = (
+            {"patient": "bag", "bag": index.noun.replace("bag", "slide")}
+            if "patient" in roles
+            else {}
         )
+        used = {*roles.values(), *request.covariate_columns(table)}
+        return Joined(
+            _without_repeats(rows, index.noun, table).sort_values("position", kind="stable"),
+            faults,
+            {shown.get(role, role): table.describe(column) for role, column in roles.items()},
+            [table.describe(c) for c in table.columns if c not in used],
+        )
+
+
+def _with_patients(
+    rows: pd.DataFrame, table: Table, column: int, index: NameIndex, faults: Faults
+) -> pd.DataFrame:
+    """What is written beside one of a patient's slides holds for all, and they must agree."""
+    names = table.text(column)[rows.index]
+    for position in rows.loc[lone := is_missing(names), "position"]:
+        faults[f"no {table.name(column) or 'patient'}"].append(index.names[position])
+    rows = rows.assign(patient=names.groupby(level_keys(names)).transform("first"))[~lone]
+    key = [name for name in ("patient", "task") if name in rows]
+    for role in rows.columns.difference([*key, "bag", "position"]):
+        values = rows.groupby(key)[role]
+        if (differs := values.transform("nunique") > 1).any():
+            clash = rows[(rows[key] == rows[differs].iloc[0][key]).all(axis=1)].dropna(subset=role)
+            raise ValueError(conflict("patient", clash["patient"].iloc[0], clash[role], table))
+        rows[role] = values.transform("first")
+    return rows
+
+
+def conflict(noun: str, name: str, values: pd.Series, table: Table) -> str:
+    role = str(values.name)
+    what = f"values of {role.removeprefix(MARK)!r}" if role.startswith(MARK) else f"{role}s"
+    places = (f"{value!r} in {table.place(row)}" for row, value in values.items())
+    return f"{noun} {name!r} has conflicting {what}: {' and '.join(places)}"
 
 
 def _has_name(table: Table, wanted: object) -> bool:
@@ -139,20 +184,31 @@ def _assign_roles(
     table: Table, request: Request, index: NameIndex, with_labels: bool
 ) -> dict[str, int]:
     roles = request.roles(table)
-    spoken = {*roles.values(), *map(table.find, request.ignore)}
+    spoken = {*roles.values(), *map(table.find, request.ignore), *request.covariate_columns(table)}
     free = [c for c in table.columns if c not in spoken]
+    counted = [*free, roles["bag"]] if "bag" in roles else free
+    matches = {c: sum(bool(index.find(t)) for t in table.text(c).unique()) for c in counted}
+    if "bag" in roles:
+        # A column that does not name the files says which of them form one bag.
+        given = matches.pop(roles["bag"])
+        finer = named(table, BAG_COLUMNS[:3], free, roles) if given else free
+        if any(matches[c] > given for c in finer):
+            roles["patient"] = roles.pop("bag")
+        elif not given and (request.bag_is_here or index.suffixes):
+            raise ValueError(_unmatched(index))
     if "bag" not in roles:
-        matches = {c: sum(bool(index.find(t)) for t in table.text(c).unique()) for c in free}
         best = [c for c, count in matches.items() if count == max(matches.values()) > 0]
         if not best:
-            raise ValueError(f"no column names any {index.noun}, such as {index.names[0]!r}")
+            raise ValueError(_unmatched(index))
         # Numbered files also match a row counter, so a column's name counts first.
         candidates = named(table, BAG_COLUMNS[:2], [c for c in matches if matches[c]], roles)
         candidates = candidates or named(table, BAG_COLUMNS, best, roles) or best
         meanings = {str([*map(index.find, table.text(c))]) for c in candidates}
         assign_role(table, roles, "bag", candidates[:1] if len(meanings) == 1 else candidates)
     assign_role(table, roles, "task", named(table, vocabulary.TASK, free, roles))
-    assign_role(table, roles, "group", named(table, vocabulary.GROUP, free, roles))
+    # Beside the patient, a column named "group" is more often the patient's class than a family.
+    if "patient" not in roles:
+        assign_role(table, roles, "group", named(table, vocabulary.GROUP, free, roles))
     if with_labels and "label" not in roles:
         spoken = {*roles.values(), *table.index, *table.skipped}
         others = [c for c in free if c not in spoken and (table.name(c) or not table.names)]
@@ -167,22 +223,26 @@ def _assign_roles(
     return roles
 
 
-def _position(text: str, row: object, index: NameIndex) -> int:
+def _unmatched(index: NameIndex) -> str:
+    return (
+        f"no column names any {index.noun}, such as {index.names[0]!r}. Beside a table of "
+        f"patients, give one from {index.noun} to patient as {option('labels')} too"
+    )
+
+
+def _position(text: str, place: str, index: NameIndex) -> int:
     if len(matches := index.find(text)) > 1:
         choices = " or ".join(repr(index.names[position]) for position in matches[:8])
-        raise ValueError(f"{text!r} (row {row}) may be {choices}; write the name in full")
+        raise ValueError(f"{text!r} ({place}) may be {choices}; write the name in full")
     return matches[0] if matches else -1
 
 
-def _without_repeats(rows: pd.DataFrame, noun: str) -> pd.DataFrame:
+def _without_repeats(rows: pd.DataFrame, noun: str, table: Table) -> pd.DataFrame:
     """A bag may be listed twice, as long as its rows agree."""
     rows = rows.drop_duplicates([column for column in rows if column != "bag"])
     key = [column for column in ("position", "task") if column in rows]
     if (again := rows.duplicated(key)).any():
         clash = rows[(rows[key] == rows[again].iloc[0][key]).all(axis=1)]
-        role = next(r for r in ("label", "group") if r in clash and clash[r].nunique() > 1)
-        raise ValueError(
-            f"{noun} {clash['bag'].iloc[0]!r} has conflicting {role}s: "
-            + " and ".join(f"{value!r} in row {row}" for row, value in clash[role].items())
-        )
+        role = next(r for r in clash if r != "bag" and clash[r].nunique(dropna=False) > 1)
+        raise ValueError(conflict(noun, clash["bag"].iloc[0], clash[role], table))
     return rows

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
 from bayesmil.bags.indexed import index_names
+from bayesmil.bags.patients import by_patient
 from bayesmil.io.columns import Layout, Request, assign_columns
+from bayesmil.io.covariates import covariates_in, read_covariates
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.headerless import is_label_like
-from bayesmil.io.label_table import Joined, NameIndex, join_labels
+from bayesmil.io.joining import as_paths, file_names
+from bayesmil.io.label_table import Joined, NameIndex, conflict, join_labels
 from bayesmil.io.labels import (
     AS_WRITTEN,
     Labels,
@@ -61,7 +64,9 @@ def read_bags(
     features: Column | Iterable[Column] | None = None,
     ignore: Column | Iterable[Column] | None = None,
     positive: Positive = None,
-    labels: str | os.PathLike[str] | None = None,
+    labels: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+    covariates: Column | Iterable[Column] | None = None,
+    categorical: Column | Iterable[Column] | None = None,
     sheet: str | None = None,
     skip_unusable: bool = False,
 ) -> tuple[Bags, NDArray[Any] | None]:
@@ -79,7 +84,8 @@ def read_bags(
         The file. Its format, separator, decimal mark and encoding are detected. Or a folder
         of slides' ``.h5`` files, or of one ``.npy``, ``.pt`` or ``.csv`` file per bag.
     bag
-        The column of bag ids, which stay text. The rows of a bag need not be together.
+        The column of bag ids, which stay text. The rows of a bag need not be together. It may be
+        a column of patients in `labels`: each patient's slides then form one bag.
     label
         The column of bag labels, or False to say that the file has none.
     task, group
@@ -93,7 +99,13 @@ def read_bags(
         of two numbers, or the class that the names imply, such as ``cancer`` beside ``normal``.
     labels
         A second table with a row for each bag, joined by bag id. `label` is then one of its
-        columns, and `task`, `group` and `ignore` may name columns of either file.
+        columns, and `task`, `group` and `ignore` may name columns of either file. Several tables,
+        such as one of patients and one of slides, are first joined on their common column.
+    covariates
+        Columns, of either file, for `Bags.covariates`. One that holds only numbers is a number,
+        unless it is named like a site. An empty cell, ``NA`` and the like are missing.
+    categorical
+        Further covariates, whose values are names even if they look like numbers.
     sheet
         The sheet to read from a workbook that has several.
     skip_unusable
@@ -119,10 +131,12 @@ def read_bags(
         task=task,
         group=group,
         features=None if features is None else _as_list(features),
-        ignore=[] if ignore is None else _as_list(ignore),
+        ignore=_as_list(ignore),
+        covariates=list(dict.fromkeys(_as_list(covariates) + (levelled := _as_list(categorical)))),
+        categorical=levelled,
         skip_unusable=skip_unusable,
     )
-    second = None if labels is None else Path(labels)
+    second = as_paths(labels)
     if Path(path).is_dir():
         from bayesmil.io.slides import read_slides
 
@@ -140,23 +154,23 @@ def read_file(
     *,
     positive: object = None,
     with_labels: bool = True,
-    labels: Path | None = None,
+    labels: Sequence[Path] = (),
     sheet: str | None = None,
 ) -> Reading:
     """`read_bags` with its account. Without `with_labels`, a label column is found but not read."""
     faults: Faults = defaultdict(list)
     with naming(path):
         table = read_table(path, request.names, sheet=sheet, n_features=request.n_features)
-        if labels is None and sheet is not None and table.sheet is None:
+        if not labels and sheet is not None and table.sheet is None:
             raise ValueError(f"there is no sheet {sheet!r}, as this is not a workbook")
-        here, there = (request, request) if labels is None else split_request(table, request)
+        here, there = split_request(table, request) if labels else (request, request)
         layout, written = assign_columns(table, here), None
-        if with_labels and labels is None and "label" in layout.roles:
+        if with_labels and not labels and "label" in layout.roles:
             table, written = _labelled_rows(table, layout, positive, faults)
     settle(path, faults, "bag", skip=request.skip_unusable, any_left=not table.cells.empty)
     with naming(path):
-        reading = _gather(table, layout, written, positive)
-    if labels is not None:
+        reading = _gather(table, layout, here, written, positive)
+    if labels:
         index = NameIndex(pd.unique(reading.bags.ids).tolist(), "bag")
         sheet = sheet if table.sheet is None else None
         joined = join_labels(
@@ -164,16 +178,17 @@ def read_file(
         )
         with naming(path):
             rows = attach(reading.bags, joined)
-        settle(labels, joined.faults, "bag", skip=request.skip_unusable, any_left=not rows.empty)
-        with naming(labels):
-            reading = _with_second_file(reading, joined, rows, positive, labels.name)
+        source = " and ".join(map(str, labels))
+        settle(source, joined.faults, "bag", skip=request.skip_unusable, any_left=not rows.empty)
+        with naming(source):
+            reading = _with_second_file(reading, joined, rows, positive, file_names(labels))
     if request.features is None and request.n_features is None:
         others = table.other_labels & {*layout.unused} - {*map(table.find, here.ignore)}
         if listed := some(map(table.describe, sorted(others)), 100):
             warn(f"{path}: left out as other labels: {listed}; choose one with {option('label')}")
         if reading.labels is not None:
             titles = [table.describe(c) for c in layout.features for _ in table.feature_names(c)]
-            check_leaks(path, reading.bags, reading.labels.y, titles, strict=labels is not None)
+            check_leaks(path, reading.bags, reading.labels.y, titles, strict=bool(labels))
     return reading
 
 
@@ -184,20 +199,42 @@ def _with_second_file(
     columns = dict(reading.columns)
     replaced = [columns.pop("label")] if "label" in columns else []
     for role, column in joined.columns.items():
-        both = f"{columns[role]} and " if role in columns else ""
-        columns[role] = f"{both}{column} of {name}"
+        also = f"{columns[role]} and " if role in columns else ""
+        columns[role] = f"{also}{column} of {name}"
     sources = rows["source"].to_numpy()
+    bags, patients = reading.bags[sources], rows.get("patient")
+    both = [each for each in (bags.covariates, covariates_in(rows)) if each is not None]
+    covariates = pd.concat(both, axis=1) if both else None
+    bags = Bags(bags, tasks=rows.get("task"), groups=rows.get("group"), covariates=covariates)
+    if patients is not None:
+        _check_patients(reading.bags[sources].covariates, patients)
+        sources = sources[
+            np.argsort(
+                rows.groupby([c for c in ("patient", "task") if c in rows], sort=False).ngroup(),
+                kind="stable",
+            )
+        ]
+    bags, first = by_patient(bags, patients)
     return replace(
         reading,
-        bags=Bags(reading.bags[sources], tasks=rows.get("task"), groups=rows.get("group")),
-        labels=encode_labels(rows["label"], positive) if "label" in rows else None,
+        bags=bags,
+        labels=encode_labels(rows["label"].iloc[first], positive) if "label" in rows else None,
         rows=np.concatenate([numbers[source] for source in sources]),
         columns=columns,
         unused=[*replaced, *reading.unused, *(f"{column} of {name}" for column in joined.unused)],
     )
 
 
-def _as_list(columns: Column | Iterable[Column]) -> list[Column]:
+def _check_patients(covariates: pd.DataFrame | None, patients: pd.Series) -> None:
+    """The data's own covariates must agree among a patient's slides too."""
+    for name, values in () if covariates is None else covariates.items():
+        if (counts := values.groupby(patients.to_numpy()).nunique(dropna=False)).max() > 1:
+            raise ValueError(f"patient {counts.idxmax()!r} has conflicting values of {name!r}")
+
+
+def _as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
+    if columns is None:
+        return []
     return [columns] if isinstance(columns, str | int) else list(columns)
 
 
@@ -229,7 +266,9 @@ def _labelled_rows(
     return table, values[table.cells.index]
 
 
-def _gather(table: Table, layout: Layout, written: pd.Series | None, positive: object) -> Reading:
+def _gather(
+    table: Table, layout: Layout, request: Request, written: pd.Series | None, positive: object
+) -> Reading:
     codes = _bag_codes(table, layout)
     first_rows = np.unique(codes, return_index=True)[1]
     ids = table.text(layout.roles["bag"]).to_numpy()[first_rows]
@@ -255,9 +294,27 @@ def _gather(table: Table, layout: Layout, written: pd.Series | None, positive: o
     if table.first_index is not None:
         names = index_names(table.first_index + c for c in layout.features)
     order = np.argsort(codes, kind="stable")
-    arrays = np.split(matrix[order], np.cumsum(np.bincount(codes))[:-1])
+    arrays = np.split(matrix[order], ends := np.cumsum(np.bincount(codes))[:-1])
+    slides, covariates = None, read_covariates(table, request)
+    if "slide" in layout.roles:
+        slides = np.split(table.filled_text(layout.roles["slide"]).to_numpy()[order], ends)
+    for name, values in covariates.items():
+        if (differs := values.groupby(codes).nunique() > 1).any():
+            own = values[codes == differs.idxmax()].dropna().drop_duplicates()
+            raise ValueError(
+                conflict("bag", ids[differs.idxmax()], own.iloc[:2].rename(name), table)
+            )
+    bags = Bags(
+        arrays,
+        ids=ids.tolist(),
+        tasks=tasks,
+        groups=groups,
+        slides=slides,
+        covariates=covariates_in(covariates.groupby(codes).first()),
+        feature_names=names,
+    )
     return Reading(
-        Bags(arrays, ids=ids.tolist(), tasks=tasks, groups=groups, feature_names=names),
+        bags,
         None if written is None else encode_labels(per_bag("label", written), positive),
         rows=table.cells.index.to_numpy()[order],
         columns={role: table.describe(column) for role, column in layout.roles.items()},

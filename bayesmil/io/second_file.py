@@ -21,8 +21,16 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
     ignored: dict[bool, list[Column]] = {True: [], False: []}
     for column in request.ignore:
         ignored[table.has(column)].append(column)
+    # The bag may be a column of the labels alone, which then join the data's bags by patient.
+    elsewhere = isinstance(request.bag, str) and not table.has(request.bag)
     data = replace(
         request,
+        bag=None if elsewhere else request.bag,
+        covariates=[
+            c
+            for c in request.covariates
+            if isinstance(c, str) and not c.isdecimal() and table.has(c)
+        ],
         label=None,
         task=here.get("task"),
         group=here.get("group"),
@@ -33,6 +41,10 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
         bag=request.bag if isinstance(request.bag, str) else None,
         label=request.label,
         ignore=ignored[False],
+        covariates=[column for column in request.covariates if column not in data.covariates],
+        categorical=request.categorical,
+        n_features=request.n_features,
+        bag_is_here=elsewhere,
         labelled_elsewhere=True,
         **there,
     )

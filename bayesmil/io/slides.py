@@ -1,6 +1,7 @@
 """Open a folder with a file for each bag, such as the slides of CLAM, Trident and STAMP."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
+from bayesmil.bags.patients import by_patient
 from bayesmil.io.bag_file import open_array, open_table
 from bayesmil.io.columns import Request
+from bayesmil.io.covariates import covariates_in
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.second_file import split_request
@@ -50,17 +53,16 @@ def _of_kind(place: Path, kind: tuple[str, ...], pattern: str = "*") -> list[Pat
 
 def read_slides(
     folder: Path,
-    labels: Path | None,
+    labels: Sequence[Path],
     request: Request,
     *,
     positive: object = None,
     with_labels: bool = True,
     sheet: str | None = None,
 ) -> SlideFolder:
-    """Make a bag of each slide, or of each slide and task, in the order of the files' names."""
-    if labels is not None and not labels.exists() and (folder / labels).exists():
-        labels = folder / labels
-    files = [f for f in slide_files(folder) if labels is None or f.resolve() != labels.resolve()]
+    """Make a bag of each slide or patient, and task, in the order of the files' names."""
+    labels = [folder / p if not p.exists() and (folder / p).exists() else p for p in labels]
+    files = [f for f in slide_files(folder) if f.resolve() not in map(Path.resolve, labels)]
     kind = files[0].suffix.lower() if files else None
     if not files or (kind in _TABLES and _of_kind(folder, HDF5, "*/**/*")):
         below = sorted({str(path.parent) for path in _of_kind(folder, SUFFIXES, "*/**/*")})
@@ -72,7 +74,7 @@ def read_slides(
     here, there = _split(folder, files, labels, request, sheet)
     noun = "slide" if kind in HDF5 else "bag"
     joined = Joined(pd.DataFrame({"position": range(len(files))}), defaultdict(list), {}, [])
-    if labels is not None:
+    if labels:
         index = _SlideIndex([file.stem for file in files], noun, SUFFIXES)
         joined = join_labels(
             labels, index, there, positive=positive, with_labels=with_labels, sheet=sheet
@@ -90,28 +92,37 @@ def read_slides(
         tasks=rows.get("task"),
         groups=rows.get("group"),
         boxes=None if chosen[0].coords is None else [boxes[k] for k in rows["position"]],
+        covariates=covariates_in(rows),
     )
-    return SlideFolder(bags, rows.get("label"), joined.columns, joined.unused)
+    bags, first = by_patient(bags, rows.get("patient"))
+    return SlideFolder(bags, rows.iloc[first].get("label"), joined.columns, joined.unused)
 
 
 def _split(
-    folder: Path, files: list[Path], labels: Path | None, request: Request, sheet: str | None
+    folder: Path, files: list[Path], labels: Sequence[Path], request: Request, sheet: str | None
 ) -> tuple[Request, Request]:
     """What concerns the bags' files, and what the labels."""
     here, there = request, request
     if files[0].suffix.lower() in _TABLES:
         for file in files:
             with suppress(ValueError, OSError):  # It is reported when all are opened.
-                here, rest = split_request(read_table(file, request.names), request)
+                here, rest = split_request(
+                    read_table(file, request.names), replace(request, covariates=())
+                )
                 there = replace(request, ignore=rest.ignore)
                 break
     elif request.features is not None:
         raise ValueError(f"{folder}: {option('features')} is for tables, not a folder of arrays")
+    if request.covariates and not labels:
+        needed = ", ".join(map(str, request.covariates))
+        raise ValueError(
+            f"{folder}: the covariates {needed} need a table, given as {option('labels')}"
+        )
     given = {role: getattr(there, role) for role in ("bag", "label", "task", "group")}
     for name, value in {**given, "ignore": there.ignore or None, "sheet": sheet}.items():
-        if labels is None and value is not None and value is not False:
+        if not labels and value is not None and value is not False:
             raise ValueError(f"{folder}: {option(name)} needs a table, given as {option('labels')}")
-    return here, there
+    return replace(here, covariates=()), there
 
 
 class _SlideIndex(NameIndex):

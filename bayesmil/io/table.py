@@ -37,7 +37,7 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Begin an error's message with the file that it is about."""
     try:
         yield

@@ -18,7 +18,7 @@ def some(items: Iterable[str], most: int = 8) -> str:
     return ", ".join(listed[:most]) + (len(listed) > most) * f" and {len(listed) - most} more"
 
 
-def settle(source: Path, faults: Faults, noun: str, *, skip: bool, any_left: bool) -> None:
+def settle(source: Path | str, faults: Faults, noun: str, *, skip: bool, any_left: bool) -> None:
     listed = "; ".join(
         f"{fault}: {some(map(repr, dict.fromkeys(names)), len(names) if any_left else 8)}"
         for fault, names in faults.items()

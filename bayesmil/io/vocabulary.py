@@ -19,6 +19,8 @@ BAG = (_ids("bag"), _ids("slide image molecule recording document"), _ids("sampl
 LABEL = (_words("label labels baglabel bagclass"), _words("class target outcome diagnosis y"))
 TASK = (_ids("task"),)
 GROUP = (_ids("group"), PATIENT)
+SITE = _ids("site centre center hospital clinic institution batch scanner cohort lab")
+"""Covariates whose values are names, even if they are written as numbers."""
 INSTANCE = _ids("instance inst patch tile conformation row") | _words(
     "id index level0 indexlevel0 instanceindex instancelabel instlabel patchlabel tilelabel"
 )

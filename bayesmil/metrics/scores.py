@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from bayesmil.metrics import checks
 from bayesmil.metrics.annotators import agreement
@@ -20,11 +22,13 @@ def bag_scores(
     *,
     prob: float = 0.9,
     random_state: int = 0,
+    threshold: Any = 0.5,
 ) -> pd.DataFrame:
-    """AUC, log loss, and the accuracy and Cohen's kappa of ``proba > 0.5``.
+    """AUC, log loss, and the accuracy and Cohen's kappa of ``proba > threshold``.
 
     Intervals come from a Bayesian bootstrap of the bags, or of whole `groups`; those of accuracy
-    and kappa are `agreement`'s. They leave out the variation from training.
+    and kappa are `agreement`'s. They leave out the variation from training. An AUC of 1 or 0 is the
+    same in every resample, and gets a score interval instead.
 
     Parameters
     ----------
@@ -45,7 +49,7 @@ def bag_scores(
     labels = labels.astype(int)
     p = checks.bag_scores(proba, len(labels), "proba")
     agreed = agreement(
-        (p > 0.5).astype(int), labels, groups=groups, prob=prob, random_state=random_state
+        (p > threshold).astype(int), labels, groups=groups, prob=prob, random_state=random_state
     ).iloc[0]
     unit = np.arange(len(p)) if groups is None else pd.factorize(np.asarray(groups))[0]
 
@@ -53,7 +57,7 @@ def bag_scores(
         rng = np.random.default_rng(random_state)
         weights = (rng.exponential(size=(_BATCH, unit.max() + 1))[:, unit] for _ in range(_BATCHES))
         draws = [score(labels, p, batch) for batch in weights]
-        value = score(labels, p, np.ones((1, len(p))))[0]
+        value = score(labels, p, np.ones((1, len(p))))[0].round(14)
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
         return [value, min(lower, value), max(upper, value)]
 
@@ -67,4 +71,19 @@ def bag_scores(
         "accuracy": from_agreement("accuracy"),
         "kappa": from_agreement("kappa") if both else undefined,
     }
+    if rows["AUC"][0] in (0, 1):
+        least = _least_auc(*(len(set(unit[labels == k])) for k in (0, 1)), prob=prob)
+        rows["AUC"] = [1.0, least, 1.0] if rows["AUC"][0] else [0.0, 0.0, 1 - least]
     return pd.DataFrame(list(rows.values()), list(rows), ["value", "lower", "upper"])
+
+
+def _least_auc(m: int, n: int, *, prob: float) -> float:
+    """The lowest AUC that could give 1 on m and n bags, by Newcombe's (2006) variance."""
+
+    def excess(auc: float) -> float:
+        shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
+        return (
+            1 - auc - ndtri((1 + prob) / 2) ** 2 * auc * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
+        )
+
+    return float(brentq(excess, 0, 1))

@@ -27,9 +27,18 @@ def graph_data(model: Model[Any], data: Training) -> Labelled:
         "label": (("bag",), label),
         "bag_offset": (("bag",), np.zeros(len(label))),
     }
+    if (coding := model.function.coding) is not None:
+        values["design"] = ("bag", "term"), coding.design(data.bags)
+        values["task_index"] = ("bag",), data.tasks.index(data.bags).astype(np.int32)
     for part in (model.predictor, model.pooling, model.likelihood, model.prior):
         values |= part.graph_data(data)
     return values
+
+
+def coords_of(model: Model[Any], data: Training) -> dict[str, Any]:
+    """The labels of the dims that users see."""
+    coding = model.function.coding
+    return data.coords | ({} if coding is None else {"term": coding.labels})
 
 
 def structure(model: Model[Any], data: Training) -> Hashable:
@@ -47,7 +56,7 @@ def build_graph(model: Model[Any], data: Training, values: Labelled | None = Non
     import pymc as pm
 
     sizes = {dim: n for dims in model.layout.dims.values() for dim, n in dims.items()}
-    coords = {dim: range(n) for dim, n in sizes.items()} | data.coords
+    coords = {dim: range(n) for dim, n in sizes.items()} | coords_of(model, data)
     if "input" in coords:
         coords["input"] = [*map(str, coords["feature"]), "(bias)"]
     with pm.Model(coords=coords) as graph:
@@ -56,7 +65,11 @@ def build_graph(model: Model[Any], data: Training, values: Labelled | None = Non
             for name, (dims, array) in (values or graph_data(model, data)).items()
         }
         p, index = model.prior.graph(given, data.tasks.dims), given["bag_index"]
-        logits = model.predictor.graph(p, given) + given["bag_offset"][index]
+        offset = given["bag_offset"]
+        if "v" in p:
+            v = p["v"][given["task_index"]] if data.tasks.dims else p["v"]
+            offset = offset + (given["design"] * v).sum(axis=-1)
+        logits = model.predictor.graph(p, given) + offset[index]
         pooled = model.pooling.graph(logits, index, given["size"], p)
         model.likelihood.graph(pm.Deterministic("bag_logit", pooled, dims="bag"), given["label"])
     return graph

@@ -9,8 +9,9 @@ import numpy as np
 from bayesmil.bags.matrices import Matrix
 from bayesmil.data.blocks import Block
 from bayesmil.data.centred import side_by_side
+from bayesmil.data.coding import Coding
 from bayesmil.data.sources import Source
-from bayesmil.models.layout import Layout
+from bayesmil.models.layout import Layout, Named
 from bayesmil.models.parts import Likelihood, Pooling, Predictor, Prior, Tangent
 
 _VALUES_AT_ONCE = 250_000
@@ -21,25 +22,41 @@ _LEAST_DRAWS_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class BagFunction:
-    """A predictor and a pooling: from a vector of parameters `theta` to each bag's value."""
+    """A predictor and a pooling: from a vector of parameters `theta` to each bag's value.
+
+    If the bags have covariates, ``design @ v`` is added to the logits of each bag's instances.
+    """
 
     predictor: Predictor
     pooling: Pooling
 
+    @property
+    def coding(self) -> Coding | None:
+        return self.predictor.scaling.coding
+
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.predictor.dims | {name: {} for name in self.pooling.parameters})
+        effects = {} if self.coding is None else {"v": {"term": len(self.coding.kind)}}
+        return Layout(
+            self.predictor.dims | {name: {} for name in self.pooling.parameters} | effects
+        )
 
     def instance_logits(self, block: Block, draws: np.ndarray) -> np.ndarray:
         """Shape (draws, instances), for `draws` of shape (draws, parameters)."""
-        return self.predictor.logits(block, self.layout.split(draws))
+        p = self.layout.split(draws)
+        return _with_covariates(self.predictor.logits(block, p), block, p)
 
     def values(self, block: Block, draws: np.ndarray) -> np.ndarray:
         """Shape (draws, bags)."""
         step = max(_VALUES_AT_ONCE // block.segments.offsets[-1], _LEAST_DRAWS_AT_ONCE)
-        some = (self.layout.split(draws[k : k + step]) for k in range(0, len(draws), step))
+        some = (draws[k : k + step] for k in range(0, len(draws), step))
         return np.concatenate(
-            [self.pooling.values(self.predictor.logits(block, p), block.segments, p) for p in some]
+            [
+                self.pooling.values(
+                    self.instance_logits(block, d), block.segments, self.layout.split(d)
+                )
+                for d in some
+            ]
         )
 
     def at(self, block: Block, theta: np.ndarray, previous: "Pass | None" = None) -> "Pass":
@@ -67,16 +84,19 @@ class Pass:
     def __init__(
         self, function: BagFunction, block: Block, theta: np.ndarray, previous: "Pass | None"
     ) -> None:
-        self._layout, self._segments = function.layout, block.segments
+        self._layout, self._segments, self._design = function.layout, block.segments, block.design
         p = self._layout.split(theta)
         self.tangent = function.predictor.tangent(block, p, previous and previous.tangent)
-        self.pooled = function.pooling.pool(self.tangent.logits, block.segments, p)
+        logits = _with_covariates(self.tangent.logits, block, p)
+        self.pooled = function.pooling.pool(logits, block.segments, p)
         self.values = self.pooled.values
 
     def gradient(self, by_bag: np.ndarray, names: Collection[str] | None = None) -> np.ndarray:
         """``by_bag @ jacobian``, without the Jacobian. Only the entries of `names` are needed."""
         slopes = self.pooled.slopes * self._segments.spread(by_bag.astype(self.pooled.slopes.dtype))
         own = {name: np.vecdot(by_bag, slope) for name, slope in self.pooled.own.items()}
+        if self._design.size:
+            own["v"] = self._segments.sum(slopes) @ self._design
         pulled = self.tangent.pull_back(slopes, names or self._layout.dims)
         return self._layout.join({**pulled, **own})
 
@@ -84,8 +104,17 @@ class Pass:
     def jacobian(self) -> Matrix:
         """Shape (bags, parameters). It is sparse if the block is."""
         own = {name: slope[:, None] for name, slope in self.pooled.own.items()}
+        if self._design.size:
+            own["v"] = self._segments.sum(self.pooled.slopes)[:, None] * self._design
         parts = {**self.tangent.by_bag(self.pooled.slopes), **own}
         return side_by_side([parts[name] for name in self._layout.dims])
+
+
+def _with_covariates(logits: np.ndarray, block: Block, p: Named) -> np.ndarray:
+    """In place."""
+    if block.design.size:
+        logits += block.segments.spread((p["v"] @ block.design.T).astype(logits.dtype))
+    return logits
 
 
 @dataclass(frozen=True)

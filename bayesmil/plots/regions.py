@@ -100,6 +100,7 @@ def subcategory_maps(
     shape: tuple[int, int] | None = None,
     outline: ArrayLike | None = None,
     alpha: float = 0.6,
+    slide: str | None = None,
 ) -> Figure:
     """Where the sub-categories of an `SCCMIL` respond, as in figure 2 of the paper's supplement.
 
@@ -110,13 +111,13 @@ def subcategory_maps(
 
     Parameters
     ----------
-    model, X, image, shape
+    model, X, image, shape, slide
         As for `bayesmil.images.region_map`.
     outline, alpha
         As for `region_overlay`.
     """
     check_range("alpha", alpha, 0, 1, closed=True)
-    patches = Patches.of(model, X, image, shape)
+    patches = Patches.of(model, X, image, shape, slide)
     if outline is None:  # An outline has the shape of the whole.
         patches = patches.cropped()
     if not hasattr(patches.estimator, "predict_subcategories"):

@@ -1,17 +1,18 @@
-"""Single bags: those that the model is least sure of, and region maps."""
+"""Single bags: those that are unusual, those that the model is least sure of, and region maps."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayesmil.images import region_map
 from bayesmil.images.maps import RegionMap
 from bayesmil.plots.regions import region_overlay, scale_end
-from bayesmil.report.parts import PROB, Bar, Table, embedded
+from bayesmil.report.parts import Bar, Table, chance, embedded
 from bayesmil.report.subject import Subject
 from bayesmil.runtime import progress_bar
 
-_UNCERTAIN, _MAPS_OF_EACH_KIND, _MAP_PIXELS = 10, 3, 600
+_UNCERTAIN, _UNUSUAL, _MAPS_OF_EACH_KIND, _MAP_PIXELS = 10, 25, 3, 600
 
 
 @dataclass(frozen=True)
@@ -21,27 +22,47 @@ class Map:
     index: int
     reason: str
     picture: str
+    slide: str | None
 
 
 def uncertain(subject: Subject) -> Table:
-    """The bags whose probability is nearest one half."""
+    """The bags whose probability is nearest the threshold."""
     chosen = _by_doubt(subject)[:_UNCERTAIN]
     instances = subject.model.predict_instance_proba(subject.bags[chosen])
     rows = []
     for k, proba in zip(chosen, instances, strict=True):
-        row: dict[str, object] = {
-            subject.bag.capitalize(): subject.name(k),
-            "Probability" + " (interval)" * subject.has_intervals: subject.estimate(k),
-            "0 to 100%": Bar(*subject.predictions.iloc[k][["mean", "lower", "upper"]]),
-        }
-        if subject.y is not None:
-            row["Label"] = subject.label(k)
+        row = _row(subject, k)
         if subject.images is None:
-            row[f"Likeliest {subject.instance}"] = f"{proba.argmax() + 1} of {len(proba)}"
+            where = (
+                ""
+                if subject.bags.slides is None
+                else f", in {subject.bags.slides[k][proba.argmax()]}"
+            )
+            row[f"Likeliest {subject.instance}"] = f"{proba.argmax() + 1} of {len(proba)}{where}"
         if subject.seen.any():
             row["In training"] = "yes" if subject.seen[k] else "no"
         rows.append(row)
-    return Table(f"The {len(rows)} nearest to 50%, of {len(subject.bags):,}", rows)
+    return Table(
+        f"The {len(rows)} nearest to {chance(subject.threshold)}, of {len(subject.bags):,}", rows
+    )
+
+
+def unusual(subject: Subject) -> Table | None:
+    """The bags that are unlike the training bags, the most unlike first."""
+    if not len(odd := subject.triage.query("unusual")["novelty"].sort_values(kind="stable")):
+        return None
+    rows = [_row(subject, k) | {"p-value": f"{p:.2g}"} for k, p in odd.head(_UNUSUAL).items()]
+    more = f"; the first {_UNUSUAL} are shown" * (len(odd) > _UNUSUAL)
+    return Table(f"{len(odd):,} of {len(subject.bags):,}{more}", rows)
+
+
+def _row(subject: Subject, k: int) -> dict[str, object]:
+    row: dict[str, object] = {
+        subject.bag.capitalize(): subject.name(k),
+        "Probability" + " (interval)" * subject.has_intervals: subject.estimate(k),
+        "0 to 100%": Bar(*subject.predictions.iloc[k][["mean", "lower", "upper"]]),
+    }
+    return row if subject.y is None else row | {"Label": subject.label(k)}
 
 
 def maps(subject: Subject) -> list[Map]:
@@ -52,25 +73,33 @@ def maps(subject: Subject) -> list[Map]:
     doubtful = [k for k in _by_doubt(subject) if k not in likeliest][:_MAPS_OF_EACH_KIND]
     reasons = dict.fromkeys(likeliest, "most probable") | dict.fromkeys(doubtful, "least certain")
     with progress_bar(True, "Drawing maps", 2 * len(reasons), "step") as bar:
-        regions, drawn = {}, []
+        regions, slides, drawn = {}, {}, []
         for k in reasons:
-            regions[k] = _regions(subject, k)
+            slides[k] = _likeliest_slide(subject, k)
+            regions[k] = _regions(subject, k, slides[k])
             bar.update()
         end = max(scale_end(each.mean) for each in regions.values())  # One scale for the page.
         for k, reason in reasons.items():
-            drawn.append(Map(k, reason, _picture(subject, regions[k], end)))
+            drawn.append(Map(k, reason, _picture(subject, regions[k], end), slides[k]))
             bar.update()
     return drawn
 
 
 def _by_doubt(subject: Subject) -> np.ndarray:
-    return np.argsort(np.abs(subject.proba - 0.5), kind="stable")
+    return np.argsort(np.abs(subject.proba - subject.threshold), kind="stable")
 
 
-def _regions(subject: Subject, k: int) -> RegionMap:
-    image = None if subject.images is None else subject.images[k]
-    bag = subject.bags[[k]]
-    return region_map(subject.model, bag, image=image, max_side=_MAP_PIXELS, prob=PROB, crop=True)
+def _likeliest_slide(subject: Subject, k: int) -> str | None:
+    if subject.bags.slides is None:
+        return None
+    (proba,) = subject.model.predict_instance_proba(subject.bags[[k]])
+    return subject.bags.slides[k][proba.argmax()]
+
+
+def _regions(subject: Subject, k: int, slide: str | None) -> RegionMap:
+    image = subject.images and subject.images[slide or subject.bags.ids[k]]
+    options: dict[str, Any] = {"max_side": _MAP_PIXELS, "prob": subject.prob, "crop": True}
+    return region_map(subject.model, subject.bags[[k]], image=image, slide=slide, **options)
 
 
 def _picture(subject: Subject, regions: RegionMap, end: float) -> str:

@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayesmil import __version__
 from bayesmil.io.atomic import atomic_path
-from bayesmil.report.cases import maps, uncertain
-from bayesmil.report.parts import PROB, Bar, counted, plural
+from bayesmil.report.cases import maps, uncertain, unusual
+from bayesmil.report.parts import Bar, chance, counted, plural
 from bayesmil.report.performance import performance
-from bayesmil.report.relevance import advice, relevance
+from bayesmil.report.relevance import advice, covariates, relevance
 from bayesmil.report.subject import Subject
 
 
@@ -46,7 +46,10 @@ def write_report(subject: Subject, path: Path, *, data_name: str, model_name: st
         diagnosis=subject.model.diagnose(),
         uncertain=uncertain(subject),
         maps=maps(subject),
-        level=f"{PROB:.0%}",
+        level=f"{100 * subject.prob:g}%",
+        threshold=chance(subject.threshold),
+        unusual=unusual(subject),
+        covariates=covariates(subject),
         version=__version__,
         today=date.today(),
     )

@@ -8,9 +8,6 @@ from io import BytesIO
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-PROB = 0.9
-"""The probability within every interval."""
-
 
 @dataclass(frozen=True)
 class Bar:
@@ -22,7 +19,7 @@ class Bar:
     tone: str = "plain"
 
     @classmethod
-    def around_zero(cls, point: float, lower: float, upper: float, limit: float) -> "Bar":
+    def around_zero(cls, point: float, lower: float, upper: float, *, limit: float) -> "Bar":
         """On an axis from `-limit` to `limit`, coloured by its side if it excludes zero."""
         tone = "up" if lower > 0 else "down" if upper < 0 else "faint"
         point, lower, upper = (0.5 + x / (2 * limit or 1) for x in (point, lower, upper))

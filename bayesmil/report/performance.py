@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bayesmil import plots
+from bayesmil.metrics.clinical import rates
 from bayesmil.metrics.scores import bag_scores
-from bayesmil.report.parts import PROB, Table, chance, embedded, plural
+from bayesmil.report.parts import Table, chance, embedded, plural
 from bayesmil.report.subject import Subject
 
 _BINS = 5
@@ -30,6 +32,7 @@ class Performance:
     held_out: bool
     counts: np.ndarray
     scores: list[Score]
+    rates: list[Score]
     by_task: Table | None
     bins: Table
     roc: str | None
@@ -43,31 +46,40 @@ def performance(subject: Subject) -> Performance | None:
     held_out = bool(subject.held_out.any())
     scored = subject.held_out if held_out else np.ones(len(subject.y), dtype=bool)
     bags, y, proba = subject.bags[scored], subject.y[scored], subject.proba[scored]
-    counts = np.bincount(2 * y + (proba > 0.5), minlength=4).reshape(2, 2)
+    counts = np.bincount(2 * y + (proba > subject.threshold), minlength=4).reshape(2, 2)
 
     by_task = None
     if bags.tasks is not None and len(tasks := np.unique(bags.tasks)) > 1:
         rows = []
         for task in tasks:
             own = bags.tasks == task
-            found = _scores(y[own], proba[own], None if bags.groups is None else bags.groups[own])
+            found = _scores(
+                subject, y[own], proba[own], None if bags.groups is None else bags.groups[own]
+            )
             cells = {s.name: s.value + (f" ({s.interval})" if s.interval else "") for s in found}
             rows.append({"Task": task, plural(subject.bag).capitalize(): own.sum(), **cells})
         by_task = Table("By task", rows)
 
     scores, roc, calibration = [], None, None
     if y.min() < y.max():
-        scores = _scores(y, proba, bags.groups)
-        roc = embedded(plots.roc(y, proba, groups=bags.groups, prob=PROB))
-        calibration = embedded(plots.calibration(y, proba, prob=PROB))
+        scores = _scores(subject, y, proba, bags.groups)
+        roc = embedded(plots.roc(y, proba, groups=bags.groups, prob=subject.prob))
+        calibration = embedded(plots.calibration(y, proba, prob=subject.prob))
     bins = _bins(subject, y, proba)
-    return Performance(held_out, counts, scores, by_task, bins, roc, calibration)
+    called = _shown(rates(y, proba > subject.threshold, bags.groups, subject.prob).dropna())
+    return Performance(held_out, counts, scores, called, by_task, bins, roc, calibration)
 
 
-def _scores(y: np.ndarray, proba: np.ndarray, groups: np.ndarray | None) -> list[Score]:
+def _scores(
+    subject: Subject, y: np.ndarray, proba: np.ndarray, groups: np.ndarray | None
+) -> list[Score]:
+    return _shown(bag_scores(y, proba, groups, prob=subject.prob, threshold=subject.threshold))
+
+
+def _shown(table: pd.DataFrame) -> list[Score]:
     scores = []
-    for name, (value, lower, upper) in bag_scores(y, proba, groups, prob=PROB).iterrows():
-        form = "{:.0%}" if name == "accuracy" else "{:.3f}"
+    for name, (value, lower, upper) in table.iterrows():
+        form = "{:.3f}" if name in ("AUC", "log loss", "kappa") else "{:.0%}"
         interval = f"{form.format(lower)} to {form.format(upper)}" if lower < upper else None
         shown = "undefined" if np.isnan(value) else form.format(value)
         scores.append(Score(name[0].upper() + name[1:], shown, interval))

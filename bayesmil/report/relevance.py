@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmil.estimators.covariates import coding_of
 from bayesmil.estimators.findings import most_relevant, stand_ins_text, why_none
-from bayesmil.report.parts import PROB, Bar, Table, counted
+from bayesmil.report.parts import Bar, Table, counted, plural
 from bayesmil.report.subject import Subject
 
 _TOP, _TOP_PER_TASK = 10, 5
@@ -23,16 +24,41 @@ def relevance(subject: Subject) -> list[Table]:
     if kind == "subcategories":
         return [_subcategories(subject)]
     if kind == "kernel":
-        table = model.prototypes(prob=PROB)
+        table = model.prototypes(prob=subject.prob)
         names = [
             f"{subject.instance} {instance + 1} of training {subject.bag} {bag}"
             for bag, instance in zip(table["bag"], table["instance"], strict=True)
         ]
         return _by_task(table.assign(name=names), "Prototype")
-    table = model.feature_relevance(prob=PROB).reset_index().rename(columns={"feature": "name"})
+    table = (
+        model.feature_relevance(prob=subject.prob).reset_index().rename(columns={"feature": "name"})
+    )
     if kind == "average":
         return [_members(model), *_by_task(table, "Feature", "Linear member: ")]
     return _by_task(table, "Feature")
+
+
+def covariates(subject: Subject) -> Table | None:
+    """Each one's odds ratio, on a logarithmic axis."""
+    if coding_of(subject.model) is None:
+        return None
+    table = subject.model.covariate_effects(prob=subject.prob).reset_index()
+    limit = table[["lower", "upper"]].abs().max(axis=None)
+    rows = [
+        {
+            "Covariate": row.term + (f" ({row.task})" if "task" in table else ""),
+            "Against": row.against,
+            "Size": Bar.around_zero(row.mean, row.lower, row.upper, limit=limit),
+            "Odds ratio (interval)": f"{row.odds_ratio:.3g}"
+            + f" ({row.odds_lower:.3g} to {row.odds_upper:.3g})" * subject.has_intervals,
+            f"Training {plural(subject.bag)}": row.bags,
+        }
+        for row in table.itertuples()
+    ]
+    return Table(
+        f"How each covariate changes the odds of each {subject.instance} being {subject.positive}",
+        rows,
+    )
 
 
 def advice(subject: Subject) -> str:
@@ -62,7 +88,7 @@ def _by_task(table: pd.DataFrame, what: str, prefix: str = "") -> list[Table]:
             {
                 what: row.name,
                 "Effect": _effect(row),
-                bar_name: Bar.around_zero(*bars.loc[row.Index], limit),
+                bar_name: Bar.around_zero(*bars.loc[row.Index], limit=limit),
                 name: "{:+.2g} ({:+.2g} to {:+.2g})".format(*shown.loc[row.Index]),
                 **(_stability(row) if sparse else {}),
             }
@@ -94,7 +120,7 @@ def _subcategories(subject: Subject) -> Table:
         {
             "Sub-category": f"No. {row.subcategory}",
             "Effect": "raises" if row.weight > 0 else "lowers",
-            "Strength": Bar.around_zero(row.weight, row.weight, row.weight, limit),
+            "Strength": Bar.around_zero(row.weight, row.weight, row.weight, limit=limit),
             "Weight": f"{row.weight:+.2f}",
             "Best example here": f"{subject.instance} {row.instance + 1} of {row.bag}",
         }

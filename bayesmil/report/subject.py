@@ -1,6 +1,6 @@
 """What a report is about: a model, its predictions for some bags, and the words for both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +11,9 @@ import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.estimators.annotated import calibrated
-from bayesmil.estimators.base import seen_in_training
+from bayesmil.estimators.base import quiet_triage, seen_in_training
 from bayesmil.estimators.offers import Offers, offers
-from bayesmil.report.parts import PROB, chance
+from bayesmil.report.parts import chance
 
 
 @dataclass(frozen=True)
@@ -26,23 +26,34 @@ class Subject:
         The user's names for the negative and the positive class.
     y : ndarray of shape (n_bags,), optional
         1 where a bag's label is ``classes[1]``, else 0.
-    images : sequence of paths, optional
-        The picture that each bag's boxes refer to.
+    images : mapping, optional
+        The picture that boxes refer to, by the id of a bag or of one of its `slides`.
+    prob : float
+        The probability within every interval.
     """
 
     model: Any
     bags: Bags
     classes: np.ndarray
     y: np.ndarray | None = None
-    images: Sequence[Path] | None = None
+    images: Mapping[str, Path] | None = None
+    prob: float = 0.9
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        return self.model.predict_interval(self.bags, prob=PROB)
+        return self.model.predict_interval(self.bags, prob=self.prob)
 
     @property
     def proba(self) -> np.ndarray:
         return self.predictions["mean"].to_numpy()
+
+    @property
+    def threshold(self) -> float:
+        return getattr(self.model, "threshold_", 0.5)
+
+    @cached_property
+    def triage(self) -> pd.DataFrame:
+        return quiet_triage(self.model, self.bags)
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -95,13 +106,15 @@ class Subject:
 
     @property
     def bag(self) -> str:
+        if self.bags.slides is not None:
+            return "patient"
         if self.images is not None:
             return "image"
         return "bag" if self.bags.boxes is None else "slide"
 
     @property
     def instance(self) -> str:
-        return "instance" if self.bag == "bag" else "patch"
+        return "instance" if self.bags.boxes is None else "patch"
 
     def name(self, k: int) -> str:
         """Bag `k`'s id, with its task if it has one."""

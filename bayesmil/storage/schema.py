@@ -61,6 +61,7 @@ _CLASSIFIER = {
     "classes": Variable("classes_", "class", values=_LABELS),
     "positive": Variable("_positive", values="i"),
     "class_names": Variable("class_names_", "class", optional=True, values=_LABELS),
+    "threshold": Variable("threshold_", optional=True),
     "n_features": Variable("n_features_in_", values="i"),
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
     "fingerprints": Variable("_fingerprints", "fingerprint", values="i"),
@@ -118,11 +119,15 @@ _DRAWS = {"draws": Variable("theta", "chain draw task")}
 def _scaling(dim: str) -> Kind:
     variables = {name: Variable(name, f"task {dim}") for name in ("center", "gain")}
     return Kind(
-        "bayesmil.data.scaling:Scaling", variables | {"log_size": Variable("log_size", "task")}
+        "bayesmil.data.scaling:Scaling",
+        variables | {"log_size": Variable("log_size", "task")},
+        optional_parts={"coding": ("coding",)},
     )
 
 
-_classifier = partial(Kind, optional_parts={"_calibration": ("calibration",)})
+_classifier = partial(
+    Kind, optional_parts={"_calibration": ("calibration",), "_novelty": ("novelty",)}
+)
 
 ESTIMATORS = {
     "MIRVM": _classifier("bayesmil.estimators.mirvm:MIRVM", _MIRVM, _POSTERIOR),
@@ -168,6 +173,24 @@ PARTS = {
             "coef": Variable("coef", "task calibration_draw feature"),
         },
         {"tasks": ("tasks",)},
+    ),
+    "coding": Kind(
+        "bayesmil.data.coding:Coding",
+        {
+            name: Variable(name, "term", values="U")
+            for name in ("covariate", "kind", "level", "against")
+        }
+        | {name: Variable(name, "term", values="fi") for name in ("center", "gain", "count")},
+    ),
+    "novelty": Kind(
+        "bayesmil.data.novelty:Novelty",
+        {
+            "center": Variable("center", "novelty_feature"),
+            "directions": Variable("directions", "direction novelty_feature"),
+            "variances": Variable("variances", "variance"),
+            "usual": Variable("usual", "moment coefficient novelty_statistic"),
+            "scores": Variable("scores", "novelty_bag"),
+        },
     ),
     "tasks": Kind(
         "bayesmil.data.training:Tasks",

@@ -81,7 +81,7 @@ def check_selection(idata: xr.DataTree) -> Check | None:
         )
     elif idata.attrs.get("unclear_signal"):
         message = (
-            "The evidence is no greater than Laplace finds in random labels, so no feature is "
+            "The features' evidence is no greater than Laplace finds in random labels, so none is "
             f"selected, and the intervals may be far too narrow. {SAMPLE_INSTEAD}"
         )
     else:

@@ -43,11 +43,11 @@ def check_skill(idata: xr.DataTree) -> Check | None:
         return None
     proba, y = stats["left_out_proba"].to_numpy(), idata["observed_data"]["y"].to_numpy()
     # Laplace's left-out bags have had their say in the precisions, so its evidence decides too.
+    unclear = idata.attrs.get("unclear_signal") and "term" not in idata["posterior"].dims
     failed = [
         name
         for name, own in tasks_of(idata)
-        if 0 < y[own].sum() < len(own)
-        and (idata.attrs.get("unclear_signal") or not beats_base_rate(proba[own], y[own]))
+        if 0 < y[own].sum() < len(own) and (unclear or not beats_base_rate(proba[own], y[own]))
     ]
     whose = f" in the tasks {listing(failed)}" if failed != [""] else ""
     return Check("skill", "note", NO_SKILL.format(whose)) if failed else None

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-_JUDGED = "coef intercept bag_size_coef"
+_JUDGED = "coef intercept bag_size_coef covariate_effect"
 
 
 def judged_draws(idata: xr.DataTree) -> np.ndarray:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from bayesmil.bags import Bags
 from bayesmil.data.subset import weighted_subset
 from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH
@@ -129,7 +130,7 @@ def _left_out_score(objective: Objective, mode: Mode) -> float:
 
 def _linear_weights(data: Training, on_step: Callable[[], object]) -> np.ndarray:
     """The weights and the intercept of linear MIRVM, on the same standardised features."""
-    predictor, linear = Linear.learn(data.bags, data.y, data.tasks)
+    predictor, linear = Linear.learn(Bags(data.bags._items), data.y, data.tasks)
     pooling, scaling = NoisyOr(), predictor.scaling
     layout = BagFunction(predictor, pooling).layout
     others = linear_terms(pooling.neutral(scaling.log_size), SIZE_MEAN)

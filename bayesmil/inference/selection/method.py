@@ -11,7 +11,7 @@ from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.fit import Fit, is_affordable
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.selection.projection import Exact, Projected, project_draws
-from bayesmil.inference.selection.reference import Reference, ordering, widened
+from bayesmil.inference.selection.reference import Reference, ordering
 from bayesmil.inference.selection.search import along, forward, stand_ins
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
@@ -74,14 +74,19 @@ class Projection:
                     target = replace(task.target.on(features), proba=self.proba[:, index])
                     own, values = project_draws(target, surface, centers[-1], bar.update)
                     values = values[:, kept]
-                theta[:, t] = widened(layout, features, own)
+                theta[:, t] = task.widened(features, own)
+                # No training bag has a new level, so its effect is the reference's own.
+                unused = ordering(layout)[
+                    np.flatnonzero(~surface.rows[: surface.always].any(axis=1))
+                ]
+                theta[:, t, unused] = self.reference.of_task(t)[:, unused]
                 logits[:, np.isin(data.kept, index)] = values
         fit = Fit(
             posterior=Draws(
                 self.model.function, data.tasks, theta.reshape(*shape, *theta.shape[1:])
             ),
             logits=logits.reshape(*shape, -1),
-            best=np.array([widened(layout, features, center.theta) for center in centers]),
+            best=theta.mean(axis=0),
             n_iter=len(features),
             attrs={"inference": "projection", "linearised_log_likelihood": int(not self.thorough)},
             left_out=None if left_out is None else left_out[data.kept],

@@ -1,7 +1,8 @@
 """Project one task's reference probabilities ``p_i`` onto a few features.
 
-A submodel's parameters are the intercept, the bag-size coefficient and its features' weights, in
-that order. With its bag logits ``v_i``, they minimise::
+A submodel's parameters are the intercept, the bag-size coefficient and any covariates' effects,
+which it has `always`; and then its features' weights.
+With its bag logits ``v_i``, they minimise::
 
     sum_i [softplus(v_i) - p_i v_i] + sum_k precision_k (theta_k - mean_k)^2 / 2
 
@@ -9,7 +10,7 @@ The first sum is the Kullback-Leibler divergence from the reference, but for a c
 is a weak penalty, without which a few features could separate the bags.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
@@ -21,8 +22,6 @@ from bayesmil.data.segments import Segments
 from bayesmil.models.maths import softplus
 from bayesmil.models.poolings.noisy_or import NoisyOr
 
-ALWAYS = 2
-"""The intercept and the bag-size coefficient are in every submodel."""
 _LEAST_WEIGHT = 1e-3
 """Of a bag in a Newton step, which keeps steps short where every bag is far from one half."""
 _MOST_STEPS, _SHORTER, _SETTLED = 25, (1, 0.4, 0.1, 0.02), 0.01
@@ -43,20 +42,21 @@ class Exact:
 
     segments: Segments
     rows: np.ndarray
+    always: int
 
     @classmethod
-    def joined(cls, parts: Iterable[Self]) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         sizes, rows = zip(*((part.segments.sizes, part.rows) for part in parts), strict=True)
-        return cls(Segments(np.concatenate(sizes)), np.hstack(rows))
+        return cls(Segments(np.concatenate(sizes)), np.hstack(rows), parts[0].always)
 
     @classmethod
     def of(cls, block: Block, features: Sequence[int]) -> Self:
-        log_size = block.segments.spread(block.log_size)
+        always = block.segments.spread(block.by_bag)
         columns = block.columns(np.array(features, dtype=int)).T
-        return cls(block.segments, np.vstack([np.ones_like(log_size), log_size, columns]))
+        return cls(block.segments, np.vstack([always, columns]), len(always))
 
     def first(self, n_features: int) -> Self:
-        return replace(self, rows=self.rows[: ALWAYS + n_features])
+        return replace(self, rows=self.rows[: self.always + n_features])
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         return NoisyOr().values(theta @ self.rows, self.segments, {})
@@ -90,10 +90,15 @@ class Target:
     proba: np.ndarray
     mean: np.ndarray
     precision: np.ndarray
+    always: int
+
+    def positions(self, features: Sequence[int]) -> np.ndarray:
+        """Where a submodel's parameters lie among those of the model with all features."""
+        return np.concatenate([np.arange(self.always), self.always + np.array(features, dtype=int)])
 
     def on(self, features: Sequence[int]) -> Self:
         """The same for a submodel."""
-        own = positions(features)
+        own = self.positions(features)
         return replace(self, mean=self.mean[own], precision=self.precision[own])
 
     def cost(self, values: np.ndarray, theta: np.ndarray) -> np.ndarray:
@@ -122,11 +127,6 @@ class Target:
             else:
                 break
         return best
-
-
-def positions(features: Sequence[int]) -> np.ndarray:
-    """Where a submodel's parameters lie among those of the model with all features."""
-    return np.concatenate([np.arange(ALWAYS), ALWAYS + np.array(features, dtype=int)])
 
 
 def bag_weights(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from bayesmil.data.centred import columns
 from bayesmil.data.sources import Source
-from bayesmil.inference.selection.projection import ALWAYS, Exact, Plane, Target, positions
+from bayesmil.inference.selection.projection import Exact, Plane, Target
 from bayesmil.models.layout import Layout
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.priors.shrinkage import Shrinkage
@@ -48,8 +48,11 @@ class Reference:
             model.prior.mean[task, own],
             model.prior.variance[[0, 1 + task]].sum(0)[own],
         )
-        mean[ALWAYS:], variance[ALWAYS:] = 0, _WEIGHT_SD**2
-        target = Target(proba, mean, 1 / (variance + 4 * (theta - mean) ** 2))
+        always = len(own) - model.prior.varies.shape[1]
+        mean[always:], variance[always:] = 0, _WEIGHT_SD**2
+        target = Target(
+            proba, mean, 1 / (variance + 4 * (theta - mean) ** 2).clip(min=1e-12), always
+        )
         return cls(model.function, source, theta, target, plane)
 
     def exact(self, features: Sequence[int]) -> Exact:
@@ -57,22 +60,20 @@ class Reference:
         return Exact.joined(self.source.map(Exact.of, features))
 
     def on_plane(self, features: Sequence[int]) -> Plane:
-        return Plane(self.plane.offsets, self.plane.jacobian[:, positions(features)])
+        return Plane(self.plane.offsets, self.plane.jacobian[:, self.target.positions(features)])
 
     def jacobian_at(self, features: Sequence[int], theta: np.ndarray) -> np.ndarray:
         """In all parameters, at a submodel's `theta`."""
-        layout = self.function.layout
-        jacobian = self.function.linearise(self.source, widened(layout, features, theta))[1]
-        return columns(jacobian, ordering(layout))
+        jacobian = self.function.linearise(self.source, self.widened(features, theta))[1]
+        return columns(jacobian, ordering(self.function.layout))
+
+    def widened(self, features: Sequence[int], theta: np.ndarray) -> np.ndarray:
+        """A submodel's parameters (..., few) in the layout of all, with the other weights zero."""
+        full = np.zeros((*theta.shape[:-1], len(self.theta)))
+        full[..., ordering(self.function.layout)[self.target.positions(features)]] = theta
+        return full
 
 
 def ordering(layout: Layout) -> np.ndarray:
     """The layout's positions, in a submodel's order."""
-    return np.r_[layout["b"], layout["c"], layout["w"]]
-
-
-def widened(layout: Layout, features: Sequence[int], theta: np.ndarray) -> np.ndarray:
-    """A submodel's parameters (..., few) in the layout of all, with the other weights zero."""
-    full = np.zeros((*theta.shape[:-1], layout.size))
-    full[..., ordering(layout)[positions(features)]] = theta
-    return full
+    return np.r_[layout["w"].stop : layout.size, layout["w"]]

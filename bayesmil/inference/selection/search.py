@@ -11,12 +11,10 @@ import numpy as np
 from scipy.special import expit
 
 from bayesmil.inference.selection.projection import (
-    ALWAYS,
     Exact,
     Projected,
     Target,
     bag_weights,
-    positions,
 )
 from bayesmil.inference.selection.reference import Reference
 from bayesmil.inference.starts import LARGE_BAG
@@ -38,7 +36,7 @@ def forward(
 ) -> list[int]:
     """`size` of the `usable` features. Unless it is `thorough`, it never reads an instance."""
     chosen: list[int] = []
-    planes = [task.target.mean[:ALWAYS] for task in tasks]
+    planes = [task.target.on([]).mean for task in tasks]
     exact = [_fitted(task, [], task.exact([]), None) for task in tasks] if thorough else []
     for _ in range(size):
         free = np.setdiff1d(np.flatnonzero(usable), chosen)
@@ -81,15 +79,16 @@ def stand_ins(
     That is their squared partial correlation, given the rest of the submodel, in how they move the
     bags' logits. Shape (chosen, all features); zero for the chosen and for all but a large share.
     """
-    own, regained, lost = positions(features), 0.0, 0.0
+    own, always = tasks[0].target.positions(features), tasks[0].target.always
+    regained, lost = np.zeros((2, len(features), 1))
     for task, fit in zip(tasks, fits, strict=True):
         jacobian = task.jacobian_at(features, fit.theta)
         covariance, pull, rest = _given(task.target, own, fit.values, jacobian)
-        alone = 1 / covariance.diagonal()[ALWAYS:, None]
-        shared = pull[ALWAYS:, ALWAYS:] ** 2 * alone
-        loss = fit.theta[ALWAYS:, None] ** 2 * alone
-        regained, lost = regained + loss * shared / (shared + rest[ALWAYS:]), lost + loss
-    share = np.asarray(regained / np.maximum(lost, 1e-300))
+        alone = 1 / covariance.diagonal()[always:, None]
+        shared = pull[always:, always:] ** 2 * alone
+        loss = fit.theta[always:, None] ** 2 * alone
+        regained, lost = regained + loss * shared / (shared + rest[always:]), lost + loss
+    share = regained / np.maximum(lost, 1e-300)
     share[:, list(features)] = 0
     return share * (share >= _STANDS_IN)
 
@@ -98,14 +97,14 @@ def _fitted(
     task: Reference, features: Sequence[int], surface: Exact, smaller: Projected | None
 ) -> Projected:
     """From the `smaller` submodel; in large bags, also from the reference's weights."""
-    target = task.target.on(features)
+    target, always = task.target.on(features), surface.always
     if smaller is None:
         return target.project(surface, target.mean)
     fit = target.project(surface, np.append(smaller.theta, 0))
-    logits = fit.theta[ALWAYS:] @ surface.rows[ALWAYS:]
-    start = task.theta[positions(features)]
+    logits = fit.theta[always:] @ surface.rows[always:]
+    start = task.theta[task.target.positions(features)]
     if surface.segments.sizes.mean() < LARGE_BAG or 2 * logits.std() > np.linalg.norm(
-        start[ALWAYS:]
+        start[always:]
     ):
         return fit
     # The intercept scales a bag's expected number of witnesses.
@@ -124,8 +123,10 @@ def _ranked(
     """The best few of the `free` features, by their score statistics."""
     gains = np.zeros(len(free))
     for task, fit, jacobian in zip(tasks, fits, jacobians, strict=True):
-        rest = _given(task.target, positions(chosen), fit.values, jacobian)[2]
-        gains += (((task.target.proba - expit(fit.values)) @ jacobian) ** 2 / rest)[ALWAYS + free]
+        rest = _given(task.target, task.target.positions(chosen), fit.values, jacobian)[2]
+        gains += (((task.target.proba - expit(fit.values)) @ jacobian) ** 2 / rest)[
+            task.target.positions(free.tolist())[task.target.always :]
+        ]
     return free[np.argsort(-gains, kind="stable")[:_CANDIDATES]].tolist()
 
 

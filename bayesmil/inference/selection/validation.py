@@ -51,7 +51,7 @@ def held_out(
     draws = mode.point.theta + np.concatenate([half, -half])
     tasks = [Reference.of(model, source, t, draws[:, t]) for t, source in enumerate(data.sources)]
     usable = model.prior.varies.any(axis=0)
-    order = forward(tasks, usable, min(size, usable.sum()), thorough=thorough, on_step=on_step)
+    order = forward(tasks, usable, min(size, int(usable.sum())), thorough=thorough, on_step=on_step)
     proba = np.empty((size + 2, len(test)))
     for t, (task, index) in enumerate(zip(tasks, data.tasks.members(test), strict=True)):
         if not len(index):

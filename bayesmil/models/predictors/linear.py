@@ -112,7 +112,7 @@ class LinearTangent:
     def rows(self, free: np.ndarray) -> np.ndarray:
         """Each instance's logit's derivatives in the parameters at the sorted positions `free`."""
         block, width = self.block, self.block.n_features
-        last = np.column_stack([np.ones(len(self.logits)), block.segments.spread(block.log_size)])
+        last = block.segments.spread(block.by_bag).T
         return np.hstack([block.columns(free[free < width]), last[:, free[free >= width] - width]])
 
 

@@ -71,7 +71,7 @@ class Basis:
     def transform(self, bags: Bags, task_of_bag: np.ndarray) -> Bags:
         """The same bags with ``phi`` as their features."""
         phi = self._kernel(_scaled(self.scaling, bags, task_of_bag)) @ self.whitening
-        features = Bags(Segments(bags.sizes).split(phi), ids=bags.ids)
+        features = Bags(Segments(bags.sizes).split(phi), ids=bags.ids, covariates=bags.covariates)
         features._cut_from = bags._cut_from
         return features
 

@@ -9,7 +9,7 @@ ones. In a fit they are float32, which halves its time.
 """
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from numpy.typing import DTypeLike
 from bayesmil.bags import Bags
 from bayesmil.data.access import stack
 from bayesmil.data.blocks import Copied
+from bayesmil.data.coding import Coding
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.sources import InMemory
@@ -44,7 +45,8 @@ class Subcategories(Predictor):
     @classmethod
     def learn(cls, bags: Bags, y: np.ndarray, count: int) -> tuple[Self, Training]:
         """The predictor for these bags, and the bags as it reads them."""
-        predictor = cls(Scaling.of_tasks([Scaling.learn(bags)]), count)
+        scaling = replace(Scaling.learn(bags), coding=Coding.learn(bags))
+        predictor = cls(Scaling.of_tasks([scaling]), count)
         return predictor, Training(bags, y, Tasks(), [InMemory(predictor._block(bags, np.float32))])
 
     @property
@@ -62,7 +64,8 @@ class Subcategories(Predictor):
     def _block(self, bags: Bags, dtype: DTypeLike) -> Copied:
         rows = np.ones((bags.sizes.sum(), bags.n_features + 1), dtype=dtype)
         rows[:, :-1] = self.scaling[0].transform(stack(bags))
-        return Copied(Segments(bags.sizes), np.log(bags.sizes) - self.scaling.log_size, rows)
+        log_size = np.log(bags.sizes) - self.scaling.log_size
+        return Copied(Segments(bags.sizes), log_size, self.scaling.design(bags), rows)
 
     def logits(self, block: Any, p: Named) -> np.ndarray:
         logits = np.empty((len(p["b"]), len(block.rows)))

@@ -29,6 +29,7 @@ from bayesmil.models.parts import Prior, Tensors
 from bayesmil.models.poolings.generalised_mean import LARGEST_R
 from bayesmil.models.priors.anchors import Starts
 from bayesmil.models.priors.damping import Damping
+from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.shrinkage import ratio
 
 _FIRST_LAYER_SPREAD, _FEW_FEATURES, _BIAS_SD = 3.0, 4, 2.0
@@ -49,7 +50,8 @@ _INSIDE = 1.25, 80
 class Anchored(Prior):
     """A map from standard normals ``u`` to `theta`. Until it is `placed`, the anchors are zero.
 
-    ``u`` has an entry for each parameter, and then one for the scale of each layer.
+    ``u`` has an entry for each parameter, then one for the scale of each layer, and then one
+    for the spread of each pooled covariate.
     """
 
     layout: Layout
@@ -58,6 +60,7 @@ class Anchored(Prior):
     r: float
     learn_r: bool
     damping: Damping
+    effects: Effects
     anchors: np.ndarray | float = 0.0
 
     @property
@@ -87,29 +90,34 @@ class Anchored(Prior):
                 "w": np.full(self.count, _SECOND_LAYER_SPREAD / np.sqrt(self.count)),
                 "b": np.array(_INTERCEPT_SD),
                 "log_r": np.array(_POOLING_SD * self.learn_r),
+                "v": np.array(self.effects.sd),
             }
         )
 
     @property
     def size(self) -> int:
-        return self.layout.size + len(SCALES)
+        return self._spreads.start + len(self.effects.usual)
+
+    @property
+    def _spreads(self) -> slice:
+        return slice(self.layout.size + len(SCALES), None)
 
     @cached_property
     def is_free(self) -> np.ndarray:
         """Which entries of ``u`` have any effect."""
-        return np.append(self.sd > 0, [True] * len(SCALES))
+        return np.append(self.sd > 0, [True] * (self.size - self.layout.size))
 
     @cached_property
     def is_weight(self) -> np.ndarray:
-        """Which of those belong to the two layers."""
-        return self._among("M", "w", "b")
+        """Which of those belong to the two layers, or to the covariates."""
+        return self._among("M", "w", "b", "v")
 
     @cached_property
     def is_second_layer(self) -> np.ndarray:
-        return self._among("w", "b")
+        return self._among("w", "b", "v")
 
     def _among(self, *names: str) -> np.ndarray:
-        positions = np.r_[*(self.layout[name] for name in names)]
+        positions = np.r_[*(self.layout[name] for name in names if name in self.layout.dims)]
         return self.is_free & np.isin(np.arange(self.size), positions)
 
     def scales(self, u: np.ndarray) -> dict[str, np.ndarray]:
@@ -124,6 +132,8 @@ class Anchored(Prior):
         p = self.layout.split(theta)
         p["M"][..., :-1, :] = self.damping.times(p["M"][..., :-1, :])
         p["b"] -= p["w"].sum(axis=-1) / 2
+        if "v" in p:
+            p["v"] *= self.effects.factors(self.effects.from_normal(u[..., self._spreads])[0])
         p["log_r"][...] = np.log(LARGEST_R) * expit(p["log_r"]) if self.learn_r else np.log(self.r)
         return theta
 
@@ -139,6 +149,12 @@ class Anchored(Prior):
                 pulled[..., span], theta[..., span]
             )
             pulled[..., span] *= scale[..., None]
+        if self.effects.sd:
+            v, (tau, slope) = at["v"], self.effects.from_normal(u[..., self._spreads])
+            pulled[..., self._spreads] = (
+                (slopes[..., v] * theta[..., v]) @ self.effects.members * slope
+            )
+            pulled[..., v] *= self.effects.factors(tau)
         weights = at.split(pulled[..., : at.size])["M"][..., :-1, :]
         weights[...] = self.damping.times(weights)
         pulled[..., : at.size] *= self.sd
@@ -161,11 +177,12 @@ class Anchored(Prior):
             w = p["w"] * scales[1]
             p["M"][...] = np.outer(line, 4 * w / (w @ w))
             p["M"][:-1] = self.damping.inverse.times(p["M"][:-1]) / scales[0]
-        return np.append(ratio(gaussian - self.mean, self.sd), np.log(scales) / _LOG_SCALE_SD)
+        own = ratio(gaussian - self.mean, self.sd), np.log(scales) / _LOG_SCALE_SD
+        return np.concatenate([*own, 0 * self.effects.usual])
 
     @property
     def structure(self) -> Hashable:
-        return Anchored, self.learn_r
+        return Anchored, self.learn_r, self.effects
 
     def graph_data(self, data: Training) -> Labelled:
         mean, sd, dims = self.layout.split(self.mean), self.layout.split(self.sd), self.layout.dims
@@ -192,11 +209,12 @@ class Anchored(Prior):
         if self.learn_r:
             r = LARGEST_R ** pm.math.sigmoid(pm.Normal("r_raw", 0, _POOLING_SD))
             r = pm.Deterministic("r", r)
-        return {"M": M, "w": w, "b": b, "log_r": pm.math.log(r)}
+        effects = {"v": self.effects.graph(task_dims)} if self.effects.sd else {}
+        return {"M": M, "w": w, "b": b, "log_r": pm.math.log(r)} | effects
 
     @property
     def needed(self) -> tuple[str, ...]:
-        return ("M", "w", "b", "r") if self.learn_r else ("M", "w", "b")
+        return "M", "w", "b", *["r"] * self.learn_r, *["v"] * bool(self.effects.sd)
 
     def parameters(self, draws: Named) -> Named:
         return {**draws, "log_r": np.log(draws.get("r", np.full_like(draws["b"], self.r)))}
@@ -209,8 +227,9 @@ class Anchored(Prior):
         gaussian["intercept"] = p["b"] + p["w"].sum(axis=-1) / 2, _INTERCEPT_SD
         if self.learn_r:
             gaussian["r"] = logit(p["log_r"] / np.log(LARGEST_R)), _POOLING_SD
+        effects = {"covariate_effect": self.effects.log_density(p["v"])} if "v" in p else {}
         # A log-normal's density is a normal's over its value.
-        return {
+        return effects | {
             name: normal_log_density(x, 0, sd) - (x if name in SCALES else 0)
             for name, (x, sd) in gaussian.items()
         }

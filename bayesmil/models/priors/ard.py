@@ -26,8 +26,8 @@ class ARD(Shrinkage):
     def scaled(self, factor: float) -> Self:
         return replace(self, local=self.local * factor)
 
-    def updated(self, u: np.ndarray, determined: np.ndarray) -> Self:
-        target = super().updated(u, determined)
+    def _updated_weights(self, u: np.ndarray, determined: np.ndarray) -> Self:
+        target = super()._updated_weights(u, determined)
         return replace(target, common=np.array([target.common[0], 1]))
 
     def _updated_local(self, squares: np.ndarray, determined: np.ndarray) -> np.ndarray:

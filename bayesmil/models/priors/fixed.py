@@ -28,7 +28,10 @@ class Fixed(Shrinkage):
         own, common = slice(task, task + 1), np.array([0, prior.common[1]])
         mean, varies = prior.mean[own] + shared, prior.varies[own]
         local = prior.local * prior.unbounded_share
-        return cls(prior.layout, prior.others, mean, varies, prior.nu, local, common)
+        held = prior.effects.held_at(prior.spread)
+        return cls(
+            prior.layout, prior.others, mean, varies, prior.nu, local, common, held, held.usual
+        )
 
     def graph_data(self, data: Training) -> Labelled:
         return super().graph_data(data) | {

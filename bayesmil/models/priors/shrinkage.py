@@ -7,12 +7,14 @@ are::
     u_0k ~ Normal(0, common_0 * local_k),        u_tk ~ Normal(0, common_1 * local_k)
 
 Each kind of prior says what `local` and `common` are drawn from. Every parameter other than the
-weights ``w`` has a fixed `Normal` prior. Arrays over ``u`` have shape (1 + tasks, parameters): the
-shared row, then a row per task. In a sampler they, `local` and `common` lead with the chain.
+weights ``w`` and the covariates' `Effects` has a fixed `Normal` prior.
+
+Arrays over ``u`` have shape (1 + tasks, parameters): the shared row, then a row per task. In a
+sampler they, `local`, `common` and `spread` lead with the chain.
 """
 
 from abc import abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -23,6 +25,7 @@ from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Layout, Named
 from bayesmil.models.maths import normal_log_density
 from bayesmil.models.parts import Prior, Tensors
+from bayesmil.models.priors.effects import Effects
 
 NU = 1.0
 """The hyperpriors' strength. Cauchy tails let a few weights be large while most stay near zero."""
@@ -60,12 +63,14 @@ class Shrinkage(Prior):
     Attributes
     ----------
     others : mapping
-        The prior of each parameter but ``w``.
+        The prior of each parameter but ``w`` and ``v``.
     mean : ndarray of shape (tasks, parameters)
     varies : boolean ndarray of shape (tasks, features)
         A feature that is constant within a task has no weight there.
     local : ndarray of shape (features,)
     common : ndarray of shape (2,)
+    spread : ndarray
+        That of `effects`.
     """
 
     layout: Layout
@@ -75,6 +80,8 @@ class Shrinkage(Prior):
     nu: float
     local: np.ndarray
     common: np.ndarray
+    effects: Effects
+    spread: np.ndarray
 
     learns: ClassVar[bool] = True
     prunes: ClassVar[bool] = False
@@ -90,6 +97,7 @@ class Shrinkage(Prior):
         layout: Layout,
         varies: np.ndarray,
         others: Mapping[str, Normal],
+        effects: Effects | None = None,
         *,
         nu: float = NU,
         share_mean: bool = False,
@@ -98,7 +106,8 @@ class Shrinkage(Prior):
         n_tasks, used = len(varies), varies.any(axis=0)
         mean = layout.join({k: np.broadcast_to(v.mean, n_tasks) for k, v in others.items()})
         common = np.array([float(share_mean and n_tasks > 1), 1.0])
-        prior = cls(layout, others, mean, varies, nu, used.astype(float), common)
+        effects = effects or Effects()
+        prior = cls(layout, others, mean, varies, nu, 1.0 * used, common, effects, effects.usual)
         return prior.scaled(1 / prior.n_used)
 
     def scaled(self, factor: float) -> Self:
@@ -130,7 +139,13 @@ class Shrinkage(Prior):
         for name, (_, sd, pooled) in self.others.items():
             variance[..., 0, self.layout[name]] = shared = sd**2 * pooled * (len(self.mean) > 1)
             variance[..., 1:, self.layout[name]] = sd**2 - shared
+        variance[..., 1:, self._terms] = self.effects.variance(self.spread)[..., None, :]
         return variance
+
+    @property
+    def _terms(self) -> slice:
+        """Where the covariates' effects lie, if there are any."""
+        return self.layout["v"] if self.effects.sd else slice(0)
 
     @cached_property
     def inverse_variance(self) -> np.ndarray:
@@ -150,6 +165,11 @@ class Shrinkage(Prior):
         published update ``alpha = 1 / (w^2 + Sigma_kk)`` has the same fixed points as MacKay's
         ``alpha = gamma / w^2``, used here, but needs many times more rounds.
         """
+        own = np.s_[1:, self._terms]
+        prior = self._updated_weights(u, determined) if self.learns else self
+        return replace(prior, spread=self.effects.updated(u[own], determined[own]))
+
+    def _updated_weights(self, u: np.ndarray, determined: np.ndarray) -> Self:
         w, determined = u[:, self.layout["w"]], determined[:, self.layout["w"]]
         squares = np.stack([w[0] ** 2, (w[1:] ** 2).sum(axis=0)])
         gamma = np.stack([determined[0], determined[1:].sum(axis=0)])
@@ -177,10 +197,21 @@ class Shrinkage(Prior):
         """A jump that small updates would not make, if this prior has one and it gains evidence."""
         return None
 
+    def mapped(self, change: Callable[..., np.ndarray], *others: Self) -> Self:
+        """With each array that is learned changed, given those of any `others` too."""
+        learned = ((prior.local, prior.common, prior.spread) for prior in (self, *others))
+        local, common, spread = map(change, *learned)
+        return replace(self, local=local, common=common, spread=spread)
+
     def in_chains(self, count: int) -> Self:
         """A copy of the variances for each of `count` chains, along a new first axis."""
-        local, common = (np.tile(values, (count, 1)) for values in (self.local, self.common))
-        return replace(self, local=local, common=common)
+        return self.mapped(lambda values: np.tile(values, (count, 1)))
+
+    def spread_redrawn(self, u: np.ndarray, rng: np.random.Generator) -> Self:
+        """`spread` drawn given `u`, in each chain."""
+        if not self.spread.size:
+            return self
+        return replace(self, spread=self.effects.redrawn(u[:, 1:, self._terms], rng))
 
     def redrawn(self, u: np.ndarray, rng: np.random.Generator) -> Self:
         """`local` after a step that keeps its distribution given `u`, in each chain."""
@@ -203,14 +234,12 @@ class Shrinkage(Prior):
             change = log_ratio(new, old).clip(-_LONGEST_MOVE, _LONGEST_MOVE)
             return old * np.exp(fraction * change) * (new > 0)
 
-        return replace(
-            self, local=move(self.local, target.local), common=move(self.common, target.common)
-        )
+        return self.mapped(move, target)
 
     @property
     def structure(self) -> Hashable:
         others = tuple((name, sd, pooled) for name, (_, sd, pooled) in self.others.items())
-        return type(self), self.nu, self.shares_mean, others
+        return type(self), self.nu, self.shares_mean, others, self.effects
 
     def graph_data(self, data: Training) -> Labelled:
         means = self.layout.split(self.mean)
@@ -228,7 +257,7 @@ class Shrinkage(Prior):
                 center = pm.Normal(f"{name}_shared", center[0], shared_sd)
             dims = task_dims or None
             p[name] = pm.Normal(name, center, own_sd, dims=dims) if own_sd else 0 * center
-        return p
+        return p | ({"v": self.effects.graph(task_dims)} if self.effects.sd else {})
 
     @abstractmethod
     def _graph_weights(self, given: Tensors, task_dims: tuple[str, ...]) -> Any:
@@ -236,7 +265,8 @@ class Shrinkage(Prior):
 
     @property
     def needed(self) -> tuple[str, ...]:
-        return "w", *(name for name, normal in self.others.items() if normal.sd)
+        free = (name for name, normal in self.others.items() if normal.sd)
+        return "w", *free, *(["v"] if self.effects.sd else [])
 
     @property
     def left_out(self) -> tuple[str, ...]:
@@ -257,8 +287,8 @@ class Shrinkage(Prior):
 
     def log_density(self, p: Named, draws: Named) -> Named:
         """Tasks that have a part in common are independent given their average."""
-        densities = {}
-        for name in self.needed[1:]:
+        densities = {"covariate_effect": self.effects.log_density(p["v"])} if "v" in p else {}
+        for name in (name for name in self.others if name in self.needed):
             shared, own = self.variance[:2, self.layout[name].start]
             offsets = p[name] - self.layout.split(self.mean)[name]
             average, n_tasks = offsets.mean(axis=-1), len(self.mean)

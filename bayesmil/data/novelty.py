@@ -1,0 +1,121 @@
+"""How unlike the training bags a bag is, from a few numbers that hold none of their instances.
+
+A bag has four statistics on standardised features: how far its mean lies from other bags' means (by
+probabilistic PCA), its mean over all features, how far its instances lie from the centre, and how
+much they differ. Each is scaled by what is usual for a bag of its size, and the bag's score is the
+largest. Its p-value is the share of training bags, each judged by a fit to the others, that score
+as high: a conformal p-value, which holds if new bags come from the same source.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+from bayesmil.bags import Bags
+from bayesmil.data.access import dense
+from bayesmil.data.scaling import Scaling
+from bayesmil.data.training import Tasks, kept_bags
+
+_RUNS, _RUN_ROWS, _MOST_FEATURES = 4, 32, 2_048
+"""A large bag is known by a few evenly spaced runs of instances, which are cheap to read."""
+_RANK, _FOLDS = 10, 5
+_FLOOR = 1e-4
+"""Of a variance on standardised features, so that a blank bag has a logarithm."""
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """`center` and `directions` (rank, features) describe bags' means; `variances` ends with that
+    of all other directions. `usual` (2, 2, statistics) gives each statistic's mean and variance as
+    a line in ``1 / size``. `scores` are the training bags', sorted."""
+
+    center: np.ndarray
+    directions: np.ndarray
+    variances: np.ndarray
+    usual: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def learn(cls, bags: Bags, scaling: Scaling, tasks: Tasks) -> Self:
+        bags = bags[kept_bags(len(bags))]
+        means, statistics, line = _summaries(bags, scaling, tasks)
+        fold = pd.factorize(bags.ids if bags.groups is None else bags.groups)[0] % _FOLDS
+        fold = fold if fold.any() else np.arange(len(bags)) % _FOLDS
+        for own in (fold == k for k in np.unique(fold)):
+            statistics[own, 0] = _distance(means[own], *_principal(means[~own]))
+        usual = np.stack([_usual(values, line) for values in statistics.T], axis=-1)
+        return cls(*_principal(means), usual, np.sort(_scores(statistics, line, usual)))
+
+    def p_values(self, bags: Bags, scaling: Scaling, tasks: Tasks) -> np.ndarray:
+        means, statistics, line = _summaries(bags, scaling, tasks)
+        statistics[:, 0] = _distance(means, self.center, self.directions, self.variances)
+        lower = np.searchsorted(self.scores, _scores(statistics, line, self.usual) - 1e-9)
+        return 1 - lower / (len(self.scores) + 1)
+
+
+def _summaries(
+    bags: Bags, scaling: Scaling, tasks: Tasks
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each bag's mean; its statistics, but for the first; and ``[1, 1 / instances read]``."""
+    used = np.flatnonzero(scaling.varies.any(axis=0))
+    used = used[:: len(used) // _MOST_FEATURES + 1] if used.size else np.arange(1)
+    center, gain = scaling.center[:, used], scaling.gain[:, used]
+    means, squares, counts = np.empty((len(bags), len(used))), *np.empty((2, len(bags)))
+    for k, (bag, task) in enumerate(zip(bags._items, tasks.index(bags), strict=True)):
+        z = (_sample(bag).take(used, axis=1) - center[task]) * gain[task]
+        means[k], squares[k], counts[k] = z.sum(axis=0) / len(z), np.vdot(z, z) / z.size, len(z)
+    within = (squares - (means**2).mean(axis=1)).clip(min=0) * counts / (counts - 1).clip(min=1)
+    spread = np.where(counts > 1, np.log(within + _FLOOR), np.nan)
+    statistics = np.column_stack([0 * counts, means.mean(axis=1), np.log(squares + _FLOOR), spread])
+    return means, statistics, np.column_stack([np.ones(len(bags)), 1 / counts])
+
+
+def _sample(bag: np.ndarray) -> np.ndarray:
+    if (size := bag.shape[0]) <= _RUNS * _RUN_ROWS:
+        return dense(bag[:])
+    starts = np.linspace(0, size - _RUN_ROWS, _RUNS).astype(int).tolist()
+    return np.concatenate([dense(bag[start : start + _RUN_ROWS]) for start in starts])
+
+
+def _principal(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Far fewer directions than bags, so that no bag can be told from them."""
+    center, rank = means.mean(axis=0), min(_RANK, means.shape[1], len(means) // 5)
+    rows = means - center
+    basis = np.random.default_rng(0).standard_normal(
+        (means.shape[1], min(2 * rank, means.shape[1]))
+    )
+    for _ in range(2):
+        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+    lengths, turn = np.linalg.eigh((rows @ basis).T @ (rows @ basis))
+    lengths, directions = lengths[::-1][:rank], (basis @ turn[:, ::-1][:, :rank]).T
+    rest = (np.vdot(rows, rows) - lengths.sum()) / max(means.shape[1] - rank, 1)
+    return center, directions, np.append(lengths, rest).clip(min=0) / len(means) + _FLOOR
+
+
+def _distance(
+    means: np.ndarray, center: np.ndarray, directions: np.ndarray, variances: np.ndarray
+) -> np.ndarray:
+    """The cube root of a squared Mahalanobis distance, which is nearly Gaussian."""
+    along = ((rows := means - center) @ directions.T) ** 2
+    rest = (np.vecdot(rows, rows) - along.sum(axis=1)).clip(min=0)
+    return np.cbrt(along @ (1 / variances[:-1]) + rest / variances[-1])
+
+
+def _usual(values: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """Extreme values are drawn in first, so that a few odd training bags do not hide new ones."""
+    if not (known := ~np.isnan(values)).any():
+        return np.array([[0, 0], [np.inf, 0]])
+    values, line = values[known].clip(*np.quantile(values[known], [0.03, 0.97])), line[known]
+    slope = np.cov(line[:, 1], values, bias=True)[0, 1] / (line[:, 1].var() + _FLOOR)
+    mean = np.array([values.mean() - slope * line[:, 1].mean(), slope])
+    squares = (values - line @ mean) ** 2
+    variance = nnls(line, squares)[0] if line[:, 1].var() > _FLOOR else [squares.mean(), 0]
+    return np.array([mean, np.add(variance, [0.2 * squares.mean() + _FLOOR, 0])])
+
+
+def _scores(statistics: np.ndarray, line: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    z = np.nan_to_num((statistics - line @ usual[0]) / np.sqrt(line @ usual[1]))
+    return np.maximum(z[:, 0], np.abs(z[:, 1:]).max(axis=1))

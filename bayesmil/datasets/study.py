@@ -1,0 +1,106 @@
+"""A simulated pathology study, written as the files that a real one would have."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from bayesmil.estimators.validation import check_count
+from bayesmil.runtime import generator
+
+_SIDE, _REAL, _WEIGHT, _SHIFT = 256, 4, 0.7, 2.0
+_AGE, _MALE, _SITE_SD = 0.04, 0.5, 0.7
+"""Effects on an instance's log odds: of a year, of being male, and the sd of the sites'."""
+_NO_AGE = 0.06
+
+
+@dataclass(frozen=True)
+class Study:
+    """`slides` is a folder, and `labels` the tables of patients and of slides, for `read_bags`.
+
+    `effects` has the true effects of the covariates, named as by `covariate_effects`.
+    """
+
+    slides: Path
+    labels: list[Path]
+    effects: pd.Series
+
+
+def make_study(
+    folder: str | os.PathLike[str],
+    n_patients: int = 150,
+    *,
+    n_sites: int = 5,
+    n_features: int = 16,
+    random_state: Any = None,
+) -> Study:
+    """Write simulated slides in CLAM's layout, with a clinical table, into a new or empty folder.
+
+    A patient has one to three slides, an `age` (sometimes missing), a `sex` and a `site`. Some have
+    a lesion on one slide, whose patches stand out in four features. The `diagnosis` is drawn from
+    MIRVM's own model, in which the covariates add to the log odds of every patch.
+    """
+    for name, count, least in [
+        ("n_patients", n_patients, 2),
+        ("n_sites", n_sites, 3),
+        ("n_features", n_features, _REAL),
+    ]:
+        check_count(name, count, least)
+    root, rng = Path(folder), generator(random_state)
+    if root.exists() and any(root.iterdir()):
+        raise ValueError(f"{root} is not empty: give a new folder for the simulated study.")
+    (root / "slides").mkdir(parents=True)
+    sites = pd.Series(rng.normal(0, _SITE_SD, n_sites), [f"site {k + 1}" for k in range(n_sites)])
+    patients = pd.DataFrame(
+        {
+            "patient": [f"P{k + 1:03}" for k in range(n_patients)],
+            "age": rng.normal(62, 11, n_patients).round(),
+            "sex": rng.choice(["female", "male"], n_patients),
+            "site": rng.choice(sites.index, n_patients),
+        }
+    )
+    offsets = (
+        _AGE * patients["age"] + _MALE * (patients["sex"] == "male") + patients["site"].map(sites)
+    )
+    listed, logits = [], []
+    for patient, offset in zip(patients["patient"], offsets, strict=True):
+        own, lesion = [], rng.random() < 0.5
+        for k in range(rng.integers(1, 4)):
+            listed.append((f"{patient}-{'ABC'[k]}", patient))
+            path = root / "slides" / f"{listed[-1][0]}.h5"
+            features = _write_slide(path, n_features, lesion and k == 0, rng)
+            own.append(_WEIGHT * features[:, :_REAL].sum(axis=1) + offset)
+        logits.append(np.concatenate(own))
+
+    def proba(intercept: float) -> np.ndarray:
+        return np.array([1 - expit(-z - intercept).prod() for z in logits])
+
+    positive = rng.random(n_patients) < proba(brentq(lambda b: proba(b).mean() - 0.45, -40, 10))
+    patients["diagnosis"] = np.where(positive, "cancer", "normal")
+    patients["age"] = patients["age"].mask(rng.random(n_patients) < _NO_AGE).astype("Int64")
+    labels = [root / "patients.csv", root / "slides.csv"]
+    patients.to_csv(labels[0], index=False)
+    pd.DataFrame(listed, columns=["slide", "patient"]).to_csv(labels[1], index=False)
+    effects = pd.concat([pd.Series({"age": _AGE, "sex: male": _MALE}), sites.add_prefix("site: ")])
+    return Study(root / "slides", labels, effects)
+
+
+def _write_slide(path: Path, n_features: int, lesion: bool, rng: np.random.Generator) -> np.ndarray:
+    """A round piece of tissue. A lesion is the patches nearest to one of them."""
+    grid = np.mgrid[-5:6, -5:6].reshape(2, -1).T
+    places = grid[np.hypot(*grid.T) <= rng.uniform(2.5, 4.5)]
+    features = rng.standard_normal((len(places), n_features), dtype=np.float32)
+    features[:, _REAL:] += rng.normal(0, 0.2, n_features - _REAL)  # The slide's own stain.
+    if lesion:
+        nearest = np.argsort(np.hypot(*(places - rng.choice(places)).T), kind="stable")
+        features[nearest[: rng.integers(3, 9)], :_REAL] += _SHIFT
+    with h5py.File(path, "w") as file:
+        file["features"], file["coords"] = features, (places + 20) * _SIDE
+        file["coords"].attrs.update(patch_size=_SIDE, patch_level=0)
+    return features

@@ -1,0 +1,133 @@
+"""Read several tables as one, such as a row for each patient beside a row for each slide."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.words import normalise
+from bayesmil.io import vocabulary
+from bayesmil.io.formats.detect import read_table
+from bayesmil.io.table import Table, naming
+from bayesmil.io.unusable import Faults, some
+
+__all__: list[str] = []
+
+_PLACE = " "
+"""The column that says where a row came from. No table's column has this name."""
+
+
+def as_paths(labels: Any) -> list[Path]:
+    """None, a path, or several."""
+    if labels is None:
+        return []
+    return [Path(labels)] if isinstance(labels, str | os.PathLike) else [*map(Path, labels)]
+
+
+def file_names(paths: Sequence[Path]) -> str:
+    return " and ".join(path.name for path in paths)
+
+
+def read_joined(
+    paths: Sequence[Path],
+    expected: Collection[str],
+    is_value: Callable[[str], bool],
+    sheet: str | None,
+    faults: Faults,
+) -> Table:
+    """The tables joined on their common columns. Rows without a partner go among the `faults`."""
+    tables = []
+    for path in paths:
+        with naming(path):
+            tables.append(read_table(path, expected, is_value, sheet=sheet))
+    if len(tables) == 1:
+        return tables[0]
+    whole, *rest = map(_Part.of, tables, paths)
+    while rest:
+        k = next((k for k, part in enumerate(rest) if whole.key_with(part)), None)
+        if k is None:
+            columns = "; ".join(
+                f"{p.name} has {some(map(repr, p.columns))}" for p in (whole, *rest)
+            )
+            raise ValueError(f"the tables need one column of ids in common, but {columns}")
+        whole = whole.joined(rest.pop(k), faults)
+    places, cells = whole.cells[_PLACE], whole.cells[whole.columns].replace("", np.nan)
+    return Table(cells.set_axis(range(cells.shape[1]), axis=1), whole.columns, place=places.get)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Named columns of text."""
+
+    name: str
+    cells: pd.DataFrame
+
+    @classmethod
+    def of(cls, table: Table, path: Path) -> Self:
+        if table.names is None:
+            raise ValueError(f"{path}: a table needs a header to be joined to another")
+        cells = {_PLACE: table.cells.index.map(lambda row: f"{table.place(row)} of {path.name}")}
+        for column in (c for c in table.columns if table.name(c) and c not in table.index):
+            with naming(path):
+                table.find(table.name(column))  # raises if the name is not unique
+            text = table.text(column)
+            if table.decimal == ",":
+                text = text.mask(np.isfinite(table.numbers(column)), text.str.replace(",", "."))
+            cells[table.name(column)] = text
+        return cls(path.name, pd.DataFrame(cells, index=table.cells.index))
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.cells if name != _PLACE]
+
+    def shared(self, other: Self) -> dict[str, str]:
+        """Our name for each column that both have, by theirs."""
+        ours = {normalise(name): name for name in self.columns}
+        return {name: ours[normalise(name)] for name in other.columns if normalise(name) in ours}
+
+    def key_with(self, other: Self) -> tuple[str, str] | None:
+        """Our name and theirs for the column to join on: the finest id, or the only one shared."""
+        shared = self.shared(other)
+        for tier in vocabulary.BAG:
+            found = [(a, b) for b, a in shared.items() if normalise(a) in tier]
+            named = [[c for c in part.columns if normalise(c) in tier] for part in (self, other)]
+            if found or all(len(names) == 1 for names in named):
+                return found[0] if found else (named[0][0], named[1][0])
+        pairs = [(a, b) for b, a in shared.items()]
+        ids = [(a, b) for a, b in pairs if self.cells[a].is_unique or other.cells[b].is_unique]
+        return next((each[0] for each in (pairs, ids) if len(each) == 1), None)
+
+    def joined(self, other: Self, faults: Faults) -> Self:
+        pair = self.key_with(other)
+        assert pair is not None
+        sides = [
+            pd.DataFrame({"key": level_keys(part.cells[column]), "row": range(len(part.cells))})
+            for part, column in zip((self, other), pair, strict=True)
+        ]
+        for k, (part, partner) in enumerate([(self, other), (other, self)]):
+            keys = sides[k]["key"].to_numpy()
+            for place in part.cells[_PLACE][keys == ""]:
+                faults[f"no {pair[k]}"].append(place)
+            for name in part.cells[pair[k]][(keys != "") & ~np.isin(keys, sides[1 - k]["key"])]:
+                faults[f"{pair[k]} in {part.name}, but not in {partner.name}"].append(name)
+        rows = sides[0][sides[0]["key"] != ""].merge(sides[1], on="key")
+        if rows.empty:
+            raise ValueError(f"no {pair[0]} of {self.name} is also in {other.name}")
+        left = self.cells.iloc[rows["row_x"]].reset_index(drop=True)
+        right = other.cells.iloc[rows["row_y"]].reset_index(drop=True)
+        left[_PLACE] += " with " + right.pop(_PLACE)
+        for theirs, ours in (self.shared(other) | {pair[1]: pair[0]}).items():
+            a, b = level_keys(left[ours]), level_keys(values := right.pop(theirs))
+            if (clash := (a != b) & (a != "") & (b != "")).any():
+                k = clash.argmax()
+                raise ValueError(
+                    f"{pair[0]} {left[pair[0]][k]!r} has conflicting values of {ours!r}: "
+                    f"{left[ours][k]!r} and {values[k]!r}, in {left[_PLACE][k]}"
+                )
+            left[ours] = left[ours].mask(a == "", values)
+        return type(self)(f"{self.name} and {other.name}", left.join(right))

@@ -1,0 +1,96 @@
+"""The prior on the covariates' effects ``v``, which is apart from that on the features' weights.
+
+::
+
+    a number's effect per sd, a contrast, or being missing   ~ Normal(0, 2.5^2)
+    each of a covariate's several levels, and a new one      ~ Normal(0, tau^2)
+    1 / tau^2 ~ Exponential(mean 1 / 0.5^2)
+
+So ``tau`` lies between 0.29 and 2.2 with probability 0.9, and its conditional is conjugate. Each
+task has its own effects, and all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_ndtr
+
+from bayesmil.data.coding import CONTRAST, LEVEL, UNSEEN, Coding
+
+_SD, _USUAL_SPREAD = 2.5, 0.5**2
+
+
+@dataclass(frozen=True)
+class Effects:
+    """For each term: its `group` among the pooled covariates, or -1; and otherwise its `sd`."""
+
+    sd: tuple[float, ...] = ()
+    group: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, coding: Coding | None) -> Self:
+        if coding is None:
+            return cls()
+        pooled = np.isin(coding.kind, [LEVEL, UNSEEN])
+        group = pd.factorize(pd.Series(coding.covariate).where(pooled))[0]
+        fixed = np.where((coding.gain > 0) | (coding.kind == CONTRAST), _SD, 0.0)
+        return cls(tuple(np.where(pooled, 1.0, fixed).tolist()), tuple(group.tolist()))
+
+    def held_at(self, spread: np.ndarray) -> Self:
+        """The same with nothing left to learn."""
+        return type(self)(tuple(np.sqrt(self.variance(spread)).tolist()), (-1,) * len(self.sd))
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        """Shape (terms, groups): 1 where a term is in a group."""
+        return 1.0 * np.equal.outer(self.group, np.arange(max(self.group, default=-1) + 1))
+
+    @property
+    def usual(self) -> np.ndarray:
+        """The `spread` at its prior's median."""
+        return np.full(self.members.shape[1], _USUAL_SPREAD / np.log(2))
+
+    def factors(self, by_group: Any) -> Any:
+        """Each term's entry of `by_group` (..., groups), or 1 for a term that is not pooled."""
+        return by_group @ self.members.T + (1 - self.members.sum(axis=1))
+
+    def variance(self, spread: np.ndarray) -> np.ndarray:
+        return np.square(self.sd) * self.factors(spread)
+
+    def updated(self, v: np.ndarray, determined: np.ndarray) -> np.ndarray:
+        """MacKay's step for the `spread`, from arrays of shape (tasks, terms)."""
+        return self._squares(v) / (determined.sum(axis=0) @ self.members + 2)
+
+    def redrawn(self, v: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A `spread` for each chain, given `v` of shape (chains, tasks, terms)."""
+        squares = self._squares(v)
+        return squares / rng.chisquare(self._degrees(v), squares.shape)
+
+    def from_normal(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """``tau`` at the quantile of standard normals, and the slope of its logarithm in them."""
+        exponential = -log_ndtr(z := z.clip(-8, 8))
+        hazard = np.exp(exponential - z**2 / 2) / np.sqrt(2 * np.pi)
+        return np.sqrt(_USUAL_SPREAD / exponential), hazard / (2 * exponential)
+
+    def log_density(self, v: np.ndarray) -> np.ndarray:
+        """That of `v` (..., tasks, terms) with ``tau`` integrated out, but for a constant."""
+        precision = np.where(np.array(self.group) < 0, 1 / np.square(self.sd).clip(min=1e-12), 0)
+        return -((v**2).sum(axis=-2) @ precision + np.log(self._squares(v)) @ self._degrees(v)) / 2
+
+    def graph(self, task_dims: tuple[str, ...]) -> Any:
+        import pymc as pm
+
+        v = pm.Normal("v_raw", dims=(*task_dims, "term")) * np.array(self.sd)
+        if count := self.members.shape[1]:
+            precision = pm.Exponential("level_precision", _USUAL_SPREAD, shape=count)
+            v = v * self.factors(precision**-0.5)
+        return pm.Deterministic("v", v, dims=(*task_dims, "term"))
+
+    def _squares(self, v: np.ndarray) -> np.ndarray:
+        return (v**2).sum(axis=-2) @ self.members + 2 * _USUAL_SPREAD
+
+    def _degrees(self, v: np.ndarray) -> np.ndarray:
+        return v.shape[-2] * self.members.sum(axis=0) + 2
