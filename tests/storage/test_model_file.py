@@ -114,7 +114,7 @@ def test_an_old_file_saved_again_loses_nothing(file, tmp_path):
     old, new = (model[-1] if hasattr(model, "steps") else model for model in (old, new))
     assert vars(new).keys() == vars(old).keys()
     assert new.idata_.identical(old.idata_)
-    for name in vars(old).keys() - {"idata_", "members_", "_posterior", "_calibration"}:
+    for name in vars(old).keys() - {"idata_", "members_", "_posterior", "_calibration", "_novelty"}:
         np.testing.assert_equal(getattr(new, name), getattr(old, name), err_msg=name)
 
 
@@ -140,8 +140,8 @@ def with_another_dim(state):
     scaling.dataset = scaling.to_dataset().rename(column="other")
 
 
-def with_covariates(state):
-    state["covariate_coef"] = xr.DataArray([1.0], dims="covariate")
+def with_a_new_variable(state):
+    state["attention"] = xr.DataArray([1.0], dims="head")
 
 
 def with_a_new_pooling(state):
@@ -153,7 +153,7 @@ def with_a_new_pooling(state):
     [
         (without_coef, "damaged: /bayesmil/state/coef is missing"),
         (with_another_dim, "damaged: .*/center has the dims"),
-        (with_covariates, "newer bayesmil: .*covariate_coef"),
+        (with_a_new_variable, "newer bayesmil: .*attention"),
         (with_a_new_pooling, "newer bayesmil: .*'attention'"),
     ],
 )

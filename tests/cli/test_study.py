@@ -1,0 +1,93 @@
+"""The commands of docs/study.md, on the simulated study."""
+
+import json
+import re
+import shlex
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.metrics import recall_score, roc_auc_score
+
+import bayesmil as bm
+from bayesmil.cli import main
+
+pytestmark = pytest.mark.usefixtures("unsampled")
+PAGE = Path(__file__).parents[2] / "docs" / "study.md"
+DATA = "study/slides --labels study/patients.csv --labels study/slides.csv --bag patient"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def folder(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("study")):
+        bm.datasets.make_study("study", 60, n_sites=3, random_state=0)
+        bm.datasets.make_study("new", 4, n_sites=3, random_state=1)
+        yield
+
+
+def test_the_pages_commands_run_from_files_to_a_report():
+    for block in re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL):
+        for line in block.replace("\\\n", "").splitlines():
+            if line.startswith("bayesmil"):
+                assert main(shlex.split(line)[1:]) == 0, line
+    model, bags, patches = bm.load("model.nc"), *map(pd.read_csv, ("new.csv", "patches.csv"))
+    assert ((bags["probability"] > model.threshold_) == (bags["prediction"] == "cancer")).all()
+    assert {"information", "novelty", "unusual"} <= set(bags)
+    slides = set(pd.read_csv("new/slides.csv")["slide"])
+    assert set(patches["slide"]) == slides
+    assert {path.name for path in Path("new-maps").iterdir()} == {f"{s}-map.png" for s in slides}
+    assert "sex: male" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_the_scores_are_those_of_the_written_predictions(capsys):
+    flags = "--covariates age --hold-out site --sensitivity 0.8 --predictions held.csv --json"
+    assert main(["evaluate", *DATA.split(), *flags.split()]) == 0
+    result, table = json.loads(capsys.readouterr().out), pd.read_csv("held.csv")
+    y, called = (table[name] == "cancer" for name in ("label", "prediction"))
+    assert result["rates"]["sensitivity"]["value"] == pytest.approx(recall_score(y, called))
+    auc, alone = (roc_auc_score(y, table[name]) for name in ("probability", "covariates_alone"))
+    assert result["covariates"]["auc_gain"]["value"] == pytest.approx(auc - alone)
+    assert result["covariates"]["auc_gain"]["lower"] > 0
+    assert table.groupby("fold")["held_out"].unique().map(list).sum() == [*result["sites"]]
+
+
+def test_a_sites_own_labels_do_not_move_its_threshold(capsys):
+    patients = pd.read_csv("study/patients.csv")
+    swapped = patients["diagnosis"].map({"cancer": "normal", "normal": "cancer"})
+    patients["diagnosis"] = patients["diagnosis"].mask(patients["site"] == "site 1", swapped)
+    patients.to_csv("swapped.csv", index=False)
+    found = []
+    for data in (DATA, DATA.replace("study/patients", "swapped")):
+        flags = "--label diagnosis --hold-out site --sensitivity 0.8 --json"
+        assert main(["evaluate", *data.split(), *flags.split()]) == 0
+        found.append(json.loads(capsys.readouterr().out)["thresholds"])
+    assert found[0][0] == found[1][0]
+    assert found[0][1] != found[1][1]
+
+
+def test_predicting_without_the_covariates_says_so(capsys):
+    assert main(["fit", *DATA.split(), "--covariates", "age,sex,site", "-o", "m.nc"]) == 0
+    assert main(["predict", "m.nc", "new/slides", "-o", "bare.csv"]) == 1
+    assert "the covariates age, sex, site need a table" in capsys.readouterr().err
+
+
+def test_a_patients_photographs_are_one_bag():
+    Path("photos").mkdir()
+    rng, rows = np.random.default_rng(0), []
+    for k in range(16):
+        Image.fromarray(rng.integers(60, 120 + 120 * (k % 4 > 1), (64, 64, 3), np.uint8)).save(
+            f"photos/{k}.png"
+        )
+        rows.append(
+            {"image": f"{k}.png", "patient": f"P{k // 2}", "age": k // 2, "label": int(k % 4 > 1)}
+        )
+    pd.DataFrame(rows).to_csv("eyes.csv", index=False)
+    data = ["photos", "--labels", "eyes.csv", "--bag", "patient", "--jobs", "1"]
+    assert main(["fit", *data, "--covariates", "age", "--patch-size", "32", "-o", "eyes.nc"]) == 0
+    outputs = ["-o", "eyes-bags.csv", "--instances", "eyes-patches.csv", "--no-maps"]
+    assert main(["predict", "eyes.nc", *data, *outputs]) == 0
+    assert set(pd.read_csv("eyes-patches.csv").groupby("bag")["slide"].nunique()) == {2}
+    assert len(pd.read_csv("eyes-bags.csv")) == 8

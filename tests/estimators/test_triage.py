@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy.stats import entropy, kstest
+
+import bayesmil as bm
+from tests import fixtures
+from tests.contract.helpers import easy_bags
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*units")
+
+
+def slides(seed, n_bags):
+    bags, y = easy_bags(seed, n_bags=n_bags, n_features=20)
+    return [np.tile(bag, (2, 1)) + 3 for bag in bags], y
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("triage") / "model.nc"
+    bm.save(bm.MIRVM(inference="laplace", draws=200, random_state=0).fit(*slides(0, 400)), path)
+    return bm.load(path)
+
+
+def test_ordinary_bags_have_uniform_p_values(model):
+    table = model.triage(slides(1, 1000)[0])
+    assert kstest(table["novelty"], "uniform").statistic < 0.08
+    assert 0.02 < table["unusual"].mean() <= 0.07
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(0, 0), (0, 3), (1, 2), (3, 0), (1 / 3, 0)])
+def test_blank_shifted_and_rescaled_bags_are_unusual(model, factor, shift):
+    table = model.triage([factor * bag + shift for bag in slides(1, 100)[0]])
+    assert table["unusual"].mean() > 0.95
+
+
+def test_information_is_the_mutual_information_of_label_and_draw(model):
+    bags = slides(1, 10)[0]
+    draws = model.predict_posterior(bags).to_numpy()[0]
+    joint = np.stack([draws, 1 - draws]) / len(draws)
+    apart = np.broadcast_to(joint.mean(axis=1, keepdims=True), joint.shape)
+    expected = entropy(joint.reshape(-1, 10), apart.reshape(-1, 10))
+    np.testing.assert_allclose(model.triage(bags)["information"], expected, atol=1e-9)
+
+
+def test_a_file_of_format_1_says_what_it_lacks():
+    old, (bags, _) = bm.load(fixtures.FOLDER / "v1/mirvm-laplace.nc"), fixtures.inputs("")
+    with pytest.warns(UserWarning, match="fit it again"):
+        table = old.triage(bags)
+    assert table["novelty"].isna().all()
+    assert (table["information"] > 0).all()
