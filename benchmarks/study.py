@@ -119,7 +119,10 @@ def unusual(context: Context) -> str:
     if context.quick:
         return table
     ((share, auc),) = context.map(on_another_cohort, [()], label="cq500")
-    return f"{table}\n\nUnder a model fitted to rsna, {share:.0%} of cq500's scans are unusual, and their AUC is {auc:.3f}."
+    return (
+        f"{table}\n\nUnder a model fitted to rsna, {share:.0%} of cq500's scans are unusual, and "
+        f"the AUC over all of them is {auc:.3f}."
+    )
 
 
 def load(name: str) -> tuple[Bags, np.ndarray]:

@@ -1,8 +1,8 @@
 """How unlike the training bags a bag is, from a few numbers that hold none of their instances.
 
 A bag has four statistics on standardised features: how far its mean lies from other bags' means (by
-probabilistic PCA), its mean over all features, how far its instances lie from the centre, and how
-much they differ. Each is scaled by what is usual for a bag of its size, and the bag's score is the
+probabilistic PCA), how far its values lie from the raw zero, how far from the centre, and how much
+its instances differ. Each is scaled by what is usual for a bag of its size, and the bag's score is the
 largest. Its p-value is the share of training bags, each judged by a fit to the others, that score
 as high: a conformal p-value, which holds if new bags come from the same source.
 """
@@ -22,6 +22,8 @@ from bayesmil.data.training import Tasks, kept_bags
 _RUNS, _RUN_ROWS, _MOST_FEATURES = 4, 32, 2_048
 """A large bag is known by a few evenly spaced runs of instances, which are cheap to read."""
 _RANK, _FOLDS = 10, 5
+_FAR = 3.0
+"""In sds. A rare feature's sd comes from a few training bags, which it flatters beside new ones."""
 _FLOOR = 1e-4
 """Of a variance on standardised features, so that a blank bag has a logarithm."""
 
@@ -63,13 +65,14 @@ def _summaries(
     used = np.flatnonzero(scaling.varies.any(axis=0))
     used = used[:: len(used) // _MOST_FEATURES + 1] if used.size else np.arange(1)
     center, gain = scaling.center[:, used], scaling.gain[:, used]
-    means, squares, counts = np.empty((len(bags), len(used))), *np.empty((2, len(bags)))
+    means, squares, raw, counts = np.empty((len(bags), len(used))), *np.empty((3, len(bags)))
     for k, (bag, task) in enumerate(zip(bags._items, tasks.index(bags), strict=True)):
-        z = (_sample(bag).take(used, axis=1) - center[task]) * gain[task]
+        z = ((_sample(bag).take(used, axis=1) - center[task]) * gain[task]).clip(-_FAR, _FAR)
+        raw[k] = np.abs(z + center[task] * gain[task]).mean()
         means[k], squares[k], counts[k] = z.sum(axis=0) / len(z), np.vdot(z, z) / z.size, len(z)
     within = (squares - (means**2).mean(axis=1)).clip(min=0) * counts / (counts - 1).clip(min=1)
     spread = np.where(counts > 1, np.log(within + _FLOOR), np.nan)
-    statistics = np.column_stack([0 * counts, means.mean(axis=1), np.log(squares + _FLOOR), spread])
+    statistics = np.column_stack([0 * counts, *np.log(np.add([raw, squares], _FLOOR)), spread])
     return means, statistics, np.column_stack([np.ones(len(bags)), 1 / counts])
 
 
