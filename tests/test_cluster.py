@@ -81,9 +81,10 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
         patch.setattr(stored, "__getitem__", counted)
         model = MIRVM(**QUIET).fit(slides, y, client=client)
     assert 0 < sent.total < X.nbytes / 2
-    # The client reads only its samples, for the fingerprints and for `diagnose`.
-    assert sum(read_here) < 2 * X[0].nbytes
-    assert_same_fit(model, local, slides, atol=1e-3)
+    # The client reads only its samples, for the fingerprints, `triage` and `diagnose`.
+    assert sum(read_here) < 3 * X[0].nbytes
+    # Each search ends within a hundredth of a posterior sd of the mode.
+    assert_same_fit(model, local, slides, atol=5e-3)
 
 
 def test_bags_in_memory_are_sent_once(client):

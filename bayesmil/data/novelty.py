@@ -2,9 +2,9 @@
 
 A bag has four statistics on standardised features: how far its mean lies from other bags' means (by
 probabilistic PCA), how far its values lie from the raw zero, how far from the centre, and how much
-its instances differ. Each is scaled by what is usual for a bag of its size, and the bag's score is the
-largest. Its p-value is the share of training bags, each judged by a fit to the others, that score
-as high: a conformal p-value, which holds if new bags come from the same source.
+its instances differ. Each is scaled by what is usual for a bag of its size, and the bag's score is
+the largest. Its p-value is the share of training bags, each judged by a fit to the others, that
+score as high: a conformal p-value, which holds if new bags come from the same source.
 """
 
 from dataclasses import dataclass

@@ -107,6 +107,7 @@ class Laplace(Method):
             by_task={
                 "determined_parameters": determined[1:].sum(axis=1) + determined[0].sum() / len(sd),
                 "linearisation_error": np.array(errors),
+                "learned_precisions": prior.varies.sum(axis=1) * prior.learns,
             },
             hyperparameters=hyperparameters,
             moments=(theta.mean(axis=0), sd),

@@ -13,6 +13,8 @@ SAMPLE_INSTEAD = (
 )
 _BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.025, 0.035)
 """Beyond the first limit of each the error is slight, and beyond the second it is gross."""
+_COLLAPSED = 8
+"""A learned scale may collapse and determine nothing. So this many features count in any case."""
 _SUBSET_ERROR = 0.1
 """About the posterior sd of a training bag's probability."""
 _VERDICTS: list[tuple[Any, str]] = [
@@ -97,9 +99,7 @@ def check_left_out(idata: xr.DataTree) -> Check | None:
 
 def check_laplace(idata: xr.DataTree) -> Check:
     """Judge each task by itself. docs/diagnostics.md has the coverage behind the limits.
-
-    Neither measure is enough alone. Weights that collapse to zero leave few determined parameters.
-    """
+"""
     stats: Any = idata.children.get("fit_stats")
     if stats is not None and "determined_parameters" in stats:
         names, table = stats["task"].to_numpy().tolist(), stats
@@ -110,8 +110,10 @@ def check_laplace(idata: xr.DataTree) -> Check:
     else:
         message = "This fit holds no record of how well Laplace's Gaussian suits it. Fit it again."
         return Check("approximation", "note", message)
-    measures = (np.ravel(table[name]) for name in ("determined_parameters", "linearisation_error"))
-    check = worst([_judge(*task) for task in zip(names, rarer, *measures, strict=True)])
+    least = np.minimum(np.ravel(table.get("learned_precisions", 0)), _COLLAPSED)
+    determined = np.maximum(np.ravel(table["determined_parameters"]), least)
+    measures = rarer, determined, np.ravel(table["linearisation_error"])
+    check = worst([_judge(*task) for task in zip(names, *measures, strict=True)])
     if check.status != "ok":
         return check._replace(message=f"{check.message} {SAMPLE_INSTEAD}")
     return check
@@ -119,7 +121,7 @@ def check_laplace(idata: xr.DataTree) -> Check:
 
 def _judge(task: object, rarer: float, determined: float, error: float) -> Check:
     found = [
-        f"the rarer class has {rarer:.0f} bags for {determined:.1f} determined parameters",
+        f"the rarer class has {rarer:.0f} bags for {determined:.1f} effective parameters",
         f"linearising moves bag probabilities by {error:.3f} on average",
     ]
     limits = [f"{_BAGS_PER_PARAMETER[0]} for each are needed", f"the limit is {_ERROR[0]}"]
