@@ -17,6 +17,7 @@ import bayesmil as bm
 from bayesmil.cli import main
 from bayesmil.datasets.bag_sets import BagDataset
 from bayesmil.datasets.retina import ImageDataset
+from bayesmil.datasets.study import Study
 from bayesmil.images.folder import ImageFolder
 from bayesmil.images.maps import RegionMap
 
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("unsampled")
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = [bm, bm.datasets, bm.diagnostics, bm.images, bm.metrics, bm.plots]
-RESULTS = [BagDataset, ImageDataset, ImageFolder, RegionMap, bm.diagnostics.Diagnosis]
+RESULTS = [BagDataset, ImageDataset, ImageFolder, RegionMap, Study, bm.diagnostics.Diagnosis]
 QUICK = {"draws": 10, "progress": False, "random_state": 0}
 ESTIMATORS = [
     bm.MIRVM(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
@@ -59,7 +60,8 @@ def set_by_the_command(data, tmp_path_factory):
     table = pd.DataFrame(np.concatenate(list(bags)), columns=bags.feature_names)
     table = table.assign(bag=np.repeat(bags.ids, bags.sizes), label=np.repeat(y, bags.sizes))
     table.to_csv(folder / "bags.csv", index=False)
-    assert main(["fit", str(folder / "bags.csv"), "-o", str(folder / "model.nc")]) == 0
+    flags = ["--sensitivity", "0.5", "-o", str(folder / "model.nc")]
+    assert main(["fit", str(folder / "bags.csv"), *flags]) == 0
     model = bm.load(folder / "model.nc")
     return fitted(model) - fitted(type(model)(**model.get_params()).fit(bags, y))
 

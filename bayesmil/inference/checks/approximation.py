@@ -98,8 +98,7 @@ def check_left_out(idata: xr.DataTree) -> Check | None:
 
 
 def check_laplace(idata: xr.DataTree) -> Check:
-    """Judge each task by itself. docs/diagnostics.md has the coverage behind the limits.
-"""
+    """Judge each task by itself. docs/diagnostics.md has the coverage behind the limits."""
     stats: Any = idata.children.get("fit_stats")
     if stats is not None and "determined_parameters" in stats:
         names, table = stats["task"].to_numpy().tolist(), stats
