@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from bayesmil.bags import Bags
     from bayesmil.estimators.automil import AutoMIL
     from bayesmil.estimators.mirvm import MIRVM
+    from bayesmil.estimators.multiclass import MultiClassMIL
     from bayesmil.estimators.multitask import MultiTaskMIRVM
+    from bayesmil.estimators.regressor import MILRegressor
     from bayesmil.estimators.sccmil import SCCMIL
     from bayesmil.estimators.sparse import SparseMIRVM
+    from bayesmil.estimators.survival import MILSurvival
     from bayesmil.io.annotations import read_annotations
     from bayesmil.io.reading import read_bags
     from bayesmil.storage.file import load, save
@@ -26,6 +29,9 @@ __all__ = [
     "SCCMIL",
     "AutoMIL",
     "Bags",
+    "MILRegressor",
+    "MILSurvival",
+    "MultiClassMIL",
     "MultiTaskMIRVM",
     "SparseMIRVM",
     "datasets",
@@ -43,6 +49,9 @@ __all__ = [
 _HOMES = {
     "AutoMIL": "estimators.automil",
     "Bags": "bags",
+    "MILRegressor": "estimators.regressor",
+    "MILSurvival": "estimators.survival",
+    "MultiClassMIL": "estimators.multiclass",
     "MIRVM": "estimators.mirvm",
     "MultiTaskMIRVM": "estimators.multitask",
     "SCCMIL": "estimators.sccmil",

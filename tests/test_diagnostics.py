@@ -44,7 +44,7 @@ def sampled(*, chains=4, draws=500, overconfidence=1.0, spread=0.05, **attrs):
     groups = {
         "posterior": draws_dataset({"coef": (("feature",), coef)}, {}),
         "sample_stats": draws_dataset(flags, {}),
-        **pointwise_groups(logits, y, np.arange(300), rng, Bernoulli()),
+        **pointwise_groups(logits, y, np.ones(300), np.arange(300), rng, Bernoulli()),
     }
     return assemble(groups, **{"inference": "nuts", "n_bags": 300} | attrs)
 

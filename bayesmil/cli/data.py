@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
-    from bayesmil.estimators.base import BagClassifier
+    from bayesmil.estimators.classifier import BagClassifier
     from bayesmil.io.labels import Labels
     from bayesmil.io.reading import Reading
 

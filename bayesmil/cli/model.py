@@ -9,7 +9,7 @@ from bayesmil.estimators.choices import choices
 
 if TYPE_CHECKING:
     from bayesmil.bags import Bags
-    from bayesmil.estimators.base import BagClassifier
+    from bayesmil.estimators.classifier import BagClassifier
 
 _CHOICES = {
     "--model": (

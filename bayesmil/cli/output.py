@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayesmil.bags import Bags
-    from bayesmil.estimators.base import BagClassifier
+    from bayesmil.estimators.classifier import BagClassifier
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.sccmil import SCCMIL
 

@@ -68,6 +68,15 @@ def columns(matrix: np.ndarray | Centred, index: np.ndarray) -> np.ndarray:
     return matrix.values[:, index].toarray() - np.outer(matrix.left, matrix.right[index])
 
 
+def with_last_column(matrix: Any, column: np.ndarray) -> Any:
+    """Either kind of matrix with a row of zeros below, and then `column` for its last, empty one."""
+    if not isinstance(matrix, Centred):
+        return np.column_stack([np.pad(matrix[:, :-1], ((0, 1), (0, 0))), column])
+    values = sparse.vstack([matrix.values[:, :-1], sparse.csr_array((1, matrix.shape[1] - 1))])
+    longer = Centred(values, np.append(matrix.left, 0), matrix.right[:-1])
+    return side_by_side([longer, column[:, None]])
+
+
 def side_by_side(parts: Sequence[Any]) -> Any:
     """Join matrices by their columns. The first may be of either kind, and the result is of its."""
     first, *rest = parts

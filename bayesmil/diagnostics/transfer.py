@@ -76,7 +76,7 @@ def compare_transfer(
     bags = as_bags(X)
     if bags.tasks is None or len(names := np.unique(bags.tasks)) < 2:
         raise ValueError("compare_transfer needs at least two tasks: see Bags.from_tasks.")
-    *_, labels = estimator._training_data(bags, y)
+    labels = estimator._training_data(bags, y)[1]
     estimator = clone(estimator).set_params(positive=None)
     folds = make_folds(bags, labels, cv=cv, random_state=random_state)
     units = fold_units(bags)

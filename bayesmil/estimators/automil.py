@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Tasks, Training, bag_labels, kept_bags
-from bayesmil.estimators.base import BagClassifier, fit_quietly
+from bayesmil.estimators.base import fit_quietly
+from bayesmil.estimators.classifier import BagClassifier
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.sccmil import SCCMIL
@@ -126,10 +127,10 @@ class AutoMIL(BagClassifier):
         proba: Labelled = {"bag_proba": (("bag",), expit(logits))}
         groups = {
             "posterior": idata.draws_dataset(proba, {"bag": labels}),
-            **idata.pointwise_groups(logits, y[kept], labels, rng, Bernoulli()),
+            **idata.pointwise_groups(logits, y[kept], bags.sizes[kept], labels, rng, Bernoulli()),
         }
         data = Training(bags, y, Tasks(), [])
-        groups["fit_stats"] = idata.fit_stats(data, weights @ left_out, {})
+        groups["fit_stats"] = idata.fit_stats(data, Bernoulli(), weights @ left_out, {})
         converged = min(member.idata_.attrs["converged"] for member in members.values())
         tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))
         return {"members_": members, "_posterior": average, "idata_": tree}

@@ -9,7 +9,11 @@ from bayesmil.data.coding import CONTRAST, LEVEL, MISSING, NUMBER, UNSEEN, Codin
 from bayesmil.estimators.tables import summary_of
 from bayesmil.inference.posteriors.draws import Draws
 
-ODDS_OF = "each instance being positive"
+RATIO_OF = {
+    "odds": "each instance being positive",
+    "rate": "what each instance adds to the count",
+    "hazard": "the bag's event",
+}
 _AGAINST = {
     NUMBER: "one unit less",
     LEVEL: "an average level",
@@ -20,7 +24,15 @@ _AGAINST = {
 
 def _plain(model: Any) -> Draws:
     """A fitted model's posterior, or an average's first member's."""
-    return getattr(model._posterior, "members", [model._posterior])[0]
+    posterior = model._posterior
+    while hasattr(posterior, "members"):
+        posterior = posterior.members[0]
+    return posterior
+
+
+def ratio_of(model: Any) -> str | None:
+    """What a fitted model's effects are log ratios of: a key of `RATIO_OF`, or nothing."""
+    return model._outcome.ratio if hasattr(model, "_outcome") else "odds"
 
 
 def coding_of(model: Any) -> Coding | None:
@@ -42,14 +54,18 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
     shown = (coding.kind != UNSEEN) | ~np.isin(
         coding.covariate, coding.covariate[coding.kind == CONTRAST]
     )
-    tables = []
+    tables, kind = [], ratio_of(model)
+    gain = coding.gain * (1 if kind else model._outcome.unit[1])
     for task in range(len(posterior.tasks)):
-        draws = posterior.function.layout.split(posterior.of_task(task))["v"] * coding.gain
+        draws = posterior.function.layout.split(posterior.of_task(task))["v"] * gain
         mean, lower, upper = summary_of(draws, tails)
-        with np.errstate(over="ignore"):
-            ratio, least, most = np.exp([mean, lower, upper])
-        table = terms.assign(mean=mean, lower=lower, upper=upper, odds_ratio=ratio)
-        table = table.assign(odds_lower=least, odds_upper=most, odds_of=ODDS_OF, bags=coding.count)
+        table = terms.assign(mean=mean, lower=lower, upper=upper)
+        if kind is not None:
+            with np.errstate(over="ignore"):
+                ratios = np.exp([mean, lower, upper]).T
+            table[[f"{kind}_{name}" for name in ("ratio", "lower", "upper")]] = ratios
+            table[f"{kind}_of"] = RATIO_OF[kind]
+        table["bags"] = coding.count
         tables.append(table.set_axis(pd.Index(coding.labels, name="term"))[shown])
     if posterior.tasks.names is None:
         return tables[0]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
-from bayesmil.estimators.base import BagClassifier
+from bayesmil.estimators.base import BagEstimator
 from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.validation import check_choice, check_count, check_range
 from bayesmil.inference.fit import Fit, Method
@@ -37,8 +37,8 @@ class Assembly(NamedTuple):
     attributes: Mapping[str, Any] = {}
 
 
-class GraphClassifier(BagClassifier):
-    """A bag classifier that is one `Model`, and so also a PyMC model."""
+class GraphEstimator(BagEstimator):
+    """An estimator that is one `Model`, and so also a PyMC model."""
 
     inference: str
     draws: int
@@ -50,7 +50,7 @@ class GraphClassifier(BagClassifier):
     """Its inference methods' entry in the table of choices."""
     _posterior: Draws
     _left_out: np.ndarray
-    """The probability of each bag in `idata_` had it been left out, if the method gives it."""
+    """What the fit would have said of each bag in `idata_` without it, if the method gives that."""
 
     def _assemble(
         self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
@@ -102,7 +102,7 @@ class GraphClassifier(BagClassifier):
         return prior_predictive(model, data, draws, generator(self.random_state))
 
     def _with_graph(self, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
-        bags, *_, encoded = self._training_data(X, y)
+        bags, encoded, _ = self._training_data(X, y)
         model, data, _ = self._assemble(bags, encoded)
         return replace(model, prior=model.prior.placed(data, generator(self.random_state))), data
 

@@ -1,42 +1,20 @@
 """The multiple-instance relevance vector machine."""
 
 from collections.abc import Mapping
-from functools import partial
-from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesmil.bags import Bags
-from bayesmil.data.memory import require_memory
-from bayesmil.data.training import Tasks, Training
-from bayesmil.estimators.choices import choices, part
-from bayesmil.estimators.graph import Assembly, GraphClassifier
-from bayesmil.estimators.noisy_or import NoisyOrClassifier, linear_results
-from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.validation import check_choice, check_count, check_range
-from bayesmil.inference.fit import Fit, Method
-from bayesmil.inference.landmarks import Landmarks
+from bayesmil.estimators.machine import Form, RelevanceMachine
+from bayesmil.estimators.noisy_or import NoisyOrClassifier
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
-from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.poolings.noisy_or import NoisyOr
-from bayesmil.models.predictors.linear import Linear
-from bayesmil.models.predictors.rbf import RBF
-from bayesmil.models.priors.effects import Effects
-from bayesmil.models.priors.fixed import Fixed
-from bayesmil.models.priors.ridge import Ridge
-from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage, linear_terms
-
-_SIZE_MEANS = {"learn": SIZE_MEAN, "ignore": None}
-_SELECT_ABOVE = 2.5
-"""In posterior sds from zero. About one in a hundred useless weights lies further out."""
-_LEAST_TO_SELECT = 10
-"""Fewer draws do not give an sd."""
+from bayesmil.models.priors.shrinkage import SIZE_MEAN
 
 
-class MIRVM(GraphClassifier, NoisyOrClassifier):
+class MIRVM(RelevanceMachine, NoisyOrClassifier):
     """Multiple-instance relevance vector machine (Raykar et al. 2008).
 
     A logistic model of instances, joined into bags by noisy-OR::
@@ -126,12 +104,6 @@ class MIRVM(GraphClassifier, NoisyOrClassifier):
     True
     """
 
-    max_iter: int
-    n_iter_: int
-    landmarks_: np.ndarray
-    _origins: dict[str, np.ndarray]
-    _methods = "mirvm inference"
-
     def __init__(
         self,
         *,
@@ -171,140 +143,5 @@ class MIRVM(GraphClassifier, NoisyOrClassifier):
         self.progress = progress
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike, *, client: Any = None) -> Self:
-        """Learn from bags `X` and one label per bag.
-
-        Large data are streamed, not copied. A fit that fails or is interrupted leaves the estimator
-        as it was.
-
-        Parameters
-        ----------
-        client : distributed.Client, optional
-            Shard the bags over this cluster's workers. For linear fits, and not NUTS. The mode is
-            found there; data that are small enough to sample are then sampled here.
-        """
-        streamed = self._method().streams and not self._has_kernel
-        if client is not None and not streamed:
-            raise ValueError('A fit on a cluster needs kernel="linear", and cannot use NUTS.')
-        return self._fit_with(partial(self._fit, client=client), X, y, streamed=streamed)
-
-    def prototypes(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """A kernel model's landmarks, those that matter most first.
-
-        Returns
-        -------
-        DataFrame
-            The `landmark`'s row in `landmarks_`, its training `bag` and `instance`, and the columns
-            of `feature_relevance`. Instances near a landmark with a positive `z` tend to be
-            positive.
-        """
-        table = self.feature_relevance(prob=prob)
-        if not isinstance(self._posterior.function.predictor, RBF):
-            raise ValueError('Only a model fitted with kernel="rbf" has prototypes.')
-        rows = np.arange(len(table)) % len(self.landmarks_)
-        origins = pd.DataFrame(self._origins).iloc[rows].reset_index(names="landmark")
-        table = origins.join(table.reset_index().drop(columns="feature"))
-        return table.sort_values("z", key=np.abs, ascending=False, ignore_index=True)
-
-    def _check_settings(self) -> None:
-        check_choice("prior", self.prior, choices("prior"))
-        if isinstance(self.bag_size, Real) and not isinstance(self.bag_size, bool):
-            check_range("bag_size", self.bag_size, -np.inf, np.inf)
-        else:
-            check_choice("bag_size, unless a number,", self.bag_size, ("learn", "ignore"))
-        check_choice("kernel", self.kernel, choices("kernel"))
-        check_count("n_landmarks", self.n_landmarks)
-        if self.length_scale is not None:
-            check_range("length_scale", self.length_scale, 0, np.inf)
-        super()._check_settings()
-        check_count("max_iter", self.max_iter)
-        if self.prior_mean is not None and self.precision is None:
-            raise ValueError("prior_mean needs fixed precisions: pass precision too.")
-
-    def _idle_settings(self) -> dict[str, str]:
-        idle = super()._idle_settings()
-        if not self._has_kernel:
-            idle |= dict.fromkeys(("n_landmarks", "length_scale"), "with kernel='linear'")
-        if self.precision is not None:
-            idle["prior"] = "beside a fixed precision"
-        return idle
-
-    @property
-    def _has_kernel(self) -> bool:
-        check_choice("kernel", self.kernel, choices("kernel"))
-        return part("kernel", self.kernel) is RBF
-
-    def _offers(self) -> Offers:
-        return Offers("kernel" if self._has_kernel else "linear")
-
-    def _tasks(self, bags: Bags) -> Tasks:
-        return Tasks()
-
-    def _check_memory(self, bags: Bags, method: Method) -> None:
-        n_instances = int(bags.sizes.sum())
-        width = min(self.n_landmarks, n_instances) if self._has_kernel else bags.n_features
-        require_memory(
-            method.memory(bags, width, width * len(self._tasks(bags))),
-            f"A fit to {len(bags):,} bags, {n_instances:,} instances and {width:,} features",
-            "Use fewer features, bags or draws."
-            if method.streams
-            else 'Use inference="laplace", which streams the data and suits many bags.',
-        )
-
-    def _assemble(
-        self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
-    ) -> Assembly:
-        tasks, kind = self._tasks(bags), part("prior", self.prior)
-        if not self._has_kernel:
-            linear, data = Linear.learn(bags, y, tasks, client)
-            return Assembly(self._model(linear, kind), data)
-        landmarks = Landmarks.among(bags, tasks, self.n_landmarks)
-        scale = self.length_scale or landmarks.best_length_scale(y, self._model)
-        rbf, data = landmarks.predictor(scale, y)
-        found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
-        return Assembly(self._model(rbf, kind), data, found | {"length_scale_": scale})
-
-    def _model(self, predictor: Linear, kind: type[Shrinkage] = Ridge) -> Model[Shrinkage]:
-        """With a prior of this `kind`, unless the precisions are fixed."""
-        pooling, scaling = NoisyOr(), predictor.scaling
-        size_mean = _SIZE_MEANS[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
-        others = linear_terms(pooling.neutral(scaling.log_size), size_mean)
-        shape = (
-            BagFunction(predictor, pooling).layout,
-            scaling.varies,
-            others,
-            Effects.of(scaling.coding),
-        )
-        if self.precision is None:
-            prior = kind.initial(*shape, share_mean=self._shares_mean())
-            return Model(predictor, pooling, Bernoulli(), prior)
-        n_features = scaling.varies.shape[1]
-        precision = _per_feature("precision", self.precision, n_features)
-        if not (precision > 0).all():
-            raise ValueError(f"precision must be positive; got {self.precision!r}.")
-        mean = 0.0 if self.prior_mean is None else self.prior_mean
-        fixed = Fixed.initial(*shape).at(precision, _per_feature("prior_mean", mean, n_features))
-        return Model(predictor, pooling, Bernoulli(), fixed)
-
-    def _shares_mean(self) -> bool:
-        return False
-
-    def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
-        mean, sd = map(model.layout.split, fit.mean_and_sd)
-        known = fit.moments is not None or fit.logits[..., 0].size >= _LEAST_TO_SELECT
-        clear = known and not fit.attrs.get("unclear_signal")
-        support = (np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]) & clear
-        support = sd["w"] > 0 if fit.attrs.get("pruned") else support
-        return linear_results(model, data, fit) | {
-            "support_": data.tasks.shown(support & model.prior.varies, 0),
-            "precision_": np.median(fit.hyperparameters["precision"][1], axis=(0, 1)),
-        }
-
-
-def _per_feature(name: str, values: ArrayLike, n_features: int) -> np.ndarray:
-    if isinstance(values, pd.Series):
-        raise ValueError(f"{name} is matched by position: pass an array in the features' order.")
-    array = np.asarray(values, dtype=np.float64)
-    if array.shape not in ((), (n_features,)) or np.isnan(array).any():
-        raise ValueError(f"{name} must be one number, or one for each of {n_features} features.")
-    return np.broadcast_to(array, n_features)
+    def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
+        return [Form(NoisyOr(), Bernoulli(), SIZE_MEAN)]

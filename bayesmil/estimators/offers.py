@@ -8,6 +8,7 @@ class Offers(NamedTuple):
 
     That is by `feature_relevance` ("linear"), `prototypes` ("kernel"), `top_instances`
     ("subcategories"), or `weights_` and the linear member's features ("average").
+    `outcome` is "binary", "classes", "labels", "share", "count", "continuous" or "survival".
     """
 
     kind: Literal["linear", "kernel", "subcategories", "average"]
@@ -15,6 +16,7 @@ class Offers(NamedTuple):
     intervals: bool = True
     generalised: bool = False
     sparse: bool = False
+    outcome: str = "binary"
 
     @property
     def holds_instances(self) -> bool:

@@ -13,7 +13,8 @@ from bayesmil.data.memory import require_memory
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.estimators.choices import choices, part
-from bayesmil.estimators.graph import Assembly, GraphClassifier
+from bayesmil.estimators.classifier import BagClassifier
+from bayesmil.estimators.graph import Assembly, GraphEstimator
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.tables import unit_table
 from bayesmil.estimators.validation import check_choice, check_count, check_range
@@ -30,7 +31,7 @@ from bayesmil.models.priors.damping import Damping
 from bayesmil.models.priors.effects import Effects
 
 
-class SCCMIL(GraphClassifier):
+class SCCMIL(GraphEstimator, BagClassifier):
     """SCC-MIL (Manivannan, Cobb, Burgess and Trucco 2017), with a posterior over regions.
 
     K sigmoid sub-category classifiers describe each instance, a logistic classifier reads their

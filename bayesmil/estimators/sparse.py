@@ -12,9 +12,10 @@ from bayesmil.estimators.base import fit_quietly
 from bayesmil.estimators.folds import fold_units, inner_folds
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
-from bayesmil.estimators.noisy_or import NoisyOrClassifier, linear_results
+from bayesmil.estimators.noisy_or import NoisyOrClassifier
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.validation import check_choice, check_count
+from bayesmil.estimators.weights import linear_results
 from bayesmil.inference.idata import tree_of
 from bayesmil.inference.selection.method import Projection
 from bayesmil.inference.selection.validation import Scores, held_out

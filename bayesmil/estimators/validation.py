@@ -46,7 +46,7 @@ def warn_of_idle(estimator: Any, idle: Mapping[str, str]) -> None:
 
 def check_order(y: Any, bags: Bags, name: str = "y") -> None:
     """Labels pair with bags by position. An index of the same names in another order is a slip."""
-    if not isinstance(y, pd.Series):
+    if not isinstance(y, pd.Series | pd.DataFrame):
         return
     index, ids = y.index, bags.ids.tolist()
     named = bags.ids.dtype.kind == "U" or (index.name is not None and ids != sorted(ids))
@@ -56,8 +56,8 @@ def check_order(y: Any, bags: Bags, name: str = "y") -> None:
         )
 
 
-def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
-    """The two classes in sorted order, and each bag's label as 0 or 1."""
+def one_per_bag(y: Any, bags: Bags, name: str = "y") -> np.ndarray:
+    """A label for each bag, none of them missing."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     given, y = y, column_or_1d(y, warn=True)
@@ -67,20 +67,42 @@ def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
     items = np.asarray(given, dtype=object).ravel()
     if (missing := is_missing(items)).any():
         mark = "NaN" if pd.isna(items[missing][0]) else listing(items[missing][:1])
-        raise ValueError(f"y contains {mark}: bag {listing(bags.ids[missing])} has no label.")
+        raise ValueError(f"{name} contains {mark}: bag {listing(bags.ids[missing])} has no label.")
     check_order(given, bags)
     if not isinstance(items[0], str) and len(set(map(type, items))) == 1:
         y = np.array(items.tolist()) if y.dtype == object or isinstance(given, pd.Series) else y
-    check_classification_targets(y)
+    return y
+
+
+def encode_classes(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+    """Two or more classes in sorted order, and the position of each bag's among them."""
+    check_classification_targets(y := one_per_bag(y, bags))
     classes, encoded = np.unique(y, return_inverse=True)
     if len(classes) == 1:
         raise ValueError(
             f"y has only one class, {listing(classes)}: both positive and negative bags are needed."
         )
+    return classes, encoded
+
+
+def has_columns(y: Any) -> bool:
+    """Whether `y` has several labels for each bag."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def encode_labels(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+    """The two classes in sorted order, and each bag's label as 0 or 1."""
+    if has_columns(y):
+        raise ValueError(
+            "y should be a 1d array, but it has several columns. For several labels on the same "
+            "bags use MultiClassMIL; for tasks with bags of their own, Bags.from_tasks."
+        )
+    classes, encoded = encode_classes(y, bags)
     if len(classes) > 2:
         raise ValueError(
             f"Only binary classification is supported, but y has the classes {listing(classes)}. "
-            "Wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
+            "Wrap the estimator in MultiClassMIL; or for amounts, use MILRegressor."
         )
     return classes, encoded
 
@@ -100,6 +122,6 @@ def positive_class(classes: np.ndarray, positive: Any) -> int:
         f"Took {names[1]!r} as the positive class, the one that a single instance can cause. "
         f"If that is {names[0]!r}, pass positive={names[0]!r}.",
         UserWarning,
-        stacklevel=5,
+        stacklevel=6,
     )
     return 1

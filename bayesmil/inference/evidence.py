@@ -95,7 +95,7 @@ def maximise_evidence(
 
     point, prior = search.point, search.prior
     free = np.flatnonzero(prior.variance.any(axis=0))
-    if prior.prunes and len(free) <= _LARGEST_EXACT_HESSIAN:
+    if prior.prunes and len(free) <= _LARGEST_EXACT_HESSIAN and not likelihood.function.unused:
         curvatures = likelihood.exact_curvatures(point, free)
     else:
         curvatures = likelihood.curvatures(point)
@@ -114,6 +114,7 @@ class _Search:
         self._secants: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_SECANT_PAIRS)
         self._damping, self._last_move = 1.0, np.zeros_like(prior.variance)
         self.bold_steps, self._reach, self._falls_left = 0, 1.0, _FALLS
+        self._tilt = np.zeros_like(prior.variance)
         self.evidence_path: list[float] = []
         self.precision_path: list[np.ndarray] = []
 
@@ -188,7 +189,9 @@ class _Search:
         """The L-BFGS two-loop recursion, started from the Gauss-Newton covariance."""
         self.covariance = JointCovariance(curvatures, self.prior.variance)
         precision, free = self.prior.inverse_variance, self.prior.variance > 0
-        gradient = self.point.gradient - precision * self.point.u
+        if self.likelihood.function.unused:
+            self._tilt = self.likelihood.tilt(self.point, self.covariance.determined)
+        gradient = self.point.gradient + self._tilt - precision * self.point.u
         secants = [(s * free, (fall + precision * s) * free) for s, fall in self._secants]
         secants = [(s, fall) for s, fall in secants if np.vdot(s, fall) > 1e-12]
         residual, shares = gradient, []
@@ -209,6 +212,7 @@ class _Search:
         for length in self._reach * 0.5 ** np.arange(_HALVINGS):
             trial = self.likelihood.at(self.prior, start.u + length * self.step)
             gain = trial.log_posterior(self.prior) - height
+            gain += length * float(np.vdot(self._tilt, self.step))
             if gain >= _SUFFICIENT * length * self._slope - noise or self._forgives(gain):
                 self.point = trial
                 self._learn_from(start, length)
@@ -235,6 +239,6 @@ class _Search:
             return
         self.bold_steps -= 1
         if self.distance > 1:
-            gradient = self.point.gradient - self.prior.inverse_variance * self.point.u
+            gradient = self.point.gradient + self._tilt - self.prior.inverse_variance * self.point.u
             used = 1 - float(np.vdot(self.step, gradient)) / self._slope
             self._reach = float(np.clip(length / max(used, 1e-3), 1, _LONGEST_STEP))

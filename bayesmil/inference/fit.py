@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.left_out import by_reweighting
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.model import Model
@@ -39,7 +39,7 @@ class Fit:
     moments : the mean and sd, each of shape (task, parameter), if the draws' are not exact
     shared : the mean and variance of the weights that tasks share, if they do
     left_out : ndarray of shape (kept bag,)
-        The probability of each bag, had it been left out of the fit.
+        What the fit would have said of each bag without it: see `bayesmil.inference.left_out`.
     """
 
     posterior: Draws
@@ -76,7 +76,8 @@ class Fit:
         """From `theta` and the graph's other `draws`. By default the likelihood is `density`."""
         posterior = Draws(model.function, data.tasks, theta)
         logits = training_logits(posterior, data.bags[data.kept])
-        pointwise = model.likelihood.log_density(logits, data.y[data.kept])
+        likelihood = model.likelihood.at(model.layout.split(theta[:, :, 0]))
+        pointwise = likelihood.log_density(logits, data.y[data.kept])
         density = pointwise.sum(axis=-1) if density is None else density
         shared = draws.get("w_shared")
         return cls(
@@ -85,16 +86,9 @@ class Fit:
             best=theta[np.unravel_index(np.argmax(density), posterior.shape)],
             hyperparameters=model.prior.hyperparameters(draws),
             shared=None if shared is None else (shared.mean(axis=(0, 1)), shared.var(axis=(0, 1))),
-            left_out=_reweighted(expit(logits), -pointwise),
+            left_out=by_reweighting(likelihood, logits, pointwise),
             **others,
         )
-
-
-def _reweighted(values: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-    """Each bag's mean under importance weights, which are truncated as by Ionides (2008)."""
-    weights = np.exp(log_weights - log_weights.max(axis=(0, 1)))
-    weights = weights.clip(max=weights.mean(axis=(0, 1)) * np.sqrt(weights[..., 0].size))
-    return np.average(values, axis=(0, 1), weights=weights)
 
 
 def pass_cost(bags: Bags, n_columns: int, n_tasks: int = 1) -> int:

@@ -13,6 +13,7 @@ from bayesmil.data.training import Training
 from bayesmil.inference.fit import Fit
 from bayesmil.models.graph import coords_of
 from bayesmil.models.layout import Labelled, Named
+from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.parts import Likelihood
 
@@ -38,29 +39,64 @@ def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generato
         attrs["judge_on"] = "bag_proba region_proba"
     if model.likelihood.generalised and shape != (1, 1):
         attrs |= {"generalised": 1, "posterior_kind": "generalised (Gibbs), under the margin loss"}
+    likelihood = model.likelihood.of_labels.at(model.layout.split(fit.posterior.theta[:, :, 0]))
+    y, sizes = data.y[data.kept], data.bags.sizes[data.kept]
     groups = {
         "posterior": draws_dataset(variables, coords),
-        **pointwise_groups(fit.logits, data.y[data.kept], labels, rng, model.likelihood.of_labels),
+        **pointwise_groups(fit.logits, y, sizes, labels, rng, likelihood),
         **fit.groups,
     }
-    groups["fit_stats"] = fit_stats(data, fit.left_out, fit.by_task)
+    groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, fit.by_task)
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})
     return assemble(groups, **attrs)
 
 
-def fit_stats(data: Training, left_out: np.ndarray | None, by_task: Named) -> xr.Dataset:
+def tree_of_classes(
+    proba: np.ndarray,
+    y: np.ndarray,
+    coords: Mapping[str, np.ndarray],
+    by_task: xr.Dataset | None,
+    rng: np.random.Generator,
+    n_bags: int,
+) -> xr.DataTree:
+    """The `idata_` of several classes, from draws of shape (chain, draw, bag, class).
+
+    `y` is the position of each bag's class, or a 0/1 column for each. `by_task` is a posterior
+    whose tasks are the classes that instances cause; its `task` becomes the dim `cause`.
+    """
+    dims = ("bag", "class")[: y.ndim]
+    if y.ndim == 1:
+        own, drawn = proba[:, :, np.arange(len(y)), y, None], rng.random(proba.shape[:3])
+        drawn = (proba.cumsum(axis=-1)[..., :-1] < drawn[..., None]).sum(axis=-1, dtype=np.int16)
+    else:
+        own, drawn = np.where(y, proba, 1 - proba), (rng.random(proba.shape) < proba).view(np.int8)
+    posterior = draws_dataset({"bag_proba": (("bag", "class"), proba)}, coords)
+    if by_task is not None:
+        posterior = posterior.assign(by_task.rename(task="cause").data_vars)
+    density = np.log(own.clip(min=np.finfo(float).tiny)).sum(axis=-1)
+    groups = {
+        "posterior": posterior,
+        "log_likelihood": draws_dataset({"y": (("bag",), density)}, coords),
+        "posterior_predictive": draws_dataset({"y": (dims, drawn)}, coords),
+        "observed_data": xr.Dataset({"y": (dims, y)}, {dim: coords[dim] for dim in dims}),
+    }
+    return assemble(groups, inference="classes", n_bags=n_bags)
+
+
+def fit_stats(
+    data: Training, likelihood: Likelihood, left_out: np.ndarray | None, by_task: Named
+) -> xr.Dataset:
     """What the checks need beside the draws. A model without tasks has one, with an empty name."""
-    counts = {
-        "n_bags": [len(y) for y in data.labels],
-        "n_positive": [np.count_nonzero(y) for y in data.labels],
-    }
-    stats: dict[str, Any] = {
-        name: ("task", values) for name, values in (counts | {**by_task}).items()
-    }
+    stats: dict[str, Any] = {name: ("task", values) for name, values in by_task.items()}
+    stats["n_bags"] = "task", [len(y) for y in data.labels]
     stats["task_index"] = "bag", data.tasks.index(data.bags)[data.kept]
-    if left_out is not None:
-        stats["left_out_proba"] = "bag", left_out
+    if isinstance(likelihood, Outcome):
+        stats["n_informative"] = "task", [likelihood.n_informative(y) for y in data.labels]
+        stats["left_out_gain"] = "bag", left_out - likelihood.baseline(data.y[data.kept])
+    else:
+        stats["n_positive"] = "task", [np.count_nonzero(y) for y in data.labels]
+        stats |= {} if left_out is None else {"left_out_proba": ("bag", left_out)}
     return xr.Dataset(
         stats, {"task": data.coords.get("task", [""]), "bag": data.coords["bag"][data.kept]}
     )
@@ -69,7 +105,9 @@ def fit_stats(data: Training, left_out: np.ndarray | None, by_task: Named) -> xr
 def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labelled:
     """Parameters of shape (..., task, parameter), in the units, names and dims that users see."""
     p = model.layout.split(theta)
-    variables = model.predictor.variables(p) | model.pooling.variables(p)
+    variables = model.pooling.variables(p) | model.likelihood.variables(p)
+    p = in_label_units(model, p)
+    variables = model.predictor.variables(p) | variables
     if (coding := model.function.coding) is not None:
         variables["covariate_effect"] = ("term",), p["v"] * coding.gain
     return {
@@ -77,6 +115,14 @@ def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labe
         for name, (dims, values) in variables.items()
         if name not in model.prior.left_out
     }
+
+
+def in_label_units(model: Model[Any], p: Named) -> dict[str, np.ndarray]:
+    """A linear predictor's parameters, if the likelihood has standardised the labels."""
+    if (unit := model.likelihood.unit) == (0, 1):
+        return dict(p)
+    scaled = {name: unit[1] * values for name, values in p.items()}
+    return scaled | {"b": scaled["b"] + unit[0]}
 
 
 def draws_dataset(variables: Labelled, coords: Mapping[str, Any]) -> xr.Dataset:
@@ -91,6 +137,7 @@ def draws_dataset(variables: Labelled, coords: Mapping[str, Any]) -> xr.Dataset:
 def pointwise_groups(
     logits: np.ndarray,
     y: np.ndarray,
+    sizes: np.ndarray,
     labels: np.ndarray,
     rng: np.random.Generator,
     likelihood: Likelihood,
@@ -100,10 +147,15 @@ def pointwise_groups(
     return {
         "log_likelihood": draws_dataset({"y": (by_bag, likelihood.log_density(logits, y))}, coords),
         "posterior_predictive": draws_dataset(
-            {"y": (by_bag, likelihood.draw(logits, rng))}, coords
+            {"y": (by_bag, likelihood.draw(logits, sizes, rng))}, coords
         ),
-        "observed_data": xr.Dataset({"y": ("bag", y)}, coords),
+        "observed_data": observed_data(likelihood, y, labels),
     }
+
+
+def observed_data(likelihood: Likelihood, y: np.ndarray, labels: np.ndarray) -> xr.Dataset:
+    """The group of that name."""
+    return xr.Dataset({k: ("bag", v) for k, v in likelihood.observed(y).items()}, {"bag": labels})
 
 
 def assemble(groups: Mapping[str, xr.Dataset], **attrs: str | float) -> xr.DataTree:

@@ -24,12 +24,12 @@ from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.fit import Fit, Method, is_affordable
-from bayesmil.inference.gaussian import left_out_logits
+from bayesmil.inference.left_out import by_newton_step
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.inference.posteriors.linearised import moderated
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.layout import Labelled
+from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
@@ -79,7 +79,10 @@ class Laplace(Method):
             sd[task] = np.sqrt(np.einsum("ij,ij->j", factor, factor))
             rows, own = np.flatnonzero(np.isin(index, kept)), np.isin(kept, index)
             center, jacobian = point.values[task][rows], point.jacobians[task][rows]
-            left_out[own] = _left_out(model, center, jacobian @ factor.T, data.y[index][rows])
+            spread = jacobian @ factor.T
+            likelihood = model.likelihood.at(model.layout.split(point.theta[task]))
+            variance = np.vecdot(spread, spread)
+            left_out[own] = by_newton_step(likelihood, center, variance, data.y[index][rows])
             if not exact:
                 logits[0][:, own] = center + steps[:, task] @ jacobian.T
         posterior = Draws(model.function, data.tasks, theta[None])
@@ -135,8 +138,11 @@ def _is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
     """Whether the evidence beats the base rate by more than fitting the precisions explains."""
     if not mode.prior.learns:
         return True
-    constants = np.linspace(-8, 8, 321)[:, None]
-    base = sum(model.likelihood.log_density(constants, y).sum(axis=1).max() for y in data.labels)
+    likelihood, constants = model.likelihood, np.linspace(-8, 8, 321)[:, None]
+    if isinstance(likelihood, Outcome):
+        base = likelihood.baseline(data.y).sum()
+    else:
+        base = sum(likelihood.log_density(constants, y).sum(axis=1).max() for y in data.labels)
     margin = _COST_OF_INTERCEPT * (len(data.labels) - 1)
     if (coding := model.function.coding) is not None:
         # The features must beat the covariates too, whose evidence does pay for its intercepts.
@@ -155,14 +161,6 @@ def _factor(mode: Mode, task: int, stand_in: np.ndarray, rng: np.random.Generato
     if len(stand_in) < _LEAST_STAND_IN:
         stand_in = mode.covariance.sample(rng, _LEAST_STAND_IN)
     return stand_in[:, task] / np.sqrt(len(stand_in))
-
-
-def _left_out(
-    model: Model[Any], logits: np.ndarray, spread: np.ndarray, y: np.ndarray
-) -> np.ndarray:
-    variance = np.einsum("ij,ij->i", spread, spread)
-    score, weight = model.likelihood.score(logits, y), model.likelihood.weight(logits, y)
-    return moderated(*left_out_logits(logits, variance, score, weight))
 
 
 def _bend(
@@ -188,7 +186,11 @@ def _bend(
     rows = np.flatnonzero(wanted)
     linearised = mode.point.values[task][rows] + steps[some] @ mode.point.jacobians[task][rows].T
     y = data.labels[task][rows]
-    gaps = model.likelihood.score(exact[..., rows], y) - model.likelihood.score(linearised, y)
+    likelihood = model.likelihood.at(function.layout.split(mode.point.theta[task]))
+    gaps = likelihood.score(exact[..., rows], y) - likelihood.score(linearised, y)
+    if isinstance(likelihood, Outcome):
+        # As if each bag said as much as a label of 0 or 1 can, whose weight is at most a quarter.
+        gaps /= 2 * np.sqrt(likelihood.weight(mode.point.values[task][rows], y).mean())
     bend = np.interp(0, gaps.mean(axis=(1, 2)), _BENDS)
     k = min(int(np.searchsorted(_BENDS, bend, side="right")), len(_BENDS) - 1)
     share = (bend - _BENDS[k - 1]) / (_BENDS[k] - _BENDS[k - 1])

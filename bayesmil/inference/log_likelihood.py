@@ -7,10 +7,11 @@ import numpy as np
 
 from bayesmil.bags.matrices import Matrix
 from bayesmil.data.blocks import Block, Tiled
-from bayesmil.data.centred import columns
+from bayesmil.data.centred import columns, with_last_column
 from bayesmil.data.sources import InMemory, Source
 from bayesmil.data.training import Training
 from bayesmil.inference.gaussian import Curvature
+from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood
 from bayesmil.models.priors.shrinkage import Shrinkage
@@ -47,6 +48,12 @@ class LogLikelihood:
     def of_task(self, task: int) -> Self:
         return replace(self, sources=[self.sources[task]], labels=[self.labels[task]])
 
+    def given(self, theta: np.ndarray) -> Likelihood:
+        """The likelihood under one task's parameters."""
+        if self.likelihood.parameter is None:
+            return self.likelihood
+        return self.likelihood.at(self.function.layout.split(theta))
+
     def at(self, prior: Shrinkage, u: np.ndarray) -> Point:
         """One pass over every task's instances."""
         theta = prior.mean + u[0] + u[1:]
@@ -55,8 +62,11 @@ class LogLikelihood:
             value, jacobian = self.function.linearise(source, parameters)
             values.append(value)
             jacobians.append(jacobian)
-            gradients.append(self.likelihood.score(value, y) @ jacobian)
-            total += self.likelihood.log_density(value, y).sum()
+            likelihood = self.given(parameters)
+            gradients.append(likelihood.score(value, y) @ jacobian)
+            if isinstance(likelihood, Outcome):
+                gradients[-1][-1] = likelihood.own_score(value, y).sum()
+            total += likelihood.log_density(value, y).sum()
         return Point(u, theta, values, jacobians, total, np.array([sum(gradients), *gradients]))
 
     def tiled(self) -> Self:
@@ -71,15 +81,37 @@ class LogLikelihood:
         for task, (source, y) in enumerate(zip(self.sources, self.labels, strict=True)):
             at = self.function.at(source.whole, theta[:, task])
             values.append(at.values)
-            total += self.likelihood.log_density(at.values, y).sum(axis=-1)
-            gradient[:, task] = at.gradient(self.likelihood.score(at.values, y))
+            likelihood = self.given(theta[:, task])
+            total += likelihood.log_density(at.values, y).sum(axis=-1)
+            gradient[:, task] = at.gradient(likelihood.score(at.values, y))
+            if isinstance(likelihood, Outcome):
+                gradient[:, task, -1] = likelihood.own_score(at.values, y).sum(axis=-1)
         return np.hstack(values), total, gradient
 
     def curvatures(self, point: Point, *, searching: bool = False) -> list[Curvature]:
         """Each task's ``J' diag(weights) J``: the Fisher information, which is never indefinite."""
-        weight = self.likelihood.search_weight if searching else self.likelihood.weight
-        tasks = zip(point.jacobians, point.values, self.labels, strict=True)
-        return [Curvature(J * np.sqrt(weight(values, y))[:, None]) for J, values, y in tasks]
+        curvatures = []
+        for task, (values, y) in enumerate(zip(point.values, self.labels, strict=True)):
+            likelihood = self.given(point.theta[task])
+            sd = np.sqrt((likelihood.search_weight if searching else likelihood.weight)(values, y))
+            root = point.jacobians[task] * sd[:, None]
+            if isinstance(likelihood, Outcome):
+                along, beyond = likelihood.own_weights(values, y)
+                root = with_last_column(root, np.append(sd * along, np.sqrt(beyond)))
+            curvatures.append(Curvature(root))
+        return curvatures
+
+    def tilt(self, point: Point, determined: np.ndarray) -> np.ndarray:
+        """The slope in ``u`` of the evidence's volume term, in the likelihood's own parameter.
+
+        Without it, many weights would explain all the noise. For a Gaussian it gives MacKay's
+        ``noise^2 = sum of squares / (bags - determined parameters)``.
+        """
+        tilt = np.zeros_like(point.u)
+        for task, (values, y) in enumerate(zip(point.values, self.labels, strict=True)):
+            if isinstance(likelihood := self.given(point.theta[task]), Outcome):
+                tilt[1 + task, -1] = likelihood.charge(values, y) * determined[1 + task, :-1].sum()
+        return tilt
 
     def exact_curvatures(self, point: Point, free: np.ndarray) -> list[Curvature]:
         """Each task's `information`, with its negative eigenvalues taken as zero."""

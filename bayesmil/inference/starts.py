@@ -45,7 +45,7 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     best = maximise_evidence(likelihood, model.prior, **options)
     large = np.array([data.bags.sizes[index].mean() >= LARGE_BAG for index in data.members])
     if (
-        not large.any()
+        not (large.any() and model.pooling.selective)
         or not (flat := large & ((spread := _spreads(likelihood, best)) < _FLAT)).any()
     ):
         return best

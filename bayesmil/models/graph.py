@@ -24,7 +24,7 @@ def graph_data(model: Model[Any], data: Training) -> Labelled:
     values: Labelled = {
         "bag_index": (("instance",), Segments(data.bags.sizes[order]).spread(order)),
         "size": (("bag",), data.bags.sizes.astype(np.float64)),
-        "label": (("bag",), label),
+        "label": (("bag", "label_column")[: label.ndim], label),
         "bag_offset": (("bag",), np.zeros(len(label))),
     }
     if (coding := model.function.coding) is not None:
@@ -71,7 +71,8 @@ def build_graph(model: Model[Any], data: Training, values: Labelled | None = Non
             offset = offset + (given["design"] * v).sum(axis=-1)
         logits = model.predictor.graph(p, given) + offset[index]
         pooled = model.pooling.graph(logits, index, given["size"], p)
-        model.likelihood.graph(pm.Deterministic("bag_logit", pooled, dims="bag"), given["label"])
+        pooled = pm.Deterministic("bag_logit", pooled, dims="bag")
+        model.likelihood.at(p).graph(pooled, given["label"])
     return graph
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,10 +26,12 @@ class BagFunction:
     """A predictor and a pooling: from a vector of parameters `theta` to each bag's value.
 
     If the bags have covariates, ``design @ v`` is added to the logits of each bag's instances.
+    `unused` names the likelihood's own parameter, which is the last of `theta` and moves no value.
     """
 
     predictor: Predictor
     pooling: Pooling
+    unused: str | None = None
 
     @property
     def coding(self) -> Coding | None:
@@ -37,9 +40,9 @@ class BagFunction:
     @cached_property
     def layout(self) -> Layout:
         effects = {} if self.coding is None else {"v": {"term": len(self.coding.kind)}}
-        return Layout(
-            self.predictor.dims | {name: {} for name in self.pooling.parameters} | effects
-        )
+        own: dict[str, Any] = {} if self.unused is None else {self.unused: {}}
+        pooling: dict[str, dict[str, int]] = {name: {} for name in self.pooling.parameters}
+        return Layout(self.predictor.dims | pooling | effects | own)
 
     def instance_logits(self, block: Block, draws: np.ndarray) -> np.ndarray:
         """Shape (draws, instances), for `draws` of shape (draws, parameters)."""
@@ -107,7 +110,8 @@ class Pass:
         if self._design.size:
             own["v"] = self._segments.sum(self.pooled.slopes)[:, None] * self._design
         parts = {**self.tangent.by_bag(self.pooled.slopes), **own}
-        return side_by_side([parts[name] for name in self._layout.dims])
+        unused = np.zeros((len(self.values), 1))
+        return side_by_side([parts.get(name, unused) for name in self._layout.dims])
 
 
 def _with_covariates(logits: np.ndarray, block: Block, p: Named) -> np.ndarray:
@@ -128,7 +132,7 @@ class Model[P: Prior]:
 
     @cached_property
     def function(self) -> BagFunction:
-        return BagFunction(self.predictor, self.pooling)
+        return BagFunction(self.predictor, self.pooling, self.likelihood.parameter)
 
     @property
     def layout(self) -> Layout:

@@ -107,6 +107,8 @@ class Pooling(Part, ABC):
 
     parameters: ClassVar[tuple[str, ...]] = ()
     """The names of its own parameters, each a single number."""
+    selective: ClassVar[bool] = True
+    """Whether a few of a bag's instances can decide its value."""
 
     @abstractmethod
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
@@ -141,6 +143,25 @@ class Likelihood(Part, ABC):
 
     generalised: ClassVar[bool] = False
     """True for a loss that is no density, under which a posterior is a Gibbs posterior."""
+    parameter: ClassVar[str | None] = None
+    """The name of its own parameter, if it has one."""
+
+    def at(self, p: Mapping[str, Any]) -> Self:
+        """The density under these parameters, whose leading dimensions are those of the values."""
+        return self
+
+    @property
+    def unit(self) -> tuple[float, float]:
+        """What users see of a value of zero, and of a step of one."""
+        return 0.0, 1.0
+
+    def variables(self, p: Named) -> Labelled:
+        """Its parameter, under the name that users see."""
+        return {}
+
+    def observed(self, y: np.ndarray) -> Named:
+        """The labels as ArviZ is to have them. "y" is that which is drawn."""
+        return {"y": y}
 
     @abstractmethod
     def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -155,8 +176,8 @@ class Likelihood(Part, ABC):
         """The Fisher information of each value, which is never negative."""
 
     @abstractmethod
-    def draw(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A label for each value."""
+    def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A label for each value, in bags of these `sizes`."""
 
     @abstractmethod
     def graph(self, values: Any, y: Any) -> None:

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ def read_model(group: xr.DataTree, at_root: xr.DataTree) -> Any:
     given.pop("memory", None)
     if unknown := set(given) - set(cls._get_param_names()):
         raise UnknownError(f"the setting {unknown.pop()!r}")
-    if "_posterior" not in state:
+    if "n_features_in_" not in state:
         model = cls(**given, **({"steps": members} if members else {}))
     else:
         model = cls(**given)
@@ -76,8 +75,7 @@ class _Reader:
             state["members"] = self.posteriors_of_members
             self._check_size("member", len(state["members"]), group.path)
         _refuse_others(group, known)
-        module, name = schema.home.split(":")
-        return getattr(import_module(module), name), state
+        return schema.cls, state
 
     def _array(self, group: xr.DataTree, name: str, variable: Variable) -> np.ndarray:
         where = f"{group.path}/{name}"

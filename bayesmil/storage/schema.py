@@ -11,7 +11,8 @@ is there only for a model with tasks.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple
 
 
 class Variable(NamedTuple):
@@ -55,19 +56,28 @@ class Kind:
     vectors: Mapping[str, Variable] = field(default_factory=dict)
     optional_parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
+    @property
+    def cls(self) -> Any:
+        module, name = self.home.split(":")
+        return getattr(import_module(module), name)
+
 
 _LABELS = "biufUO"
-_CLASSIFIER = {
-    "classes": Variable("classes_", "class", values=_LABELS),
-    "positive": Variable("_positive", values="i"),
-    "class_names": Variable("class_names_", "class", optional=True, values=_LABELS),
-    "threshold": Variable("threshold_", optional=True),
+_ESTIMATOR = {
     "n_features": Variable("n_features_in_", values="i"),
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
     "fingerprints": Variable("_fingerprints", "fingerprint", values="i"),
+}
+_CLASSES = {"classes": Variable("classes_", "class", values=_LABELS)}
+_CLASSIFIER = {
+    **_CLASSES,
+    **_ESTIMATOR,
+    "positive": Variable("_positive", values="i"),
+    "class_names": Variable("class_names_", "class", optional=True, values=_LABELS),
+    "threshold": Variable("threshold_", optional=True),
     "labelled": Variable("_labelled", "labelled_fingerprint", optional=True, values="i"),
 }
-_ONE_MODEL = _CLASSIFIER | {
+_ONE_MODEL = {
     "n_iter": Variable("n_iter_", values="i"),
     "left_out": Variable("_left_out", "bag", optional=True),
 }
@@ -86,7 +96,7 @@ _SPARSE = {
     "frequency": Variable("_path.frequency", "column"),
     "stand_ins": Variable("_path.stand_ins", "selected column"),
 }
-_MIRVM = {
+_MACHINE = {
     **_ONE_MODEL,
     **_LINEAR,
     "log_evidence": Variable("log_evidence_", optional=True),
@@ -96,6 +106,13 @@ _MIRVM = {
     "landmark_task": Variable("_origins.bag_task", "column", optional=True, values=_LABELS),
     "landmark_instance": Variable("_origins.instance", "column", optional=True, values="i"),
 }
+_MIRVM = _CLASSIFIER | _MACHINE
+_OUTCOME = {
+    **_ESTIMATOR,
+    **_MACHINE,
+    "pooling": Variable("pooling_", values="U"),
+    "reference": Variable("_reference", "sample"),
+}
 _TASKS = {
     "tasks": Variable("tasks_", "task", values=_LABELS),
     "pooling": Variable("pooling_"),
@@ -103,7 +120,9 @@ _TASKS = {
     "transfer_mean": Variable("_learned_prior.prior_mean", "column"),
     "transfer_bag_size": Variable("_learned_prior.bag_size", optional=True),
 }
-_SCCMIL = _ONE_MODEL | {
+_SCCMIL = {
+    **_CLASSIFIER,
+    **_ONE_MODEL,
     "subcategory_coef": Variable("subcategory_coef_", "subcategory feature"),
     "subcategory_intercept": Variable("subcategory_intercept_", "subcategory"),
     "subcategory_weights": Variable("subcategory_weights_", "subcategory"),
@@ -125,9 +144,12 @@ def _scaling(dim: str) -> Kind:
     )
 
 
-_classifier = partial(
-    Kind, optional_parts={"_calibration": ("calibration",), "_novelty": ("novelty",)}
-)
+def _outcome(home: str, **variables: Variable) -> Kind:
+    return Kind(f"bayesmil.models.likelihoods.{home}", variables | {"typical": Variable("typical")})
+
+
+_NOVELTY = {"_novelty": ("novelty",)}
+_classifier = partial(Kind, optional_parts={"_calibration": ("calibration",), **_NOVELTY})
 
 ESTIMATORS = {
     "MIRVM": _classifier("bayesmil.estimators.mirvm:MIRVM", _MIRVM, _POSTERIOR),
@@ -141,14 +163,37 @@ ESTIMATORS = {
     "AutoMIL": _classifier(
         "bayesmil.estimators.automil:AutoMIL", _CLASSIFIER, {"_posterior": ("average",)}
     ),
+    "MultiClassMIL": Kind(
+        "bayesmil.estimators.multiclass:MultiClassMIL",
+        _CLASSES | _ESTIMATOR,
+        optional_parts={"_link": ("link",), **_NOVELTY},
+    ),
+    "MILRegressor": Kind(
+        "bayesmil.estimators.regressor:MILRegressor",
+        _OUTCOME,
+        {**_POSTERIOR, **_NOVELTY, "_outcome": ("normal", "beta_binomial", "negative_binomial")},
+    ),
+    "MILSurvival": Kind(
+        "bayesmil.estimators.survival:MILSurvival",
+        _OUTCOME,
+        {**_POSTERIOR, **_NOVELTY, "_outcome": ("weibull",)},
+    ),
     "PatchExtractor": Kind(
         "bayesmil.images.extractor:PatchExtractor",
         {"dictionary": Variable("dictionary_", "word descriptor", optional=True)},
     ),
     "Pipeline": Kind("sklearn.pipeline:Pipeline"),
 }
-"""These have settings too. A classifier has `idata_`; some, and a pipeline, have members."""
+"""These have settings too. A model of bags has `idata_`; some, and a pipeline, have members."""
 
+_POOLINGS = {
+    "noisy_or": "noisy_or:NoisyOr",
+    "generalised_mean": "generalised_mean:GeneralisedMean",
+    "mean": "mean:Mean",
+    "mean_probability": "mean:MeanProbability",
+    "log_sum_exp": "log_sum_exp:LogSumExp",
+    "soft_maximum": "log_sum_exp:SoftMaximum",
+}
 PARTS = {
     "draws": Kind("bayesmil.inference.posteriors.draws:Draws", {}, _FUNCTION, _DRAWS),
     "linearised": Kind(
@@ -198,10 +243,8 @@ PARTS = {
     ),
     "function": Kind(
         "bayesmil.models.model:BagFunction",
-        parts={
-            "predictor": ("linear", "rbf", "subcategories"),
-            "pooling": ("noisy_or", "generalised_mean"),
-        },
+        {"likelihood_parameter": Variable("unused", optional=True, values="U")},
+        {"predictor": ("linear", "rbf", "subcategories"), "pooling": tuple(_POOLINGS)},
     ),
     "linear": Kind("bayesmil.models.predictors.linear:Linear", parts={"scaling": ("columns",)}),
     "rbf": Kind(
@@ -223,7 +266,20 @@ PARTS = {
     ),
     "columns": _scaling("column"),
     "features": _scaling("feature"),
-    "noisy_or": Kind("bayesmil.models.poolings.noisy_or:NoisyOr"),
-    "generalised_mean": Kind("bayesmil.models.poolings.generalised_mean:GeneralisedMean"),
+    **{name: Kind(f"bayesmil.models.poolings.{home}") for name, home in _POOLINGS.items()},
+    "normal": _outcome("normal:Gaussian", center=Variable("center"), scale=Variable("scale")),
+    "beta_binomial": _outcome(
+        "beta_binomial:BetaBinomial", as_share=Variable("as_share", values="b")
+    ),
+    "negative_binomial": _outcome("negative_binomial:NegativeBinomial"),
+    "weibull": _outcome("weibull:Weibull", reference=Variable("reference")),
+    "link": Kind(
+        "bayesmil.inference.posteriors.classes:Link",
+        {
+            "slope": Variable("slope"),
+            "offsets": Variable("offsets", "member"),
+            "background": Variable("background", optional=True, values="i"),
+        },
+    ),
 }
 KINDS = ESTIMATORS | PARTS

@@ -1,13 +1,18 @@
 """An estimator's settings as JSON, and back.
 
-A value is JSON, or an object with one of the keys ``tuple``, ``dict``, ``array``, ``random_state``
-and ``generator``.
+A value is JSON, or an object with one of the keys ``tuple``, ``dict``, ``array``, ``random_state``,
+``generator`` and ``estimator``.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from bayesmil.storage.schema import ESTIMATORS
+
+_KINDS = {kind.home: name for name, kind in ESTIMATORS.items() if "positive" in kind.variables}
+"""The classifiers, which `MultiClassMIL` may have as a setting."""
 
 
 def encode(value: Any) -> Any:
@@ -29,6 +34,8 @@ def encode(value: Any) -> Any:
             return {"random_state": encode(value.get_state())}
         case np.random.Generator() if type(value.bit_generator) is np.random.PCG64:
             return {"generator": encode(value.bit_generator.state)}
+    if kind := _KINDS.get(f"{type(value).__module__}:{type(value).__name__}"):
+        return {"estimator": kind, "settings": encode(value.get_params(deep=False))}
     raise ValueError(f"A model file holds no code, so it cannot store the setting {value!r}.")
 
 
@@ -45,6 +52,8 @@ def decode(value: Any) -> Any:
             return np.array(items, dtype=dtype)
         case {"random_state": state}:
             return random_state(decode(state))
+        case {"estimator": kind, "settings": given} if kind in _KINDS.values():
+            return ESTIMATORS[kind].cls(**decode(given))
         case {"generator": state}:
             return generator(decode(state))
     return value

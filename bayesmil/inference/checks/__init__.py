@@ -8,8 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmil.inference.checks import approximation, convergence
 from bayesmil.inference.checks.calibration import check_calibration, check_skill
 from bayesmil.inference.checks.convergence import sampling_problems
+from bayesmil.inference.checks.draws import is_binary
 from bayesmil.inference.checks.loo import check_loo
-from bayesmil.inference.checks.verdict import Check, Diagnosis, worst
+from bayesmil.inference.checks.outcomes import check_coverage
+from bayesmil.inference.checks.verdict import Check, Diagnosis, merged
 
 __all__ = ["Diagnosis", "diagnose", "fit_warning", "sampling_problems"]
 
@@ -23,6 +25,7 @@ _BY_METHOD: dict[str, list[Checker]] = {
     "ensemble": [*_FROM_A_MODE, _GIBBS, approximation.check_ensemble, _SUBSET],
     "map": [convergence.check_optimiser, approximation.check_point],
     "average": [convergence.check_optimiser, approximation.check_average],
+    "classes": [],
     "projection": [approximation.check_projection],
     "nuts": [convergence.check_chains, _GIBBS],
     "supplied": [approximation.check_left_out, convergence.check_chains, _GIBBS],
@@ -51,11 +54,13 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
             for _, check in _of_the_fit(member)
             if check.status != "ok"
         ]
-    names = dict.fromkeys(check.name for check in own)
-    merged = [worst([check for check in own if check.name == name]) for name in names]
     loo, held_out = check_loo(idata)
-    rest = loo, check_calibration(idata, held_out), check_skill(idata)
-    return Diagnosis((*merged, *filter(None, rest)))
+    if is_binary(idata):
+        calibration = check_calibration(idata, held_out)
+    else:
+        calibration = check_coverage(idata, held_out is not None)
+    rest = loo, calibration, check_skill(idata)
+    return Diagnosis((*merged(own), *filter(None, rest)))
 
 
 def fit_warning(

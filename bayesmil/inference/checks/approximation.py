@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmil.inference.checks.draws import pointwise, task_prefix
+from bayesmil.inference.checks.draws import is_binary, pointwise, task_prefix
 from bayesmil.inference.checks.verdict import Check, worst
 
 SAMPLE_INSTEAD = (
@@ -100,7 +100,9 @@ def check_left_out(idata: xr.DataTree) -> Check | None:
 def check_laplace(idata: xr.DataTree) -> Check:
     """Judge each task by itself. docs/diagnostics.md has the coverage behind the limits."""
     stats: Any = idata.children.get("fit_stats")
-    if stats is not None and "determined_parameters" in stats:
+    if not is_binary(idata):
+        names, table, rarer = [""], stats, stats["n_informative"].to_numpy()
+    elif stats is not None and "determined_parameters" in stats:
         names, table = stats["task"].to_numpy().tolist(), stats
         rarer = np.minimum(stats["n_positive"], stats["n_bags"] - stats["n_positive"]).to_numpy()
     elif "determined_parameters" in idata.attrs and (data := pointwise(idata)) is not None:
@@ -112,16 +114,19 @@ def check_laplace(idata: xr.DataTree) -> Check:
     least = np.minimum(np.ravel(table.get("learned_precisions", 0)), _COLLAPSED)
     determined = np.maximum(np.ravel(table["determined_parameters"]), least)
     measures = rarer, determined, np.ravel(table["linearisation_error"])
-    check = worst([_judge(*task) for task in zip(names, *measures, strict=True)])
+    check = worst([_judge(*task, is_binary(idata)) for task in zip(names, *measures, strict=True)])
     if check.status != "ok":
         return check._replace(message=f"{check.message} {SAMPLE_INSTEAD}")
     return check
 
 
-def _judge(task: object, rarer: float, determined: float, error: float) -> Check:
+def _judge(task: object, rarer: float, determined: float, error: float, binary: bool) -> Check:
     found = [
-        f"the rarer class has {rarer:.0f} bags for {determined:.1f} effective parameters",
-        f"linearising moves bag probabilities by {error:.3f} on average",
+        (f"the rarer class has {rarer:.0f} bags" if binary else f"{rarer:.0f} bags are informative")
+        + f" for {determined:.1f} effective parameters",
+        f"linearising moves bag probabilities by {error:.3f} on average"
+        if binary
+        else f"the error from linearising is {error:.3f} on average",
     ]
     limits = [f"{_BAGS_PER_PARAMETER[0]} for each are needed", f"the limit is {_ERROR[0]}"]
     faults = [

@@ -5,10 +5,11 @@ import xarray as xr
 from scipy.special import chdtrc, logit
 
 from bayesmil.bags.matrices import listing
-from bayesmil.inference.checks.draws import pointwise, task_prefix, tasks_of
+from bayesmil.inference.checks.draws import is_binary, pointwise, task_prefix, tasks_of
 from bayesmil.inference.checks.verdict import Check, worst
 
 NO_SKILL = "On left-out bags{}, the model does not do clearly better than the base rate."
+NO_GAIN = "On left-out bags, the model does not do clearly better than one guess for all."
 _LEAST_BAGS = 30
 _SIGNIFICANCE = 0.01
 _NEGLIGIBLE_GAP = 0.03
@@ -39,6 +40,10 @@ def check_calibration(idata: xr.DataTree, held_out: np.ndarray | None) -> Check:
 
 def check_skill(idata: xr.DataTree) -> Check | None:
     """Say so if a task's left-out bags are predicted no better than by their base rate."""
+    if not is_binary(idata):
+        clear = is_clear_gain(idata["fit_stats"]["left_out_gain"].to_numpy())
+        unclear = idata.attrs.get("unclear_signal") and "term" not in idata["posterior"].dims
+        return None if clear and not unclear else Check("skill", "note", NO_GAIN)
     if "fit_stats" not in idata.children or "left_out_proba" not in (stats := idata["fit_stats"]):
         return None
     proba, y = stats["left_out_proba"].to_numpy(), idata["observed_data"]["y"].to_numpy()
@@ -56,8 +61,12 @@ def check_skill(idata: xr.DataTree) -> Check | None:
 def beats_base_rate(proba: np.ndarray, y: np.ndarray) -> bool:
     """Whether the log score is higher than the base rate's, beyond its error (one-sided, 5%)."""
     chances = [np.where(y == 1, p, 1 - p).clip(min=1e-12) for p in (proba, y.mean())]
-    gain = np.log(chances[0] / chances[1])
-    return bool(gain.mean() > 1.645 * gain.std() / np.sqrt(len(y)))
+    return is_clear_gain(np.log(chances[0] / chances[1]))
+
+
+def is_clear_gain(gain: np.ndarray) -> bool:
+    """Whether the mean over the bags is above zero, beyond its error (one-sided, 5%)."""
+    return bool(gain.mean() > 1.645 * gain.std() / np.sqrt(len(gain)))
 
 
 def _judge(proba: np.ndarray, y: np.ndarray, held_out: bool, significance: float) -> Check:

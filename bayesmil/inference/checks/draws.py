@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-_JUDGED = "coef intercept bag_size_coef covariate_effect"
+_JUDGED = "coef intercept bag_size_coef covariate_effect noise concentration shape"
 
 
 def judged_draws(idata: xr.DataTree) -> np.ndarray:
@@ -20,11 +20,16 @@ def judged_draws(idata: xr.DataTree) -> np.ndarray:
 
 
 def pointwise(idata: xr.DataTree) -> tuple[np.ndarray, np.ndarray] | None:
-    """The log-likelihood, of shape (bag, chain, draw), and the 0/1 labels, if the tree has them."""
+    """The log-likelihood, of shape (bag, chain, draw), and the labels, if the tree has them."""
     if not {"log_likelihood", "observed_data"} <= set(idata.children):
         return None
     values = idata["log_likelihood"].dataset["y"].transpose(..., "chain", "draw").to_numpy()
     return values, idata["observed_data"].dataset["y"].to_numpy()
+
+
+def is_binary(idata: xr.DataTree) -> bool:
+    """Whether the labels are 0 and 1, and not shares, counts, measurements or times."""
+    return "fit_stats" not in idata.children or "n_informative" not in idata["fit_stats"]
 
 
 def is_point(idata: xr.DataTree) -> bool:

@@ -26,6 +26,12 @@ def worst(checks: Sequence[Check]) -> Check:
     return Check(checks[0].name, status, " ".join(messages[:_MOST_SHOWN]) + more)
 
 
+def merged(checks: Sequence[Check]) -> tuple[Check, ...]:
+    """The `worst` under each name."""
+    names = dict.fromkeys(check.name for check in checks)
+    return tuple(worst([check for check in checks if check.name == name]) for name in names)
+
+
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
     """Whether a fit can be trusted and, if not, what to do next. Print it to read the verdict.

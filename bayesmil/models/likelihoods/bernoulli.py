@@ -30,7 +30,7 @@ class Bernoulli(Likelihood):
         negative = expit(values) ** 2 / np.maximum(softplus(values), np.finfo(float).tiny)
         return np.where(y == 1, sigmoid_slope(values), negative)
 
-    def draw(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         proba = expit(values.astype(np.float32))
         return (rng.random(values.shape, dtype=np.float32) < proba).astype(np.int8)
 

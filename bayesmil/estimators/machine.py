@@ -1,0 +1,223 @@
+"""A linear or kernel predictor under a prior that learns which weights matter, for any label."""
+
+from collections.abc import Mapping
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesmil.bags import Bags
+from bayesmil.data.memory import require_memory
+from bayesmil.data.training import Tasks, Training
+from bayesmil.estimators.choices import choices, part
+from bayesmil.estimators.graph import Assembly, GraphEstimator
+from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.validation import check_choice, check_count, check_range
+from bayesmil.estimators.weights import Weighted, linear_results
+from bayesmil.inference.evidence import ROUGH
+from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.landmarks import Landmarks
+from bayesmil.inference.starts import best_mode
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.parts import Likelihood, Pooling
+from bayesmil.models.predictors.linear import Linear
+from bayesmil.models.predictors.rbf import RBF
+from bayesmil.models.priors.effects import Effects
+from bayesmil.models.priors.fixed import Fixed
+from bayesmil.models.priors.ridge import Ridge
+from bayesmil.models.priors.shrinkage import Normal, Shrinkage, linear_terms
+from bayesmil.runtime import progress_bar
+
+_CLEAR_GAIN = 1.0
+"""In log evidence. Of forms that do about as well, the first is kept."""
+_SELECT_ABOVE = 2.5
+"""In posterior sds from zero. About one in a hundred useless weights lies further out."""
+_LEAST_TO_SELECT = 10
+"""Fewer draws do not give an sd."""
+
+
+class Form(NamedTuple):
+    """A way from instance logits to labels, with the priors that go with it.
+
+    `size_mean` is that of the bag-size coefficient, and `typical` a typical bag's value. `own` has
+    the priors of the pooling's and the likelihood's parameters.
+    """
+
+    pooling: Pooling
+    likelihood: Likelihood
+    size_mean: float = 0.0
+    typical: float = 0.0
+    own: Mapping[str, Normal] = {}
+
+
+class RelevanceMachine(GraphEstimator, Weighted):
+    """The settings are explained in `MIRVM`."""
+
+    prior: str
+    bag_size: str | float
+    kernel: str
+    n_landmarks: int
+    length_scale: float | None
+    precision: ArrayLike | None
+    prior_mean: ArrayLike | None
+    max_iter: int
+    n_iter_: int
+    landmarks_: np.ndarray
+    _origins: dict[str, np.ndarray]
+    _methods = "mirvm inference"
+
+    def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
+        """Those among which the evidence chooses."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: ArrayLike, *, client: Any = None) -> Self:
+        """Learn from bags `X` and one label per bag.
+
+        Large data are streamed, not copied. A fit that fails or is interrupted leaves the estimator
+        as it was.
+
+        Parameters
+        ----------
+        client : distributed.Client, optional
+            Shard the bags over this cluster's workers. For linear fits, and not NUTS. The mode is
+            found there; data that are small enough to sample are then sampled here.
+        """
+        streamed = self._method().streams and not self._has_kernel
+        if client is not None and not streamed:
+            raise ValueError('A fit on a cluster needs kernel="linear", and cannot use NUTS.')
+        return self._fit_with(partial(self._fit, client=client), X, y, streamed=streamed)
+
+    def prototypes(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """A kernel model's landmarks, those that matter most first.
+
+        Returns
+        -------
+        DataFrame
+            The `landmark`'s row in `landmarks_`, its training `bag` and `instance`, and the columns
+            of `feature_relevance`. Instances near a landmark with a positive `z` tend to be
+            positive.
+        """
+        table = self.feature_relevance(prob=prob)
+        if not isinstance(self._posterior.function.predictor, RBF):
+            raise ValueError('Only a model fitted with kernel="rbf" has prototypes.')
+        rows = np.arange(len(table)) % len(self.landmarks_)
+        origins = pd.DataFrame(self._origins).iloc[rows].reset_index(names="landmark")
+        table = origins.join(table.reset_index().drop(columns="feature"))
+        return table.sort_values("z", key=np.abs, ascending=False, ignore_index=True)
+
+    def _check_settings(self) -> None:
+        check_choice("prior", self.prior, choices("prior"))
+        if isinstance(self.bag_size, Real) and not isinstance(self.bag_size, bool):
+            check_range("bag_size", self.bag_size, -np.inf, np.inf)
+        else:
+            check_choice("bag_size, unless a number,", self.bag_size, ("learn", "ignore"))
+        check_choice("kernel", self.kernel, choices("kernel"))
+        check_count("n_landmarks", self.n_landmarks)
+        if self.length_scale is not None:
+            check_range("length_scale", self.length_scale, 0, np.inf)
+        super()._check_settings()
+        check_count("max_iter", self.max_iter)
+        if self.prior_mean is not None and self.precision is None:
+            raise ValueError("prior_mean needs fixed precisions: pass precision too.")
+
+    def _idle_settings(self) -> dict[str, str]:
+        idle = super()._idle_settings()
+        if not self._has_kernel:
+            idle |= dict.fromkeys(("n_landmarks", "length_scale"), "with kernel='linear'")
+        if self.precision is not None:
+            idle["prior"] = "beside a fixed precision"
+        return idle
+
+    @property
+    def _has_kernel(self) -> bool:
+        check_choice("kernel", self.kernel, choices("kernel"))
+        return part("kernel", self.kernel) is RBF
+
+    def _offers(self) -> Offers:
+        return Offers("kernel" if self._has_kernel else "linear")
+
+    def _tasks(self, bags: Bags) -> Tasks:
+        return Tasks()
+
+    def _check_memory(self, bags: Bags, method: Method) -> None:
+        n_instances = int(bags.sizes.sum())
+        width = min(self.n_landmarks, n_instances) if self._has_kernel else bags.n_features
+        require_memory(
+            method.memory(bags, width, width * len(self._tasks(bags))),
+            f"A fit to {len(bags):,} bags, {n_instances:,} instances and {width:,} features",
+            "Use fewer features, bags or draws."
+            if method.streams
+            else 'Use inference="laplace", which streams the data and suits many bags.',
+        )
+
+    def _assemble(
+        self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
+    ) -> Assembly:
+        tasks, kind, forms = self._tasks(bags), part("prior", self.prior), self._forms(bags, y)
+        found: dict[str, Any] = {}
+        if self._has_kernel:
+            landmarks = Landmarks.among(bags, tasks, self.n_landmarks)
+            quick = partial(self._model, form=forms[-1], kind=Ridge)
+            scale = self.length_scale or landmarks.best_length_scale(y, quick)
+            found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
+            found["length_scale_"] = scale
+        predictor, data = (
+            landmarks.predictor(scale, y) if found else Linear.learn(bags, y, tasks, client)
+        )
+        models = [self._model(predictor, form, kind) for form in forms]
+        if len(models) == 1:
+            return Assembly(models[0], data, found)
+        with progress_bar(self.progress, "Choosing the pooling") as bar:
+            scores = [best_mode(m, data, on_step=bar.update, **ROUGH).log_evidence for m in models]
+        scores[0] += _CLEAR_GAIN
+        return Assembly(models[np.argmax(scores)], data, found)
+
+    def _model(self, predictor: Linear, form: Form, kind: type[Shrinkage]) -> Model[Shrinkage]:
+        """With a prior of this `kind`, unless the precisions are fixed."""
+        pooling, likelihood, scaling = form.pooling, form.likelihood, predictor.scaling
+        named = {"learn": form.size_mean, "ignore": None}
+        size_mean = named[self.bag_size] if isinstance(self.bag_size, str) else self.bag_size
+        neutral = pooling.neutral(scaling.log_size) + form.typical
+        others = {**linear_terms(neutral, size_mean), **form.own}
+        shape = (
+            BagFunction(predictor, pooling, likelihood.parameter).layout,
+            scaling.varies,
+            others,
+            Effects.of(scaling.coding),
+        )
+        if self.precision is None:
+            prior = kind.initial(*shape, share_mean=self._shares_mean())
+            return Model(predictor, pooling, likelihood, prior)
+        n_features = scaling.varies.shape[1]
+        precision = _per_feature("precision", self.precision, n_features)
+        if not (precision > 0).all():
+            raise ValueError(f"precision must be positive; got {self.precision!r}.")
+        mean = 0.0 if self.prior_mean is None else self.prior_mean
+        fixed = Fixed.initial(*shape).at(precision, _per_feature("prior_mean", mean, n_features))
+        return Model(predictor, pooling, likelihood, fixed)
+
+    def _shares_mean(self) -> bool:
+        return False
+
+    def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
+        mean, sd = map(model.layout.split, fit.mean_and_sd)
+        known = fit.moments is not None or fit.logits[..., 0].size >= _LEAST_TO_SELECT
+        clear = known and not fit.attrs.get("unclear_signal")
+        support = (np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]) & clear
+        support = sd["w"] > 0 if fit.attrs.get("pruned") else support
+        return linear_results(model, data, fit) | {
+            "support_": data.tasks.shown(support & model.prior.varies, 0),
+            "precision_": np.median(fit.hyperparameters["precision"][1], axis=(0, 1)),
+        }
+
+
+def _per_feature(name: str, values: ArrayLike, n_features: int) -> np.ndarray:
+    if isinstance(values, pd.Series):
+        raise ValueError(f"{name} is matched by position: pass an array in the features' order.")
+    array = np.asarray(values, dtype=np.float64)
+    if array.shape not in ((), (n_features,)) or np.isnan(array).any():
+        raise ValueError(f"{name} must be one number, or one for each of {n_features} features.")
+    return np.broadcast_to(array, n_features)
