@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.storage.file import save
 
     _check_annotations(args)
-    inputs = read_inputs(args, outputs=[args.output], labels=True)
+    inputs = read_inputs(args, outputs=[args.output], labels=True, binary_only=True)
     model, images = inputs.model, inputs.found.images if inputs.found else None
     labels = annotations_of(args.annotations, inputs.bags, args.mask_step, images)
     ones, zeros = (np.array([(values == k).sum() for values in labels]) for k in (1, 0))

@@ -28,17 +28,6 @@ def class_names(model: Any) -> NDArray[Any]:
     return getattr(model, "class_names_", model.classes_[[1 - model._positive, model._positive]])
 
 
-def check_two_classes(source: str, y: NDArray[Any]) -> None:
-    """Refuse labels that a binary model cannot learn from. `source` says where they are."""
-    count = len(set(y.tolist()))
-    if count == 1:
-        raise ValueError(f"{source} has only one class; positive and negative bags are needed")
-    if count > 2:
-        raise ValueError(
-            f"{source} has {count} classes; choose those to set against the rest with --positive"
-        )
-
-
 def describe_classes(y: NDArray[Any], names: NDArray[Any], noun: str = "bags") -> None:
     print(f"  positive: {names[1]} ({y.sum()} {noun}); negative: {names[0]} ({(y == 0).sum()})")
 

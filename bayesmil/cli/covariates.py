@@ -27,15 +27,15 @@ def describe_covariates(bags: Bags) -> None:
 
 
 def print_effects(model: Any) -> None:
-    from bayesmil.estimators.covariates import ODDS_OF, coding_of
+    from bayesmil.estimators.covariates import RATIO_OF, coding_of, effect_columns, ratio_of
 
     if coding_of(model) is None:
         return
-    table = model.covariate_effects()
-    ends = zip(table["odds_lower"], table["odds_upper"], strict=True)
-    shown = table[["odds_ratio", "against", "bags"]].rename(columns={"odds_ratio": "odds ratio"})
-    shown.insert(1, "90% interval", [f"{lower:.3g} to {upper:.3g}" for lower, upper in ends])
-    print(f"\nCovariates, with the odds of {ODDS_OF}")
+    table, kind = model.covariate_effects(), ratio_of(model)
+    name, (point, *ends) = effect_columns(model)
+    shown = table[[point, "against", "bags"]].rename(columns={point: name})
+    shown.insert(1, "90% interval", [f"{a:.3g} to {b:.3g}" for a, b in table[ends].to_numpy()])
+    print("\nCovariates" + (f", with the {kind} of {RATIO_OF[kind]}" if kind else ""))
     print(shown.rename_axis([None] * shown.index.nlevels).to_string(float_format="{:.3g}".format))
 
 

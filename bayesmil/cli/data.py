@@ -10,13 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.classes import (
     add_positive_argument,
-    check_two_classes,
     describe_classes,
     match_classes,
     shared_classes,
 )
 from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.images import add_image_arguments
+from bayesmil.cli.outcome import (
+    add_outcome_arguments,
+    describe_outcome,
+    positive_of,
+    settle_outcome,
+)
 from bayesmil.cli.request import column_request, source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
@@ -66,7 +71,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
     )
     for role, meaning in {
         "bag": "bag ids; or patients, to join each one's slides into a bag",
-        "label": "bag labels",
+        "label": "bag labels; or several columns, such as time,event",
         "task": "each bag's task",
         "group": "each bag's group, such as its patient",
     }.items():
@@ -93,6 +98,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         )
     if labelled:
         add_positive_argument(flags, "the class that a single instance can cause")
+        add_outcome_arguments(parser.add_argument_group("labels beyond yes and no"))
     add_image_arguments(parser, labelled=labelled)
 
 
@@ -105,9 +111,10 @@ def input_paths(args: argparse.Namespace) -> list[Path]:
 
 def read_labelled(
     args: argparse.Namespace, model: BagClassifier | None = None
-) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
+) -> tuple[Bags, NDArray[Any], NDArray[Any] | None]:
     """Bags, their 0/1 labels, and the user's names for those two classes.
 
+    It settles ``args.outcome``. Unless that is binary, the labels are as written and have no names.
     Several files become tasks. With a `model`, the features are those that it was fitted on.
     """
     import numpy as np
@@ -122,6 +129,11 @@ def read_labelled(
     check_stems(args.data)
     several = len(args.data) > 1
     readings = {path: _read_for_training(path, args, model) for path in args.data}
+    if args.outcome != "binary" and not several:
+        reading, labels = readings[args.data[0]]
+        describe_table(args.data[0], reading)
+        describe_outcome(args, reading.bags, labels.y)
+        return reading.bags, labels.y, None
     classes = shared_classes({path: labels for path, (_, labels) in readings.items()})
     tasks = {}
     for path, (reading, labels) in readings.items():
@@ -184,14 +196,16 @@ def describe_table(path: Path, reading: Reading) -> None:
 
 def _read_labelled_slides(
     args: argparse.Namespace, model: BagClassifier | None
-) -> tuple[Bags, NDArray[Any], NDArray[Any]]:
+) -> tuple[Bags, NDArray[Any], NDArray[Any] | None]:
     from bayesmil.io.labels import encode_labels
 
     if not args.labels:
         raise ValueError(f"{args.data[0]}: slides need a table of labels; give it as --labels")
     found = open_slides(args, model, with_labels=True)
-    labels = encode_labels(found.labels, args.positive)
-    check_two_classes(source_of_labels(args), labels.y)
+    labels = encode_labels(found.labels, positive_of(args))
+    if not settle_outcome(args, source_of_labels(args), labels.y):
+        describe_outcome(args, found.bags, labels.y)
+        return found.bags, labels.y, None
     assert labels.classes is not None
     describe_classes(labels.y, labels.classes)
     if found.bags.tasks is not None:
@@ -202,10 +216,10 @@ def _read_labelled_slides(
 def _read_for_training(
     path: Path, args: argparse.Namespace, model: BagClassifier | None
 ) -> tuple[Reading, Labels]:
-    """A file with two classes; or with one, if it is among several."""
+    """A file with labels, which may be of one class only if it is among several."""
     several = len(args.data) > 1
     try:
-        reading = read_table(path, args, model, positive=args.positive)
+        reading = read_table(path, args, model, positive=positive_of(args))
     except ValueError:
         if args.positive is None or not several:
             raise
@@ -217,5 +231,6 @@ def _read_for_training(
             f"{path}: found no label column; name it with --label, or give a file as --labels"
         )
     if not several or len(set(reading.labels.y.tolist())) > 1:
-        check_two_classes(f"{path}: {reading.columns.get('label', 'the file')}", reading.labels.y)
+        source = f"{path}: {reading.columns.get('label', 'the file')}"
+        settle_outcome(args, source, reading.labels.y)
     return reading, reading.labels

@@ -11,10 +11,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli import images, scores, splits
+from bayesmil.cli import images, outcome_scores, scores, splits
 from bayesmil.cli.covariates import proba_from_covariates
 from bayesmil.cli.data import add_data_arguments, input_paths, read_labelled
-from bayesmil.cli.model import add_model_arguments, check_flags, make_model
+from bayesmil.cli.model import add_model_arguments, check_flags
+from bayesmil.cli.outcome import check_outcome, outcome_model
 from bayesmil.cli.output import check_outputs, check_table_names, print_caveats, write_tables
 from bayesmil.cli.threshold import add_interval_argument, add_sensitivity_argument, choose_threshold
 
@@ -32,6 +33,7 @@ EXAMPLES = (
     "bayesmil evaluate train.csv --model auto --json > scores.json",
     "bayesmil evaluate photos --labels labels.csv --folds 5",
     "bayesmil evaluate train.csv --covariates age --hold-out site --sensitivity 0.95",
+    "bayesmil evaluate train.csv --label tumour_share --outcome share",
     "bayesmil evaluate north.csv south.csv --compare",
 )
 
@@ -68,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
         _check(args)
         model, result = _evaluate(args)
         if not args.json:
-            scores.print_result(result)
+            (scores if args.outcome == "binary" else outcome_scores).print_result(result)
         print_caveats(model)
         if args.predictions:
             print(f"\nWrote the held-out predictions to {args.predictions}")
@@ -78,6 +80,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _check(args: argparse.Namespace) -> None:
     check_flags(args)
+    check_outcome(args)
     check_table_names([args.predictions])
     check_outputs([args.predictions], inputs=input_paths(args) if args.predictions else [])
     if args.hold_out is not None and (args.folds is not None or args.compare):
@@ -88,25 +91,49 @@ def _check(args: argparse.Namespace) -> None:
 
 def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     """The unfitted model, and its results in the form that ``--json`` prints."""
-    from bayesmil.diagnostics import compare_transfer
-
     found = images.read_images(args) if images.is_folder(args) else None
     bags, y, classes = (*images.outline(found), found.classes) if found else read_labelled(args)
-    assert classes is not None
-    model: Any = make_model(args, bags)
+    model = outcome_model(args, bags, y)
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
         raise ValueError("--compare needs several tasks: give several files, or --task COLUMN")
     sites = None if args.hold_out is None else splits.sites_of(bags, args)
-    folds = (
-        splits.shuffled_folds(bags, y, args) if sites is None else splits.site_folds(bags, y, sites)
-    )
+    folds = splits.folds_of(model, bags, y, sites, args)
     if found and args.image_features == "rnfl":
         by_fold = images.with_dictionaries(images.make_extractor(args), found, folds)
     else:
         bags = images.extract(images.make_extractor(args), found) if found else bags
         by_fold = iter([bags] * len(folds))
-    held = _held_out(model, (splits.without_sites(own, args) for own in by_fold), y, folds, args)
-    bags, comparison = splits.without_sites(bags, args), {}
+    by_fold = (splits.without_sites(own, args) for own in by_fold)
+    bags = splits.without_sites(bags, args)
+    result = {
+        "model": type(model).__name__,
+        "outcome": args.outcome,
+        "folds": len(folds),
+        "seed": args.seed,
+        "groups": None if bags.groups is None else len(set(bags.groups)),
+        "interval": args.interval,
+        "hold_out": args.hold_out,
+    }
+    if classes is None:
+        held = outcome_scores.held_out(model, by_fold, y, folds, args.interval)
+        return model, result | outcome_scores.results(model, bags, y, held, folds, sites, args)
+    held = _held_out(model, by_fold, y, folds, args)
+    return model, result | _of_two_classes(model, bags, y, classes, held, folds, sites, args)
+
+
+def _of_two_classes(
+    model: Any,
+    bags: Bags,
+    y: NDArray[Any],
+    classes: NDArray[Any],
+    held: pd.DataFrame,
+    folds: list[Fold],
+    sites: Any,
+    args: argparse.Namespace,
+) -> dict[str, Any]:
+    from bayesmil.diagnostics import compare_transfer
+
+    comparison = {}
     if args.compare:
         options: dict[str, Any] = {
             "cv": splits.count_folds(bags, y, args),
@@ -119,18 +146,12 @@ def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
         held["covariates_alone"] = proba_from_covariates(bags, y, folds, args.seed)
     if args.predictions:
         write_tables({args.predictions: [_predictions(bags, classes[y], classes, held, sites)]})
-    return model, {
-        "model": type(model).__name__,
+    return {
         "classes": {"negative": str(classes[0]), "positive": str(classes[1])},
-        "folds": len(folds),
-        "seed": args.seed,
-        "groups": None if bags.groups is None else len(set(bags.groups)),
-        "interval": args.interval,
         **scores.held_out_scores(bags, y, held, sites, args),
         "comparison": comparison,
         "sensitivity_wanted": args.sensitivity,
         "thresholds": held.groupby("fold")["threshold"].first().tolist(),
-        "hold_out": args.hold_out,
     }
 
 
@@ -152,8 +173,7 @@ def _held_out(
         for k, (bags, (train, test)) in enumerate(zip(by_fold, folds, strict=True)):
             fitted, threshold = clone(model).fit(bags[train], y[train]), 0.5
             with warnings.catch_warnings():
-                # A level that a fold lacks is a part of the test.
-                warnings.filterwarnings("ignore", ".* are unlike any in training")
+                warnings.filterwarnings("ignore", scores.UNSEEN_LEVEL)
                 proba = fitted.predict_proba(bags[test])[:, 1]
             if args.sensitivity is not None:
                 threshold = choose_threshold(model, bags[train], y[train], args, progress=False)

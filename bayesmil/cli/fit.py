@@ -17,7 +17,8 @@ from bayesmil.cli.images import (
     read_images,
     split_model,
 )
-from bayesmil.cli.model import add_model_arguments, check_flags, given_settings, make_model
+from bayesmil.cli.model import add_model_arguments, check_flags, given_settings
+from bayesmil.cli.outcome import check_outcome, outcome_model
 from bayesmil.cli.output import check_outputs, print_summary
 from bayesmil.cli.threshold import add_sensitivity_argument, choose_threshold
 from bayesmil.estimators.offers import offers
@@ -38,6 +39,8 @@ EXAMPLES = (
     "bayesmil fit slides --labels labels.csv -o model.nc --scheduler tcp://127.0.0.1:8786",
     "bayesmil fit slides --labels patients.csv --labels slides.csv --bag patient "
     "--covariates age,site --sensitivity 0.95 -o model.nc",
+    "bayesmil fit train.csv -o model.nc --label subtype --background normal",
+    "bayesmil fit train.csv -o model.nc --label months,died --outcome survival",
     "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
     "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
 )
@@ -63,6 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_flags(args)
+    check_outcome(args)
     check_scheduler(args)
     check_outputs([args.output], inputs=input_paths(args))
     with nullcontext() if args.scheduler is None else connected(args.scheduler) as client:
@@ -78,10 +82,9 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
     if is_folder(args):
         found = read_images(args)
         assert found.y is not None
-        assert found.classes is not None
         check_outputs([args.output], inputs=found.images)
         if extractor is None:
-            make_model(args, outline(found)[0])  # Refuses unsuitable flags before the long work.
+            outcome_model(args, *outline(found))  # Refuses unsuitable flags before the long work.
             extractor = make_extractor(args).fit(found.images)
         bags, y, classes = extract(extractor, found), outline(found)[1], found.classes
         print(f"  {bags.sizes.sum()} patches, {bags.n_features} features")
@@ -91,14 +94,15 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
     model: Any
     if source is None:
         options = {} if client is None else {"client": client}
-        model = make_model(args, bags).fit(bags, y, **options)
+        model = outcome_model(args, bags, y).fit(bags, y, **options)
     elif bags.tasks is not None and len(set(bags.tasks)) > 1:
         raise ValueError("--transfer-from fits one new task, but the data have several")
     else:
         model = source.transfer(bags, y)
         print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
-    # `classes_` stays 0 and 1, which is what `read_bags` gives for the same file.
-    model.class_names_ = classes
+    if classes is not None:
+        # `classes_` stays 0 and 1, which is what `read_bags` gives for the same file.
+        model.class_names_ = classes
     if args.sensitivity is not None:
         model.threshold_ = choose_threshold(model, bags, y, args)
     save(model if extractor is None else make_pipeline(extractor, model), args.output)

@@ -8,8 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli.classes import check_two_classes, describe_classes
+from bayesmil.cli.classes import describe_classes
 from bayesmil.cli.covariates import describe_covariates
+from bayesmil.cli.outcome import describe_outcome, positive_of, settle_outcome
 from bayesmil.cli.request import column_request, source_of_labels
 from bayesmil.cli.slides import is_slides
 
@@ -87,11 +88,13 @@ def describe_images(args: argparse.Namespace, found: ImageFolder) -> None:
 
 
 def read_images(args: argparse.Namespace) -> ImageFolder:
-    """Find images of two classes, and say what was understood."""
-    found = find_images(args, positive=args.positive)
+    """Find labelled images, settle ``args.outcome``, and say what was understood."""
+    found = find_images(args, positive=positive_of(args))
     describe_images(args, found)
     assert found.y is not None
-    check_two_classes(source_of_labels(args), found.y)
+    if not settle_outcome(args, source_of_labels(args), found.y):
+        describe_outcome(args, *outline(found))
+        return found
     assert found.classes is not None
     describe_classes(outline(found)[1], found.classes, "patients" if found.patients else "images")
     return found

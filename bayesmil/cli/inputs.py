@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from bayesmil.cli import images
 from bayesmil.cli.classes import add_positive_argument, class_names, describe_classes, match_classes
 from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
+from bayesmil.cli.outcome import SURVIVAL_COLUMNS
 from bayesmil.cli.output import check_outputs
 from bayesmil.cli.request import source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides
@@ -36,7 +37,8 @@ class Inputs:
     model
         The estimator, without the `extractor` that precedes it for images.
     y
-        1 for the bags of ``classes[1]`` and 0 for the others. None without labels.
+        1 for the bags of ``classes[1]`` and 0 for the others; for other outcomes, as from
+        `bayesmil.metrics.outcomes.observed`. None without labels.
     rows
         For tables: each instance's row in its file.
     found
@@ -74,18 +76,48 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, labels: bool = False
 
 
 def read_inputs(
-    args: argparse.Namespace, *, outputs: Sequence[Path | None] = (), labels: bool = False
+    args: argparse.Namespace,
+    *,
+    outputs: Sequence[Path | None] = (),
+    labels: bool = False,
+    binary_only: bool = False,
 ) -> Inputs:
     """Load MODEL, read DATA for it, and say what was understood.
 
     With `labels`, those that DATA has are matched to the model's classes. `outputs` are the files
     that the command will write: they are checked before any long work.
     """
-    from bayesmil.io.labels import AS_WRITTEN
     from bayesmil.storage.file import load
 
     check_outputs(outputs, inputs=input_paths(args))
     extractor, model = images.split_model(load(args.model), args.model, args)
+    if (outcome := offers(model).outcome) == "binary":
+        return _read(args, extractor, model, labels, outputs)
+    if binary_only or getattr(args, "positive", None):
+        what = "this command" if binary_only else "--positive"
+        raise ValueError(f"{what} is for two classes, but {args.model} has --outcome {outcome}")
+    if labels and args.label is None and outcome in ("survival", "labels"):
+        usual = SURVIVAL_COLUMNS.split(",") if outcome == "survival" else model.classes_.tolist()
+        try:
+            named = argparse.Namespace(**vars(args) | {"label": [*map(str, usual)]})
+            return _read(named, extractor, model, labels, outputs)
+        except ValueError as error:
+            if not any(f"there is no column {str(name)!r}" in str(error) for name in usual):
+                raise
+        print(f"No labels: found no columns {', '.join(map(str, usual))}; name them with --label")
+        labels = False
+    return _read(args, extractor, model, labels, outputs)
+
+
+def _read(
+    args: argparse.Namespace,
+    extractor: PatchExtractor | None,
+    model: Any,
+    labels: bool,
+    outputs: Sequence[Path | None],
+) -> Inputs:
+    from bayesmil.io.labels import AS_WRITTEN
+
     if extractor is None:
         return (_read_slides if is_slides(args) else _read_tables)(args, model, labels)
     found = images.find_images(
@@ -93,7 +125,7 @@ def read_inputs(
     )
     images.describe_images(args, found)
     check_outputs(outputs, inputs=found.images)
-    y = _image_labels(args, model) if labels else None
+    y = _image_labels(args, model, images.outline(found)[0]) if labels else None
     each = images.outline(replace(found, patients=None))[0]
     tasks = with_model_tasks(args.data[0], each, model, args.as_task).tasks
     found = replace(found, y=None, tasks=None if tasks is None else tasks.tolist())
@@ -110,7 +142,8 @@ def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
 
     found, y = open_slides(args, model, with_labels=labels), None
     if found.labels is not None:
-        y = _labels(source_of_labels(args), partial(encode_labels, found.labels), model, args)
+        read = partial(encode_labels, found.labels)
+        y = _labels(source_of_labels(args), read, model, found.bags, args)
     return Inputs(model, with_model_tasks(args.data[0], found.bags, model, args.as_task), y)
 
 
@@ -137,7 +170,8 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
         bags = with_model_tasks(path, reading.bags, model, args.as_task)
         parts[path.stem] = bags, bags.tasks
         rows.append(reading.rows)
-        if labels and (y := _labels(path, partial(read_labels, path), model, args)) is not None:
+        read = partial(read_labels, path)
+        if labels and (y := _labels(path, read, model, bags, args)) is not None:
             ys[path] = y
     if ys and (bare := [path for path in args.data if path not in ys]):
         raise ValueError(f"{bare[0]} has no labels, but {next(iter(ys))} has; label all or none")
@@ -148,7 +182,7 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
     return Inputs(model, bags, np.concatenate([*ys.values()]) if ys else None, np.concatenate(rows))
 
 
-def _image_labels(args: argparse.Namespace, model: Any) -> NDArray[Any] | None:
+def _image_labels(args: argparse.Namespace, model: Any, bags: Bags) -> NDArray[Any] | None:
     from bayesmil.io.labels import Labels
 
     def read(positive: object) -> Labels | None:
@@ -156,7 +190,7 @@ def _image_labels(args: argparse.Namespace, model: Any) -> NDArray[Any] | None:
         return None if found.y is None else Labels(images.outline(found)[1], found.classes)
 
     try:
-        return _labels(source_of_labels(args), read, model, args)
+        return _labels(source_of_labels(args), read, model, bags, args)
     except ValueError as error:
         if args.labels or getattr(args, "positive", None) is not None:
             raise
@@ -165,9 +199,15 @@ def _image_labels(args: argparse.Namespace, model: Any) -> NDArray[Any] | None:
 
 
 def _labels(
-    path: Path | str, read: Callable[[object], Labels | None], model: Any, args: argparse.Namespace
+    path: Path | str,
+    read: Callable[[object], Labels | None],
+    model: Any,
+    bags: Bags,
+    args: argparse.Namespace,
 ) -> NDArray[Any] | None:
     """Labels by the model's names. A model of 0 and 1 takes them as `read_bags` gives them."""
+    if offers(model).outcome != "binary":
+        return _outcome_labels(path, read, model, bags)
     read, names, positive = cache(read), class_names(model), getattr(args, "positive", None)
     positive = positive and tuple(positive)
     if positive is None and names.tolist() != [0, 1]:
@@ -182,4 +222,20 @@ def _labels(
         raise ValueError(f"{path}: cannot tell which class is the positive one; pass --positive")
     if y is not None:
         describe_classes(y, names)
+    return y
+
+
+def _outcome_labels(
+    path: Path | str, read: Callable[[object], Labels | None], model: Any, bags: Bags
+) -> NDArray[Any] | None:
+    from bayesmil.io.labels import AS_WRITTEN
+    from bayesmil.io.table import naming
+    from bayesmil.metrics.outcomes import observed, summary_of_labels
+
+    if (labels := read(AS_WRITTEN)) is None:
+        return None
+    outcome, classes = offers(model).outcome, getattr(model, "classes_", None)
+    with naming(path):
+        y = observed(outcome, labels.y, bags, classes)
+    print(f"  {outcome}: {summary_of_labels(y, classes)}")
     return y

@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 from bayesmil.cli.classes import class_names
 from bayesmil.cli.slides import is_slides
+from bayesmil.estimators.offers import offers
 
 if TYPE_CHECKING:
     import pandas as pd
-    from numpy.typing import NDArray
 
     from bayesmil.images.maps import Patches
 
@@ -49,14 +49,17 @@ def maps_folder(args: argparse.Namespace) -> Path:
     return folder
 
 
-def map_paths(folder: Path, names: list[str], tasks: NDArray[Any] | None) -> list[Path]:
-    """``a/b.jpg`` gives ``a/b-map.png``, or ``a/b.jpg-map.png`` if another file has that stem."""
+def map_paths(folder: Path, names: list[str], parts: list[Any]) -> list[Path]:
+    """``a/b.jpg`` gives ``a/b-map.png``, or ``a/b.jpg-map.png`` if another file has that stem.
+
+    A task or a class among the `parts` comes before ``-map``.
+    """
     stems = Counter(name.rpartition(".")[0].casefold() for name in set(names))
     paths = []
     for k, name in enumerate(names):
         stem = name.rpartition(".")[0]
-        task = "" if tasks is None else f"-{quote(str(tasks[k]), safe=' ')}"
-        paths.append(folder / f"{stem if stems[stem.casefold()] == 1 else name}{task}-map.png")
+        part = "" if parts[k] is None else f"-{quote(str(parts[k]), safe=' ')}"
+        paths.append(folder / f"{stem if stems[stem.casefold()] == 1 else name}{part}-map.png")
     return paths
 
 
@@ -71,6 +74,7 @@ def write_map(
     """Draw one map from its bag's rows in the two tables of `predict_interval`."""
     import matplotlib.pyplot as plt
 
+    from bayesmil.estimators.findings import bag_estimate
     from bayesmil.io.atomic import atomic_path
     from bayesmil.plots.regions import PANEL_INCHES, region_overlay
 
@@ -78,10 +82,11 @@ def write_map(
     patches = patches.cropped()
     side = _SLIDE_PANEL if patches.image is None else _LARGEST_PANEL
     name = bag["bag"] if slide is None else f"{slide}, of {bag['bag']}"
+    model = patches.estimator
+    positive = class_names(model)[1] if offers(model).outcome == "binary" else None
     figure = region_overlay(
-        patches.interval_map(instances, prob, side),
-        title=f"{name}: P({class_names(patches.estimator)[1]}) = {bag['mean']:.2f} "
-        f"({bag['lower']:.2f} to {bag['upper']:.2f})",
+        patches.interval_map(instances, prob, side, bag.get("class")),
+        title=f"{name}: {bag_estimate(model, bag, positive)}",
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     dpi = max(min(max(patches.shape), side) / PANEL_INCHES, 100)

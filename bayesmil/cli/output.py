@@ -17,14 +17,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayesmil.bags import Bags
-    from bayesmil.estimators.classifier import BagClassifier
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.sccmil import SCCMIL
 
 _SIGNED = "{:+.2f}".format
-_PER_SD = (
-    "An effect is the change in an instance's log odds, per standard deviation of the feature."
-)
+_PER_SD = "An effect is the change in an instance's {}, per standard deviation of the feature."
+_POOLINGS = {
+    "mean": "a bag goes by its average instance",
+    "softmax": "a bag goes by its highest instances",
+    "sum": "each instance may add more than one",
+}
 
 
 def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
@@ -72,10 +74,49 @@ def write_tables(tables: Mapping[Path, Iterable[pd.DataFrame]]) -> None:
                 safe.to_csv(temporary, mode=mode, header=not k, index=False, lineterminator="\n")
 
 
+def bag_table(outcome: str, table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each bag, from `predict_interval` of a model beyond yes and no."""
+    import numpy as np
+
+    if "class" not in table:
+        return table.rename(columns={"mean": "risk" if outcome == "survival" else "prediction"})
+    classes = table["class"].unique()
+    values = table[["mean", "lower", "upper"]].to_numpy().reshape(-1, len(classes), 3)
+    columns: dict[str, Any] = {}
+    if outcome == "classes":
+        columns["prediction"] = np.asarray(classes)[values[..., 0].argmax(axis=1)]
+    for k, name in enumerate(classes):
+        names = (f"{part}_{name}" for part in ("probability", "lower", "upper"))
+        columns |= dict(zip(names, values[:, k].T, strict=True))
+    return table[["bag"]].iloc[:: len(classes)].reset_index(drop=True).assign(**columns)
+
+
 def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
+    from bayesmil.estimators.findings import explainers
+
+    if hasattr(model, "pooling_"):
+        print(f"\nPooling: {model.pooling_}, so {_POOLINGS[model.pooling_]}")
+    for heading, own in explainers(model).items():
+        if heading:
+            print(f"\n{heading}, against the rest")
+        _print_explanation(own, bags, "task" if own is model else "class")
+    print_effects(model)
+    for check in _skill(model):
+        print(f"\n{check}")
+    print_caveats(model)
+
+
+def _skill(model: Any) -> list[str]:
+    """Where the model does no better than the base rate."""
     from bayesmil.inference.checks.calibration import check_skill
 
+    if offers(model).outcome in ("classes", "labels"):
+        return [check.message for check in model.diagnose().checks if check.name == "skill"]
+    return [check.message] if (check := check_skill(model.idata_)) else []
+
+
+def _print_explanation(model: Any, bags: Bags, part: str) -> None:
     kind = offers(model).kind
     if kind == "average":
         print("\nMembers' weights")
@@ -87,14 +128,10 @@ def print_summary(model: Any, bags: Bags) -> None:
     elif kind == "subcategories":
         _print_subcategories(model, bags)
     else:
-        _print_relevance(model)
-    print_effects(model)
-    if unskilled := check_skill(model.idata_):
-        print(f"\n{unskilled.message}")
-    print_caveats(model)
+        _print_relevance(model, part=part)
 
 
-def print_caveats(model: BagClassifier) -> None:
+def print_caveats(model: Any) -> None:
     """Say when probabilities and intervals are not those of an ordinary posterior."""
     if not offers(model).intervals:
         print("\nThis is a point estimate: it is not calibrated, and its intervals have no width.")
@@ -116,17 +153,21 @@ def _print_subcategories(model: SCCMIL, bags: Bags, count: int = 8) -> None:
 
 
 def _print_prototypes(model: MIRVM, count: int = 8) -> None:
+    from bayesmil.estimators.covariates import ratio_of
+
     table = model.prototypes().rename(columns={"mean": "weight"})
+    tend = "be positive" if ratio_of(model) == "odds" else "raise the prediction"
     print(
         f"\nStrongest prototypes, of {len(model.landmarks_)} landmarks; "
-        "instances near one with a positive weight tend to be positive"
+        f"instances near one with a positive weight tend to {tend}"
     )
     shown = table.drop(columns=["landmark", "sd", "precision", "selected"]).head(count)
     print(shown.to_string(index=False, float_format="{:.3g}".format))
 
 
-def _print_relevance(model: Any, whose: str = "", count: int = 8) -> None:
+def _print_relevance(model: Any, whose: str = "", part: str = "task", count: int = 8) -> None:
     """Print the features that a sparse model selected, or else those with the most evidence."""
+    from bayesmil.estimators.covariates import scale_of
     from bayesmil.estimators.findings import most_relevant, why_none
 
     table, sparse = model.feature_relevance(), offers(model).sparse
@@ -134,12 +175,14 @@ def _print_relevance(model: Any, whose: str = "", count: int = 8) -> None:
     if table.index.nlevels > 1:
         top = shown.index.unique(1)[: None if sparse else count]
         effects = table["effect"].unstack()[top].rename_axis(index=None, columns=None)
-        heading = f"Most relevant of {model.n_features_in_} features, by task"
+        heading = f"Most relevant of {model.n_features_in_} features, by {part}"
         text = f"{heading} (change in log odds per sd)\n{effects.T.to_string(float_format=_SIGNED)}"
     else:
         selected = f"{table['selected'].sum()} of {len(table)} selected"
         rows = _effects(shown if sparse else shown.head(count)).rename_axis(None).to_string()
-        text = f"Most relevant features{whose} ({selected})\n{_PER_SD}\n{rows}"
+        text = (
+            f"Most relevant features{whose} ({selected})\n{_PER_SD.format(scale_of(model))}\n{rows}"
+        )
     if len(shown):
         print(f"\n{text}")
     if reason := why_none(model):

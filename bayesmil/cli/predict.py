@@ -6,13 +6,21 @@ import argparse
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.data import input_paths
 from bayesmil.cli.inputs import Inputs, add_input_arguments, read_inputs
 from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_map
-from bayesmil.cli.output import check_outputs, check_table_names, print_caveats, write_tables
+from bayesmil.cli.outcome import OF_CLASSES
+from bayesmil.cli.output import (
+    bag_table,
+    check_outputs,
+    check_table_names,
+    print_caveats,
+    write_tables,
+)
 from bayesmil.cli.threshold import add_interval_argument
+from bayesmil.estimators.offers import offers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +34,9 @@ EXAMPLES = (
     "bayesmil predict sites.nc new.csv -o bags.csv --as-task north",
 )
 _SIDES = ("top", "left", "bottom", "right")
-type _Maps = dict[tuple[int, str | None], Path]
-"""By a bag's position, and the slide within it."""
+_ONLY_RANKS = "The instances' probabilities rank them, but do not say how many are positive"
+type _Maps = dict[int, list[tuple[str | None, Any, Path]]]
+"""By a bag's position: the slide within it, the class, and the file."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,93 +45,135 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="CSV", help="table of bags to write"
     )
     parser.add_argument("--instances", type=Path, metavar="CSV", help="table of instances to write")
+    parser.add_argument("--curves", type=Path, metavar="CSV", help="survival curves to write")
     add_interval_argument(parser)
     add_map_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from bayesmil.bags.patients import slides_of
     from bayesmil.estimators.annotated import calibrated
     from bayesmil.estimators.base import quiet_triage
+    from bayesmil.estimators.findings import instance_quantity
     from bayesmil.io.unusable import some
 
-    check_table_names([args.output, args.instances])
+    check_table_names([args.output, args.instances, args.curves])
     folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
-    inputs = read_inputs(args, outputs=[args.output, args.instances])
-    model, data, found = inputs.model, inputs.bags, inputs.found
-    maps: _Maps = {}
-    if folder and data.boxes is None:
-        if args.maps:
-            raise ValueError(f"{args.data[0]}: the slides have no coords, so leave out --maps")
-        print("  no maps, as the slides have no coords")
-    elif folder:
-        shown = [(k, slide) for k in range(len(data)) for slide in slides_of(data, k)]
-        names = [f"{slide or data.ids[k]}{'' if found else '.h5'}" for k, slide in shown]
-        tasks = None if data.tasks is None else data.tasks[[k for k, _ in shown]]
-        maps = dict(zip(shown, map_paths(folder, names, tasks), strict=True))
-        existing = [path for path in maps.values() if path.exists()]
-        check_outputs(existing, inputs=[*input_paths(args), *(found.images if found else ())])
+    inputs = read_inputs(args, outputs=[args.output, args.instances, args.curves])
+    model, data, outcome = inputs.model, inputs.bags, offers(inputs.model).outcome
+    if args.curves and outcome != "survival":
+        raise ValueError(f"--curves is for a model of survival, which {args.model} is not")
+    maps = _plan_maps(args, inputs, folder) if folder else {}
 
-    bags, threshold = (
-        model.predict_interval(data, prob=args.interval),
-        getattr(model, "threshold_", 0.5),
-    )
-    positive = (bags["mean"] > threshold).to_numpy()
+    intervals = model.predict_interval(data, prob=args.interval)
+    if outcome == "binary":
+        bags, verdict = _two_classes(inputs, intervals)
+    else:
+        bags = bag_table(outcome, intervals)
+        verdict = _verdict(outcome, intervals, bags)
     bags = bags.join(quiet_triage(model, data)[["information", "novelty", "unusual"]])
-    bags.insert(list(bags).index("mean"), "prediction", inputs.classes[positive.astype(int)])
     tables: dict[Path, Iterable[pd.DataFrame]] = {args.output: [bags]}
+    instances = _instances(inputs, intervals, maps, args.interval)
     if args.instances:
-        tables[args.instances] = _instances(inputs, bags, maps, args.interval)
-    write_tables({path: map(_renamed, parts) for path, parts in tables.items()})
-    if maps and not args.instances:
-        deque(_instances(inputs, bags, maps, args.interval), maxlen=0)
+        name = "probability" if instance_quantity(model)[1] else "value"
+        tables[args.instances] = (part.rename(columns={"mean": name}) for part in instances)
+    if args.curves:
+        curves = model.predict_survival(data, prob=args.interval)
+        tables[args.curves] = [curves.rename(columns={"mean": "survival"})]
+    write_tables(tables)
+    if maps:
+        deque(instances, maxlen=0)
 
-    print(f"\npositive: {inputs.classes[1]}, predicted for {positive.sum()} of {len(bags)} bags")
-    if threshold != 0.5:
-        print(f"That is where its probability is above the model's threshold, {threshold:.3g}")
+    print(f"\n{verdict}")
     if len(odd := bags[bags["unusual"]].sort_values("novelty", kind="stable")):
         print(
             f"Unlike the training bags, so check them first: {some(map(str, odd['bag']))}. "
             "About one ordinary bag in twenty is called so."
         )
-    print(f"Wrote its probability, with {100 * args.interval:g}% intervals, to", *tables)
+    what = "its probability" if outcome == "binary" else "the predictions"
+    print(f"Wrote {what}, with {100 * args.interval:g}% intervals, to", *tables)
     if maps:
-        print(f"Wrote a map of each {'image' if found else 'slide'} to {folder}")
-    if (maps or args.instances) and not calibrated(model, data).all():
-        print(
-            "The instances' probabilities rank them, but do not say how many are positive; "
-            "for that, see `bayesmil calibrate`."
-        )
+        print(f"Wrote a map of each {'image' if inputs.found else 'slide'} to {folder}")
+    if (maps or args.instances) and outcome == "binary" and not calibrated(model, data).all():
+        print(f"{_ONLY_RANKS}; for that, see `bayesmil calibrate`.")
+    elif (maps or args.instances) and outcome in OF_CLASSES:
+        print(f"{_ONLY_RANKS}.")
     print_caveats(model)
 
 
-def _renamed(table: pd.DataFrame) -> pd.DataFrame:
-    return table.rename(columns={"mean": "probability"})
+def _two_classes(inputs: Inputs, intervals: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The table of bags, and what to say of it."""
+    threshold = getattr(inputs.model, "threshold_", 0.5)
+    positive = (intervals["mean"] > threshold).to_numpy()
+    bags = intervals.rename(columns={"mean": "probability"})
+    bags.insert(list(intervals).index("mean"), "prediction", inputs.classes[positive.astype(int)])
+    verdict = f"positive: {inputs.classes[1]}, predicted for {positive.sum()} of {len(bags)} bags"
+    if threshold != 0.5:
+        verdict += (
+            f"\nThat is where its probability is above the model's threshold, {threshold:.3g}"
+        )
+    return bags, verdict
+
+
+def _verdict(outcome: str, intervals: pd.DataFrame, bags: pd.DataFrame) -> str:
+    from bayesmil.estimators.findings import BAG_QUANTITY
+
+    if outcome not in OF_CLASSES:
+        low, high = intervals["mean"].agg(["min", "max"])
+        return f"Predicted {BAG_QUANTITY[outcome]}: {low:.3g} to {high:.3g}, in {len(bags)} bags"
+    called = bags["prediction"] if outcome == "classes" else intervals.query("mean > 0.5")["class"]
+    counts = (f"{name} ({(called == name).sum()})" for name in intervals["class"].unique())
+    return f"Predicted, of {len(bags)} bags: {', '.join(counts)}"
+
+
+def _plan_maps(args: argparse.Namespace, inputs: Inputs, folder: Path) -> _Maps:
+    from bayesmil.bags.patients import slides_of
+
+    data, found = inputs.bags, inputs.found
+    if data.boxes is None:
+        if args.maps:
+            raise ValueError(f"{args.data[0]}: the slides have no coords, so leave out --maps")
+        print("  no maps, as the slides have no coords")
+        return {}
+    classes = getattr(inputs.model, "_caused", [None])
+    shown = [(k, s, c) for k in range(len(data)) for s in slides_of(data, k) for c in classes]
+    names = [f"{slide or data.ids[k]}{'' if found else '.h5'}" for k, slide, _ in shown]
+    parts = [
+        name if data.tasks is None or name is not None else data.tasks[k] for k, _, name in shown
+    ]
+    paths = map_paths(folder, names, parts)
+    maps: _Maps = {}
+    for (k, slide, name), path in zip(shown, paths, strict=True):
+        maps.setdefault(k, []).append((slide, name, path))
+    existing = [path for path in paths if path.exists()]
+    check_outputs(existing, inputs=[*input_paths(args), *(found.images if found else ())])
+    return maps
 
 
 def _instances(
-    inputs: Inputs, bags: pd.DataFrame, maps: _Maps, prob: float
+    inputs: Inputs, intervals: pd.DataFrame, maps: _Maps, prob: float
 ) -> Iterator[pd.DataFrame]:
     """The table of instances: for a folder bag by bag, drawing any `maps` on the way."""
-    from bayesmil.bags.patients import slides_of
+    from bayesmil.estimators.findings import of_class
     from bayesmil.images.maps import Patches
     from bayesmil.runtime import progress_bar
 
     model, data, images = inputs.model, inputs.bags, inputs.images
+    each = len(intervals) // len(data)  # There is a row for each class.
     if inputs.rows is not None:
         table = model.predict_interval(data, level="instance", prob=prob)
-        table.insert(list(table).index("mean"), "row", inputs.rows)
+        table.insert(list(table).index("mean"), "row", inputs.rows.repeat(each))
         yield table
         return
     with progress_bar(True, "Scoring patches", len(data), "bag") as bar:
         for k in range(len(data)):
             table = model.predict_interval(data[[k]], level="instance", prob=prob)
             if data.boxes is not None:
-                for name, values in zip(_SIDES, data.boxes[k].T, strict=True):
-                    table.insert(list(table).index("mean"), name, values)
-            for slide in slides_of(data, k) if maps else ():
+                for side, values in zip(_SIDES, data.boxes[k].T, strict=True):
+                    table.insert(list(table).index("mean"), side, values.repeat(each))
+            for slide, name, path in maps.get(k, ()):
                 image = images and images[slide or data.ids[k]]
                 patches = Patches.of(model, data[[k]], image, slide=slide)
-                write_map(maps[k, slide], patches, bags.iloc[k], table, prob, slide)
+                whole = of_class(intervals.iloc[k * each : (k + 1) * each], name).iloc[0]
+                write_map(path, patches, whole, table, prob, slide)
             yield table
             bar.update()

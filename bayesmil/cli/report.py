@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bayesmil.cli.inputs import add_input_arguments, read_inputs
 from bayesmil.cli.threshold import add_interval_argument
+from bayesmil.estimators.offers import offers
 
 SUMMARY = "write one HTML page on how a saved model does on some data"
 EXAMPLES = (
@@ -25,12 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     inputs = read_inputs(args, outputs=[args.output], labels=True)
 
+    from bayesmil.report.outcomes import OutcomeSubject
     from bayesmil.report.page import write_report
     from bayesmil.report.subject import Subject
 
-    subject = Subject(
-        inputs.model, inputs.bags, inputs.classes, inputs.y, inputs.images, args.interval
-    )
+    model, given = inputs.model, (inputs.y, inputs.images, args.interval)
+    if offers(model).outcome == "binary":
+        subject = Subject(model, inputs.bags, inputs.classes, *given)
+    else:
+        subject = OutcomeSubject(model, inputs.bags, getattr(model, "classes_", None), *given)
     data_name = ", ".join(path.resolve().name for path in args.data)
     write_report(subject, args.output, data_name=data_name, model_name=args.model.name)
     print(f"\nHeld-out: {subject.held_out.sum()} of {len(inputs.bags)} {subject.bag}s")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from bayesmil.bags import Bags
 
 COMPARISON_INTERVAL = 0.95
+AGAINST_COVARIATES = "Against the covariates alone, with paired {}; a positive gain is better"
+UNSEEN_LEVEL = ".* are unlike any in training"
+"""The warning of a level that a fold lacks, which is a part of the test."""
 _TITLES = {"auc": "bag AUC", "log_loss": "log loss", "accuracy": "accuracy", "kappa": "kappa"}
 _RATES = {"sensitivity": "sensitivity", "specificity": "specificity", "ppv": "PPV", "npv": "NPV"}
 
@@ -39,8 +43,8 @@ def held_out_scores(
         return {
             "bags": len(units),
             "positive_bags": int(own.sum()),
-            "scores": _estimates(table),
-            "rates": _estimates(rates(own, p > cut, groups, args.interval)),
+            "scores": estimates(table),
+            "rates": estimates(rates(own, p > cut, groups, args.interval)),
             "beats_base_rate": beats_base_rate(p, own),
         }
 
@@ -74,17 +78,23 @@ def gains(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def print_result(result: dict[str, Any]) -> None:
-    from bayesmil.inference.checks.calibration import NO_SKILL
-
+def print_heading(result: dict[str, Any]) -> str:
+    """It returns the words for the intervals."""
     groups, level = result["groups"], f"{100 * result['interval']:g}% intervals"
     grouped = "" if groups is None else f", each of {groups} groups within one fold"
     if result["hold_out"] is not None:
         grouped = f", with each {result['hold_out']} held out in turn"
     print(f"\n{result['folds']}-fold cross-validation{grouped}")
     print(f"Held-out predictions, pooled, with {level}")
+    return level
+
+
+def print_result(result: dict[str, Any]) -> None:
+    from bayesmil.inference.checks.calibration import NO_SKILL
+
+    level = print_heading(result)
     for name, title in _TITLES.items():
-        print(f"  {title:<10}{_text(result['scores'][name])}")
+        print(f"  {title:<10}{text(result['scores'][name])}")
     if (wanted := result["sensitivity_wanted"]) is None:
         print("Calling positive whatever is above 0.5")
     else:
@@ -94,32 +104,30 @@ def print_result(result: dict[str, Any]) -> None:
             f"for a sensitivity of {wanted:g}"
         )
     for name, title in _RATES.items():
-        print(f"  {title:<13}{_text(result['rates'][name])}")
+        print(f"  {title:<13}{text(result['rates'][name])}")
     if (alone := result["covariates"]) is not None:
         rows = {
             _TITLES[name]: {
-                "covariates alone": _text(alone["scores"][name]),
-                "gain from the instances": _text(alone[f"{name}_gain"], "+"),
+                "covariates alone": text(alone["scores"][name]),
+                "gain from the instances": text(alone[f"{name}_gain"], "+"),
             }
             for name in ("auc", "log_loss")
         }
-        _print_table(
-            f"Against the covariates alone, with paired {level}; a positive gain is better", rows
-        )
+        print_table(AGAINST_COVARIATES.format(level), rows)
     for key, heading in {"tasks": "By task", "sites": f"By {result['hold_out']}"}.items():
         rows = {
-            name: {"bags": own["bags"]} | {t: _text(own["scores"][n]) for n, t in _TITLES.items()}
+            name: {"bags": own["bags"]} | {t: text(own["scores"][n]) for n, t in _TITLES.items()}
             for name, own in result[key].items()
         }
-        _print_table(heading, rows)
-    _print_table(
+        print_table(heading, rows)
+    print_table(
         f"Together against alone, with {COMPARISON_INTERVAL:.0%} intervals; "
         "a positive gain favours together",
         {
             task: {
                 "verdict": own["verdict"],
-                "AUC gain": _text(own["auc_gain"], "+"),
-                "log loss gain": _text(own["log_loss_gain"], "+"),
+                "AUC gain": text(own["auc_gain"], "+"),
+                "log loss gain": text(own["log_loss_gain"], "+"),
             }
             for task, own in result["comparison"].items()
         },
@@ -129,8 +137,12 @@ def print_result(result: dict[str, Any]) -> None:
         print("\n" + NO_SKILL.format(f" in the tasks {', '.join(failed)}" * bool(failed)))
 
 
-def _estimates(table: pd.DataFrame) -> dict[str, Any]:
-    return {name.lower().replace(" ", "_"): _estimate(*row) for name, row in table.iterrows()}
+def _key(name: str) -> str:
+    return name.lower().translate(str.maketrans(" -²", "__2"))
+
+
+def estimates(table: pd.DataFrame, key: Callable[[str], str] = _key) -> dict[str, Any]:
+    return {key(name): _estimate(*row) for name, row in table.iterrows()}
 
 
 def _estimate(value: float, lower: float, upper: float) -> dict[str, float | None]:
@@ -138,14 +150,14 @@ def _estimate(value: float, lower: float, upper: float) -> dict[str, float | Non
     return {name: float(part) if math.isfinite(part) else None for name, part in parts.items()}
 
 
-def _text(estimate: dict[str, float | None], sign: str = "") -> str:
+def text(estimate: dict[str, float | None], sign: str = "") -> str:
     if estimate["value"] is None:
         return "-"
     return "{} ({} to {})".format(*(f"{part:{sign}.3f}" for part in estimate.values()))
 
 
-def _print_table(title: str, rows: dict[str, dict[str, Any]]) -> None:
+def print_table(title: str, rows: dict[str, dict[str, Any]]) -> None:
     import pandas as pd
 
     if rows:
-        print(f"\n{title}\n{pd.DataFrame(list(rows.values()), list(rows)).to_string()}")
+        print(f"\n{title}\n{pd.DataFrame(list(rows.values()), list(rows)).fillna('-').to_string()}")

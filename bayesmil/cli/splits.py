@@ -14,12 +14,37 @@ if TYPE_CHECKING:
 FOLDS = 10
 
 
-def shuffled_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> list[Fold]:
-    from bayesmil.estimators.folds import make_folds
+def folds_of(
+    model: Any, bags: Bags, y: NDArray[Any], sites: Any, args: argparse.Namespace
+) -> list[Fold]:
+    """Shuffled ones, or one for each of the `sites`. Each can be trained on."""
+    from bayesmil.estimators.folds import fold_units, make_folds, outcome_folds
+    from bayesmil.metrics.outcomes import checked
 
-    folds = make_folds(bags, y, cv=count_folds(bags, y, args), random_state=args.seed)
+    if sites is not None:
+        folds = _site_folds(bags, y, sites)
+    elif args.outcome == "binary":
+        folds = make_folds(bags, y, cv=count_folds(bags, y, args), random_state=args.seed)
+    else:
+        most = len(set(fold_units(bags))) // 2
+        if not 2 <= (count := min(FOLDS, most) if args.folds is None else args.folds) <= most:
+            raise ValueError(f"--folds must be at least 2, and these bags allow at most {most}")
+        folds = outcome_folds(bags, checked(model, args.outcome, y, bags)[0], count, args.seed)
     _check_tasks(bags, folds)
+    if args.outcome != "binary":
+        _check_labels(model, bags, y, folds)
     return folds
+
+
+def _check_labels(model: Any, bags: Bags, y: NDArray[Any], folds: list[Fold]) -> None:
+    classes = model._encode(y, bags)[1].get("classes_", ())
+    for train, _ in folds:
+        try:
+            known = model._encode(y[train], bags[train])[1].get("classes_", ())
+        except ValueError as error:
+            raise ValueError(f"cannot cross-validate, as in one fold's training: {error}") from None
+        if lacking := [name for name in classes if name not in known]:
+            raise ValueError(f"cannot cross-validate, as one fold has every bag of '{lacking[0]}'")
 
 
 def count_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
@@ -71,7 +96,7 @@ def _held_column(bags: Bags, args: argparse.Namespace) -> str:
     raise ValueError("--hold-out takes a column's name, not its number")
 
 
-def site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
+def _site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
     """A group that has a bag at the held-out site is not trained on at all."""
     import numpy as np
 
@@ -80,10 +105,9 @@ def site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
     units, folds = fold_units(bags), []
     for site in np.unique(sites).tolist():
         train = np.flatnonzero(~np.isin(units, units[sites == site]))
-        if len(set(y[train])) < 2:
+        if len(set(y[train].tolist())) < 2:
             raise ValueError(f"cannot hold out {site!r}, as the other bags lack a class")
         folds.append((train, np.flatnonzero(sites == site)))
-    _check_tasks(bags, folds)
     return folds
 
 

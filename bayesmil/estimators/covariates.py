@@ -35,6 +35,18 @@ def ratio_of(model: Any) -> str | None:
     return model._outcome.ratio if hasattr(model, "_outcome") else "odds"
 
 
+def scale_of(model: Any) -> str:
+    """What an instance's logit is to a fitted model's user."""
+    return f"log {kind}" if (kind := ratio_of(model)) else "value"
+
+
+def effect_columns(model: Any) -> tuple[str, list[str]]:
+    """How users read an effect, and the columns of `covariate_effects` for it and its interval."""
+    if kind := ratio_of(model):
+        return f"{kind} ratio", [f"{kind}_{end}" for end in ("ratio", "lower", "upper")]
+    return "effect", ["mean", "lower", "upper"]
+
+
 def coding_of(model: Any) -> Coding | None:
     """None if the model was fitted without covariates."""
     return _plain(model).function.coding
@@ -63,7 +75,7 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
         if kind is not None:
             with np.errstate(over="ignore"):
                 ratios = np.exp([mean, lower, upper]).T
-            table[[f"{kind}_{name}" for name in ("ratio", "lower", "upper")]] = ratios
+            table[effect_columns(model)[1]] = ratios
             table[f"{kind}_of"] = RATIO_OF[kind]
         table["bags"] = coding.count
         tables.append(table.set_axis(pd.Index(coding.labels, name="term"))[shown])

@@ -12,6 +12,8 @@ from bayesmil.estimators.validation import check_count
 
 type Fold = tuple[np.ndarray, np.ndarray]
 
+_MOST_STRATA = 5
+
 
 def fold_units(bags: Bags) -> np.ndarray:
     """What must stay in one fold: a group, or else an id, which several tasks may have labelled."""
@@ -49,6 +51,23 @@ def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0)
             f"A fold would be trained on one class alone: each class needs at least two {unit}."
         )
     return folds
+
+
+def outcome_folds(bags: Bags, y: np.ndarray, cv: int, random_state: int) -> list[Fold]:
+    """`make_folds` for amounts, times and events, or a 0/1 column for each class or label.
+
+    Bags are stratified by their rarest class or label, or else by the rank of their label.
+    """
+    strata = np.zeros(len(y), int)
+    if y.ndim == 2 and y.dtype.kind == "i":
+        for k in np.argsort(-y.sum(axis=0), kind="stable"):
+            strata[y[:, k] == 1] = k + 1
+    if not np.ptp(strata) or np.bincount(strata).max() < cv:
+        ranks = np.lexsort(y.reshape(len(y), -1).T).argsort()
+        strata = ranks * np.clip(len(y) // cv, 2, _MOST_STRATA) // len(y)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        return make_folds(bags, strata, cv=cv, random_state=random_state)
 
 
 def inner_folds(bags: Bags, y: np.ndarray, most: int, random_state: int) -> list[Fold]:

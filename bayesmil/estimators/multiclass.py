@@ -137,7 +137,9 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
 
     def covariate_effects(self, *, prob: float = 0.9) -> pd.DataFrame:
         """The estimator's table, for each class but the background."""
-        return self._by_class(lambda member: member.covariate_effects(prob=prob))
+        table = self._by_class(lambda member: member.covariate_effects(prob=prob))
+        # As tasks, the classes each counted every bag.
+        return table.assign(bags=table["bags"] // (len(self._caused) // len(self.members_)))
 
     def diagnose(self) -> Diagnosis:
         """One verdict on the fits of all classes, each against the rest. Print it."""

@@ -68,8 +68,7 @@ def flags(column: Any, bags: Bags, name: str) -> np.ndarray:
 
 def _time_and_event(y: Any, bags: Bags) -> tuple[Any, Any]:
     """By name; or of two columns, as in scikit-survival, the one of booleans is the event."""
-    if getattr(getattr(y, "dtype", None), "names", None) or isinstance(y, Mapping):
-        y = pd.DataFrame(y)
+    y = pd.DataFrame(y) if isinstance(y, Mapping) else y
     if not has_columns(y):
         time = one_per_bag(y, bags)
         _warn("y has no event column, so no time counts as censored.")

@@ -105,7 +105,7 @@ class MILRegressor(RegressorMixin, OutcomeEstimator):
         bags = self._new_data(X)
         if not isinstance(self._outcome, BetaBinomial):
             raise ValueError(
-                'This model\'s instances have no probabilities: see predict_interval(X, "instance").'
+                'These instances have no probabilities: see predict_interval(X, "instance").'
             )
         proba = self._blockwise(bags, lambda b: self._posterior.proba(b, "instance"), "instance")
         return Segments(bags.sizes).split(proba)
@@ -125,7 +125,7 @@ class MILRegressor(RegressorMixin, OutcomeEstimator):
         values = amounts(y, bags, self.outcome)
         if not np.ptp(values):
             raise ValueError(
-                f"y is {values[0]:g} in all of its {len(values)} samples: there is nothing to learn."
+                f"y is {values[0]:g} in all {len(values)} samples: there is nothing to learn."
             )
         if self.outcome == "continuous":
             return values, {}

@@ -33,7 +33,7 @@ class MILSurvival(OutcomeEstimator):
 
     `y` is a table with the columns `time` and `event`, or scikit-survival's structured array.
     `event` is 1 where it was observed, and 0 where the time is censored. The parameters and
-    attributes are those of `MILRegressor`; `coef_` has log hazard ratios, and the posterior `shape`.
+    attributes are those of `MILRegressor`. `coef_` has log hazard ratios, and `idata_` the `shape`.
 
     Examples
     --------

@@ -87,6 +87,8 @@ def encode_classes(y: Any, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
 
 def has_columns(y: Any) -> bool:
     """Whether `y` has several labels for each bag."""
+    if getattr(getattr(y, "dtype", None), "names", None):
+        return True
     shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
     return len(shape) == 2 and shape[1] > 1
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
+from bayesmil.estimators.findings import instance_quantity, of_class
 from bayesmil.estimators.validation import check_count
 from bayesmil.images.loading import load_image
 
@@ -38,6 +39,8 @@ class RegionMap:
         The upright picture, if there is one.
     origin : (int, int)
         The top and left of what is mapped: (0, 0), unless it was cropped.
+    quantity, is_probability : str and bool
+        What `mean` is of. For a measurement or survival it is the patches' values or risks.
     """
 
     mean: NDArray[np.float32] = field(repr=False)
@@ -47,6 +50,8 @@ class RegionMap:
     step: int
     image: np.ndarray | None = field(repr=False)
     origin: tuple[int, int] = (0, 0)
+    quantity: str = "P(patch positive)"
+    is_probability: bool = True
 
 
 def region_map(
@@ -59,6 +64,7 @@ def region_map(
     prob: float = 0.9,
     crop: bool = False,
     slide: str | None = None,
+    class_name: Any = None,
 ) -> RegionMap:
     """Map each patch's posterior mean probability and interval width, blending any overlaps.
 
@@ -82,11 +88,13 @@ def region_map(
         tissue. It has no effect on a picture.
     slide : str, optional
         Which to map, of a bag that joins several slides or photographs.
+    class_name : optional
+        Which class to map, for a `MultiClassMIL`.
     """
     patches = Patches.of(model, X, image, shape, slide)
     patches = patches.cropped() if crop else patches
     table = patches.estimator.predict_interval(patches.bag, "instance", prob=prob)
-    return patches.interval_map(table, prob, max_side)
+    return patches.interval_map(table, prob, max_side, class_name)
 
 
 def blend_patches(
@@ -213,12 +221,17 @@ class Patches:
             self.boxes, np.asarray(values)[self.rows], shape=self.shape, step=step
         ), step
 
-    def interval_map(self, table: Any, prob: float, max_side: int | None) -> RegionMap:
+    def interval_map(
+        self, table: Any, prob: float, max_side: int | None, class_name: Any = None
+    ) -> RegionMap:
         """The map of a table from ``predict_interval(bag, "instance")``."""
+        table = of_class(table, class_name)
+        words, is_probability = instance_quantity(self.estimator, class_name)
         values = np.column_stack([table["mean"], table["upper"] - table["lower"]])
         maps, step = self.blend(values, max_side)
+        place = self.shape, step, self.image, self.origin
         return RegionMap(
-            maps[..., 0], maps[..., 1], prob, self.shape, step, self.image, self.origin
+            maps[..., 0], maps[..., 1], prob, *place, words.format("patch"), is_probability
         )
 
 

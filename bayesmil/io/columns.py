@@ -30,7 +30,7 @@ class Request:
     """
 
     bag: Column | None = None
-    label: Column | Literal[False] | None = None
+    label: Column | Sequence[Column] | Literal[False] | None = None
     task: Column | None = None
     group: Column | None = None
     features: Sequence[Column] | None = None
@@ -46,7 +46,14 @@ class Request:
     @property
     def names(self) -> list[str]:
         named = [self.bag, self.label, self.task, self.group, *(self.features or ()), *self.ignore]
-        return [name for name in (*named, *self.covariates) if isinstance(name, str)]
+        parts = self._labels if len(self._labels) > 1 else ()
+        return [name for name in (*named, *parts, *self.covariates) if isinstance(name, str)]
+
+    @property
+    def _labels(self) -> Sequence[Column]:
+        if isinstance(self.label, str):
+            return self.label.split(",")
+        return self.label if isinstance(self.label, Sequence) else ()
 
     def covariate_columns(self, table: Table) -> list[int]:
         try:
@@ -58,8 +65,10 @@ class Request:
             raise ValueError(f"the model needs the covariates {needed}, but {error}") from None
 
     def roles(self, table: Table) -> dict[str, int]:
-        """The columns that were given a role."""
+        """The columns that were given a role. Further labels are "label 2" and so on."""
         given = {role: getattr(self, role) for role in ("bag", "label", "task", "group")}
+        if self._labels and not (isinstance(self.label, str) and table.has(self.label)):
+            given |= {f"label {k + 1}" if k else "label": c for k, c in enumerate(self._labels)}
         return {r: table.find(c) for r, c in given.items() if c is not None and c is not False}
 
 

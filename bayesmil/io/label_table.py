@@ -16,7 +16,7 @@ from bayesmil.io.columns import Request, assign_role, named
 from bayesmil.io.covariates import MARK, read_covariates
 from bayesmil.io.header import is_number
 from bayesmil.io.joining import file_names, read_joined
-from bayesmil.io.labels import no_label, unify_spellings, unlabelled
+from bayesmil.io.labels import lacking_labels, no_label, written_labels
 from bayesmil.io.table import Table, naming, option
 from bayesmil.io.unusable import Faults
 
@@ -114,7 +114,8 @@ def join_labels(
         ):
             request = replace(request, bag=None)  # It names a column of the data alone.
         roles = _assign_roles(table, request, index, with_labels)
-        rows = pd.DataFrame({r: table.filled_text(roles[r]) for r in roles if r not in _MAY_LACK})
+        filled = [role for role in roles if not role.startswith(_MAY_LACK)]
+        rows = pd.DataFrame({role: table.filled_text(roles[role]) for role in filled})
         rows["position"] = [
             _position(text, table.place(k), index) for k, text in rows["bag"].items()
         ]
@@ -126,8 +127,8 @@ def join_labels(
         for position in sorted(set(range(len(index.names))) - set(rows["position"])):
             faults[missing].append(index.names[position])
         if with_labels:
-            blank = unlabelled(text := table.text(roles["label"]), positive)[rows.index]
-            rows["label"] = unify_spellings(text[rows.index][~blank]).astype(object)
+            blank = lacking_labels(table, roles, positive).any(axis=1)[rows.index]
+            rows["label"] = written_labels(table, roles, rows.index[~blank]).astype(object)
         if "patient" in roles:
             rows = _with_patients(rows, table, roles["patient"], index, faults)
         if with_labels:

@@ -1,6 +1,6 @@
 """Turn labels as written into 0 and 1, with 1 the class that a single instance can cause."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,10 @@ AS_WRITTEN = object()
 
 @dataclass(frozen=True)
 class Labels:
-    """Bag labels. `classes` has the user's names for 0 and 1; it is None unless there are two."""
+    """Bag labels. `classes` has the user's names for 0 and 1; it is None unless there are two.
+
+    Several columns of labels make `y` a structured array.
+    """
 
     y: NDArray[Any]
     classes: NDArray[Any] | None = None
@@ -44,6 +47,27 @@ def unlabelled(text: pd.Series, positive: object) -> pd.Series:
     return ~text.str.casefold().isin(named) & is_missing(text)
 
 
+def label_columns(roles: Mapping[str, int]) -> list[int]:
+    return [column for role, column in roles.items() if role.startswith("label")]
+
+
+def lacking_labels(table: Table, roles: Mapping[str, int], positive: object) -> pd.DataFrame:
+    """For each column of labels, where it has none."""
+    return pd.DataFrame({c: unlabelled(table.text(c), positive) for c in label_columns(roles)})
+
+
+def written_labels(table: Table, roles: Mapping[str, int], rows: pd.Index) -> pd.Series:
+    """Those of these `rows`. From several columns, each is a tuple of (name, value) pairs."""
+    columns = label_columns(roles)
+    parts = [unify_spellings(table.text(column)[rows]) for column in columns]
+    if len(parts) == 1:
+        return parts[0]
+    names = [table.name(column) or f"column {column + 1}" for column in columns]
+    return pd.Series(
+        [tuple(zip(names, row, strict=True)) for row in zip(*parts, strict=True)], rows
+    )
+
+
 def no_label(table: Table, column: int) -> str:
     """The fault of bags without a label, with its cause if the format knows one."""
     empty = table.cells.index[table.text(column) == ""][:1]
@@ -52,6 +76,10 @@ def no_label(table: Table, column: int) -> str:
 
 def encode_labels(values: pd.Series, positive: object = None) -> Labels:
     """Encode one label per bag. More than two classes stay as they are, without `positive`."""
+    if isinstance(values.iloc[0], tuple):
+        if positive is not None and positive is not AS_WRITTEN:
+            raise ValueError(f"{option('positive')} is for a single column of labels")
+        return Labels(np.asarray(pd.DataFrame(map(dict, values)).to_records(index=False)))
     classes = sorted(values.unique().tolist())
     if positive is AS_WRITTEN or (positive is None and len(classes) > 2):
         return Labels(np.array(values.tolist()))

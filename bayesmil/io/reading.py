@@ -25,9 +25,9 @@ from bayesmil.io.labels import (
     Labels,
     Positive,
     encode_labels,
+    lacking_labels,
     no_label,
-    unify_spellings,
-    unlabelled,
+    written_labels,
 )
 from bayesmil.io.leaks import check_leaks
 from bayesmil.io.second_file import attach, split_request
@@ -58,7 +58,7 @@ def read_bags(
     path: str | os.PathLike[str],
     *,
     bag: Column | None = None,
-    label: Column | Literal[False] | None = None,
+    label: Column | Sequence[Column] | Literal[False] | None = None,
     task: Column | None = None,
     group: Column | None = None,
     features: Column | Iterable[Column] | None = None,
@@ -69,7 +69,7 @@ def read_bags(
     categorical: Column | Iterable[Column] | None = None,
     sheet: str | None = None,
     skip_unusable: bool = False,
-) -> tuple[Bags, NDArray[Any] | None]:
+) -> tuple[Bags, Any]:
     """Read bags and their labels from a data file, or open a folder with a file for each bag.
 
     The formats are delimited text (CSV, TSV, UCI, MILL), Excel, Parquet, ARFF, KEEL, C4.5,
@@ -87,7 +87,8 @@ def read_bags(
         The column of bag ids, which stay text. The rows of a bag need not be together. It may be
         a column of patients in `labels`: each patient's slides then form one bag.
     label
-        The column of bag labels, or False to say that the file has none.
+        The column of bag labels, or False to say that the file has none. A list of columns, such
+        as ``["time", "event"]``, makes `y` a DataFrame of them.
     task, group
         The columns of each bag's task and group (patient).
     features
@@ -141,11 +142,18 @@ def read_bags(
         from bayesmil.io.slides import read_slides
 
         found = read_slides(Path(path), second, request, positive=positive, sheet=sheet)
-        return found.bags, None if found.labels is None else encode_labels(found.labels, positive).y
+        encoded = None if found.labels is None else encode_labels(found.labels, positive)
+        return found.bags, _as_y(encoded)
     reading = read_file(Path(path), request, positive=positive, labels=second, sheet=sheet)
     if reading.unread:
         warn(f"{path}: not used: {', '.join(reading.unread)}")
-    return reading.bags, None if reading.labels is None else reading.labels.y
+    return reading.bags, _as_y(reading.labels)
+
+
+def _as_y(labels: Labels | None) -> Any:
+    if labels is None:
+        return None
+    return pd.DataFrame(labels.y) if labels.y.dtype.names else labels.y
 
 
 def read_file(
@@ -249,10 +257,10 @@ def _labelled_rows(
 ) -> tuple[Table, pd.Series | None]:
     """The rows of the bags that have labels, and those labels. The others go among the faults."""
     column, codes = layout.roles["label"], _bag_codes(table, layout)
-    missing = unlabelled(table.text(column), positive)
-    if missing.all() and no_label(table, column) == "no label":  # a file to predict
+    missing = (lacking := lacking_labels(table, layout.roles, positive)).any(axis=1)
+    if lacking.all(axis=None) and no_label(table, column) == "no label":  # a file to predict
         return table, None
-    values, known = unify_spellings(table.text(column)[~missing]), codes[~missing]
+    values, known = written_labels(table, layout.roles, missing.index[~missing]), codes[~missing]
     if table.instance_labels and values.nunique() == 2 and not is_label_like(values, known):
         # One positive instance settles a bag, even if others have no label.
         is_positive = encode_labels(values, None if positive is AS_WRITTEN else positive).y == 1
@@ -261,7 +269,8 @@ def _labelled_rows(
         values, missing[settled] = pd.concat([values.drop(settled, errors="ignore"), label]), False
     if missing.any():
         ids = table.text(layout.roles["bag"])[missing].unique()
-        faults[f"no label, as where {table.cell(missing.idxmax(), column)}"].extend(ids)
+        where = table.cell(row := missing.idxmax(), lacking.loc[row].idxmax())
+        faults[f"no label, as where {where}"].extend(ids)
         table = replace(table, cells=table.cells[~np.isin(codes, codes[missing])])
     return table, values[table.cells.index]
 

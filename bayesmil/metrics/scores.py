@@ -10,9 +10,7 @@ from scipy.special import ndtri
 
 from bayesmil.metrics import checks
 from bayesmil.metrics.annotators import agreement
-from bayesmil.metrics.weighted import weighted_auc, weighted_log_loss
-
-_BATCHES, _BATCH = 40, 50  # 2,000 resamples, few of which are in memory at once
+from bayesmil.metrics.weighted import resampled, weighted_auc, weighted_log_loss
 
 
 def bag_scores(
@@ -54,9 +52,7 @@ def bag_scores(
     unit = np.arange(len(p)) if groups is None else pd.factorize(np.asarray(groups))[0]
 
     def bootstrap(score: Any) -> list[float]:
-        rng = np.random.default_rng(random_state)
-        weights = (rng.exponential(size=(_BATCH, unit.max() + 1))[:, unit] for _ in range(_BATCHES))
-        draws = [score(labels, p, batch) for batch in weights]
+        draws = [score(labels, p, batch) for batch in resampled(unit, random_state)]
         value = score(labels, p, np.ones((1, len(p))))[0].round(14)
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
         return [value, min(lower, value), max(upper, value)]

@@ -1,6 +1,16 @@
 """Scores under many sets of weights at once, for the Bayesian bootstrap."""
 
+from collections.abc import Iterator
+
 import numpy as np
+
+_BATCHES, _BATCH = 40, 50  # 2,000 resamples, few of which are in memory at once
+
+
+def resampled(unit: np.ndarray, random_state: int) -> Iterator[np.ndarray]:
+    """Batches of weights (rows, bags), which are equal among the bags of one numbered `unit`."""
+    rng = np.random.default_rng(random_state)
+    return (rng.exponential(size=(_BATCH, unit.max() + 1))[:, unit] for _ in range(_BATCHES))
 
 
 def weighted_auc(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ For traces, forests and posterior predictive checks, give ``model.idata_`` to Ar
 from bayesmil.plots.bag import bag_instances
 from bayesmil.plots.comparison import laplace_vs_nuts
 from bayesmil.plots.curves import candidate_roc, froc, roc
+from bayesmil.plots.outcomes import confusion, kaplan_meier, predicted_vs_observed
 from bayesmil.plots.path import evidence_path
 from bayesmil.plots.regions import region_overlay, subcategory_maps
 from bayesmil.plots.relevance import effects, feature_relevance
@@ -17,11 +18,14 @@ __all__ = [
     "bag_instances",
     "calibration",
     "candidate_roc",
+    "confusion",
     "effects",
     "evidence_path",
     "feature_relevance",
     "froc",
+    "kaplan_meier",
     "laplace_vs_nuts",
+    "predicted_vs_observed",
     "region_overlay",
     "relevance_by_task",
     "roc",

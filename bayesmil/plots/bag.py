@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import as_bags
+from bayesmil.estimators.findings import bag_estimate, instance_quantity, of_class
 from bayesmil.estimators.validation import check_count
 from bayesmil.plots.style import BLUE, literal, panel, percent
 
@@ -20,9 +21,12 @@ def bag_instances(
     responsibility: bool = False,
     top: int = 30,
     prob: float = 0.9,
+    class_name: object = None,
     ax: Axes | None = None,
 ) -> Figure:
     """The probability that each instance of one bag is positive, the most probable first.
+
+    For a measurement or survival it shows the instances' values or risks.
 
     Parameters
     ----------
@@ -39,32 +43,38 @@ def bag_instances(
         The most instances to show.
     prob : float, default 0.9
         The probability within each equal-tailed interval.
+    class_name : optional
+        Which class to show, for a `MultiClassMIL`.
     ax : matplotlib.axes.Axes, optional
     """
     check_count("top", top)
     one = _pick(as_bags(X), bag)
     title = f"Bag {literal(one.ids[0])}"
+    words, is_probability = instance_quantity(model, class_name)
     if responsibility:
         if not hasattr(model, "predict_responsibility"):
             raise ValueError(f"This {type(model).__name__} does not give responsibilities.")
         table = model.predict_responsibility(one, prob=prob)
         title += ", given that it is positive"
     else:
-        table = model.predict_interval(one, "instance", prob=prob)
-        whole = model.predict_interval(one, "bag", prob=prob).iloc[0]
-        title += f": P(positive) = {whole['mean']:.2f} ({whole.lower:.2f} to {whole.upper:.2f})"
+        table = of_class(model.predict_interval(one, "instance", prob=prob), class_name)
+        whole = of_class(model.predict_interval(one, "bag", prob=prob), class_name).iloc[0]
+        title += f": {literal(bag_estimate(model, whole, 'positive'), 80)}"
     shown = table.sort_values("mean", ascending=False, kind="stable").head(top)
     if len(shown) < len(table):
-        title += f"\nThe {len(shown)} most probable of {len(table):,} instances"
+        order = "most probable" if is_probability else "highest"
+        title += f"\nThe {len(shown)} {order} of {len(table):,} instances"
 
     figure, ax = panel(ax, 6.5, 1.7 + 0.22 * len(shown))
     rows = np.arange(len(shown))
     ax.hlines(rows, shown["lower"], shown["upper"], color=BLUE)
     ax.plot(shown["mean"], rows, "o", color=BLUE)
     ax.set_yticks(rows, shown["instance"].astype(str))
-    ax.set(xlim=(-0.02, 1.02), ylim=(len(shown) - 0.4, -0.6), ylabel="Instance", title=title)
-    given = " | bag positive" if responsibility else ""
-    ax.set_xlabel(f"P(instance positive{given}), mean and {percent(prob)} interval")
+    ax.set(ylim=(len(shown) - 0.4, -0.6), ylabel="Instance", title=title)
+    if is_probability:
+        ax.set_xlim(-0.02, 1.02)
+    words = "P({} positive | bag positive)" if responsibility else words
+    ax.set_xlabel(f"{words.format('instance')}, mean and {percent(prob)} interval")
     return figure
 
 

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
@@ -44,6 +44,7 @@ def region_overlay(
     number just above its map's largest value. Both rise steadily in lightness, so colour-blind
     readers lose nothing. A slide without a picture gets the two maps alone, cropped to its patches
     and with its coordinates. So is a picture cropped whose patches span less than half of it.
+    Values that are no probabilities get an even scale over their range.
 
     Parameters
     ----------
@@ -55,7 +56,7 @@ def region_overlay(
     alpha : float, default 0.6
         The maps' opacity over a picture.
     vmax : float, optional
-        Where the scale of the mean ends. Give one value to maps that are to be compared.
+        Where the scale of a probability ends. Give one value to maps that are to be compared.
     """
     if not isinstance(regions, RegionMap):
         raise ValueError("regions must be the result of bayesmil.images.region_map(model, image).")
@@ -64,7 +65,7 @@ def region_overlay(
         check_range("vmax", vmax, 0, 1)
     canvas = _Canvas.of(regions, regions.mean, regions.step, outline, alpha)
     maps = [
-        (regions.mean, "viridis", vmax, "P(patch positive), posterior mean"),
+        (regions.mean, "viridis", vmax, f"{regions.quantity}, posterior mean"),
         (regions.width, "magma", None, f"Width of the {percent(regions.prob)} interval"),
     ]
     slide = regions.image is None
@@ -76,10 +77,12 @@ def region_overlay(
         axes[0].imshow(regions.image, cmap="gray", extent=canvas.extent(regions.shape))
         canvas.frame(axes[0])
     for ax, (values, colours, end, label) in zip(axes[-2:], maps, strict=True):
-        end = end or scale_end(values)
-        canvas.draw(ax, values, colours, end)
+        norm = Normalize(np.nanmin(values), np.nanmax(values))
+        if regions.is_probability:
+            norm = PowerNorm(0.5, 0, end or scale_end(values))
+        canvas.draw(ax, values, colours, norm)
         canvas.frame(ax, coordinates=slide)
-        _colour_bar(figure, ax, colours, end, label, "bottom", beyond=np.nanmax(values) > end)
+        _colour_bar(figure, ax, colours, norm, label, "bottom", np.nanmax(values) > norm.vmax)
     if slide:
         axes[1].tick_params(labelleft=False)
     if title:
@@ -126,7 +129,8 @@ def subcategory_maps(
     weights = patches.estimator.subcategory_weights_
     groups = sorted(_alike(responses, weights), key=lambda group: -weights[group].sum())
     maps, step = patches.blend(responses[:, [group[0] for group in groups]], _TILE_PIXELS)
-    canvas, end = _Canvas.of(patches, maps[..., 0], step, outline, alpha), scale_end(maps)
+    canvas = _Canvas.of(patches, maps[..., 0], step, outline, alpha)
+    norm = PowerNorm(0.5, 0, scale_end(maps))
     rows = -(-len(groups) // max(5, int(np.sqrt(len(groups)))))
     columns = -(-len(groups) // rows)
     width, height = canvas.inches(_TILE)
@@ -135,11 +139,11 @@ def subcategory_maps(
     figure = plt.figure(figsize=size, layout="constrained")
     axes = [figure.add_subplot(rows, columns, k + 1) for k in range(len(groups))]
     for k, (ax, group) in enumerate(zip(axes, groups, strict=True)):
-        canvas.draw(ax, maps[..., k], "viridis", end)
+        canvas.draw(ax, maps[..., k], "viridis", norm)
         canvas.frame(ax)
         name = f"No. {group[0]}" + f" and {len(group) - 1} alike" * (len(group) > 1)
         ax.set_title(f"{name}\nweight {weights[group].sum():+.2f}", fontsize="medium")
-    _colour_bar(figure, axes, "viridis", end, "Sub-category response", "right")
+    _colour_bar(figure, axes, "viridis", norm, "Sub-category response", "right")
     return figure
 
 
@@ -203,13 +207,13 @@ class _Canvas:
         top, left = self.origin
         return left, left + shape[1] * step, top + shape[0] * step, top
 
-    def draw(self, ax: Axes, values: np.ndarray, colours: str, end: float) -> None:
+    def draw(self, ax: Axes, values: np.ndarray, colours: str, norm: Normalize) -> None:
         if self.grey is not None:
             ax.imshow(self.grey, cmap="gray", extent=self.extent(self.grey.shape))
         ax.imshow(
             values,
             cmap=colours,
-            norm=PowerNorm(0.5, 0, end),
+            norm=norm,
             alpha=1 if self.grey is None else self.alpha,
             extent=self.extent(values.shape, self.step),
             gid="map",
@@ -238,19 +242,19 @@ def _colour_bar(
     figure: Figure,
     ax: Axes | list[Axes],
     colours: str,
-    end: float,
+    norm: Any,
     label: str,
     location: str,
-    *,
     beyond: bool = False,
 ) -> None:
     """The scale at full opacity. Its label says where it ends, since yellow need not mean 1."""
+    rooted = isinstance(norm, PowerNorm)
     figure.colorbar(
-        ScalarMappable(PowerNorm(0.5, 0, end), colours),
+        ScalarMappable(norm, colours),
         ax=ax,
         location=location,
-        label=f"{label}\nscale: 0 to {end:g}",
-        ticks=end * _TICKS,
+        label=f"{label}\nscale: {norm.vmin:.3g} to {norm.vmax:.3g}",
+        ticks=norm.vmax * _TICKS if rooted else MaxNLocator(5),
         format="%g",
         extend="max" if beyond else "neither",
         shrink=0.9,

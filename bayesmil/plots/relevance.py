@@ -7,7 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesmil.estimators.covariates import scale_of
 from bayesmil.estimators.findings import most_relevant
+from bayesmil.estimators.offers import offers
 from bayesmil.estimators.validation import check_choice, check_count
 from bayesmil.plots.style import BLUE, GREY, distinct_labels, literal, panel, percent
 
@@ -35,7 +37,7 @@ def feature_relevance(
         "z" divides each weight by its posterior standard deviation, which removes the feature's
         unit. "weight" keeps the user's units, and suits features that share one.
     task : optional
-        The task to show, for a model of several.
+        The task to show, for a model of several; or the class, for a `MultiClassMIL`.
     ax : matplotlib.axes.Axes, optional
     """
     check_count("top", top)
@@ -74,14 +76,14 @@ def effects(
     shown = shown.sort_values("effect", key=np.abs, ascending=False, kind="stable")
     figure, ax = _forest(shown[["effect", "effect_lower", "effect_upper"]], shown["selected"], ax)
     ax.set_xlabel(
-        "Change in an instance's log odds per sd of the feature\n"
+        f"Change in an instance's {scale_of(model)} per sd of the feature\n"
         f"(mean and {percent(prob)} interval)"
     )
     title = f"The {len(shown)} with most evidence, of {len(table)} features"
     if sparse:
         title = f"{count} of {len(table)} features selected"
     elif not count:
-        title += "\nNone is selected: try SparseMIRVM"
+        title += "\nNone is selected" + ": try SparseMIRVM" * (offers(model).outcome == "binary")
     ax.set(ylabel="Feature", title=title if task is None else f"{literal(task)}\n{title}")
     return figure
 
@@ -121,7 +123,7 @@ def _of_task(table: pd.DataFrame, task: object) -> pd.DataFrame:
         if task is not None:
             raise ValueError(f"task={task!r} was given, but the model has no tasks.")
         return table
-    tasks = table.index.unique(0).tolist()
+    tasks, level = table.index.unique(0).tolist(), table.index.names[0]
     if task not in tasks:
-        raise ValueError(f"The model has weights for each task: pass task=, one of {tasks}.")
+        raise ValueError(f"The model has weights for each {level}: pass task=, one of {tasks}.")
     return table.xs(task)

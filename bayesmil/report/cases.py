@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesmil.estimators.findings import instance_quantity
 from bayesmil.images import region_map
 from bayesmil.images.maps import RegionMap
 from bayesmil.plots.regions import region_overlay, scale_end
-from bayesmil.report.parts import Bar, Table, chance, embedded
+from bayesmil.report.parts import Table, embedded
 from bayesmil.report.subject import Subject
 from bayesmil.runtime import progress_bar
 
@@ -26,25 +27,22 @@ class Map:
 
 
 def uncertain(subject: Subject) -> Table:
-    """The bags whose probability is nearest the threshold."""
-    chosen = _by_doubt(subject)[:_UNCERTAIN]
-    instances = subject.model.predict_instance_proba(subject.bags[chosen])
-    rows = []
-    for k, proba in zip(chosen, instances, strict=True):
+    """The bags that the model is least sure of."""
+    rows, top = [], "Likeliest" if instance_quantity(subject.model)[1] else "Highest"
+    for k in subject.by_doubt[:_UNCERTAIN]:
         row = _row(subject, k)
         if subject.images is None:
+            proba = subject.instance_scores(k)
             where = (
                 ""
                 if subject.bags.slides is None
                 else f", in {subject.bags.slides[k][proba.argmax()]}"
             )
-            row[f"Likeliest {subject.instance}"] = f"{proba.argmax() + 1} of {len(proba)}{where}"
+            row[f"{top} {subject.instance}"] = f"{proba.argmax() + 1} of {len(proba)}{where}"
         if subject.seen.any():
             row["In training"] = "yes" if subject.seen[k] else "no"
         rows.append(row)
-    return Table(
-        f"The {len(rows)} nearest to {chance(subject.threshold)}, of {len(subject.bags):,}", rows
-    )
+    return Table(f"The {len(rows)} {subject.orders[1]}, of {len(subject.bags):,}", rows)
 
 
 def unusual(subject: Subject) -> Table | None:
@@ -57,11 +55,7 @@ def unusual(subject: Subject) -> Table | None:
 
 
 def _row(subject: Subject, k: int) -> dict[str, object]:
-    row: dict[str, object] = {
-        subject.bag.capitalize(): subject.name(k),
-        "Probability" + " (interval)" * subject.has_intervals: subject.estimate(k),
-        "0 to 100%": Bar(*subject.predictions.iloc[k][["mean", "lower", "upper"]]),
-    }
+    row = {subject.bag.capitalize(): subject.name(k), **subject.cells(k)}
     return row if subject.y is None else row | {"Label": subject.label(k)}
 
 
@@ -70,8 +64,8 @@ def maps(subject: Subject) -> list[Map]:
     if subject.bags.boxes is None:
         return []
     likeliest = np.argsort(-subject.proba, kind="stable")[:_MAPS_OF_EACH_KIND]
-    doubtful = [k for k in _by_doubt(subject) if k not in likeliest][:_MAPS_OF_EACH_KIND]
-    reasons = dict.fromkeys(likeliest, "most probable") | dict.fromkeys(doubtful, "least certain")
+    doubtful = [k for k in subject.by_doubt if k not in likeliest][:_MAPS_OF_EACH_KIND]
+    reasons = dict.fromkeys(likeliest, subject.orders[0]) | dict.fromkeys(doubtful, "least certain")
     with progress_bar(True, "Drawing maps", 2 * len(reasons), "step") as bar:
         regions, slides, drawn = {}, {}, []
         for k in reasons:
@@ -85,20 +79,16 @@ def maps(subject: Subject) -> list[Map]:
     return drawn
 
 
-def _by_doubt(subject: Subject) -> np.ndarray:
-    return np.argsort(np.abs(subject.proba - subject.threshold), kind="stable")
-
-
 def _likeliest_slide(subject: Subject, k: int) -> str | None:
     if subject.bags.slides is None:
         return None
-    (proba,) = subject.model.predict_instance_proba(subject.bags[[k]])
-    return subject.bags.slides[k][proba.argmax()]
+    return subject.bags.slides[k][subject.instance_scores(k).argmax()]
 
 
 def _regions(subject: Subject, k: int, slide: str | None) -> RegionMap:
     image = subject.images and subject.images[slide or subject.bags.ids[k]]
     options: dict[str, Any] = {"max_side": _MAP_PIXELS, "prob": subject.prob, "crop": True}
+    options["class_name"] = subject.class_of(k)
     return region_map(subject.model, subject.bags[[k]], image=image, slide=slide, **options)
 
 
@@ -109,5 +99,5 @@ def _picture(subject: Subject, regions: RegionMap, end: float) -> str:
         panels = 2 + (regions.image is not None)
         figure.axes[-1].remove()
         figure.axes[panels - 1].remove()
-        figure.axes[-1].set_xlabel(f"P(patch positive)\nscale: 0 to {end:g}")
+        figure.axes[-1].set_xlabel(f"{regions.quantity}\nscale: 0 to {end:g}")
     return embedded(figure, photograph=True)

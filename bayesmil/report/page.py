@@ -8,8 +8,10 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayesmil import __version__
+from bayesmil.estimators.covariates import ratio_of, scale_of
 from bayesmil.io.atomic import atomic_path
 from bayesmil.report.cases import maps, uncertain, unusual
+from bayesmil.report.outcomes import OutcomeSubject
 from bayesmil.report.parts import Bar, chance, counted, plural
 from bayesmil.report.performance import performance
 from bayesmil.report.relevance import advice, covariates, relevance
@@ -28,8 +30,8 @@ def write_report(subject: Subject, path: Path, *, data_name: str, model_name: st
     )
     templates.filters |= {"counted": counted, "plural": plural}
     templates.tests["bar"] = lambda cell: isinstance(cell, Bar)
-    bags = subject.bags
-    page = templates.get_template("page.html").render(
+    bags, other = subject.bags, isinstance(subject, OutcomeSubject)
+    page = templates.get_template("outcome.html" if other else "binary.html").render(
         subject=subject,
         data_name=data_name,
         model_name=model_name,
@@ -39,7 +41,11 @@ def write_report(subject: Subject, path: Path, *, data_name: str, model_name: st
         median_size=np.median(bags.sizes),
         tasks=[] if bags.tasks is None else np.unique(bags.tasks).tolist(),
         n_groups=0 if bags.groups is None else len(np.unique(bags.groups)),
-        performance=performance(subject),
+        performance=subject.performance()
+        if isinstance(subject, OutcomeSubject)
+        else performance(subject),
+        scale=scale_of(subject.model),
+        ratio=ratio_of(subject.model),
         relevance=relevance(subject),
         advice=advice(subject),
         sparse=subject.offers.sparse,

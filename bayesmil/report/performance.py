@@ -66,20 +66,23 @@ def performance(subject: Subject) -> Performance | None:
         roc = embedded(plots.roc(y, proba, groups=bags.groups, prob=subject.prob))
         calibration = embedded(plots.calibration(y, proba, prob=subject.prob))
     bins = _bins(subject, y, proba)
-    called = _shown(rates(y, proba > subject.threshold, bags.groups, subject.prob).dropna())
+    called = shown_scores(rates(y, proba > subject.threshold, bags.groups, subject.prob).dropna())
     return Performance(held_out, counts, scores, called, by_task, bins, roc, calibration)
 
 
 def _scores(
     subject: Subject, y: np.ndarray, proba: np.ndarray, groups: np.ndarray | None
 ) -> list[Score]:
-    return _shown(bag_scores(y, proba, groups, prob=subject.prob, threshold=subject.threshold))
+    return shown_scores(
+        bag_scores(y, proba, groups, prob=subject.prob, threshold=subject.threshold)
+    )
 
 
-def _shown(table: pd.DataFrame) -> list[Score]:
+def shown_scores(table: pd.DataFrame) -> list[Score]:
     scores = []
     for name, (value, lower, upper) in table.iterrows():
-        form = "{:.3f}" if name in ("AUC", "log loss", "kappa") else "{:.0%}"
+        form = "{:.3f}" if name.endswith(("AUC", "loss", "kappa", "R²", "index")) else "{:.0%}"
+        form = "{:.3g}" if name.endswith(("error", "width")) else form
         interval = f"{form.format(lower)} to {form.format(upper)}" if lower < upper else None
         shown = "undefined" if np.isnan(value) else form.format(value)
         scores.append(Score(name[0].upper() + name[1:], shown, interval))

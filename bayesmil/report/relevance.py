@@ -1,12 +1,13 @@
 """What the model relies on: features, prototypes, sub-categories or members."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmil.estimators.covariates import coding_of
-from bayesmil.estimators.findings import most_relevant, stand_ins_text, why_none
+from bayesmil.estimators.covariates import coding_of, effect_columns, ratio_of
+from bayesmil.estimators.findings import explainers, most_relevant, stand_ins_text, why_none
 from bayesmil.report.parts import Bar, Table, counted, plural
 from bayesmil.report.subject import Subject
 
@@ -20,56 +21,66 @@ _MEMBERS = {
 
 def relevance(subject: Subject) -> list[Table]:
     """The tables that suit this kind of model."""
-    model, kind = subject.model, subject.offers.kind
+    return [
+        replace(table, caption=f"{heading}: {table.caption}") if heading else table
+        for heading, model in explainers(subject.model).items()
+        for table in _explained(subject, model)
+    ]
+
+
+def _explained(subject: Subject, model: Any) -> list[Table]:
+    kind, part = subject.offers.kind, "Task" if model is subject.model else "Class"
     if kind == "subcategories":
-        return [_subcategories(subject)]
+        return [_subcategories(subject, model)]
     if kind == "kernel":
         table = model.prototypes(prob=subject.prob)
         names = [
             f"{subject.instance} {instance + 1} of training {subject.bag} {bag}"
             for bag, instance in zip(table["bag"], table["instance"], strict=True)
         ]
-        return _by_task(table.assign(name=names), "Prototype")
+        return _by_task(table.assign(name=names), "Prototype", part)
     table = (
         model.feature_relevance(prob=subject.prob).reset_index().rename(columns={"feature": "name"})
     )
     if kind == "average":
-        return [_members(model), *_by_task(table, "Feature", "Linear member: ")]
-    return _by_task(table, "Feature")
+        return [_members(model), *_by_task(table, "Feature", part, "Linear member: ")]
+    return _by_task(table, "Feature", part)
 
 
 def covariates(subject: Subject) -> Table | None:
-    """Each one's odds ratio, on a logarithmic axis."""
+    """Each one's effect. A ratio is drawn on a logarithmic axis."""
     if coding_of(subject.model) is None:
         return None
     table = subject.model.covariate_effects(prob=subject.prob).reset_index()
+    table, (name, columns) = table.rename(columns={"class": "task"}), effect_columns(subject.model)
     limit = table[["lower", "upper"]].abs().max(axis=None)
     rows = [
         {
             "Covariate": row.term + (f" ({row.task})" if "task" in table else ""),
             "Against": row.against,
             "Size": Bar.around_zero(row.mean, row.lower, row.upper, limit=limit),
-            "Odds ratio (interval)": f"{row.odds_ratio:.3g}"
-            + f" ({row.odds_lower:.3g} to {row.odds_upper:.3g})" * subject.has_intervals,
+            f"{name.capitalize()} (interval)": f"{point:.3g}"
+            + f" ({lower:.3g} to {upper:.3g})" * subject.has_intervals,
             f"Training {plural(subject.bag)}": row.bags,
         }
-        for row in table.itertuples()
+        for row, (point, lower, upper) in zip(
+            table.itertuples(), table[columns].to_numpy(), strict=True
+        )
     ]
-    return Table(
-        f"How each covariate changes the odds of each {subject.instance} being {subject.positive}",
-        rows,
-    )
+    odds = f"the odds of each {subject.instance} being {subject.positive}"
+    changed = odds if ratio_of(subject.model) == "odds" else subject.target
+    return Table(f"How each covariate changes {changed}", rows)
 
 
 def advice(subject: Subject) -> str:
     """Why no feature is selected, if that is so."""
-    model, kind = subject.model, subject.offers.kind
+    models, kind = explainers(subject.model).values(), subject.offers.kind
     if kind not in ("linear", "average"):
         return ""
-    return why_none(model.members_["linear"] if kind == "average" else model)
+    return min(why_none(own.members_["linear"] if kind == "average" else own) for own in models)
 
 
-def _by_task(table: pd.DataFrame, what: str, prefix: str = "") -> list[Table]:
+def _by_task(table: pd.DataFrame, what: str, noun: str, prefix: str = "") -> list[Table]:
     """All tasks share one axis."""
     if "effect" in table:
         bars = shown = table[["effect", "effect_lower", "effect_upper"]]
@@ -97,7 +108,7 @@ def _by_task(table: pd.DataFrame, what: str, prefix: str = "") -> list[Table]:
         which = "selected" if sparse else "with the most evidence"
         text = f"The {len(top)} {which}, of {counted(len(part), what.lower())}"
         text = text if rows else f"No {what.lower()} was kept"
-        tables.append(Table(prefix + text if task is None else f"Task {task}: {text}", rows))
+        tables.append(Table(prefix + text if task is None else f"{noun} {task}: {text}", rows))
     return tables
 
 
@@ -112,8 +123,8 @@ def _effect(row: Any) -> str:
     return ("" if row.selected else "probably ") + ("raises" if row.z > 0 else "lowers")
 
 
-def _subcategories(subject: Subject) -> Table:
-    table = subject.model.top_instances(subject.bags, top=1)
+def _subcategories(subject: Subject, model: Any) -> Table:
+    table = model.top_instances(subject.bags, top=1)
     shown = table.sort_values("weight", key=np.abs, ascending=False).head(_TOP)
     limit = shown["weight"].abs().max()
     rows = [

@@ -13,7 +13,7 @@ from bayesmil.bags import Bags
 from bayesmil.estimators.annotated import calibrated
 from bayesmil.estimators.base import quiet_triage, seen_in_training
 from bayesmil.estimators.offers import Offers, offers
-from bayesmil.report.parts import chance
+from bayesmil.report.parts import Bar, chance
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,15 @@ class Subject:
 
     model: Any
     bags: Bags
-    classes: np.ndarray
+    classes: Any
     y: np.ndarray | None = None
     images: Mapping[str, Path] | None = None
     prob: float = 0.9
+
+    @property
+    def quantity(self) -> str:
+        """What `estimate` is of."""
+        return "Probability"
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -124,8 +129,39 @@ class Subject:
     def label(self, k: int) -> str | None:
         return None if self.y is None else self._class_names[self.y[k]].strip("“”")
 
+    @property
+    def target(self) -> str:
+        """What a feature raises or lowers."""
+        return f"the probability of being {self.positive}"
+
+    @property
+    def by_doubt(self) -> np.ndarray:
+        """The bags' positions, the closest calls first."""
+        return np.argsort(np.abs(self.proba - self.threshold), kind="stable")
+
+    @property
+    def orders(self) -> tuple[str, str]:
+        """The words for the first bags by `proba`, and `by_doubt`."""
+        return "most probable", f"nearest to {chance(self.threshold)}"
+
+    def class_of(self, k: int) -> Any:
+        """The class whose map is shown for bag `k`, if there are several."""
+        return None
+
+    def instance_scores(self, k: int) -> np.ndarray:
+        return self.model.predict_instance_proba(self.bags[[k]])[0]
+
+    def cells(self, k: int) -> dict[str, object]:
+        """Bag `k`'s prediction in a table."""
+        return {
+            "Probability" + " (interval)" * self.has_intervals: self.estimate(k),
+            "0 to 100%": Bar(*self.predictions.iloc[k][["mean", "lower", "upper"]]),
+        }
+
     def estimate(self, k: int) -> str:
         """Bag `k`'s probability, with its interval if there is one."""
-        row = self.predictions.iloc[k]
+        return self._chance(self.predictions.iloc[k])
+
+    def _chance(self, row: pd.Series) -> str:
         interval = f" ({chance(row['lower'])} to {chance(row['upper'])})"
         return chance(row["mean"]) + interval * self.has_intervals

@@ -28,8 +28,8 @@ def check_coverage(idata: xr.DataTree, reweighted: bool) -> Check:
     exact = observed["event"].to_numpy() > 0 if "event" in observed else True
     missed = (y > upper) | (exact & (y < lower))
     found = (
-        f"{1 - missed.mean():.0%} of the labels {'agree with' if 'event' in observed else 'lie in'} "
-        f"their 90% intervals, whose median width is {np.median(upper - lower):.3g}"
+        f"{1 - missed.mean():.0%} of the labels {'agree with' if 'event' in observed else 'lie in'}"
+        f" their 90% intervals, whose median width is {np.median(upper - lower):.3g}"
     )
     if not reweighted:
         message = f"In-sample, {found}, but the model has seen these bags. {_HELD_OUT}"

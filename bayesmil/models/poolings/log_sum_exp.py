@@ -31,7 +31,7 @@ class LogSumExp(Pooling):
 
 @dataclass(frozen=True)
 class SoftMaximum(Pooling):
-    """``value = log(mean_j exp(r z_j)) / r``: the mean for a small r, and the maximum for a large."""
+    """``value = log(mean_j exp(r z_j)) / r``: the mean for a small r, the maximum for a large."""
 
     parameters = ("log_r",)
     prior = 1.0, 1.0

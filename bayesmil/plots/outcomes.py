@@ -1,0 +1,82 @@
+"""Predictions against labels, for classes, amounts and survival."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from sklearn.metrics import confusion_matrix
+from sklearn.utils.multiclass import unique_labels
+
+from bayesmil.bags import Bags
+from bayesmil.estimators.outcome_labels import amounts, times
+from bayesmil.estimators.validation import check_range
+from bayesmil.metrics.outcomes import risk_groups, survival_curve
+from bayesmil.plots.style import BLUE, COLOURS, DASHES, GREY, distinct_labels, panel, percent
+
+
+def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Figure:
+    """How many bags of each class were called what. The colour is their share of the row."""
+    names, counts = distinct_labels(unique_labels(y, predicted), 20), confusion_matrix(y, predicted)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    side = 2.6 + 0.45 * len(names)
+    figure, ax = panel(ax, side, side)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        ax.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+    ax.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(len(names)), names)
+    ax.set(xlabel="Called", ylabel="Label")
+    return figure
+
+
+def predicted_vs_observed(y: ArrayLike, table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """Each bag's prediction and the interval for its label, from `MILRegressor.predict_interval`.
+
+    An interval that crosses the diagonal holds the label.
+    """
+    if not isinstance(table, pd.DataFrame) or "new_lower" not in table:
+        raise ValueError("table must be the result of MILRegressor.predict_interval(X).")
+    labels = amounts(y, _blank(len(table)), "continuous")
+    figure, ax = panel(ax, 4.6, 4.4)
+    faint = float(np.clip(30 / len(labels), 0.1, 0.5))
+    ax.vlines(labels, table["new_lower"], table["new_upper"], color=BLUE, alpha=faint, linewidth=1)
+    ax.plot(labels, table["mean"], "o", color=BLUE, markersize=3)
+    ax.axline((labels[0], labels[0]), slope=1, color=GREY, linewidth=0.8, linestyle="--")
+    ax.set(xlabel="Observed", ylabel="Predicted, with the interval for the label")
+    return figure
+
+
+def kaplan_meier(y: Any, risk: ArrayLike, *, prob: float = 0.9, ax: Axes | None = None) -> Figure:
+    """The observed survival of each third of the bags by `risk`, from `MILSurvival.predict`.
+
+    The bands are pointwise (Greenwood's, on the log-log scale). A tick marks a censored time.
+    """
+    check_range("prob", prob, 0, 1)
+    scores = np.asarray(risk, dtype=float)
+    groups = risk_groups(times(y, _blank(len(scores))), scores)
+    figure, ax = panel(ax, 5.6, 4.4)
+    for k, (name, own) in enumerate(groups.items()):
+        curve, colour = survival_curve(own), COLOURS[(0, 2, 1)[k]]
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # At 0 and 1.
+            band = curve.confidence_interval(prob, method="log-log")
+        time, label = np.r_[0, curve.quantiles], f"{name} ({len(own)})"
+        style: dict[str, Any] = {"color": colour, "linestyle": DASHES[k], "label": label}
+        ax.step(time, np.r_[1, curve.probabilities], where="post", **style)
+        low, high = (np.r_[1, end.probabilities] for end in (band.low, band.high))
+        ax.fill_between(time, low, high, step="post", color=colour, alpha=0.15, linewidth=0)
+        censored = own[own[:, 1] == 0, 0]
+        ax.plot(censored, curve.evaluate(censored), "|", color=colour, markersize=5)
+    ax.set(xlim=(0, None), ylim=(0, 1.02), xlabel="Time")
+    ax.set_ylabel(f"Share without the event, with {percent(prob)} band")
+    ax.legend(fontsize="small")
+    return figure
+
+
+def _blank(count: int) -> Bags:
+    """For errors that name a label by its position."""
+    return Bags(np.zeros((count, 1, 1)))
