@@ -33,6 +33,9 @@ ESTIMATORS = [
     bm.SCCMIL(n_subcategories=2, n_init=1, **QUICK),
     bm.SparseMIRVM(**QUICK),
     bm.AutoMIL(**QUICK),
+    bm.MultiClassMIL(bm.MIRVM(**QUICK)),
+    bm.MILRegressor(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
+    bm.MILSurvival(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
 ]
 
 
@@ -97,7 +100,10 @@ def test_exports(page, module):
 
 @pytest.mark.parametrize("model", ESTIMATORS, ids=lambda model: type(model).__name__)
 def test_estimators(page, model, data, set_by_the_command):
-    actual = members(type(model)) | fitted(model.fit(*data)) | set_by_the_command
+    bags, y = data
+    y = np.column_stack([1 + np.arange(30), y]) if isinstance(model, bm.MILSurvival) else y
+    actual = members(type(model)) | fitted(model.fit(bags, y))
+    actual |= set_by_the_command if "positive_" in actual else set()
     assert page[type(model).__name__] == actual
 
 

@@ -153,6 +153,8 @@ def _estimate(value: float, lower: float, upper: float) -> dict[str, float | Non
 def text(estimate: dict[str, float | None], sign: str = "") -> str:
     if estimate["value"] is None:
         return "-"
+    if estimate["lower"] == estimate["upper"]:
+        return f"{estimate['value']:{sign}.3f}"
     return "{} ({} to {})".format(*(f"{part:{sign}.3f}" for part in estimate.values()))
 
 

@@ -69,7 +69,7 @@ def columns(matrix: np.ndarray | Centred, index: np.ndarray) -> np.ndarray:
 
 
 def with_last_column(matrix: Any, column: np.ndarray) -> Any:
-    """Either kind of matrix with a row of zeros below, and then `column` for its last, empty one."""
+    """Either kind of matrix with a row of zeros below, and `column` for its last, empty one."""
     if not isinstance(matrix, Centred):
         return np.column_stack([np.pad(matrix[:, :-1], ((0, 1), (0, 0))), column])
     values = sparse.vstack([matrix.values[:, :-1], sparse.csr_array((1, matrix.shape[1] - 1))])

@@ -71,6 +71,7 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
     for task in range(len(posterior.tasks)):
         draws = posterior.function.layout.split(posterior.of_task(task))["v"] * gain
         mean, lower, upper = summary_of(draws, tails)
+        mean[abs(mean) < 1e-9 * (upper - lower)] = 0  # That of a new level, but for rounding.
         table = terms.assign(mean=mean, lower=lower, upper=upper)
         if kind is not None:
             with np.errstate(over="ignore"):

@@ -16,6 +16,7 @@ from bayesmil.estimators.class_labels import label_columns
 from bayesmil.estimators.outcome_labels import amounts, times
 from bayesmil.estimators.validation import has_columns, one_per_bag
 from bayesmil.inference.checks.concordance import concordance
+from bayesmil.metrics.scores import least_auc
 from bayesmil.metrics.weighted import resampled, weighted_auc, weighted_log_loss
 
 type Score = Callable[[np.ndarray], np.ndarray]
@@ -89,12 +90,23 @@ class Predicted:
         return Predicted(self.outcome, self.table[rows], self.y[chosen])
 
     def scores(self, units: np.ndarray, prob: float, seed: int = 0) -> pd.DataFrame:
-        """Each one's `value`, `lower` and `upper`, by a Bayesian bootstrap of whole `units`."""
-        return _estimates(self._scores(), units, prob, seed)
+        """Each one's `value`, `lower` and `upper`, by a Bayesian bootstrap of whole `units`.
+
+        A share of 1 is the same in every resample, and gets Clopper and Pearson's bound instead.
+        """
+        table = _estimates(self._scores(), units, prob, seed)
+        whole = table.index.isin(["accuracy", "interval coverage"]) & (table["value"] == 1)
+        table.loc[whole, "lower"] = ((1 - prob) / 2) ** (1 / len(set(units)))
+        return table
 
     def class_aucs(self, units: np.ndarray, prob: float, seed: int = 0) -> pd.DataFrame:
         """As `scores`, for each class against the rest that has bags on both sides."""
-        return _estimates(self._aucs(), units, prob, seed)
+        table = _estimates(self._aucs(), units, prob, seed)
+        for name in table.index[table["value"] == 1]:
+            own = self.y[:, self.classes.index(name)]
+            counts = (len(set(units[own == side])) for side in (0, 1))
+            table.loc[name, "lower"] = least_auc(*counts, prob=prob)
+        return table
 
     def gains(self, other: "Predicted", units: np.ndarray, prob: float, seed: int) -> pd.DataFrame:
         """As `scores`, for how much better these predictions are than the `other`'s."""

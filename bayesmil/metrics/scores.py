@@ -68,12 +68,12 @@ def bag_scores(
         "kappa": from_agreement("kappa") if both else undefined,
     }
     if rows["AUC"][0] in (0, 1):
-        least = _least_auc(*(len(set(unit[labels == k])) for k in (0, 1)), prob=prob)
+        least = least_auc(*(len(set(unit[labels == k])) for k in (0, 1)), prob=prob)
         rows["AUC"] = [1.0, least, 1.0] if rows["AUC"][0] else [0.0, 0.0, 1 - least]
     return pd.DataFrame(list(rows.values()), list(rows), ["value", "lower", "upper"])
 
 
-def _least_auc(m: int, n: int, *, prob: float) -> float:
+def least_auc(m: int, n: int, *, prob: float) -> float:
     """The lowest AUC that could give 1 on m and n bags, by Newcombe's (2006) variance."""
 
     def excess(auc: float) -> float:

@@ -72,7 +72,7 @@ def test_one_class_only(make):
 
 def test_more_than_two_classes(make):
     bags, _ = easy_bags()
-    with pytest.raises(ValueError, match="OneVsRestClassifier"):
+    with pytest.raises(ValueError, match="MultiClassMIL"):
         make().fit(bags, np.arange(len(bags)) % 3)
 
 

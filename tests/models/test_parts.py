@@ -1,14 +1,15 @@
 """Every kind of part against autodiff of its own graph; and new kinds, defined only here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy import stats
 from scipy.optimize import minimize
-from scipy.special import gammaln
+from scipy.special import expit, gammaln
 
 import bayesmil as bm
 from bayesmil.data.segments import Segments
@@ -19,9 +20,15 @@ from bayesmil.inference.nuts import Nuts
 from bayesmil.models.graph import build_graph, graph_data, parameters_of
 from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.likelihoods.beta_binomial import BetaBinomial
+from bayesmil.models.likelihoods.negative_binomial import NegativeBinomial
+from bayesmil.models.likelihoods.normal import Gaussian
+from bayesmil.models.likelihoods.weibull import Weibull
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood, Pooled, Pooling
 from bayesmil.models.poolings.generalised_mean import GeneralisedMean
+from bayesmil.models.poolings.log_sum_exp import LogSumExp, SoftMaximum
+from bayesmil.models.poolings.mean import Mean, MeanProbability
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.priors.hierarchical import Hierarchical
@@ -51,7 +58,7 @@ class Poisson(Likelihood):
     def weight(self, values, y):
         return np.exp(values)
 
-    def draw(self, values, rng):
+    def draw(self, values, sizes, rng):
         return rng.poisson(np.exp(values))
 
     def graph(self, values, y):
@@ -61,6 +68,23 @@ class Poisson(Likelihood):
 RNG = np.random.default_rng(0)
 BAGS = bm.Bags([RNG.normal(5, 3, (size, 3)) for size in [1, 7, 2, 30, 1, 4]])
 Y = np.array([1, 0, 1, 0, 0, 1])
+POOLINGS = [
+    NoisyOr(),
+    GeneralisedMean(),
+    LogMeanExp(),
+    Mean(),
+    MeanProbability(),
+    SoftMaximum(),
+    LogSumExp(),
+]
+COUNTS = np.array([1, 0, 2, 11, 0, 3])
+OUTCOMES = {
+    "normal": (Gaussian(2.0, 3.0), COUNTS - 0.5),
+    "count": (BetaBinomial(False), np.column_stack([COUNTS, BAGS.sizes]).astype(float)),
+    "share": (BetaBinomial(True), np.column_stack([COUNTS / BAGS.sizes, BAGS.sizes])),
+    "rate": (NegativeBinomial(), COUNTS),
+    "time": (Weibull(2.0), np.column_stack([COUNTS + 0.5, Y])),
+}
 
 
 def evaluate(outputs, point):
@@ -78,7 +102,7 @@ def evaluate(outputs, point):
     ],
     ids=["linear", "rbf", "subcategories"],
 )
-@pytest.mark.parametrize("pooling", [NoisyOr(), GeneralisedMean(), LogMeanExp()], ids=repr)
+@pytest.mark.parametrize("pooling", POOLINGS, ids=repr)
 def test_every_predictor_and_pooling_equals_autodiff(estimator, pooling):
     model, data, _ = estimator._assemble(BAGS, Y)
     function, (block,) = BagFunction(model.predictor, pooling), model.predictor.blocks(BAGS, 0)
@@ -116,10 +140,35 @@ def test_every_likelihood_equals_autodiff(likelihood):
     np.testing.assert_allclose(likelihood.score(point, Y), expected[1], atol=1e-12)
 
 
-@pytest.mark.parametrize("likelihood", [Bernoulli(), Poisson()], ids=repr)
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_every_outcome_equals_scipy_and_autodiff(name):
+    (outcome, y), point, own = OUTCOMES[name], np.linspace(-2, 3, len(Y)), 0.4
+    values, parameter = pt.vector("values"), pt.scalar("own")
+    with pm.Model(coords={"bag": range(len(Y))}) as graph:
+        replace(outcome, own=parameter).graph(values, pt.constant(y))
+    density = pm.logp(graph["y"], outcome.observed(y)["y"])
+    slopes = pt.grad(density.sum(), [values, parameter])
+    expected = evaluate([density, *slopes], {values: point, parameter: own})
+    outcome, spread = replace(outcome, own=own), np.exp(own)
+    beta = stats.betabinom(BAGS.sizes, spread * expit(point), spread * expit(-point)).logpmf(COUNTS)
+    weibull = stats.weibull_min(spread, scale=2 * np.exp(-point / spread))
+    scipys = {
+        "normal": stats.norm(2 + 3 * point, 3 * spread).logpdf(COUNTS - 0.5),
+        "rate": stats.nbinom(spread, spread / (spread + np.exp(point))).logpmf(COUNTS),
+        "time": np.where(Y, weibull.logpdf(COUNTS + 0.5), weibull.logsf(COUNTS + 0.5)),
+    }
+    np.testing.assert_allclose(outcome.log_density(point, y), scipys.get(name, beta), rtol=1e-5)
+    np.testing.assert_allclose(outcome.log_density(point, y), expected[0], rtol=1e-6)
+    np.testing.assert_allclose(outcome.score(point, y), expected[1], rtol=1e-6)
+    np.testing.assert_allclose(outcome.own_score(point, y).sum(), expected[2], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "likelihood", [Bernoulli(), Poisson(), Gaussian(2.0, 3.0), NegativeBinomial()], ids=repr
+)
 def test_the_weight_is_the_variance_of_the_score_of_drawn_labels(likelihood):
     values = np.tile([-2.0, 0.5], (100_000, 1))
-    y = likelihood.draw(values, np.random.default_rng(0))
+    y = likelihood.draw(values, np.ones(2), np.random.default_rng(0))
     np.testing.assert_allclose(
         likelihood.score(values, y).var(axis=0), likelihood.weight(values, y)[0], rtol=0.03
     )

@@ -114,7 +114,14 @@ def test_an_old_file_saved_again_loses_nothing(file, tmp_path):
     old, new = (model[-1] if hasattr(model, "steps") else model for model in (old, new))
     assert vars(new).keys() == vars(old).keys()
     assert new.idata_.identical(old.idata_)
-    for name in vars(old).keys() - {"idata_", "members_", "_posterior", "_calibration", "_novelty"}:
+    for name in vars(old).keys() - {
+        "idata_",
+        "members_",
+        "_posterior",
+        "_calibration",
+        "_novelty",
+        "_link",
+    }:
         np.testing.assert_equal(getattr(new, name), getattr(old, name), err_msg=name)
 
 
