@@ -29,6 +29,7 @@ from bayesmil.inference.checks.verdict import Diagnosis, merged
 from bayesmil.inference.idata import tree_of_classes
 from bayesmil.inference.posteriors.classes import Classes, Link, learn_link
 from bayesmil.inference.posteriors.draws import Level, Posterior
+from bayesmil.models.graph import build_graph
 from bayesmil.runtime import generator, progress_bar
 
 if TYPE_CHECKING:
@@ -47,10 +48,12 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
 
     With ``l_ik`` the logit that bag i holds an instance of class k::
 
-        P(bag i is of class k) = softmax_k(slope * l_ik + offset_k),    0 for the background
+        P(bag i is of class k) = softmax_k(sum_m A_km l_im + offset_k),    0 for the background
 
-    The slope (at most 1) and the offsets are learned from training bags as if they had been left
-    out. If `y` has a 0/1 column for each label, a bag may have any number of them, and each
+    ``A``, which is near the identity, and the offsets are learned from training bags as if they had
+    been left out.
+
+    If `y` has a 0/1 column for each label, a bag may have any number of them, and each
     probability is ``sigmoid(l_ik)``.
 
     Parameters
@@ -164,8 +167,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
             return member.build_model(*data)
         with pm.Model() as graph:
             for name, (member, *data) in fits.items():
-                with pm.Model(name=name.replace("/", " ").strip(":")):
-                    member.build_model(*data)
+                build_graph(*member._with_graph(*data), prefix=name.replace("/", " ").strip(":"))
         return graph
 
     @property

@@ -47,7 +47,9 @@ def structure(model: Model[Any], data: Training) -> Hashable:
     return *(part.structure for part in parts), data.tasks.dims, len(data.tasks)
 
 
-def build_graph(model: Model[Any], data: Training, values: Labelled | None = None) -> "pm.Model":
+def build_graph(
+    model: Model[Any], data: Training, values: Labelled | None = None, prefix: str = ""
+) -> "pm.Model":
     """The model on standardised features. `values` are its `graph_data`, if they are at hand.
 
     "bag_offset" is added to the logit of each of a bag's instances, and "bag_logit" is the value
@@ -59,7 +61,7 @@ def build_graph(model: Model[Any], data: Training, values: Labelled | None = Non
     coords = {dim: range(n) for dim, n in sizes.items()} | coords_of(model, data)
     if "input" in coords:
         coords["input"] = [*map(str, coords["feature"]), "(bias)"]
-    with pm.Model(coords=coords) as graph:
+    with pm.Model(prefix, coords=coords) as graph:
         given = {
             name: pm.Data(name, array, dims=dims or None)
             for name, (dims, array) in (values or graph_data(model, data)).items()

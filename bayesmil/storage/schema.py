@@ -276,7 +276,7 @@ PARTS = {
     "link": Kind(
         "bayesmil.inference.posteriors.classes:Link",
         {
-            "slope": Variable("slope"),
+            "mixing": Variable("mixing", "member other_member"),
             "offsets": Variable("offsets", "member"),
             "background": Variable("background", optional=True, values="i"),
         },

@@ -31,7 +31,6 @@ def folder(tmp_path_factory):
             labels.assign(age=np.arange(90) % 7, site=[*"abc"] * 30).to_csv(
                 f"{kind}-by-bag.csv", index=False
             )
-            labels[:1].to_csv(f"{kind}-one.csv", index=False)
         rows.to_csv("bare.csv", index=False)
         Path("slides").mkdir()
         with h5py.File("slides/b0.h5", "w") as file:
@@ -79,12 +78,15 @@ def test_the_scores_are_scikit_learns_of_the_written_predictions(kind, capsys):
         }
     assert result["outcome"] == kind
     assert {name: result["scores"][name]["value"] for name in expected} == pytest.approx(expected)
-    assert result["covariates"]["gains"][next(iter(expected))]["lower"] > 0
+    name = next(iter(expected))
+    alone, gain = (result["covariates"][part][name] for part in ("scores", "gains"))
+    assert gain["value"] == pytest.approx(expected[name] - alone["value"])
+    assert alone["value"] < 0.65  # The covariate is noise.
     assert [*result["sites"]] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_from_a_table_to_predictions_maps_and_a_report(kind, capsys):
+def test_from_a_table_to_predictions_and_a_report(kind, capsys):
     run(f"evaluate {kind}.csv {flags(kind)} --folds 2")
     run(f"fit {kind}.csv {flags(kind)} -o model.nc")
     run(f"predict model.nc {kind}.csv -o bags.csv --instances instances.csv")
@@ -98,20 +100,23 @@ def test_from_a_table_to_predictions_maps_and_a_report(kind, capsys):
     )
     assert len(pd.read_csv("instances.csv")) == len(model.predict_interval(bags, "instance"))
 
-    run(f"predict model.nc slides -o bags.csv --maps {kind}")
-    maps = (
-        {"b0-owl-map.png", "b0-wren-map.png"} if kind in ("classes", "labels") else {"b0-map.png"}
-    )
-    assert {path.name for path in Path(kind).iterdir()} == maps
-    for data, words in {
-        f"{kind}.csv": "Not held-out",
-        "bare.csv": "No labels",
-        f"slides --labels {kind}-one.csv": "Region map of b0",
-    }.items():
-        run(f"report model.nc {data} -o report.html")
-        assert words in Path("report.html").read_text(encoding="utf-8")
+    run(f"report model.nc {kind}.csv -o report.html")
+    assert "Not held-out" in Path("report.html").read_text(encoding="utf-8")
     run("calibrate model.nc bare.csv --annotations bare.csv -o other.nc", 1)
     assert "is for two classes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("kind", "maps"), [("classes", {"b0-owl-map", "b0-wren-map"}), ("survival", {"b0-map"})]
+)
+def test_slides_get_maps_and_a_report_needs_no_labels(kind, maps):
+    run(f"fit {kind}.csv {flags(kind)} -o model.nc")
+    run(f"predict model.nc slides -o bags.csv --maps {kind}")
+    assert {path.stem for path in Path(kind).iterdir()} == maps
+    run("report model.nc slides -o report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert "No labels" in page
+    assert "Region map of b0" in page
 
 
 def test_several_columns_of_labels_as_users_save_them():

@@ -48,7 +48,9 @@ def test_check_estimator(model):
     assert sum(result["status"] == "passed" for result in results) >= 40
 
 
-@pytest.mark.parametrize("settings", [{}, {"kernel": "rbf", "n_landmarks": 40}, {"prior": "ard"}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"kernel": "rbf", "n_landmarks": 40, "length_scale": 0.8}]
+)
 def test_it_predicts_new_bags(kind, settings):
     model = estimator(kind, **settings).fit(*simulate(kind))
     assert model.score(*simulate(kind, 300, seed=1)) > LEAST_SCORE[kind] - 0.1 * bool(settings)

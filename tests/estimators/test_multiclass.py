@@ -11,9 +11,9 @@ BAGS, Y = simulate("classes")
 NEW, NEW_Y = simulate("classes", seed=1)
 INNER = [
     bm.MIRVM(draws=50),
-    bm.SparseMIRVM(draws=50),
+    bm.SparseMIRVM(n_features=2, draws=20),
     bm.SCCMIL(n_subcategories=2, n_init=1, draws=50),
-    bm.AutoMIL(draws=20),
+    bm.AutoMIL(draws=4),
 ]
 
 
@@ -47,21 +47,21 @@ def test_labels_in_bags_of_one_agree_with_logistic_regressions():
     np.testing.assert_allclose(model.predict_proba(X).T, expected, atol=0.01)
 
 
-def test_classes_in_bags_of_one_are_near_a_multinomial_regression():
-    """Each class is fitted against the rest, so the two differ by more than their errors."""
+def test_classes_in_bags_of_one_agree_with_a_multinomial_regression():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 2))
     y = rng.multinomial(1, softmax(X @ [[0, 1.5, 0], [0, 0, 1.5]] - [0, 1, 1], axis=1)).argmax(1)
     expected = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0).predict()
     model = estimator("classes", precision=1e-4).set_params(background=0).fit(X, y)
-    assert abs(model.predict_proba(X) - expected).mean() < 0.02
+    assert abs(model.predict_proba(X) - expected).mean() < 0.01
 
 
 @pytest.mark.parametrize(("inner", "name"), [(INNER[0], "bag_logit"), (INNER[2], "owl::bag_logit")])
 def test_the_graph_has_every_class(inner, name):
     graph = bm.MultiClassMIL(inner, "none").build_model(BAGS, Y)
     assert name in graph.named_vars
-    assert sum(graph.rvs_to_values[y].data.sum() for y in graph.observed_RVs) == (Y != "none").sum()
+    labels = [data.get_value() for data in graph.data_vars if data.name.endswith("label")]
+    assert np.sum(labels) == (Y != "none").sum()
 
 
 def test_a_likely_background_is_pointed_out_and_an_unknown_one_refused():

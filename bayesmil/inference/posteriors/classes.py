@@ -11,42 +11,56 @@ from bayesmil.data.scaling import Scaling
 from bayesmil.data.training import Tasks
 from bayesmil.inference.posteriors.draws import Level, Posterior
 
-_SLOPE_SD, _OFFSET_SD, _LEAST_SLOPE = 0.3, 1.0, 0.1
+_SLOPE_SD, _MIXING_SD, _OFFSET_SD = 0.3, 0.2, 1.0
 
 
 @dataclass(frozen=True)
 class Link:
-    """``P(class k) = softmax_k(slope * logit_k + offset_k)``, where a background has zero.
+    """``P(class) = softmax(mixing @ logits + offsets)``, where a background has zero.
 
-    At a slope of one and no offsets, classes occur independently, given that at most one does. But
+    With the identity and no offsets, classes occur independently, given that at most one does. But
     each member has learned from the others' bags too, so that rule counts some evidence twice.
     """
 
-    slope: float
+    mixing: np.ndarray
     offsets: np.ndarray
     background: int | None = None
     """Its position among the classes."""
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         """From (..., members, units) to (..., classes, units)."""
-        scores = self.slope * logits + self.offsets[:, None]
+        scores = self.mixing @ logits + self.offsets[:, None]
         return scores if self.background is None else np.insert(scores, self.background, 0, axis=-2)
 
 
 def learn_link(left_out: np.ndarray, y: np.ndarray, background: int | None) -> Link:
     """The most probable link, given logits (members, bags) from fits without the bag.
 
-    `y` has the position of each bag's class. The slope is at most one.
+    `y` has the position of each bag's class. The prior on `mixing` is centred on a multiple of the
+    identity, which is at most one.
     """
+    count, bags = len(left_out), np.arange(len(y))
 
-    def cost(point: np.ndarray) -> float:
-        log_proba = log_softmax(Link(point[0], point[1:], background).scores(left_out), axis=0)
-        penalty = ((point[0] - 1) / _SLOPE_SD) ** 2 + ((point[1:] / _OFFSET_SD) ** 2).sum()
-        return penalty / 2 - log_proba[y, np.arange(len(y))].sum()
+    def link(u: np.ndarray) -> Link:
+        own = _MIXING_SD * u[1 + count :].reshape(count, count)
+        mixing = (1 + _SLOPE_SD * u[0]) * np.eye(count) + own
+        return Link(mixing, _OFFSET_SD * u[1 : 1 + count], background)
 
-    bounds = [(_LEAST_SLOPE, 1), *[(None, None)] * len(left_out)]
-    best = minimize(cost, np.r_[1.0, np.zeros(len(left_out))], bounds=bounds).x
-    return Link(float(best[0]), best[1:], background)
+    def cost(u: np.ndarray) -> tuple[float, np.ndarray]:
+        log_proba = log_softmax(link(u).scores(left_out), axis=0)
+        error = np.exp(log_proba)
+        error[y, bags] -= 1
+        error = error if background is None else np.delete(error, background, axis=0)
+        by_entry = error @ left_out.T
+        slopes = (
+            _SLOPE_SD * by_entry.trace(),
+            _OFFSET_SD * error.sum(1),
+            _MIXING_SD * by_entry.ravel(),
+        )
+        return u @ u / 2 - log_proba[y, bags].sum(), u + np.hstack(slopes)
+
+    bounds = [(-1 / _SLOPE_SD, 0), *[(None, None)] * (count + count**2)]
+    return link(minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds).x)
 
 
 @dataclass(frozen=True)
