@@ -109,7 +109,7 @@ def outcome_model(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> Any:
         raise ValueError(f"--outcome {args.outcome} has no tasks: --ignore the task column")
     if args.outcome in OF_CLASSES:
         return MultiClassMIL(make_model(args, bags), _background(args, y))
-    settings = given_settings(args) | {"pooling": args.pooling or "auto"}
+    settings: dict[str, Any] = given_settings(args) | {"pooling": args.pooling or "auto"}
     if args.outcome == "survival":
         return MILSurvival(**settings)
     return MILRegressor(args.outcome, **settings)

@@ -167,7 +167,8 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
             return member.build_model(*data)
         with pm.Model() as graph:
             for name, (member, *data) in fits.items():
-                build_graph(*member._with_graph(*data), prefix=name.replace("/", " ").strip(":"))
+                model, training = member._with_graph(*data)
+                build_graph(model, training, prefix=name.replace("/", " ").strip(":"))
         return graph
 
     @property

@@ -1,6 +1,6 @@
 """Scores for labels beyond yes and no, as the commands and the report show them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -139,11 +139,12 @@ class Predicted:
             return aucs | {"log loss": _mean_of(losses)}
         right = y.argmax(axis=1) == mean.argmax(axis=1)
         recalls = [_average(right, among=own) for own in y.T if own.any()]
-        return {
+        called: dict[str, Score] = {
             "accuracy": _average(right),
             "balanced accuracy": _mean_of(recalls),
             "log loss": partial(weighted_log_loss, np.ones(len(y)), (y * mean).sum(axis=1)),
-        } | aucs
+        }
+        return called | aucs
 
 
 def risk_groups(y: np.ndarray, risk: np.ndarray) -> dict[str, np.ndarray]:
@@ -189,7 +190,7 @@ def _average(values: np.ndarray, among: Any = 1) -> Score:
     return lambda weights: (weights * among) @ values / (weights * among).sum(axis=1)
 
 
-def _mean_of(scores: list[Score]) -> Score:
+def _mean_of(scores: Sequence[Score]) -> Score:
     return lambda weights: np.mean([score(weights) for score in scores], axis=0)
 
 

@@ -134,7 +134,8 @@ class OutcomeSubject(Subject):
         else:
             figure = plots.predicted_vs_observed(found.y, found.table)
         scores = shown_scores(found.scores(units, self.prob).dropna())
-        return Performance(held_out, len(units), scores, table, figure and embedded(figure))
+        picture = None if figure is None else embedded(figure)
+        return Performance(held_out, len(units), scores, table, picture)
 
     def _by_class(self, found: Predicted, units: np.ndarray) -> Table:
         aucs = found.class_aucs(units, self.prob).apply(list, axis=1).to_dict()

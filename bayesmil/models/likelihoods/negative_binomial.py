@@ -42,7 +42,7 @@ class NegativeBinomial(Outcome):
         return np.exp(values.clip(max=LARGEST_EXPONENT))
 
     def n_informative(self, y: np.ndarray) -> int:
-        return np.count_nonzero(y)
+        return int(np.count_nonzero(y))
 
     def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         s = self._concentration
