@@ -4,9 +4,7 @@
 ``masks/`` for each positive image. The masks are used for scoring only.
 """
 
-import time
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import cv2
@@ -25,12 +23,10 @@ from benchmarks import data
 from benchmarks.harness import Context, markdown_table, target
 
 FUNDUS = data.FOLDER.parent / "fundus"
-RESNET = "timm/resnet18.a1_in1k"
-LABELS = {"default": "default", "rnfl": "RNFL", RESNET: "ResNet-18, stride 96"}
+LABELS = {"default": "default", "rnfl": "RNFL"}
 BASELINE = "pooled LLC, linear SVM"
 CONTRASTS = {"simulated": 0.04, "simulated, clearer": 0.1}
 TARGETS = (0.93, 0.88, 0.85)
-NO_TORCH = "not run: needs the extra `encoders`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +39,7 @@ class Photographs:
 
 def run(context: Context) -> dict[str, str]:
     cv2.setNumThreads(1)
-    tables = {"images-simulated": simulated(context)}
-    return tables | {"images-fundus": fundus(context), "images-speed": speed(context)}
+    return {"images-fundus": fundus(context), "images-simulated": simulated(context)}
 
 
 def load(name: str, quick: bool) -> Photographs:
@@ -91,12 +86,7 @@ def accuracy(context: Context, name: str, kinds: list[str]) -> list[list[Any]]:
         StratifiedKFold(2 if context.quick else 5, shuffle=True, random_state=0).split(y, y)
     )
     for kind in kinds:
-        if kind == RESNET and not find_spec("timm"):
-            rows.append([LABELS[kind], NO_TORCH, *[""] * 5])
-            continue
         extractor = PatchExtractor(features=kind, memory=memory, random_state=0)
-        if kind == RESNET:  # A quarter of the work.
-            extractor.set_params(stride=96)
         if name in CONTRASTS:  # Enlarging them would add nothing but work.
             extractor.set_params(longest_side=len(photographs.images[0]), patch_size=120)
         calls = [(extractor, name, context.quick, *fold) for fold in folds]
@@ -116,23 +106,32 @@ def one_fold(
     photographs = load(name, quick)
     images, y = photographs.images, photographs.y
     bags = clone(extractor).fit([images[i] for i in train]).transform(images)
-    touched = [touches(photographs.masks[i], bags.boxes[i]) for i in test]
-    truth, results = pd.DataFrame({"y": y[test], "touched": touched}, index=test), {}
+    results = {}
     short: dict[str, Any] = {"n_init": 1, "n_subcategories": 2} if quick else {}
     for label, model in {"MIRVM": MIRVM(), "SCC-MIL": SCCMIL(**short)}.items():
         model.set_params(progress=False, random_state=0).fit(bags[train], y[train])
-        results[label] = truth.assign(
-            image=model.predict_proba(bags[test])[:, 1],
-            patches=model.predict_instance_proba(bags[test]),
-        )
+        results[label] = predictions(model, photographs, bags, test)
     if extractor.features == "rnfl":
         pooled = np.array([pooled_llc(bag) for bag in bags])
         svm = LinearSVC(class_weight="balanced", random_state=0)
         if not quick:
             svm = GridSearchCV(svm, {"C": [0.01, 0.1, 1, 10]}, scoring="roc_auc", cv=3)
         svm.fit(pooled[train], y[train])
-        results[BASELINE] = truth.assign(image=svm.decision_function(pooled[test]))
+        results[BASELINE] = pd.DataFrame(
+            {"y": y[test], "image": svm.decision_function(pooled[test])}, index=test
+        )
     return results
+
+
+def predictions(model: Any, found: Photographs, bags: Any, test: np.ndarray) -> pd.DataFrame:
+    """For each test image and its patches, beside the truth."""
+    columns = {
+        "y": found.y[test],
+        "touched": [touches(found.masks[i], bags.boxes[i]) for i in test],
+        "image": model.predict_proba(bags[test])[:, 1],
+        "patches": model.predict_instance_proba(bags[test]),
+    }
+    return pd.DataFrame(columns, index=test)
 
 
 def pooled_llc(bag: np.ndarray) -> np.ndarray:
@@ -154,29 +153,3 @@ def scores(held_out: pd.DataFrame) -> list[Any]:
     patch = roc_auc_score(*(np.concatenate(held_out[c].tolist()) for c in ("touched", "patches")))
     positive = held_out[held_out["y"] == 1]
     return [image, patch, np.mean([r.touched[r.patches.argmax()] for r in positive.itertuples()])]
-
-
-def speed(context: Context) -> str:
-    if context.quick or not find_spec("timm"):
-        return f"ResNet-18 was {NO_TORCH} and a full run."
-    ((ours, resnet),) = context.map(seconds_per_image, [(4,)], label="timing")
-    target("features in half of ResNet-18's time", ours <= resnet / 2)
-    return markdown_table(
-        ["CPU seconds an image: default", "ResNet-18", "ratio"],
-        [[f"{ours:.2f}", f"{resnet:.2f}", f"{ours / resnet:.2f}"]],
-    )
-
-
-def seconds_per_image(n_images: int) -> list[float]:
-    """From file to bag, on one thread and the same patches, once the network is loaded."""
-    import torch
-
-    torch.set_num_threads(1)
-    images, seconds = load("fundus", False).images[:n_images], []
-    for kind in ("default", RESNET):
-        extractor = PatchExtractor(features=kind, progress=False)
-        extractor.transform(images[:1])
-        start = time.process_time()
-        extractor.transform(images)
-        seconds.append((time.process_time() - start) / n_images)
-    return seconds

@@ -27,6 +27,7 @@ TALK_FEATURES = {"MIRVM": (14, 17, 16, 19), "RVM": (39, 90, 42, 56), "MIL-Boost"
 PAPER = {
     "MI-SVM": ("0.90", "none"),
     "mi-SVM": ("none", "70.3%"),
+    "mi-Graph": ("0.946", "83.9%"),
     "L-MIL-SVM": ("none", "none"),
     "MIL-Boost": ("0.83", "none"),
     "MCIL-Boost": ("none", "none"),

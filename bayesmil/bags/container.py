@@ -77,6 +77,8 @@ class Bags:
     _items: list[Matrix]
     _cut_from: int | None = None
     """For a block of instances cut from one large bag, that bag's size."""
+    _weights: np.ndarray | None = None
+    """Within a fit, its `sample_weight`. It follows the bags through indexing."""
 
     def __init__(
         self,
@@ -207,7 +209,15 @@ class Bags:
         subset._items = [self._items[i] for i in index]
         subset.sizes = self.sizes[index]
         vars(subset).update({name: take(values, index) for name, values in fields_of(self).items()})
+        if self._weights is not None:
+            subset._weights = self._weights[index]
         return subset
+
+    def _with_values(self, arrays: Iterable[Any]) -> "Bags":
+        """The same bags as a predictor reads them."""
+        other = Bags(arrays, ids=self.ids, covariates=self.covariates)
+        other._weights = self._weights
+        return other
 
     def __repr__(self) -> str:
         tasks = "" if self.tasks is None else f", {len(np.unique(self.tasks))} tasks"

@@ -123,8 +123,6 @@ def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskM
     """The extractor and model to transfer from, with the settings that the new fit is to have."""
     from bayesmil.storage.file import load
 
-    if args.kernel == "rbf":
-        raise ValueError("--transfer-from needs a linear model, so leave out --kernel")
     if args.prior or args.share_mean:
         raise ValueError("--transfer-from sets the prior, so leave out --prior and --share-mean")
     extractor, source = split_model(load(args.transfer_from), args.transfer_from, args)
@@ -134,5 +132,7 @@ def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskM
         raise ValueError(
             f"{args.transfer_from} is not a multi-task model; fit one on several tasks first"
         )
+    if args.kernel not in (None, source.kernel):
+        raise ValueError(f"{args.transfer_from} sets the kernel, so leave out --kernel")
     source.set_params(**given_settings(args))
     return extractor, source

@@ -102,9 +102,20 @@ def print_summary(model: Any, bags: Bags) -> None:
             print(f"\n{heading}, against the rest")
         _print_explanation(own, bags, "task" if own is model else "class")
     print_effects(model)
+    _print_borrowing(model)
     for check in _skill(model):
         print(f"\n{check}")
     print_caveats(model)
+
+
+def _print_borrowing(model: Any) -> None:
+    if (shares := getattr(model, "borrowing_", None)) is None:
+        return
+    if not hasattr(model, "tasks_"):
+        print(f"\nBorrowed from the other tasks, as the evidence advises: {shares:.0%}")
+    elif len(shares) > 1 and model.prior != "ard":
+        each = (f"{task} {share:.0%}" for task, share in zip(model.tasks_, shares, strict=True))
+        print(f"\nBorrowed from the other tasks, as the evidence advises: {', '.join(each)}")
 
 
 def _skill(model: Any) -> list[str]:

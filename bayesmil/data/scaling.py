@@ -23,6 +23,8 @@ from bayesmil.data.centred import Centred
 from bayesmil.data.coding import Coding
 from bayesmil.data.workers import Workers
 
+_HIGHEST = 3.0
+"""That of an exponential distribution. A Gaussian has 1.7."""
 _FEW_UNITS = 4
 """In the last place: the error that a short calculation leaves."""
 
@@ -52,7 +54,7 @@ class Scaling:
         sd = np.sqrt(squares.clip(min=0) / count)
         varies = ~_only_rounding(bags, center, sd)
         gain = np.divide(1, sd, out=np.zeros_like(sd), where=varies)
-        return cls(center, gain, np.asarray(np.log(bags.sizes).mean()))
+        return cls(center, gain, np.asarray(np.average(np.log(bags.sizes), weights=bags._weights)))
 
     @classmethod
     def of_tasks(cls, scalings: Sequence[Self]) -> Self:
@@ -73,6 +75,14 @@ class Scaling:
         variances = self.gain[self.varies] ** -2.0
         gain = 1 / np.sqrt(variances.mean()) if variances.size else 0
         return replace(self, gain=gain * self.varies.astype(float))
+
+    def levelled(self, bags: Bags) -> Self:
+        """With less gain for features that are rare, such as words, and so far out when present.
+
+        The root of a feature's kurtosis is about its height in sds, and is brought down to a limit.
+        """
+        fourth = sum((self.transform(bag) ** 4).sum(axis=0) for bag in bags) / bags.sizes.sum()
+        return replace(self, gain=self.gain / np.maximum(np.sqrt(fourth) / _HIGHEST, 1))
 
     @property
     def varies(self) -> np.ndarray:
@@ -120,7 +130,7 @@ def _only_rounding(bags: Bags, center: np.ndarray, sd: np.ndarray) -> np.ndarray
 class _Moments(NamedTuple):
     """Each feature's mean and summed squared deviation."""
 
-    n: int
+    n: float
     mean: np.ndarray
     squares: np.ndarray
 
@@ -131,8 +141,18 @@ class _Moments(NamedTuple):
         return _Moments(n, self.mean + gap * (other.n / n), squares)
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def _measure(bags: Bags) -> _Moments:
+    if bags._weights is None:
+        return _measure_once(bags)
+    parts = []
+    for weight in np.unique(bags._weights):
+        n, mean, squares = _measure_once(bags[bags._weights == weight])
+        parts.append(_Moments(weight * n, mean, weight * squares))
+    return reduce(_Moments.merged, parts)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _measure_once(bags: Bags) -> _Moments:
     if is_sparse(bags):
         return _measure_sparse(stack(bags))
     # Small data are summed in float64. Large data keep their precision, for one block at a time.

@@ -100,6 +100,7 @@ def open_sources(
         return scaling, Streamed(part, scaling, workers)
 
     parts = [bags[index] for index in members]
-    keys = [(k if coding else 0, *map(id, part._items)) for k, part in enumerate(parts)]
+    apart = coding or bags._weights is not None
+    keys = [(k if apart else 0, *map(id, part._items)) for k, part in enumerate(parts)]
     opened = {key: open_one(part) for key, part in dict(zip(keys, parts, strict=True)).items()}
     return Scaling.of_tasks([opened[key][0] for key in keys]), [opened[key][1] for key in keys]

@@ -84,6 +84,16 @@ class Training:
         return [self.y[index] for index in self.members]
 
     @cached_property
+    def weights(self) -> np.ndarray:
+        """How many bags each one stands for."""
+        return np.ones(len(self.y)) if self.bags._weights is None else self.bags._weights
+
+    def of_task(self, task: int) -> Self:
+        """One task's, as if it were the only one."""
+        own, sources = self.members[task], [self.sources[task]]
+        return type(self)(self.bags[own], self.y[own], Tasks(), sources, self.features)
+
+    @cached_property
     def kept(self) -> np.ndarray:
         return kept_bags(len(self.y))
 

@@ -9,37 +9,42 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.data.training import Tasks, Training, bag_labels, kept_bags
+from bayesmil.data.training import Tasks, Training, bag_labels
 from bayesmil.estimators.base import fit_quietly
 from bayesmil.estimators.classifier import BagClassifier
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.sccmil import SCCMIL
 from bayesmil.estimators.validation import check_choice, check_count
+from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference import idata
 from bayesmil.inference.blockwise import training_logits
-from bayesmil.inference.posteriors.average import Average, stacking_weights
+from bayesmil.inference.landmarks import Landmarks
+from bayesmil.inference.posteriors.average import Average, learn_sharpening, stacking_weights
 from bayesmil.models.layout import Labelled
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
-from bayesmil.models.predictors.rbf import check_kernel_memory
 from bayesmil.runtime import progress_bar
 
 _PSEUDO_BAGS = 5.0
-_SHARPENING = 1.3
-_LOCAL_LENGTH_SCALE = 0.4
+_LANDMARKS = 200
+_LOCAL = 0.4
+"""The kernel member's length scale, unless some instances lie beyond its reach."""
+_LEAST_DRAWS = 100
+"""A member supplies only a part of the draws, so it has half as many, down to this."""
 
 
 class AutoMIL(BagClassifier):
-    """A weighted average of linear MIRVM, kernel MIRVM and SCC-MIL.
+    """A weighted average of linear MIRVM, kernel MIRVM, SCC-MIL and a set kernel.
 
-    With the members' probabilities ``p_m`` and weights ``w_m``::
+    With the members' probabilities ``p_m`` and weights ``w_m``, for a bag or an instance::
 
-        P(instance is positive) = sum_m w_m p_m
-        P(bag is positive)      = sigmoid(1.3 logit(sum_m w_m p_m))
+        P(positive) = sigmoid(s logit(sum_m w_m p_m))
 
-    The factor undoes the under-confidence of an average. The posterior draws are a mixture of the
-    members', so intervals include their disagreement. The kernel member keeps a short length scale:
-    the linear member already covers the long ones.
+    The factor ``s`` undoes the under-confidence of an average, and is learned from left-out
+    training bags. The set kernel judges only whole bags, so for instances and for bags of one the
+    others share its weight. The posterior draws are a mixture of the members', so intervals include
+    their disagreement. The kernel member keeps a short length scale: the linear member already
+    covers the long ones.
 
     Parameters
     ----------
@@ -56,7 +61,7 @@ class AutoMIL(BagClassifier):
     Attributes
     ----------
     members_ : dict
-        The fitted estimators "linear", "kernel" and "sccmil".
+        The fitted estimators "linear", "kernel", "sccmil" and "set".
     weights_ : pandas.Series
         Each member's weight.
     classes_, positive_, n_features_in_, feature_names_in_, idata_
@@ -101,14 +106,24 @@ class AutoMIL(BagClassifier):
         return Offers("average")
 
     def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-        seed = int(rng.integers(2**31 - 1))
-        shared: dict[str, Any] = {"draws": self.draws, "progress": False, "random_state": seed}
+        seed, few = (
+            int(rng.integers(2**31 - 1)),
+            max(self.draws // 2, min(self.draws, _LEAST_DRAWS)),
+        )
+        shared: dict[str, Any] = {"draws": few, "progress": False, "random_state": seed}
+        reach = Landmarks.among(bags, Tasks(), _LANDMARKS).reach
         members: dict[str, Any] = {
             "linear": MIRVM(**shared),
-            "kernel": MIRVM(kernel="rbf", length_scale=_LOCAL_LENGTH_SCALE, **shared),
-            "sccmil": SCCMIL(**shared),
+            "kernel": MIRVM(
+                kernel="rbf",
+                prior="ridge",
+                n_landmarks=_LANDMARKS,
+                length_scale=None if reach else _LOCAL,
+                **shared,
+            ),
+            "sccmil": SCCMIL(n_subcategories=10, n_init=2, **shared),
+            "set": SetKernelMIL(**shared),
         }
-        check_kernel_memory(bags, members["kernel"].n_landmarks)
         jobs = [delayed(fit_quietly)(member, bags, y) for member in members.values()]
         with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
             fits = Parallel(self.n_jobs, return_as="generator")(jobs)
@@ -116,12 +131,21 @@ class AutoMIL(BagClassifier):
                 members[name] = member
                 bar.update()
 
-        kept = kept_bags(len(bags))
+        data = Training(bags, y, Tasks(), [])
+        kept, counts = data.kept, data.weights[data.kept]
         left_out = np.array([member._left_out for member in members.values()])
+        right = np.where(y[kept], left_out, 1 - left_out)
         weights = np.full(len(members), 1 / len(members))
         if self.weights == "stacking":
-            weights = stacking_weights(np.where(y[kept], left_out, 1 - left_out), _PSEUDO_BAGS)
-        average = Average([m._posterior for m in members.values()], weights, _SHARPENING)
+            weights = stacking_weights(right, counts, _PSEUDO_BAGS)
+        of_instances = weights * [name != "set" for name in members]
+        average = Average(
+            [member._posterior for member in members.values()],
+            weights,
+            learn_sharpening(weights @ right, counts),
+            of_instances / of_instances.sum(),
+            self.draws,
+        )
 
         logits, labels = training_logits(average, bags[kept]), bag_labels(bags)[kept]
         proba: Labelled = {"bag_proba": (("bag",), expit(logits))}
@@ -129,7 +153,6 @@ class AutoMIL(BagClassifier):
             "posterior": idata.draws_dataset(proba, {"bag": labels}),
             **idata.pointwise_groups(logits, y[kept], bags.sizes[kept], labels, rng, Bernoulli()),
         }
-        data = Training(bags, y, Tasks(), [])
         groups["fit_stats"] = idata.fit_stats(data, Bernoulli(), weights @ left_out, {})
         converged = min(member.idata_.attrs["converged"] for member in members.values())
         tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))

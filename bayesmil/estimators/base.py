@@ -22,9 +22,7 @@ from bayesmil.data.ranges import unlike_training
 from bayesmil.estimators.covariates import coding_of, effects_table
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.tables import interval_tails, unit_table
-from bayesmil.estimators.validation import (
-    warn_of_idle,
-)
+from bayesmil.estimators.validation import warn_of_idle, weighted
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks import Diagnosis, diagnose, fit_warning
 from bayesmil.inference.posteriors.draws import Level, Posterior
@@ -74,16 +72,25 @@ class BagEstimator(BaseEstimator):
         """For `triage`."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from bags `X` and one label per bag.
 
-        A fit that fails or is interrupted leaves the estimator as it was.
+        A bag's `sample_weight` is how many bags it stands for: 2 is as if it were given twice, and
+        0 leaves it out. A fit that fails or is interrupted leaves the estimator as it was.
         """
-        return self._fit_with(self._fit, X, y)
+        return self._fit_with(self._fit, X, y, sample_weight)
 
     def _fit_with(
-        self, fit: Callable[..., dict[str, Any]], X: Any, y: ArrayLike, *, streamed: bool = False
+        self,
+        fit: Callable[..., dict[str, Any]],
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        streamed: bool = False,
     ) -> Self:
+        if sample_weight is not None:
+            X, y = weighted(as_bags(X), y, sample_weight)
         bags, encoded, settled = self._training_data(X, y)
         warn_of_idle(self, self._idle_settings())
         with blas_threads(is_large(bags) and not streamed):

@@ -115,10 +115,10 @@ class GraphEstimator(BagEstimator):
         client: Any = None,
         method: Method | None = None,
     ) -> dict[str, Any]:
-        method = method or self._method()
+        supplied, method = method, method or self._method()
         self._check_memory(bags, method)
         model, data, attributes = self._assemble(bags, y, method, client)
-        fit = method.fit(model, data, rng)
+        fit = (supplied or self._around(method, data)).fit(model, data, rng)
         optional = {"log_evidence_": fit.log_evidence, "_left_out": fit.left_out}
         return {
             "_posterior": fit.posterior,
@@ -128,6 +128,10 @@ class GraphEstimator(BagEstimator):
             **self._results(model, data, fit),
             **attributes,
         }
+
+    def _around(self, method: Method, data: Training) -> Any:
+        """What fits the model by this `method`."""
+        return method
 
     def _method(self) -> Method:
         """The inference method, with those of the settings that it takes."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.utils import check_array
 
 from bayesmil.bags import Bags
 from bayesmil.data.memory import require_memory
@@ -60,12 +61,14 @@ class RelevanceMachine(GraphEstimator, Weighted):
     bag_size: str | float
     kernel: str
     n_landmarks: int
+    landmarks: ArrayLike | None = None
     length_scale: float | None
     precision: ArrayLike | None
     prior_mean: ArrayLike | None
     max_iter: int
     n_iter_: int
     landmarks_: np.ndarray
+    length_scale_: float
     _origins: dict[str, np.ndarray]
     _methods = "mirvm inference"
 
@@ -73,7 +76,9 @@ class RelevanceMachine(GraphEstimator, Weighted):
         """Those among which the evidence chooses."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: ArrayLike, *, client: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, client: Any = None
+    ) -> Self:
         """Learn from bags `X` and one label per bag.
 
         Large data are streamed, not copied. A fit that fails or is interrupted leaves the estimator
@@ -81,6 +86,8 @@ class RelevanceMachine(GraphEstimator, Weighted):
 
         Parameters
         ----------
+        sample_weight : array-like of shape (n_bags,), optional
+            How many bags each stands for: 2 is as if it were given twice, and 0 leaves it out.
         client : distributed.Client, optional
             Shard the bags over this cluster's workers. For linear fits, and not NUTS. The mode is
             found there; data that are small enough to sample are then sampled here.
@@ -88,7 +95,9 @@ class RelevanceMachine(GraphEstimator, Weighted):
         streamed = self._method().streams and not self._has_kernel
         if client is not None and not streamed:
             raise ValueError('A fit on a cluster needs kernel="linear", and cannot use NUTS.')
-        return self._fit_with(partial(self._fit, client=client), X, y, streamed=streamed)
+        return self._fit_with(
+            partial(self._fit, client=client), X, y, sample_weight, streamed=streamed
+        )
 
     def prototypes(self, *, prob: float = 0.9) -> pd.DataFrame:
         """A kernel model's landmarks, those that matter most first.
@@ -126,7 +135,9 @@ class RelevanceMachine(GraphEstimator, Weighted):
     def _idle_settings(self) -> dict[str, str]:
         idle = super()._idle_settings()
         if not self._has_kernel:
-            idle |= dict.fromkeys(("n_landmarks", "length_scale"), "with kernel='linear'")
+            idle |= dict.fromkeys(
+                ("n_landmarks", "landmarks", "length_scale"), "with kernel='linear'"
+            )
         if self.precision is not None:
             idle["prior"] = "beside a fixed precision"
         return idle
@@ -159,7 +170,7 @@ class RelevanceMachine(GraphEstimator, Weighted):
         tasks, kind, forms = self._tasks(bags), part("prior", self.prior), self._forms(bags, y)
         found: dict[str, Any] = {}
         if self._has_kernel:
-            landmarks = Landmarks.among(bags, tasks, self.n_landmarks)
+            landmarks = self._landmarks(bags, tasks)
             quick = partial(self._model, form=forms[-1], kind=Ridge)
             scale = self.length_scale or landmarks.best_length_scale(y, quick)
             found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
@@ -174,6 +185,14 @@ class RelevanceMachine(GraphEstimator, Weighted):
             scores = [best_mode(m, data, on_step=bar.update, **ROUGH).log_evidence for m in models]
         scores[0] += _CLEAR_GAIN
         return Assembly(models[np.argmax(scores)], data, found)
+
+    def _landmarks(self, bags: Bags, tasks: Tasks) -> Landmarks:
+        if self.landmarks is None:
+            return Landmarks.among(bags, tasks, self.n_landmarks)
+        values = check_array(self.landmarks, dtype=np.float64, input_name="landmarks")
+        if values.shape[1] != bags.n_features:
+            raise ValueError(f"landmarks needs a column for each of {bags.n_features} features.")
+        return Landmarks.given(bags, tasks, values)
 
     def _model(self, predictor: Linear, form: Form, kind: type[Shrinkage]) -> Model[Shrinkage]:
         """With a prior of this `kind`, unless the precisions are fixed."""

@@ -7,11 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmil.bags import Bags
+from bayesmil.data.training import Training
+from bayesmil.estimators.choices import part
 from bayesmil.estimators.machine import Form, RelevanceMachine
 from bayesmil.estimators.noisy_or import NoisyOrClassifier
+from bayesmil.estimators.validation import check_choice
+from bayesmil.inference.borrowing import Borrowing
+from bayesmil.inference.fit import Fit, Method
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.model import Model
 from bayesmil.models.poolings.noisy_or import NoisyOr
-from bayesmil.models.priors.shrinkage import SIZE_MEAN
+from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage
 
 
 class MIRVM(RelevanceMachine, NoisyOrClassifier):
@@ -40,10 +46,12 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         `precision_` and `support_` then describe the landmarks, and a saved model holds their
         values.
     n_landmarks : int, default 300
-        The most landmarks. They are a fixed random sample of the training instances.
+        The most landmarks. They are an even sample of the training instances, whatever their order.
+    landmarks : array-like of shape (n_landmarks, n_features), optional
+        Your own, in place of that sample.
     length_scale : float, optional
         The RBF's width, as a multiple of the median distance between landmarks. By default the
-        evidence chooses among 0.2, 0.4 and 0.8.
+        evidence chooses among 0.2, 0.4 and 0.8, and a wider one if many bags have outliers.
     inference : {"auto", "laplace", "nuts"}, default "auto"
         "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "auto" goes
         on to sample weights and precisions from there, unless the data are large (docs/mirvm.md
@@ -53,6 +61,9 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         Fix the precisions, on standardised features, instead of learning them under `prior`.
     prior_mean : array-like of shape (n_features,), optional
         The weights' prior mean, on standardised features. It needs `precision`.
+    borrow : {"all", "learn"}, default "all"
+        With `precision`: take that prior as it is; or, by the evidence, average the fit under it
+        with one under `prior`. `MultiTaskMIRVM.transfer` does the second.
     draws : int, default 1000
         Posterior draws, over which every probability is averaged. NUTS has this many in each chain.
     tune, chains : int, default 500 and 4
@@ -90,6 +101,8 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
     log_evidence_ : float
         Laplace's approximation of ``log p(y | precisions)``, at the mode. NUTS has none.
     n_iter_ : int
+    borrowing_ : float, with `precision` and ``borrow="learn"``
+        The probability that the given prior suits these bags, and so its share of the draws.
     landmarks_ : ndarray of shape (n_landmarks, n_features), with a kernel
     length_scale_ : float, with a kernel
     idata_ : xarray.DataTree
@@ -111,10 +124,12 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         bag_size: str | float = "learn",
         kernel: str = "linear",
         n_landmarks: int = 300,
+        landmarks: ArrayLike | None = None,
         length_scale: float | None = None,
         inference: str = "auto",
         precision: ArrayLike | None = None,
         prior_mean: ArrayLike | None = None,
+        borrow: str = "all",
         draws: int = 1000,
         tune: int = 500,
         chains: int = 4,
@@ -129,10 +144,12 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         self.bag_size = bag_size
         self.kernel = kernel
         self.n_landmarks = n_landmarks
+        self.landmarks = landmarks
         self.length_scale = length_scale
         self.inference = inference
         self.precision = precision
         self.prior_mean = prior_mean
+        self.borrow = borrow
         self.draws = draws
         self.tune = tune
         self.chains = chains
@@ -145,3 +162,28 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
 
     def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
         return [Form(NoisyOr(), Bernoulli(), SIZE_MEAN)]
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("borrow", self.borrow, ("all", "learn"))
+
+    def _idle_settings(self) -> dict[str, str]:
+        idle = super()._idle_settings()
+        if self.precision is None and not self._offers().tasks:
+            idle["borrow"] = "without precision"
+        elif self.borrow == "learn" and not self._offers().tasks:
+            del idle["prior"]
+        return idle
+
+    def _is_taught(self, data: Training) -> bool:
+        """Whether the prior comes from other bags than a task's own."""
+        return self.precision is not None
+
+    def _around(self, method: Method, data: Training) -> Any:
+        if self.borrow == "all" or not self._is_taught(data):
+            return method
+        return Borrowing(method, part("prior", self.prior), self.progress)
+
+    def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
+        learned = {} if fit.borrowing is None else {"borrowing_": float(fit.borrowing[0])}
+        return super()._results(model, data, fit) | learned

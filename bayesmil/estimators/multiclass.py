@@ -234,7 +234,9 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         if type(inner) is not MIRVM:
             return {name: (clone(inner), bags, own) for name, own in y.caused.items()}
         tasks = Bags.from_tasks({name: (bags, own) for name, own in y.caused.items()})
-        return {_SHARED: (clone(MultiTaskMIRVM(**inner.get_params())), *tasks)}
+        if bags._weights is not None:
+            tasks[0]._weights = np.tile(bags._weights, len(y.caused))
+        return {_SHARED: (clone(MultiTaskMIRVM(**inner.get_params() | {"borrow": "all"})), *tasks)}
 
     def _fit(self, bags: Bags, y: ClassLabels, rng: np.random.Generator) -> dict[str, Any]:
         members, plan = {}, self._plan(bags, y)
@@ -249,7 +251,9 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
             proba = _summary(posterior, bags[kept], "bag", lambda draws: draws.mean(axis=0))
             left_out = _left_out(members, len(names), len(bags))[:, kept]
             logits = logit(np.where(np.isnan(left_out), proba, left_out).clip(_LEAST, 1 - _LEAST))
-            posterior = replace(posterior, link=learn_link(logits, y.codes[kept], y.background))
+            weights = np.ones(len(bags)) if bags._weights is None else bags._weights
+            link = learn_link(logits, y.codes[kept], weights[kept], y.background)
+            posterior = replace(posterior, link=link)
         draws = _summary(posterior, bags[kept], "bag", np.asarray)
         idata = tree_of_classes(
             draws.mT.reshape(*posterior.shape, len(kept), -1),

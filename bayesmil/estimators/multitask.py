@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Tasks, Training
-from bayesmil.estimators.choices import choices
+from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.validation import check_choice
@@ -36,6 +36,10 @@ class MultiTaskMIRVM(MIRVM):
     share_mean : bool, default False
         Beyond the talk: also learn common weights, ``m_k ~ Normal(0, ratio / precision_[k])``, and
         the ratio. This suits tasks that are the same problem at different sites.
+    borrow : {"learn", "all"}, default "learn"
+        Beyond the talk, "learn" averages each task's part of the joint fit with a fit of that task
+        alone, by their evidence. With "all", or ``prior="ard"``, the joint fit stands, which is the
+        model of `build_model`.
 
     All other parameters are those of `MIRVM`.
 
@@ -45,7 +49,10 @@ class MultiTaskMIRVM(MIRVM):
         The tasks' names, sorted.
     coef_, support_ : ndarray of shape (n_tasks, n_features)
     intercept_, bag_size_coef_ : ndarray of shape (n_tasks,)
+    borrowing_ : ndarray of shape (n_tasks,)
+        The probability that the shared prior suits each task, and so its share of that task's draws.
     precision_ : ndarray of shape (n_features,)
+        Like `pooling_` and `log_evidence_`, that of the joint fit.
     pooling_ : float
         The share of a weight's prior variance that is common to the tasks: 0 for unrelated weights
         (always, without `share_mean`) and near 1 for identical ones.
@@ -70,11 +77,13 @@ class MultiTaskMIRVM(MIRVM):
         bag_size: str | float = "learn",
         kernel: str = "linear",
         n_landmarks: int = 300,
+        landmarks: ArrayLike | None = None,
         length_scale: float | None = None,
         inference: str = "auto",
         share_mean: bool = False,
         precision: ArrayLike | None = None,
         prior_mean: ArrayLike | None = None,
+        borrow: str = "learn",
         draws: int = 1000,
         tune: int = 500,
         chains: int = 4,
@@ -90,10 +99,12 @@ class MultiTaskMIRVM(MIRVM):
             bag_size=bag_size,
             kernel=kernel,
             n_landmarks=n_landmarks,
+            landmarks=landmarks,
             length_scale=length_scale,
             inference=inference,
             precision=precision,
             prior_mean=prior_mean,
+            borrow=borrow,
             draws=draws,
             tune=tune,
             chains=chains,
@@ -113,15 +124,18 @@ class MultiTaskMIRVM(MIRVM):
         -------
         MIRVM
             Fitted to `X` and `y`, with `precision`, `prior_mean` and `bag_size` set to the learned
-            prior, so a clone of it can be cross-validated. This model is not changed.
+            prior, so a clone of it can be cross-validated. With a kernel it has `landmarks` at
+            the same places. Its `borrowing_` says how far it took that prior up. This model is not
+            changed.
         """
         check_is_fitted(self)
-        if isinstance(self._posterior.function.predictor, RBF):
-            raise ValueError(
-                'transfer needs kernel="linear". With a kernel, fit the new task beside the others.'
-            )
-        model = self._single_task(prior=choices("prior")[0], **self._learned_prior)
-        model.fit(self._aligned(X), y)
+        bags, taught = self._aligned(X), {"borrow": self.borrow, **self._learned_prior}
+        if isinstance(predictor := self._posterior.function.predictor, RBF):
+            taught["landmarks"] = predictor.basis.landmarks_for(bags)
+            taught["length_scale"] = self.length_scale_
+        model = self._single_task(prior=choices("prior")[0], **taught).fit(bags, y)
+        if "landmarks" in taught:
+            model._origins = self._origins
         model._fingerprints = np.union1d(model._fingerprints, self._fingerprints)
         return model
 
@@ -129,7 +143,7 @@ class MultiTaskMIRVM(MIRVM):
         """An unfitted `MIRVM` with the same settings."""
         settings = self.get_params(deep=False)
         del settings["share_mean"]
-        return MIRVM(**settings | changes)
+        return MIRVM(**settings | {"borrow": "all"} | changes)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -142,6 +156,11 @@ class MultiTaskMIRVM(MIRVM):
 
     def _tasks(self, bags: Bags) -> Tasks:
         return Tasks.of(bags)
+
+    def _is_taught(self, data: Training) -> bool:
+        return (
+            len(data.tasks) > 1 and self.precision is None and not part("prior", self.prior).prunes
+        )
 
     def _shares_mean(self) -> bool:
         return self.share_mean
@@ -163,5 +182,6 @@ class MultiTaskMIRVM(MIRVM):
         return results | {
             "tasks_": data.tasks.names,
             "pooling_": pooling,
+            "borrowing_": np.ones(len(data.tasks)) if fit.borrowing is None else fit.borrowing,
             "_learned_prior": learned,
         }

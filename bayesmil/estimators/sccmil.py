@@ -210,7 +210,8 @@ class SCCMIL(GraphEstimator, BagClassifier):
     def _assemble(
         self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
     ) -> Assembly:
-        predictor, data = Subcategories.learn(bags, y, self.n_subcategories)
+        published = method is not None and method.point_estimate
+        predictor, data = Subcategories.learn(bags, y, self.n_subcategories, level=not published)
         pooling = GeneralisedMean()
         layout, varies = BagFunction(predictor, pooling).layout, predictor.scaling.varies[0]
         starts, plain = part("init", self.init), Damping.none(bags.n_features)

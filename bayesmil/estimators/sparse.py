@@ -148,7 +148,7 @@ class SparseMIRVM(NoisyOrClassifier):
         )
         settings = {name: getattr(self, name) for name in ("inference", "draws", "progress")}
         kind = MIRVM if bags.tasks is None else MultiTaskMIRVM
-        full = kind(random_state=int(rng.integers(2**31 - 1)), **settings)
+        full = kind(borrow="all", random_state=int(rng.integers(2**31 - 1)), **settings)
         model, data, _ = full._assemble(bags, y)
         size, longest = self._sizes(int(model.prior.varies.any(axis=0).sum()))
         seeds = rng.integers(2**31 - 1, size=1 + (len(bags) < _FEW_BAGS)).tolist()
@@ -180,6 +180,7 @@ class SparseMIRVM(NoisyOrClassifier):
                 counts[test] += 1
                 proba[:, test] += found.proba
                 pointwise[:, test] += Scores.of_proba(found.proba, y[test])
+        pointwise *= data.weights / data.weights.mean()
         scores = Scores(pointwise[:, (seen := counts > 0)] / counts[seen], fold_units(bags)[seen])
         size = scores.chosen_size() if size is None else size
 

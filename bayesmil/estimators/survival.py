@@ -111,10 +111,11 @@ class MILSurvival(OutcomeEstimator):
         table = unit_table(bags, "bag").merge(pd.DataFrame({"time": grid}), how="cross")
         return table.assign(mean=mean, lower=lower, upper=upper)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Harrell's C-index: how often, of two bags, that with the earlier event has more risk."""
         bags = self._aligned(X)
-        return float(concordance(times(y, bags), self.predict(bags), np.ones((1, len(bags))))[0])
+        weights = np.broadcast_to(1 if sample_weight is None else sample_weight, (1, len(bags)))
+        return float(concordance(times(y, bags), self.predict(bags), weights)[0])
 
     def _shown(self, values: np.ndarray, bags: Bags, level: Level) -> np.ndarray:
         return values - self._reference[:, None]

@@ -12,6 +12,7 @@ import joblib
 from sklearn.utils.validation import check_memory
 
 from bayesmil import __version__
+from bayesmil.images.encoders import is_network
 from bayesmil.images.loading import REVISION, ImageLike
 
 
@@ -47,4 +48,6 @@ def _fingerprint(setting: Any) -> Any:
     """Functions pickle by name alone: add their code, so that an edit is noticed."""
     if not callable(setting):
         return setting
+    if is_network(setting):  # Its pickle differs from run to run.
+        return repr(setting), [own.cpu().float().numpy() for own in setting.state_dict().values()]
     return cloudpickle.dumps((setting, setting.__code__ if inspect.isfunction(setting) else None))

@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
+from bayesmil.estimators.validation import check_count
 from bayesmil.images import encoders, rnfl
 from bayesmil.images.cache import Cache
 from bayesmil.images.features import describe
@@ -33,11 +34,17 @@ class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
 
     Parameters
     ----------
-    features : str or callable, default "default"
+    features : str, torch module or callable, default "default"
         "default" is colour, local contrast and texture. "rnfl" is the SCC-MIL paper's coded SIFT,
         with a green and a blue instance for each patch. Other text names a pretrained timm encoder,
-        such as "timm/resnet18.a1_in1k". A function gets one patch, as float32 RGB in [0, 1] of
-        shape (patch_size, patch_size, 3), and returns a vector or a dict of named numbers.
+        such as "timm/resnet18.a1_in1k". A module is put in evaluation mode, and gets batches of
+        shape (n, 3, side, side) in [0, 1], normalised if it is timm's. A function gets one patch,
+        as float32 RGB in [0, 1] of shape (patch_size, patch_size, 3), and returns a vector or a
+        dict of named numbers.
+    input_size : int or "configured", optional
+        The side to which an encoder's patches are resized. By default they keep their own, unless
+        the encoder accepts only one. If a named one asks for more than 256 it gets 224, unless
+        this is "configured".
     patch_size : int, optional
         The side of a patch, after any resizing. The default is 96, or 200 for "rnfl".
     stride : int, optional
@@ -71,6 +78,7 @@ class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         self,
         *,
         features: str | Callable[[np.ndarray], Any] = "default",
+        input_size: int | str | None = None,
         patch_size: int | None = None,
         stride: int | None = None,
         longest_side: int | None = None,
@@ -81,6 +89,7 @@ class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.features = features
+        self.input_size = input_size
         self.patch_size = patch_size
         self.stride = stride
         self.longest_side = longest_side
@@ -132,6 +141,11 @@ class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
                 "features must be 'default', 'rnfl', an encoder's name or a function; "
                 f"got {self.features!r}."
             )
+        if self.input_size not in (None, "configured"):
+            check_count('input_size, unless "configured",', self.input_size, 8)
+            named = isinstance(self.features, str) and self.features not in ("default", "rnfl")
+            if not (named or encoders.is_network(self.features)):
+                raise ValueError("input_size is for an encoder: leave it out with these features.")
         paper = self.features == "rnfl"
         smallest = 2 * rnfl.WINDOW if paper else 8
         for name, least in {"patch_size": smallest, "stride": 1, "longest_side": smallest}.items():
@@ -152,20 +166,22 @@ class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
 
     def _describer(self, grid: Grid) -> Callable[[ImageLike, str], Described]:
         features, read_sift = self.features, self._sift_reader(grid)
-        cache = Cache(self.memory, features, grid, getattr(self, "dictionary_", None))
+        cache = Cache(
+            self.memory, features, grid, getattr(self, "dictionary_", None), self.input_size
+        )
 
         def compute(image: ImageLike, name: str) -> Described:
             if features == "rnfl":
                 values, boxes = rnfl.encode(read_sift(image, name), self.dictionary_)
                 return values, boxes, [f"word_{k}" for k in range(values.shape[1])]
             patches = grid.cut(load_image(image, name=name), name)
-            if callable(features):
+            if callable(features) and not encoders.is_network(features):
                 values, names = encoders.apply(features, patches, name)
             elif features == "default":
                 columns = describe(patches)
                 values, names = np.column_stack(list(columns.values())), list(columns)
             else:
-                values = encoders.encode(features, patches)
+                values = encoders.encode(features, self.input_size, patches)
                 names = [f"encoder_{k}" for k in range(values.shape[1])]
             return values, patches.boxes, names
 

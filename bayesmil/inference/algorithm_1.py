@@ -68,15 +68,17 @@ class Algorithm1(Method):
         ones = {"w": np.ones(model.prior.count), "b": np.ones(())}
         penalty = layout.join(ones | {"v": ratio(1.0, effects.variance(effects.usual))})
 
+        powers = likelihood.powers(data.y, data.weights)
+
         def improve(*names: str, bounds: list[tuple[float, float]] | None = None) -> float:
             own = np.r_[*(layout[name] for name in names)]
 
             def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
                 theta[own] = values
                 last[:] = [at := model.function.at(block, theta, *last)]
-                gradient = -at.gradient(likelihood.score(at.values, data.y), names)
+                gradient = -at.gradient(powers * likelihood.score(at.values, data.y), names)
                 gradient += penalty * theta
-                loss = -likelihood.log_density(at.values, data.y).sum()
+                loss = -likelihood.log_density(at.values, data.y) @ powers
                 return loss + penalty @ theta**2 / 2, gradient[own]
 
             options = {"maxiter": _STEPS_PER_TURN}

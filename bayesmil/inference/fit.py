@@ -40,6 +40,8 @@ class Fit:
     shared : the mean and variance of the weights that tasks share, if they do
     left_out : ndarray of shape (kept bag,)
         What the fit would have said of each bag without it: see `bayesmil.inference.left_out`.
+    borrowing : ndarray of shape (task,)
+        See `bayesmil.inference.borrowing`.
     """
 
     posterior: Draws
@@ -55,6 +57,7 @@ class Fit:
     shared: tuple[np.ndarray, np.ndarray] | None = None
     log_evidence: float | None = None
     left_out: np.ndarray | None = None
+    borrowing: np.ndarray | None = None
 
     @cached_property
     def mean_and_sd(self) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +81,8 @@ class Fit:
         logits = training_logits(posterior, data.bags[data.kept])
         likelihood = model.likelihood.at(model.layout.split(theta[:, :, 0]))
         pointwise = likelihood.log_density(logits, data.y[data.kept])
-        density = pointwise.sum(axis=-1) if density is None else density
+        powers = likelihood.powers(data.y, data.weights)[data.kept]
+        density = pointwise @ powers if density is None else density
         shared = draws.get("w_shared")
         return cls(
             posterior=posterior,
@@ -86,7 +90,7 @@ class Fit:
             best=theta[np.unravel_index(np.argmax(density), posterior.shape)],
             hyperparameters=model.prior.hyperparameters(draws),
             shared=None if shared is None else (shared.mean(axis=(0, 1)), shared.var(axis=(0, 1))),
-            left_out=by_reweighting(likelihood, logits, pointwise),
+            left_out=by_reweighting(likelihood, logits, pointwise, powers),
             **others,
         )
 

@@ -13,46 +13,75 @@ from bayesmil.data.training import Tasks, Training, bag_labels
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.model import Model
-from bayesmil.models.predictors.rbf import RBF, Basis
+from bayesmil.models.predictors.rbf import RBF, Basis, by_range, check_kernel_memory
 from bayesmil.models.priors.shrinkage import Shrinkage
 
 _LENGTH_SCALES = {0.4: 0.0, 0.2: -3.0, 0.8: -3.0}
 """Candidates, as multiples of the median distance between landmarks, and their log priors."""
+_OUT_OF_REACH = 2.0
+"""In those distances. Even the widest candidate is there down to a twentieth."""
+_FIRST_STEP = 1 / np.sqrt(3)
+"""Irrational, so that no step ends just where an instance does, and rounding decides nothing."""
 
 
 @dataclass(frozen=True)
 class Landmarks:
-    """Training instances, each known by its bag (`owners`) and its position `within` that bag."""
+    """Their `values` in the user's units, the columns that name them (`origins`), and `names`."""
 
     bags: Bags
     tasks: Tasks
     basis: Basis
-    owners: np.ndarray
-    within: np.ndarray
+    values: np.ndarray
+    origins: dict[str, np.ndarray]
+    names: list[str]
+    reach: float = 0.0
+    """If many bags have an instance that is far from all the usual ones: how far, in lengths."""
 
     @classmethod
     def among(cls, bags: Bags, tasks: Tasks, most: int) -> Self:
-        basis, chosen = Basis.learn(bags, tasks, most)
-        return cls(bags, tasks, basis, *Segments(bags.sizes).locate(chosen))
+        """A sample in which every bag counts the same, whatever the order of bags and instances.
 
-    @property
-    def values(self) -> np.ndarray:
-        """In the user's units."""
-        return dense(stack(instances(self.bags, self.owners, self.within)))
+        Among sparse features most instances lie together near zero, and the few that matter far
+        out, where a sample misses them. Then some bags' furthest instances are landmarks too.
+        """
+        check_kernel_memory(bags, most)
+        (scaling, rows), segments = by_range(bags, tasks), Segments(bags.sizes)
+        radius = np.linalg.norm(rows, axis=1)
+        order = np.lexsort((rows.sum(axis=1), radius.round(5)))
+        chosen = _evenly(order, segments.shares, most)
+        basis, furthest = Basis.on(scaling, rows[chosen]), segments.max(radius)
+        if (reach := np.quantile(furthest, 0.75) / basis.length) < _OUT_OF_REACH:
+            return cls._at(bags, tasks, basis, chosen, 0.0)
+        far = order[(radius == segments.spread(furthest))[order]]
+        far = _evenly(far, radius, most // 4)
+        rest = _evenly(order[~np.isin(order, far)], segments.shares, most - len(far))
+        basis = Basis.on(scaling, rows[chosen := np.r_[rest, far]])
+        return cls._at(bags, tasks, basis, chosen, float(reach))
 
-    @property
-    def origins(self) -> dict[str, np.ndarray]:
-        """The columns that name each landmark."""
-        origins = {"bag": self.bags.ids[self.owners]}
-        if self.tasks.names is not None:
-            origins["bag_task"] = self.tasks.names[self.tasks.index(self.bags)[self.owners]]
-        return origins | {"instance": self.within}
+    @classmethod
+    def given(cls, bags: Bags, tasks: Tasks, values: np.ndarray) -> Self:
+        """The user's own, in the units of the first task."""
+        check_kernel_memory(bags, len(values))
+        scaling, count = by_range(bags, tasks)[0], len(values)
+        basis = Basis.on(scaling, scaling[0].transform(values).clip(-1, 1))
+        origins = {"bag": np.full(count, "(given)"), "instance": np.arange(count)}
+        return cls(bags, tasks, basis, values, origins, [f"(given):{j}" for j in range(count)])
 
-    def predictor(self, length_scale: float, y: np.ndarray) -> tuple[RBF, Training]:
+    @classmethod
+    def _at(cls, bags: Bags, tasks: Tasks, basis: Basis, chosen: np.ndarray, reach: float) -> Self:
+        owners, within = Segments(bags.sizes).locate(chosen)
+        origins = {"bag": bags.ids[owners]}
+        if tasks.names is not None:
+            origins["bag_task"] = tasks.names[tasks.index(bags)[owners]]
+        names = [f"{bag}:{j}" for bag, j in zip(bag_labels(bags)[owners], within, strict=True)]
+        values = dense(stack(instances(bags, owners, within)))
+        return cls(bags, tasks, basis, values, origins | {"instance": within}, names, reach)
+
+    def predictor(
+        self, length_scale: float, y: np.ndarray, kind: type[RBF] = RBF
+    ) -> tuple[RBF, Training]:
         """The predictor of this width, and the bags as it reads them."""
-        bags = bag_labels(self.bags)[self.owners]
-        names = [f"{bag}:{j}" for bag, j in zip(bags, self.within, strict=True)]
-        return RBF.on(self.basis.stretched(length_scale), self.bags, y, self.tasks, names)
+        return kind.on(self.basis.stretched(length_scale), self.bags, y, self.tasks, self.names)
 
     def best_length_scale(self, y: np.ndarray, quick: Callable[[RBF], Model[Shrinkage]]) -> float:
         """That of greatest evidence under the model that `quick` makes around each predictor."""
@@ -60,6 +89,19 @@ class Landmarks:
         def score(candidate: float) -> float:
             predictor, data = self.predictor(candidate, y)
             mode = best_mode(quick(predictor), data, **ROUGH)
-            return mode.log_evidence + _LENGTH_SCALES[candidate]
+            return mode.log_evidence + candidates[candidate]
 
-        return max(_LENGTH_SCALES, key=score)
+        candidates = _LENGTH_SCALES | ({round(self.reach, 1): 0.0} if self.reach else {})
+        return max(candidates, key=score)
+
+
+def _evenly(order: np.ndarray, chances: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of the positions in `order`, at even steps of their summed `chances`."""
+    if len(order) <= most or not most:
+        return order[:most]
+    shares, certain = chances[order].clip(min=1e-12), np.zeros(len(order), bool)
+    while True:
+        included = np.where(certain, 1, shares * (most - certain.sum()) / shares[~certain].sum())
+        if not (included > 1).any():
+            return order[np.searchsorted(included.cumsum(), np.arange(most) + _FIRST_STEP)]
+        certain |= included > 1

@@ -82,7 +82,9 @@ class Laplace(Method):
             spread = jacobian @ factor.T
             likelihood = model.likelihood.at(model.layout.split(point.theta[task]))
             variance = np.vecdot(spread, spread)
-            left_out[own] = by_newton_step(likelihood, center, variance, data.y[index][rows])
+            left_out[own] = by_newton_step(
+                likelihood, center, variance, data.y[index][rows], data.weights[index[rows]]
+            )
             if not exact:
                 logits[0][:, own] = center + steps[:, task] @ jacobian.T
         posterior = Draws(model.function, data.tasks, theta[None])
@@ -140,9 +142,10 @@ def _is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
         return True
     likelihood, constants = model.likelihood, np.linspace(-8, 8, 321)[:, None]
     if isinstance(likelihood, Outcome):
-        base = likelihood.baseline(data.y).sum()
+        base = likelihood.baseline(data.y) @ data.weights
     else:
-        base = sum(likelihood.log_density(constants, y).sum(axis=1).max() for y in data.labels)
+        densities = likelihood.log_density(constants, data.y) * data.weights
+        base = sum(densities[:, index].sum(axis=1).max() for index in data.members)
     margin = _COST_OF_INTERCEPT * (len(data.labels) - 1)
     if (coding := model.function.coding) is not None:
         # The features must beat the covariates too, whose evidence does pay for its intercepts.

@@ -21,20 +21,26 @@ def importance_weights(log_likelihood: np.ndarray) -> np.ndarray:
     return weights.clip(max=weights.mean(axis=(0, 1)) * np.sqrt(weights[..., 0].size))
 
 
-def by_reweighting(likelihood: Likelihood, values: np.ndarray, pointwise: np.ndarray) -> np.ndarray:
-    """From draws of the `values`, and their `pointwise` log-likelihood."""
-    weights = importance_weights(pointwise)
+def by_reweighting(
+    likelihood: Likelihood, values: np.ndarray, pointwise: np.ndarray, powers: np.ndarray
+) -> np.ndarray:
+    """From draws of the `values`, and their `pointwise` log-likelihood before its `powers`."""
+    weights = importance_weights(powers * pointwise)
     if isinstance(likelihood, Outcome):
         return logsumexp(pointwise, axis=(0, 1), b=weights / weights.sum(axis=(0, 1)))
     return np.average(expit(values), axis=(0, 1), weights=weights)
 
 
 def by_newton_step(
-    likelihood: Likelihood, values: np.ndarray, variance: np.ndarray, y: np.ndarray
+    likelihood: Likelihood,
+    values: np.ndarray,
+    variance: np.ndarray,
+    y: np.ndarray,
+    powers: np.ndarray,
 ) -> np.ndarray:
     """From a Gaussian over each value."""
     score, weight = likelihood.score(values, y), likelihood.weight(values, y)
-    mean, variance = left_out_logits(values, variance, score, weight)
+    mean, variance = left_out_logits(values, variance, powers * score, powers * weight)
     if not isinstance(likelihood, Outcome):
         return moderated(mean, variance)
     # The nodes follow the posterior, which may be far narrower than the Gaussian without the bag.

@@ -34,19 +34,24 @@ class Point:
 
 @dataclass(frozen=True)
 class LogLikelihood:
-    """A model without its prior, on each task's `sources` and `labels`."""
+    """A model without its prior, on each task's `sources`, `labels` and their `weights`."""
 
     function: BagFunction
     likelihood: Likelihood
     sources: list[Source]
     labels: list[np.ndarray]
+    weights: list[np.ndarray]
 
     @classmethod
     def of(cls, model: Model[Any], data: Training) -> Self:
-        return cls(model.function, model.likelihood, data.sources, data.labels)
+        weights = [data.weights[index] for index in data.members]
+        return cls(model.function, model.likelihood, data.sources, data.labels, weights)
 
     def of_task(self, task: int) -> Self:
-        return replace(self, sources=[self.sources[task]], labels=[self.labels[task]])
+        own = slice(task, task + 1)
+        return replace(
+            self, sources=self.sources[own], labels=self.labels[own], weights=self.weights[own]
+        )
 
     def given(self, theta: np.ndarray) -> Likelihood:
         """The likelihood under one task's parameters."""
@@ -58,15 +63,17 @@ class LogLikelihood:
         """One pass over every task's instances."""
         theta = prior.mean + u[0] + u[1:]
         values, jacobians, gradients, total = [], [], [], 0.0
-        for source, y, parameters in zip(self.sources, self.labels, theta, strict=True):
+        for source, y, w, parameters in zip(
+            self.sources, self.labels, self.weights, theta, strict=True
+        ):
             value, jacobian = self.function.linearise(source, parameters)
             values.append(value)
             jacobians.append(jacobian)
             likelihood = self.given(parameters)
-            gradients.append(likelihood.score(value, y) @ jacobian)
+            gradients.append((w * likelihood.score(value, y)) @ jacobian)
             if isinstance(likelihood, Outcome):
-                gradients[-1][-1] = likelihood.own_score(value, y).sum()
-            total += likelihood.log_density(value, y).sum()
+                gradients[-1][-1] = likelihood.own_score(value, y) @ w
+            total += likelihood.log_density(value, y) @ w
         return Point(u, theta, values, jacobians, total, np.array([sum(gradients), *gradients]))
 
     def tiled(self) -> Self:
@@ -81,23 +88,24 @@ class LogLikelihood:
         for task, (source, y) in enumerate(zip(self.sources, self.labels, strict=True)):
             at = self.function.at(source.whole, theta[:, task])
             values.append(at.values)
-            likelihood = self.given(theta[:, task])
-            total += likelihood.log_density(at.values, y).sum(axis=-1)
-            gradient[:, task] = at.gradient(likelihood.score(at.values, y))
+            likelihood, w = self.given(theta[:, task]), self.weights[task]
+            total += likelihood.log_density(at.values, y) @ w
+            gradient[:, task] = at.gradient(w * likelihood.score(at.values, y))
             if isinstance(likelihood, Outcome):
-                gradient[:, task, -1] = likelihood.own_score(at.values, y).sum(axis=-1)
+                gradient[:, task, -1] = likelihood.own_score(at.values, y) @ w
         return np.hstack(values), total, gradient
 
     def curvatures(self, point: Point, *, searching: bool = False) -> list[Curvature]:
         """Each task's ``J' diag(weights) J``: the Fisher information, which is never indefinite."""
         curvatures = []
         for task, (values, y) in enumerate(zip(point.values, self.labels, strict=True)):
-            likelihood = self.given(point.theta[task])
-            sd = np.sqrt((likelihood.search_weight if searching else likelihood.weight)(values, y))
+            likelihood, w = self.given(point.theta[task]), self.weights[task]
+            weight = likelihood.search_weight if searching else likelihood.weight
+            sd = np.sqrt(w * weight(values, y))
             root = point.jacobians[task] * sd[:, None]
             if isinstance(likelihood, Outcome):
                 along, beyond = likelihood.own_weights(values, y)
-                root = with_last_column(root, np.append(sd * along, np.sqrt(beyond)))
+                root = with_last_column(root, np.append(sd * along, np.sqrt(beyond * w.mean())))
             curvatures.append(Curvature(root))
         return curvatures
 
@@ -125,13 +133,13 @@ class LogLikelihood:
 
     def information(self, point: Point, task: int, free: np.ndarray) -> np.ndarray:
         """The negative Hessian over the parameters at `free`, for a linear predictor."""
-        values, y = point.values[task], self.labels[task]
-        score, jacobian = self.likelihood.score(values, y), columns(point.jacobians[task], free)
+        values, y, w = point.values[task], self.labels[task], self.weights[task]
+        score, jacobian = w * self.likelihood.score(values, y), columns(point.jacobians[task], free)
         parts = self.sources[task].map(
             _bends, self.function, point.theta[task], free, per_bag=score
         )
         within, between = zip(*parts, strict=True)
-        weights = self.likelihood.weight(values, y) - score * np.concatenate(between)
+        weights = w * self.likelihood.weight(values, y) - score * np.concatenate(between)
         return (jacobian.T * weights) @ jacobian - sum(within)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.data.training import Training
-from bayesmil.inference.checks.convergence import effective_draws
+from bayesmil.inference.checks.convergence import FEW_DRAWS, effective_draws
 from bayesmil.inference.fit import Fit
 from bayesmil.inference.hamiltonian import Chains
 from bayesmil.models.model import Model
@@ -16,7 +16,7 @@ CHAINS = 4
 _ROUND = 50
 """The run is judged after this many sweeps."""
 _ENOUGH, _OF_DRAWS = 70, 1000
-"""Effective draws for a typical bag's value; more in proportion if more draws are wanted."""
+"""Effective draws for a typical bag's value; in proportion if more draws are wanted."""
 _JUDGED, _LEAST_JUDGED = 25, 7
 """Bags, in all and of each task: enough to find the median of their effective draws."""
 
@@ -26,8 +26,8 @@ def short_run(
 ) -> Fit:
     """A fit of one chain of `draws`: the thinned `chains`, end to end. `others` are as in `Fit`."""
     n_chains, warm_up = len(chains.state.u), chains.warm_up_sweeps
-    each, scale = -(-draws // n_chains), max(draws / _OF_DRAWS, 1)
-    most = chains.most_sweeps(data) * scale
+    each, scale = -(-draws // n_chains), max(draws / _OF_DRAWS, min(draws / FEW_DRAWS, 1))
+    most, wanted = chains.most_sweeps(data) * max(scale, 1), _ENOUGH * max(scale, 0.5)
     ends, count = (
         np.cumsum([0, *map(len, data.labels)]),
         max(_JUDGED // len(data.tasks), _LEAST_JUDGED),
@@ -37,7 +37,7 @@ def short_run(
     values, effective = [], np.zeros(len(judged))
     with progress_bar(progress, "Sampling", warm_up + each, "sweep") as bar:
         chains.warm_up(bar.update)
-        while len(records) < most and effective.min() < _ENOUGH * scale:
+        while len(records) < most and effective.min() < wanted:
             sweeps = max(_ROUND, each - len(records))
             bar.total = warm_up + len(records) + sweeps
             for _ in range(sweeps):

@@ -92,7 +92,8 @@ def _other_starts(
             log_size = np.log(data.bags.sizes[index] / few.sizes)
             block: Any = model.predictor.copied(few, task)
             sources.append(InMemory(replace(block, log_size=block.log_size + log_size)))
-        cut = LogLikelihood(model.function, model.likelihood, sources, [data.y[i] for i in chosen])
+        labels, weights = ([values[i] for i in chosen] for values in (data.y, data.weights))
+        cut = LogLikelihood(model.function, model.likelihood, sources, labels, weights)
         mode = maximise_evidence(cut, model.prior, on_step=on_step, **ROUGH)
         if (_spreads(cut, mode)[flat] >= _FLAT).any():
             yield mode.prior, mode.point.u

@@ -27,6 +27,8 @@ def graph_data(model: Model[Any], data: Training) -> Labelled:
         "label": (("bag", "label_column")[: label.ndim], label),
         "bag_offset": (("bag",), np.zeros(len(label))),
     }
+    if data.bags._weights is not None:
+        values["power"] = ("bag",), model.likelihood.powers(data.y, data.weights)
     if (coding := model.function.coding) is not None:
         values["design"] = ("bag", "term"), coding.design(data.bags)
         values["task_index"] = ("bag",), data.tasks.index(data.bags).astype(np.int32)
@@ -44,7 +46,8 @@ def coords_of(model: Model[Any], data: Training) -> dict[str, Any]:
 def structure(model: Model[Any], data: Training) -> Hashable:
     """Equal for two graphs that differ only in `graph_data`."""
     parts = (model.predictor, model.pooling, model.likelihood, model.prior)
-    return *(part.structure for part in parts), data.tasks.dims, len(data.tasks)
+    shape = data.tasks.dims, len(data.tasks), data.bags._weights is None
+    return *(part.structure for part in parts), *shape
 
 
 def build_graph(
@@ -75,6 +78,10 @@ def build_graph(
         pooled = model.pooling.graph(logits, index, given["size"], p)
         pooled = pm.Deterministic("bag_logit", pooled, dims="bag")
         model.likelihood.at(p).graph(pooled, given["label"])
+        if "power" in given:
+            observed = (pm.logp(y, graph.rvs_to_values[y]) for y in graph.observed_RVs)
+            (density,) = graph.potentials or observed
+            pm.Potential("sample_weight", (given["power"] - 1) * density, dims="bag")
     return graph
 
 

@@ -188,6 +188,10 @@ class Likelihood(Part, ABC):
         """The density by which labels are drawn and scored. A loss names another."""
         return self
 
+    def powers(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What multiplies each bag's log density, if it stands for `weights` bags."""
+        return weights
+
     def search_weight(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The curvature for Newton steps far from the mode."""
         return self.weight(values, y)

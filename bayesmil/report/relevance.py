@@ -16,6 +16,7 @@ _MEMBERS = {
     "linear": "Linear: a weight for each feature",
     "kernel": "Kernel: likeness to training examples",
     "sccmil": "SCC-MIL: learned sub-categories",
+    "set": "Set kernel: likeness of whole bags",
 }
 
 

@@ -75,6 +75,8 @@ def _estimator(tag: str, given: dict[str, Any], state: dict[str, Any]) -> Any:
     vars(built).update(state)
     if hasattr(built, "memory"):
         built.memory = None
+    if getattr(built, "features", "default") not in ("default", "rnfl"):
+        built.input_size = "configured"  # Its model was fitted to features made at that size.
     return built
 
 

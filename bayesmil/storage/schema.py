@@ -106,7 +106,7 @@ _MACHINE = {
     "landmark_task": Variable("_origins.bag_task", "column", optional=True, values=_LABELS),
     "landmark_instance": Variable("_origins.instance", "column", optional=True, values="i"),
 }
-_MIRVM = _CLASSIFIER | _MACHINE
+_MIRVM = _CLASSIFIER | _MACHINE | {"borrowing": Variable("borrowing_", "task?", optional=True)}
 _OUTCOME = {
     **_ESTIMATOR,
     **_MACHINE,
@@ -129,7 +129,12 @@ _SCCMIL = {
     "intercept": Variable("intercept_"),
     "r": Variable("r_"),
 }
-_AVERAGE = {"weights": Variable("weights", "member"), "sharpening": Variable("sharpening")}
+_AVERAGE = {
+    "weights": Variable("weights", "member"),
+    "sharpening": Variable("sharpening"),
+    "instance_weights": Variable("instance_weights", "member", optional=True),
+    "n_draws": Variable("draws", optional=True, values="i"),
+}
 _POSTERIOR = {"_posterior": ("draws", "linearised", "mixture")}
 _FUNCTION = {"function": ("function",), "tasks": ("tasks",)}
 _DRAWS = {"draws": Variable("theta", "chain draw task")}
@@ -162,6 +167,11 @@ ESTIMATORS = {
     "SCCMIL": _classifier("bayesmil.estimators.sccmil:SCCMIL", _SCCMIL, _POSTERIOR),
     "AutoMIL": _classifier(
         "bayesmil.estimators.automil:AutoMIL", _CLASSIFIER, {"_posterior": ("average",)}
+    ),
+    "SetKernelMIL": _classifier(
+        "bayesmil.estimators.whole_bags:SetKernelMIL",
+        _CLASSIFIER | {"left_out": _ONE_MODEL["left_out"]},
+        _POSTERIOR,
     ),
     "MultiClassMIL": Kind(
         "bayesmil.estimators.multiclass:MultiClassMIL",
@@ -244,11 +254,18 @@ PARTS = {
     "function": Kind(
         "bayesmil.models.model:BagFunction",
         {"likelihood_parameter": Variable("unused", optional=True, values="U")},
-        {"predictor": ("linear", "rbf", "subcategories"), "pooling": tuple(_POOLINGS)},
+        {
+            "predictor": ("linear", "rbf", "set_kernel", "subcategories"),
+            "pooling": tuple(_POOLINGS),
+        },
     ),
     "linear": Kind("bayesmil.models.predictors.linear:Linear", parts={"scaling": ("columns",)}),
     "rbf": Kind(
         "bayesmil.models.predictors.rbf:RBF", parts={"scaling": ("columns",), "basis": ("basis",)}
+    ),
+    "set_kernel": Kind(
+        "bayesmil.models.predictors.set_kernel:SetKernel",
+        parts={"scaling": ("columns",), "basis": ("basis",)},
     ),
     "subcategories": Kind(
         "bayesmil.models.predictors.subcategories:Subcategories",

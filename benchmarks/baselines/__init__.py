@@ -2,6 +2,7 @@
 
 from benchmarks.baselines.base import Baseline
 from benchmarks.baselines.boosting import MILBoost
+from benchmarks.baselines.graph import MIGraph
 from benchmarks.baselines.linear import MILR, MISVM, InstanceSVM, LatentSVM
 from benchmarks.baselines.pooled import PooledForest, PooledLogistic, PooledSVM
 from benchmarks.baselines.set_kernel import SetKernelSVM
@@ -11,6 +12,7 @@ BASELINES: dict[str, Baseline] = {
     "pooled RBF SVM": PooledSVM(),
     "pooled random forest": PooledForest(),
     "RBF set kernel": SetKernelSVM(),
+    "mi-Graph": MIGraph(),
     "MI-LR": MILR(),
     "MI-SVM": MISVM(),
     "mi-SVM": InstanceSVM(),

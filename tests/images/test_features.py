@@ -94,3 +94,27 @@ def test_an_encoder_matches_timms_own_preprocessing():
     expected = network(prepare(Image.fromarray(image))[None]).detach()
     bags = PatchExtractor(features="timm/resnet18.a1_in1k").transform([image])
     np.testing.assert_allclose(bags[0], expected, atol=1e-3)
+
+
+def test_a_module_of_ones_own_gets_batches_and_is_cached_by_its_weights(tmp_path):
+    torch = pytest.importorskip("torch", reason="needs the extra `encoders`")
+    image = np.random.default_rng(0).random((96, 96, 3), dtype=np.float32)
+    first, pool = torch.nn.Conv2d(3, 2, 1, bias=False), torch.nn.AdaptiveAvgPool2d(1)
+    network = torch.nn.Sequential(first, torch.nn.Dropout(), pool, torch.nn.Flatten())
+    for _ in range(2):
+        weights = torch.nn.init.normal_(first.weight).detach().numpy()[..., 0, 0]
+        bags = PatchExtractor(features=network, memory=tmp_path).transform([image])
+        np.testing.assert_allclose(bags[0][0], weights @ image.mean(axis=(0, 1)), atol=1e-4)
+    with pytest.raises(ValueError, match="one vector for each"):
+        PatchExtractor(features=first).transform([image])
+
+
+@pytest.mark.parametrize(("given", "side"), [(None, 224), (98, 98), ("configured", 518)])
+def test_a_transformer_is_not_given_needlessly_large_patches(given, side, monkeypatch):
+    timm = pytest.importorskip("timm", reason="needs the extra `encoders`")
+    network, seen = timm.create_model("vit_small_patch14_dinov2", depth=1).eval(), []
+    network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[-1]))
+    monkeypatch.setattr("bayesmil.images.encoders.load_encoder", lambda _: network)
+    image = np.random.default_rng(0).random((96, 96, 3))
+    PatchExtractor(features=f"tiny {given}", input_size=given).transform([image])
+    assert seen == [side]

@@ -26,6 +26,7 @@ _BY_METHOD: dict[str, list[Checker]] = {
     "map": [convergence.check_optimiser, approximation.check_point],
     "average": [convergence.check_optimiser, approximation.check_average],
     "classes": [],
+    "set kernel": [convergence.check_optimiser],
     "projection": [approximation.check_projection],
     "nuts": [convergence.check_chains, _GIBBS],
     "supplied": [approximation.check_left_out, convergence.check_chains, _GIBBS],

@@ -40,7 +40,7 @@ def check_point(idata: xr.DataTree) -> Check:
 
 
 def check_average(idata: xr.DataTree) -> Check:
-    message = "This is an average of three fits, and its intervals span their disagreement."
+    message = "This is an average of several fits, and its intervals span their disagreement."
     return Check("approximation", "note", message)
 
 

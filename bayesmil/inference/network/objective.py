@@ -32,13 +32,19 @@ class Objective:
     model: Model[Anchored]
     block: Copied
     y: np.ndarray
+    powers: np.ndarray
+    """What multiplies each bag's log density."""
 
     def at(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The bags' values, the log-likelihood and its gradient, for `u` of shape (..., size)."""
         prior, likelihood = self.model.prior, self.model.likelihood
         at = self.model.function.at(self.block, theta := prior.theta(u))
-        gradient = prior.pull_back(at.gradient(likelihood.score(at.values, self.y)), theta, u)
-        return at.values, likelihood.log_density(at.values, self.y).sum(axis=-1), gradient
+        gradient = at.gradient(self.powers * likelihood.score(at.values, self.y))
+        return (
+            at.values,
+            likelihood.log_density(at.values, self.y) @ self.powers,
+            prior.pull_back(gradient, theta, u),
+        )
 
     def linearised(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bags' values at one `u`, and their Jacobian of shape (bags, size)."""
@@ -49,7 +55,9 @@ class Objective:
     def root(self, u: np.ndarray) -> np.ndarray:
         """``R`` of that shape, with ``R'R`` the Gauss-Newton curvature."""
         values, jacobian = self.linearised(u)
-        return jacobian * np.sqrt(self.model.likelihood.weight(values, self.y))[:, None]
+        return (
+            jacobian * np.sqrt(self.powers * self.model.likelihood.weight(values, self.y))[:, None]
+        )
 
     def mode(self, start: np.ndarray, center: np.ndarray, max_iter: int, tol: float) -> Mode:
         """The most probable weights, had their prior this `center`. r and the scales stay put.

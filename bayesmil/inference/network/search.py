@@ -1,8 +1,8 @@
 """Find where the posterior lies, and some points that are typical of it.
 
 Modes are sought with r held at several values from the mean to the maximum, and compared by their
-left-out score. Rare witnesses in large bags show from none of those, so there the search also
-starts from the linear noisy-OR model, whose own search finds them.
+left-out score. Rare witnesses, in large bags or by rare features, show from none of those. So the
+search also starts from the linear noisy-OR model, whose own search finds them.
 
 A mode is not typical: thousands of weights that the labels do not reach sit at their prior's mean.
 So each point is the mode under a draw of the prior as the prior's centre (randomised maximum a
@@ -22,14 +22,14 @@ from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.gaussian import Curvature, left_out_logits
 from bayesmil.inference.network.objective import Mode, Objective, pass_cost
-from bayesmil.inference.starts import LARGE_BAG, best_mode
+from bayesmil.inference.starts import best_mode
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.priors.anchored import Anchored
 from bayesmil.models.priors.hierarchical import Hierarchical
-from bayesmil.models.priors.shrinkage import SIZE_MEAN, linear_terms
+from bayesmil.models.priors.shrinkage import SIZE_MEAN, linear_terms, ratio
 
 _POWERS = (6.0, 40.0)
 """Beside the user's own r, which by default is the mean's."""
@@ -65,10 +65,9 @@ class Search:
         powers = dict.fromkeys((prior.r, *_POWERS) if prior.learn_r else (prior.r,))
         noise = rng.standard_normal(prior.size) * prior.is_weight
         starts = [prior.start(r, scales) + noise for r in powers for scales in _SCALES]
-        objective, most = Objective(model, whole, data.y), _most_of_a_bag(prior, data)
-        if data.bags.sizes.mean() >= LARGE_BAG or most:
-            line = _linear_weights(data, self.on_step)
-            starts.append(prior.start(max(powers), _NEARLY_LINEAR, line))
+        objective = Objective(model, whole, data.y, model.likelihood.powers(data.y, data.weights))
+        line, most = _linear_weights(model, data, self.on_step), _most_of_a_bag(prior, data)
+        starts.append(prior.start(max(powers), _NEARLY_LINEAR, line))
         if most:
             objective = self._cut(objective, data, starts[-1:], most, rng)
         modes = [self._mode(objective, start, 0 * start, _ROUGH_TOL) for start in starts]
@@ -121,16 +120,23 @@ def _left_out_score(objective: Objective, mode: Mode) -> float:
     """
     model, y = objective.model, objective.y
     values, jacobian = objective.linearised(mode.u)
-    weight, score = model.likelihood.weight(values, y), model.likelihood.score(values, y)
+    weight = objective.powers * model.likelihood.weight(values, y)
+    score = objective.powers * model.likelihood.score(values, y)
     root = Curvature(jacobian * np.sqrt(weight)[:, None])
     variance = np.vecdot(jacobian, root.covariance(1.0 * model.prior.is_weight).times(jacobian))
     mean, variance = left_out_logits(values, variance, score, weight)
-    return model.likelihood.log_density(mean / np.sqrt(1 + np.pi / 8 * variance), y).sum()
+    return (
+        model.likelihood.log_density(mean / np.sqrt(1 + np.pi / 8 * variance), y) @ objective.powers
+    )
 
 
-def _linear_weights(data: Training, on_step: Callable[[], object]) -> np.ndarray:
-    """The weights and the intercept of linear MIRVM, on the same standardised features."""
-    predictor, linear = Linear.learn(Bags(data.bags._items), data.y, data.tasks)
+def _linear_weights(
+    network: Model[Anchored], data: Training, on_step: Callable[[], object]
+) -> np.ndarray:
+    """The weights and the intercept of linear MIRVM, on the network's standardised features."""
+    bags = Bags(data.bags._items)
+    bags._weights = data.bags._weights
+    predictor, linear = Linear.learn(bags, data.y, data.tasks)
     pooling, scaling = NoisyOr(), predictor.scaling
     layout = BagFunction(predictor, pooling).layout
     others = linear_terms(pooling.neutral(scaling.log_size), SIZE_MEAN)
@@ -138,4 +144,4 @@ def _linear_weights(data: Training, on_step: Callable[[], object]) -> np.ndarray
         predictor, pooling, Bernoulli(), Hierarchical.initial(layout, scaling.varies, others)
     )
     p = layout.split(best_mode(model, linear, on_step=on_step, **ROUGH).point.theta[0])
-    return np.append(p["w"], p["b"])
+    return np.append(p["w"] * ratio(scaling.gain, network.predictor.scaling.gain), p["b"])

@@ -1,9 +1,11 @@
 """Average the posteriors of several models."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_expit, logit
 
 from bayesmil.bags import Bags
 from bayesmil.data.scaling import Scaling
@@ -12,21 +14,35 @@ from bayesmil.inference.posteriors.draws import Level, Posterior
 from bayesmil.inference.posteriors.linearised import shifted
 
 _LEAST = 1e-12
+_SHARPENING_SD = 0.2
+"""Of the prior on its logarithm, which is centred on no change."""
 
 
-def stacking_weights(left_out: np.ndarray, pseudo_bags: float) -> np.ndarray:
+def stacking_weights(left_out: np.ndarray, counts: np.ndarray, pseudo_bags: float) -> np.ndarray:
     """The mixture weights under which bags left out of the fits are most probable.
 
-    `left_out` has shape (members, bags): the probability of each bag's true label. A Dirichlet
-    prior credits each member with `pseudo_bags` bags, so few bags give nearly equal weights. The
-    problem is concave, and EM solves it.
+    `left_out` has shape (members, bags): the probability of each bag's true label, which stands for
+    `counts` bags. A Dirichlet prior credits each member with `pseudo_bags` bags, so few bags give
+    nearly equal weights. The problem is concave, and EM solves it.
     """
     weights = np.full(len(left_out), 1 / len(left_out))
     for _ in range(500):
         shares = weights[:, None] * left_out.clip(min=_LEAST)
-        counts = (shares / shares.sum(axis=0)).sum(axis=1) + pseudo_bags
-        weights = counts / counts.sum()
+        credit = (shares / shares.sum(axis=0)) @ counts + pseudo_bags
+        weights = credit / credit.sum()
     return weights
+
+
+def learn_sharpening(left_out: np.ndarray, counts: np.ndarray) -> float:
+    """The most probable factor on the logits of `left_out`, the average's for each true label."""
+    logits = logit(left_out.clip(_LEAST, 1 - _LEAST))
+
+    def cost(log_factor: float) -> float:
+        return (log_factor / _SHARPENING_SD) ** 2 / 2 - log_expit(
+            np.exp(log_factor) * logits
+        ) @ counts
+
+    return float(np.exp(minimize_scalar(cost, bounds=(-2, 2)).x))
 
 
 @dataclass(frozen=True)
@@ -34,37 +50,58 @@ class Average:
     """A mixture: each member supplies a share of the draws, so intervals span their disagreement.
 
     An average of calibrated models that disagree is under-confident (Ranjan and Gneiting 2010), so
-    the bags' mean probabilities have their logits multiplied by `sharpening`, and the draws follow.
+    the mean probabilities have their logits multiplied by `sharpening`, and the draws follow.
     """
 
     members: list[Posterior]
     weights: np.ndarray
     sharpening: float
+    instance_weights: np.ndarray | None = None
+    """For instances, and so for bags of one. Format 1 lacks them, and sharpens only bags."""
+    draws: int | None = None
+    """By default as many as a member has."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.members[0].shape
+        return 1, self.draws or self.members[0].shape[1]
 
     @property
     def inputs(self) -> tuple[Scaling, Tasks]:
         return self.members[0].inputs
 
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
-        total = self.shape[1]
-        counts = np.diff(np.round(np.cumsum(self.weights) * total), prepend=0).astype(int)
-        draws = np.concatenate(
-            [
-                member.logits(bags, level)[np.linspace(0, total - 1, count).astype(int)]
-                for member, count in zip(self.members, counts, strict=True)
-            ]
-        )
-        return draws if level == "instance" else shifted(draws, self._bag_logits(bags))
+        if level == "instance" and self.instance_weights is None:
+            return self._mixed(self.weights, bags, level)[0]
+        return self._by_size(lambda *given: shifted(*self._mixed(*given)), bags, level)
 
     def proba(self, bags: Bags, level: Level) -> np.ndarray:
-        return self._mean(bags, level) if level == "instance" else expit(self._bag_logits(bags))
+        if level == "instance" and self.instance_weights is None:
+            return self._mean(self.weights, bags, level)
+        return expit(self._by_size(lambda *given: self._sharp(self._mean(*given)), bags, level))
 
-    def _mean(self, bags: Bags, level: Level) -> np.ndarray:
-        return self.weights @ [member.proba(bags, level) for member in self.members]
+    def _by_size(self, predict: Callable[..., np.ndarray], bags: Bags, level: Level) -> np.ndarray:
+        single = np.ones(len(bags), bool) if level == "instance" else bags.sizes == 1
+        if self.instance_weights is None or not single.any():
+            return predict(self.weights, bags, level)
+        if single.all():
+            return predict(self.instance_weights, bags, level)
+        values = predict(self.weights, bags, level)
+        values[..., single] = predict(self.instance_weights, bags[single], level)
+        return values
 
-    def _bag_logits(self, bags: Bags) -> np.ndarray:
-        return self.sharpening * logit(self._mean(bags, "bag").clip(_LEAST, 1 - _LEAST))
+    def _mixed(self, weights: np.ndarray, bags: Bags, level: Level) -> tuple[np.ndarray, ...]:
+        """The members' draws, and the logit of the probability that they are to average."""
+        counts = np.diff(np.round(np.cumsum(weights) * self.shape[1]), prepend=0).astype(int)
+        draws = [
+            member.logits(bags, level)[np.linspace(0, member.shape[1] - 1, count).astype(int)]
+            for member, count in zip(self.members, counts, strict=True)
+            if count
+        ]
+        return np.concatenate(draws), self._sharp(self._mean(weights, bags, level))
+
+    def _mean(self, weights: np.ndarray, bags: Bags, level: Level) -> np.ndarray:
+        pairs = zip(weights, self.members, strict=True)
+        return np.sum([w * member.proba(bags, level) for w, member in pairs if w], axis=0)
+
+    def _sharp(self, proba: np.ndarray) -> np.ndarray:
+        return self.sharpening * logit(proba.clip(_LEAST, 1 - _LEAST))

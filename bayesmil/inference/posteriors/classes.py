@@ -33,7 +33,9 @@ class Link:
         return scores if self.background is None else np.insert(scores, self.background, 0, axis=-2)
 
 
-def learn_link(left_out: np.ndarray, y: np.ndarray, background: int | None) -> Link:
+def learn_link(
+    left_out: np.ndarray, y: np.ndarray, weights: np.ndarray, background: int | None
+) -> Link:
     """The most probable link, given logits (members, bags) from fits without the bag.
 
     `y` has the position of each bag's class. The prior on `mixing` is centred on a multiple of the
@@ -50,6 +52,7 @@ def learn_link(left_out: np.ndarray, y: np.ndarray, background: int | None) -> L
         log_proba = log_softmax(link(u).scores(left_out), axis=0)
         error = np.exp(log_proba)
         error[y, bags] -= 1
+        error *= weights
         error = error if background is None else np.delete(error, background, axis=0)
         by_entry = error @ left_out.T
         slopes = (
@@ -57,7 +60,7 @@ def learn_link(left_out: np.ndarray, y: np.ndarray, background: int | None) -> L
             _OFFSET_SD * error.sum(1),
             _MIXING_SD * by_entry.ravel(),
         )
-        return u @ u / 2 - log_proba[y, bags].sum(), u + np.hstack(slopes)
+        return u @ u / 2 - log_proba[y, bags] @ weights, u + np.hstack(slopes)
 
     bounds = [(-1 / _SLOPE_SD, 0), *[(None, None)] * (count + count**2)]
     return link(minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds).x)

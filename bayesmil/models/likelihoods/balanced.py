@@ -43,6 +43,9 @@ class CrossEntropy(Bernoulli):
         weights = self.C / pm.math.where(y, y.sum(), (1 - y).sum()).astype("float64")
         pm.Potential("generalised_likelihood", -weights * self._graph_cost(values, y), dims="bag")
 
+    def powers(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights * np.bincount(y)[y] / np.bincount(y, weights)[y]
+
     def _weights(self, y: np.ndarray) -> np.ndarray:
         return self.C / np.bincount(y)[y]
 

@@ -8,7 +8,7 @@ Raykar et al. (2008) have no ``c``.
 """
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +37,10 @@ class Linear(Predictor):
         """The predictor for these bags, and the bags as it reads them."""
         scaling, sources = open_sources(bags, tasks.members(bags), client=client)
         return cls(scaling), Training(bags, y, tasks, sources)
+
+    def of_task(self, task: int) -> Self:
+        """For `Training.of_task`."""
+        return replace(self, scaling=Scaling.of_tasks([self.scaling[task]]))
 
     @property
     def dims(self) -> dict[str, dict[str, int]]:

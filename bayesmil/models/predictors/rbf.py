@@ -44,23 +44,17 @@ class Basis:
     whitening: np.ndarray
 
     @classmethod
-    def learn(cls, bags: Bags, tasks: Tasks, most: int) -> tuple[Self, np.ndarray]:
-        """A basis whose length is the landmarks' median distance, and their positions in `bags`.
-
-        The landmarks are a fixed random sample in which every bag counts the same.
-        """
-        check_kernel_memory(bags, most)
-        parts = [bags[index] for index in tasks.members(bags)]
-        scaling = Scaling.of_tasks([Scaling.learn(part) for part in parts])
-        rows = (scaling[task].transform(stack(part)) for task, part in enumerate(parts))
-        span = np.max([np.ptp(standardised, axis=0) for standardised in rows], axis=0).clip(min=1)
-        scaling = replace(scaling, gain=scaling.gain / span)
-        chosen = Segments(bags.sizes).sample(most, np.random.default_rng(0))
-        landmarks = _scaled(scaling, bags, tasks.index(bags))[chosen]
+    def on(cls, scaling: Scaling, landmarks: np.ndarray) -> Self:
+        """A basis whose length is the landmarks' median distance."""
         distances = euclidean_distances(landmarks)
         apart = distances[distances > 1e-6]
         length = float(np.median(apart)) if apart.size else 1.0
-        return cls(scaling, landmarks, length, np.empty(0)).stretched(1), chosen
+        return cls(scaling, landmarks, length, np.empty(0)).stretched(1)
+
+    def landmarks_for(self, bags: Bags) -> np.ndarray:
+        """The same places among another task's bags, in their units."""
+        scaling = by_range(bags, Tasks())[0][0]
+        return scaling.center + self.landmarks / np.where(scaling.varies, scaling.gain, np.inf)
 
     def stretched(self, factor: float) -> Self:
         """The same landmarks, with the length multiplied by `factor`."""
@@ -71,7 +65,7 @@ class Basis:
     def transform(self, bags: Bags, task_of_bag: np.ndarray) -> Bags:
         """The same bags with ``phi`` as their features."""
         phi = self._kernel(_scaled(self.scaling, bags, task_of_bag)) @ self.whitening
-        features = Bags(Segments(bags.sizes).split(phi), ids=bags.ids, covariates=bags.covariates)
+        features = bags._with_values(Segments(bags.sizes).split(phi))
         features._cut_from = bags._cut_from
         return features
 
@@ -95,6 +89,10 @@ class RBF(Linear):
         scaling, sources = open_sources(phi, tasks.members(bags), even=True)
         return cls(scaling, basis), Training(bags, y, tasks, sources, names)
 
+    def of_task(self, task: int) -> Self:
+        basis = replace(self.basis, scaling=Scaling.of_tasks([self.basis.scaling[task]]))
+        return replace(super().of_task(task), basis=basis)
+
     @property
     def inputs(self) -> Scaling:
         """The basis divides by each feature's range. The landmarks say how many sds that is."""
@@ -105,6 +103,16 @@ class RBF(Linear):
         return super().copied(self.basis.transform(bags, np.full(len(bags), task)), task)
 
     blocks = Predictor.blocks
+
+
+def by_range(bags: Bags, tasks: Tasks) -> tuple[Scaling, np.ndarray]:
+    """The scaling under which distances are taken, and all instances under it."""
+    parts = [bags[index] for index in tasks.members(bags)]
+    scaling = Scaling.of_tasks([Scaling.learn(part) for part in parts])
+    rows = (scaling[task].transform(stack(part)) for task, part in enumerate(parts))
+    span = np.max([np.ptp(standardised, axis=0) for standardised in rows], axis=0).clip(min=1)
+    scaling = replace(scaling, gain=scaling.gain / span)
+    return scaling, _scaled(scaling, bags, tasks.index(bags))
 
 
 def check_kernel_memory(bags: Bags, n_landmarks: int) -> None:

@@ -43,10 +43,13 @@ class Subcategories(Predictor):
     identified = False
 
     @classmethod
-    def learn(cls, bags: Bags, y: np.ndarray, count: int) -> tuple[Self, Training]:
-        """The predictor for these bags, and the bags as it reads them."""
+    def learn(cls, bags: Bags, y: np.ndarray, count: int, *, level: bool) -> tuple[Self, Training]:
+        """The predictor for these bags, and the bags as it reads them.
+
+        Under a prior the features are to be `level`: else one rare word saturates every unit.
+        """
         scaling = replace(Scaling.learn(bags), coding=Coding.learn(bags))
-        predictor = cls(Scaling.of_tasks([scaling]), count)
+        predictor = cls(Scaling.of_tasks([scaling.levelled(bags) if level else scaling]), count)
         return predictor, Training(bags, y, Tasks(), [InMemory(predictor._block(bags, np.float32))])
 
     @property
