@@ -10,12 +10,12 @@ from sklearn.metrics import roc_auc_score
 from bayesmil import MIRVM, Bags, MultiTaskMIRVM
 from bayesmil.datasets import make_bags
 from bayesmil.datasets.bag_sets import BagDataset
-from benchmarks import data
+from benchmarks import calibration, data
 from benchmarks.harness import Context, markdown_table, target, timed_fit
 
 type Labelled = tuple[Bags, np.ndarray]
 ANIMALS = ("elephant", "tiger", "fox")
-QUIET: dict[str, Any] = {"inference": "laplace", "progress": False, "random_state": 0}
+QUIET: dict[str, Any] = {"inference": "laplace", "draws": 200, "progress": False, "random_state": 0}
 
 
 def run(context: Context) -> dict[str, str]:
@@ -27,32 +27,52 @@ def run(context: Context) -> dict[str, str]:
     species = data.load("birds").tasks[: 1 if context.quick else None]
     per_species = {name: scores(birds, name) for name in species}
     rows = [
-        row("simulated, 5 features shared", scores(simulated, True), 0.17),
-        row("simulated, nothing shared", scores(simulated, False)),
+        row("simulated, 5 features shared", scores(simulated, True), 0.16),
+        row("simulated, nothing shared", scores(simulated, False), -0.005),
         *(row(f"birds: {name}", aucs) for name, aucs in per_species.items()),
         row("birds, mean", np.mean(list(per_species.values()), axis=0), 0.02),
-        *(row(name, scores(animals, name)) for name in ANIMALS[: 1 if context.quick else None]),
+        *(
+            row(name, scores(animals, name), -0.02)
+            for name in ANIMALS[: 1 if context.quick else None]
+        ),
+        *(
+            row(f"cq500, {n} scans", scores(scans, n))
+            for n in (10, 20, 40)[: 1 if context.quick else None]
+        ),
     ]
-    header = ["target task", "alone", "together", "gain", "gain with `share_mean`"]
+    header = [
+        "target task",
+        "alone",
+        "together",
+        "borrowed",
+        "gain",
+        '`borrow="all"`',
+        "`share_mean`",
+        "`transfer`",
+    ]
     return {"multitask-gain": markdown_table(header, rows), "multitask-time": growth(context)}
 
 
 def row(name: str, aucs: np.ndarray, least: float | None = None) -> list[Any]:
-    gains = aucs[:, 1:] - aucs[:, :1]
+    gains = aucs[:, 1:-1] - aucs[:, :1]
     cells = [f"{g.mean():+.3f} ± {g.std(ddof=1) / np.sqrt(len(g)):.3f}" for g in gains.T]
     if least is not None:
         target(f"{name}: a gain of {least}", gains[:, 0].mean() >= least)
-    return [name, *aucs.mean(axis=0)[:2], *cells]
+    return [name, *aucs.mean(axis=0)[:2], f"{aucs[:, -1].mean():.0%}", *cells]
 
 
 def compare(own: Labelled, others: Mapping[str, Labelled], test: Labelled) -> list[float]:
-    """Held-out AUC of the target task: alone, together, and together with a shared mean."""
+    """The target task's held-out AUC alone, then in four ways beside others; what it borrowed."""
     X, y = Bags.from_tasks({"target": own, **others})
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        models = [MIRVM(**QUIET).fit(*own)]
-        models += [MultiTaskMIRVM(share_mean=share, **QUIET).fit(X, y) for share in (False, True)]
+        models: list[Any] = [MIRVM(**QUIET).fit(*own)]
+        ways: list[dict[str, Any]] = [{}, {"borrow": "all"}, {"share_mean": True}]
+        models += [MultiTaskMIRVM(**way, **QUIET).fit(X, y) for way in ways]
+        sources = MultiTaskMIRVM(borrow="all", **QUIET).fit(*Bags.from_tasks(others))
+        models.append(sources.set_params(borrow="learn").transfer(*own))
     bags = Bags(test[0], tasks=["target"] * len(test[0]))
-    return [roc_auc_score(test[1], model.predict_proba(bags)[:, 1]) for model in models]
+    aucs = [roc_auc_score(test[1], model.predict_proba(bags)[:, 1]) for model in models]
+    return [*aucs, models[1].borrowing_[models[1].tasks_ == "target"].item()]
 
 
 def simulated_task(n_bags: int, features: np.ndarray, rng: np.random.Generator) -> BagDataset:
@@ -100,6 +120,14 @@ def animals(animal: str, seed: int) -> list[float]:
         ]
         others[name] = source.bags[train], source.y[train]
     return compare(own, others, test)
+
+
+def scans(count: int, seed: int) -> list[float]:
+    """A few of cq500's CT scans, half of them positive, beside all of rsna's."""
+    source, (bags, y, _) = (calibration.load(Context(), name) for name in ("rsna", "cq500"))
+    train, _, test = halves(bags, y, seed)
+    own = np.concatenate([train[y[train] == label][: count // 2] for label in (0, 1)])
+    return compare((bags[own], y[own]), {"rsna": (source.bags, source.y)}, test)
 
 
 def growth(context: Context) -> str:

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from bayesmil import MIRVM, Bags
 from benchmarks.baselines import BASELINES
 from benchmarks.harness import Context, markdown_table
-from benchmarks.peers import N_SEEDS, Runs, repeat, with_error
+from benchmarks.peers import Runs, repeat, with_error
 
-TALK_SEEDS = 2
+TALK_SEEDS, PAPER_SEEDS = 2, 5
 # Raykar et al.'s ICML 2008 talk: its sets, AUCs and mean numbers of selected features.
 TALK_SETS = ("musk1", "musk2", "elephant", "tiger")
 TALK_AUC = {
@@ -99,7 +99,7 @@ def talk_features(results: Mapping[str, Runs], names: Sequence[str]) -> str:
 def paper_baselines(context: Context) -> str:
     rows = []
     for label, (their_auc, their_accuracy) in PAPER.items():
-        n_seeds = 1 if context.quick else N_SEEDS
+        n_seeds = 1 if context.quick else PAPER_SEEDS
         runs = repeat(context, label, BASELINES[label], ("ucsb", "dr"), n_seeds)
         (dr,) = runs["dr"]
         accuracy = with_error((dr.proba > 0.5) == dr.y, ".1%")

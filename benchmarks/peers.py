@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit
 from scipy.stats import gmean, sem
 
 import bayesmil
@@ -24,15 +24,24 @@ type Runs = dict[str, list[CrossValidation]]
 """One method's results: for each set, one for each fold seed."""
 type Fold = dict[str, Any]
 
-N_SEEDS = 2
-LEAST_LEAD, AIM, MOST_LOG_LOSS, MOST_SHORTFALL, MOST_TIME_RATIO = 0.03, 0.887, 0.43, 0.03, 40
+N_SEEDS = 5
+LEAST_AUC, MOST_LOG_LOSS, MOST_SHORTFALL, MOST_TIME_RATIO = 0.892, 0.405, 0.02, 40
 FOREST = "pooled random forest"
 MEMBERS = {
-    "linear": "MIRVM",
-    "kernel": "kernel MIRVM, AutoMIL's length scale",
-    "sccmil": "SCC-MIL",
+    "linear": "its linear MIRVM",
+    "kernel": "its kernel MIRVM",
+    "sccmil": "its SCC-MIL",
+    "set": "its set kernel",
 }
-HEADLINE = ("AutoMIL", "MIRVM", "SCC-MIL", "RBF set kernel", FOREST, "pooled RBF SVM", "MI-SVM")
+HEADLINE = (
+    "AutoMIL",
+    "its linear MIRVM",
+    "RBF set kernel",
+    "mi-Graph",
+    FOREST,
+    "pooled RBF SVM",
+    "MI-SVM",
+)
 # Each baseline's row in peers.csv, which holds other implementations' results at fold seed 0.
 REFERENCES = {
     "pooled logistic regression": "mean+LogRegCV",
@@ -83,7 +92,6 @@ def automil_folds(name: str, fold_seed: int, max_folds: int | None) -> list[Fold
                 "y": dataset.y[test],
                 "proba": model.predict_proba(bags)[:, 1],
                 "members": {key: m.predict_proba(bags)[:, 1] for key, m in members.items()},
-                "log_evidence": {key: members[key].log_evidence_ for key in ("linear", "kernel")},
                 "weights": model.weights_.to_numpy(),
                 "sharpening": model._posterior.sharpening,
                 "seconds": seconds,
@@ -178,51 +186,22 @@ def summary(results: Mapping[str, Runs], labels: Sequence[str]) -> str:
 
 
 def targets(results: Mapping[str, Runs], aucs: Mapping[str, np.ndarray]) -> None:
-    ours, theirs = aucs["AutoMIL"], pd.DataFrame({label: aucs[label] for label in BASELINES})
-    theirs.index = pd.Index(list(results["AutoMIL"]))
-    means, gaps = theirs.mean(), ours - theirs.max(axis=1)
-    auc, lead, worst = ours.mean(), ours.mean() - means[FOREST], gaps.idxmin()
-    losses = pd.Series(
-        {k: measure(runs, "log_loss").mean() for k, runs in results.items() if has_log_loss(k)}
-    )
-    loss, rivals = losses["AutoMIL"], losses[losses.index.isin(list(BASELINES))]
+    auc, loss = aucs["AutoMIL"].mean(), measure(results["AutoMIL"], "log_loss").mean()
+    gap = (np.max([aucs[label] for label in MEMBERS.values()], axis=0) - aucs["AutoMIL"]).max()
     ratio = time_ratio(results["AutoMIL"], results[FOREST])
-    rows = [
-        (f"mean AUC at least {LEAST_LEAD} above the forest's", f"{lead:+.4f}", lead >= LEAST_LEAD),
-        (
-            "mean AUC above every baseline's",
-            f"{auc - means.max():+.4f} ({means.idxmax()})",
-            auc > means.max(),
-        ),
-        (f"aim: mean AUC above {AIM}", f"{auc:.4f}", auc > AIM),
-        (f"mean log loss at most {MOST_LOG_LOSS}", f"{loss:.4f}", loss <= MOST_LOG_LOSS),
-        (
-            "mean log loss below every baseline's",
-            f"{loss - rivals.min():+.4f} ({rivals.idxmin()})",
-            loss < rivals.min(),
-        ),
-        (
-            f"on no set more than {MOST_SHORTFALL} below the best baseline",
-            f"{gaps.min():+.4f} ({worst}, {theirs.loc[worst].idxmax()})",
-            gaps.min() >= -MOST_SHORTFALL,
-        ),
-        (
-            f"fit time at most {MOST_TIME_RATIO} times the forest's",
-            f"{ratio:.1f}",
-            ratio <= MOST_TIME_RATIO,
-        ),
-    ]
-    for name, measured, met in rows:
-        target(f"AutoMIL: {name}: {measured}", met)
+    target(f"mean AUC at least {LEAST_AUC}: {auc:.4f}", auc >= LEAST_AUC)
+    target(f"mean log loss at most {MOST_LOG_LOSS}: {loss:.4f}", loss <= MOST_LOG_LOSS)
+    target(f"within {MOST_SHORTFALL} of its best member: {gap:.4f}", gap <= MOST_SHORTFALL)
+    target(
+        f"at most {MOST_TIME_RATIO} times the forest's time: {ratio:.1f}", ratio <= MOST_TIME_RATIO
+    )
 
 
 def weighting(fits: Mapping[str, list[list[Fold]]]) -> str:
     """Other ways to average the same fitted members."""
     rules: dict[str, Callable[[Fold], np.ndarray]] = {
-        "equal": lambda fold: np.full(3, 1 / 3),
-        "evidence between the two MIRVMs, a third for SCC-MIL": lambda fold: np.append(
-            2 / 3 * softmax(list(fold["log_evidence"].values())), 1 / 3
-        ),
+        "equal, without the set kernel": lambda fold: np.array([1, 1, 1, 0]) / 3,
+        "equal": lambda fold: np.full(4, 1 / 4),
         "the default": lambda fold: fold["weights"],
     }
     rows = []

@@ -50,7 +50,7 @@ class MultiTaskMIRVM(MIRVM):
     coef_, support_ : ndarray of shape (n_tasks, n_features)
     intercept_, bag_size_coef_ : ndarray of shape (n_tasks,)
     borrowing_ : ndarray of shape (n_tasks,)
-        The probability that the shared prior suits each task, and so its share of that task's draws.
+        The probability that the shared prior suits each task, and so its share of the draws.
     precision_ : ndarray of shape (n_features,)
         Like `pooling_` and `log_evidence_`, that of the joint fit.
     pooling_ : float

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.data.training import Training
-from bayesmil.inference.checks.convergence import FEW_DRAWS, effective_draws
+from bayesmil.inference.checks.convergence import effective_draws
 from bayesmil.inference.fit import Fit
 from bayesmil.inference.hamiltonian import Chains
 from bayesmil.models.model import Model
@@ -17,6 +17,8 @@ _ROUND = 50
 """The run is judged after this many sweeps."""
 _ENOUGH, _OF_DRAWS = 70, 1000
 """Effective draws for a typical bag's value; in proportion if more draws are wanted."""
+_FEW_DRAWS = 500
+"""For fewer draws the run aims lower, down to half."""
 _JUDGED, _LEAST_JUDGED = 25, 7
 """Bags, in all and of each task: enough to find the median of their effective draws."""
 
@@ -26,8 +28,9 @@ def short_run(
 ) -> Fit:
     """A fit of one chain of `draws`: the thinned `chains`, end to end. `others` are as in `Fit`."""
     n_chains, warm_up = len(chains.state.u), chains.warm_up_sweeps
-    each, scale = -(-draws // n_chains), max(draws / _OF_DRAWS, min(draws / FEW_DRAWS, 1))
-    most, wanted = chains.most_sweeps(data) * max(scale, 1), _ENOUGH * max(scale, 0.5)
+    each, scale = -(-draws // n_chains), max(draws / _OF_DRAWS, 1)
+    most = chains.most_sweeps(data) * scale
+    wanted = _ENOUGH * scale * np.clip(draws / _FEW_DRAWS, 0.5, 1)
     ends, count = (
         np.cumsum([0, *map(len, data.labels)]),
         max(_JUDGED // len(data.tasks), _LEAST_JUDGED),

@@ -8,9 +8,9 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, cross_val_score
-from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmil as bm
+from tests.contract.helpers import assert_passes_checks
 from tests.outcomes import KINDS, estimator, simulate
 
 LEAST_SCORE = dict(zip(KINDS, [0.85, 0.25, 0.5, 0.7, 0.85, 0.85], strict=True))
@@ -43,9 +43,7 @@ def assert_same(first, second, bags, others=None, atol=0.0):
     ids=lambda model: type(model).__name__,
 )
 def test_check_estimator(model):
-    results = check_estimator(model, on_fail=None, on_skip=None)
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
-    assert sum(result["status"] == "passed" for result in results) >= 40
+    assert_passes_checks(model, least=40)
 
 
 @pytest.mark.parametrize(

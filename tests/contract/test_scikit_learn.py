@@ -9,10 +9,15 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_sco
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmil as bm
-from tests.contract.helpers import COLUMNS, assert_same_predictions, easy_bags, named
+from tests.contract.helpers import (
+    COLUMNS,
+    assert_passes_checks,
+    assert_same_predictions,
+    easy_bags,
+    named,
+)
 
 BAGS, Y = easy_bags()
 NEW_BAGS, NEW_Y = easy_bags(1, n_bags=60)
@@ -24,10 +29,7 @@ def wrap(request):
 
 
 def test_check_estimator(make):
-    results = check_estimator(make(), on_fail=None, on_skip=None)
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
-    # One wrong tag would switch nearly every check off.
-    assert sum(result["status"] == "passed" for result in results) >= 50
+    assert_passes_checks(make(), least=50)
 
 
 def test_a_clone_is_unfitted_and_fits_the_same(fitted):

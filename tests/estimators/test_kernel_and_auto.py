@@ -10,8 +10,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesmil as bm
 from bayesmil.data.training import Tasks
-from bayesmil.inference.posteriors.average import stacking_weights
-from bayesmil.models.predictors.rbf import Basis
+from bayesmil.estimators.whole_bags import SetKernelMIL
+from bayesmil.inference.landmarks import Landmarks
+from bayesmil.inference.posteriors.average import learn_sharpening, stacking_weights
 
 CENTERS = 4 * np.vstack([np.eye(2, 3), -np.eye(2, 3)])
 
@@ -44,7 +45,7 @@ def auto():
 
 def test_the_basis_reproduces_the_rbf_kernel():
     bags, tasks = X[:8], np.zeros(8, dtype=int)
-    basis = Basis.learn(bags, Tasks(), 100)[0].stretched(0.3)
+    basis = Landmarks.among(bags, Tasks(), 100).basis.stretched(0.3)
     phi, rows = np.concatenate(list(basis.transform(bags, tasks))), np.concatenate(list(bags))
     expected = rbf_kernel(rows / np.ptp(rows, axis=0), gamma=0.5 / basis.length**2)
     np.testing.assert_allclose(phi @ phi.T, expected, atol=2e-3)
@@ -79,8 +80,14 @@ def test_tasks_of_different_scale_share_a_kernel(tmp_path):
     model = bm.load(tmp_path / "m.nc")
     assert held_out_auc(model, bm.Bags([100 * b + 7 for b in X_NEW], tasks=["b"] * 100)) > 0.85
     assert set(model.prototypes()["task"]) == {"a", "b"}
-    with pytest.raises(ValueError, match='transfer needs kernel="linear"'):
-        model.transfer(X, Y)
+    new = model.set_params(inference="laplace").transfer([bag / 9 - 3 for bag in X[:30]], Y[:30])
+    assert (
+        held_out_auc(
+            clone(new).fit([bag / 9 - 3 for bag in X[:30]], Y[:30]), [bag / 9 - 3 for bag in X_NEW]
+        )
+        > 0.8
+    )
+    assert set(new.prototypes()["bag_task"]) == {"a", "b"}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -95,7 +102,9 @@ def test_stacking_weights_maximise_their_objective():
     best = minimize_scalar(
         lambda w: -np.log([w, 1 - w] @ proba).sum() - 3 * np.log(w * (1 - w)), bounds=(0, 1)
     )
-    np.testing.assert_allclose(stacking_weights(proba, 3), [best.x, 1 - best.x], atol=1e-4)
+    np.testing.assert_allclose(
+        stacking_weights(proba, np.ones(80), 3), [best.x, 1 - best.x], atol=1e-4
+    )
 
 
 def test_left_out_probabilities_approximate_refits():
@@ -114,10 +123,11 @@ def test_left_out_probabilities_approximate_refits():
 
 def test_automil_is_the_documented_average_and_distrusts_the_line(auto):
     members = [member.predict_proba(X_NEW)[:, 1] for member in auto.members_.values()]
-    expected = expit(1.3 * logit(auto.weights_.to_numpy() @ members))
-    np.testing.assert_allclose(auto.predict_proba(X_NEW)[:, 1], expected)
+    expected = expit(auto._posterior.sharpening * logit(auto.weights_.to_numpy() @ members))
+    several = bm.Bags(X_NEW).sizes > 1
+    np.testing.assert_allclose(auto.predict_proba(X_NEW)[several, 1], expected[several])
     assert auto.weights_.sum() == pytest.approx(1)
-    assert auto.weights_.idxmin() == "linear"
+    assert auto.weights_["linear"] < auto.weights_["kernel"]
     assert held_out_auc(auto) > 0.88
     assert set(auto.members_["kernel"].predict(X_NEW)) == {"no", "yes"}
 
@@ -131,4 +141,53 @@ def test_automils_means_summarise_its_draws(auto, level):
 def test_automil_does_not_depend_on_n_jobs_and_has_a_verdict(auto):
     parallel = bm.AutoMIL(n_jobs=2, random_state=0).fit(X, Y)
     np.testing.assert_allclose(parallel.predict_proba(X_NEW), auto.predict_proba(X_NEW), atol=1e-6)
-    assert "average of three" in str(auto.diagnose())
+    assert "average of several" in str(auto.diagnose())
+
+
+def test_a_bag_of_one_is_its_instance_and_the_set_kernel_scores_none(auto):
+    rows = np.concatenate(list(X_NEW[:3]))
+    proba = auto.predict_proba([*rows[:, None], X_NEW[0]])[:-1, 1]
+    np.testing.assert_allclose(proba, np.concatenate(auto.predict_instance_proba(rows)), atol=1e-6)
+    with pytest.raises(ValueError, match="judges whole bags"):
+        auto.members_["set"].predict_instance_proba(X_NEW)
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.5])
+def test_the_sharpening_is_that_which_the_labels_need(factor):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, 5000)
+    right = expit(logits * np.where(rng.random(5000) < expit(factor * logits), 1, -1))
+    assert learn_sharpening(right, np.ones(5000)) == pytest.approx(factor, rel=0.06)
+
+
+def test_the_set_kernel_sees_a_spread_that_no_instance_shows():
+    rng, y = np.random.default_rng(0), np.arange(160) % 2
+    bags = rng.normal(size=(160, 60, 3)) * (1 - 0.2 * y)[:, None, None]
+    model = SetKernelMIL(draws=50, random_state=0).fit(bags[:80], y[:80])
+    assert model.score(bags[80:], y[80:]) > 0.9
+
+
+def test_landmarks_do_not_depend_on_the_order():
+    found = [
+        Landmarks.among(bags, Tasks(), 40).values
+        for bags in (X, bm.Bags([b[::-1] for b in X[::-1]]))
+    ]
+    np.testing.assert_array_equal(*found)
+    assert len(np.unique(found[0], axis=0)) == 40
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bm.MIRVM(kernel="rbf", n_landmarks=60, inference="laplace"),
+        bm.SCCMIL(n_subcategories=5, n_init=2, draws=100),
+    ],
+    ids=["kernel", "sccmil"],
+)
+def test_rare_witnesses_among_sparse_words_are_found(model):
+    """Most posts have a word or two, and one post in a positive bag has many of its topic's."""
+    rng, y = np.random.default_rng(0), np.arange(160) % 2
+    bags = rng.exponential(0.1, (160, 20, 150)) * (rng.random((160, 20, 150)) < 0.01)
+    bags[y == 1, 0, :100] += rng.exponential(0.5, (80, 100)) * (rng.random((80, 100)) < 0.1)
+    model.set_params(random_state=0).fit(bags[:80], y[:80])
+    assert roc_auc_score(y[80:], model.predict_proba(bags[80:])[:, 1]) > 0.85

@@ -31,6 +31,7 @@ _BY_METHOD: dict[str, list[Checker]] = {
     "nuts": [convergence.check_chains, _GIBBS],
     "supplied": [approximation.check_left_out, convergence.check_chains, _GIBBS],
 }
+_IN_PART = {convergence.check_short_run}
 _IN_BRIEF: dict[Checker, str] = {
     convergence.check_optimiser: "The fit did not converge. Raise max_iter or tol.",
     convergence.check_short_run: "The sampler gave too few effective draws for this fit's "
@@ -52,8 +53,9 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
     for name, member in (members or {}).items():
         own += [
             check._replace(message=f"Member {name!r}: {check.message}")
-            for _, check in _of_the_fit(member)
-            if check.status != "ok"
+            for checker, check in _of_the_fit(member)
+            # A member supplies only a part of the draws, so its run may be a little short.
+            if check.status == "warning" or (check.status == "note" and checker not in _IN_PART)
         ]
     loo, held_out = check_loo(idata)
     if is_binary(idata):

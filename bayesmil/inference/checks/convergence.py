@@ -10,8 +10,6 @@ from bayesmil.inference.checks.verdict import Check, worst
 
 MOST_RHAT = 1.01
 LEAST_ESS = 400
-FEW_DRAWS = 500
-"""A short run for fewer draws aims at fewer effective ones, in proportion."""
 MOST_DIVERGENT = 0.001
 MOST_SATURATED = 0.01
 RUN_LONGER = 'Use draws=4000, which runs longer, or inference="nuts".'
@@ -60,11 +58,10 @@ def check_chains(idata: xr.DataTree) -> Check:
 
 def check_short_run(idata: xr.DataTree) -> Check:
     """Judge each task by a typical bag's effective draws, which fall if the chains disagree."""
-    enough, least = _NETWORK_ESS if "judge_on" in idata.attrs else _SHORT_RUN_ESS
-    limits = max(enough * min(idata["posterior"].sizes["draw"] / FEW_DRAWS, 1), least), least
+    limits = _NETWORK_ESS if "judge_on" in idata.attrs else _SHORT_RUN_ESS
     stats, checks = idata["fit_stats"]["effective_draws"].to_series(), []
     for name, ess in stats.items():
-        status, verdict = _SHORT_RUN[sum(ess < limit for limit in limits)]
+        status, verdict = _SHORT_RUN[sum(ess < least for least in limits)]
         found = f"The run gave a typical bag {ess:.0f} effective draws{verdict}."
         checks.append(Check("convergence", status, task_prefix(name) + found))
     check = worst(checks)
