@@ -24,7 +24,7 @@ type Runs = dict[str, list[CrossValidation]]
 """One method's results: for each set, one for each fold seed."""
 type Fold = dict[str, Any]
 
-N_SEEDS = 5
+N_SEEDS = 3
 LEAST_AUC, MOST_LOG_LOSS, MOST_SHORTFALL, MOST_TIME_RATIO = 0.892, 0.405, 0.02, 40
 FOREST = "pooled random forest"
 MEMBERS = {

@@ -85,7 +85,7 @@ def members(cls):
         for base in cls.__mro__
         if base.__module__.startswith("bayesmil")
         for name in vars(base)
-        if not re.fullmatch(r"_.*|set_\w+_request", name)
+        if not re.fullmatch(r"_.*|set_\w+_request", name) and getattr(cls, name) is not None
     }
 
 

@@ -102,7 +102,9 @@ def read_inputs(
             named = argparse.Namespace(**vars(args) | {"label": [*map(str, usual)]})
             return _read(named, extractor, model, labels, outputs)
         except ValueError as error:
-            if not any(f"there is no column {str(name)!r}" in str(error) for name in usual):
+            absent = ["needs a table", "no table was given"]
+            absent += [f"there is no column {str(name)!r}" for name in usual]
+            if not any(words in str(error) for words in absent):
                 raise
         print(f"No labels: found no columns {', '.join(map(str, usual))}; name them with --label")
         labels = False

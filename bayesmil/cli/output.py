@@ -95,7 +95,7 @@ def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
     from bayesmil.estimators.findings import explainers
 
-    if hasattr(model, "pooling_"):
+    if hasattr(model, "pooling"):
         print(f"\nPooling: {model.pooling_}, so {_POOLINGS[model.pooling_]}")
     for heading, own in explainers(model).items():
         if heading:

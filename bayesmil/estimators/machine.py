@@ -64,7 +64,7 @@ class RelevanceMachine(GraphEstimator, Weighted):
     landmarks: ArrayLike | None = None
     length_scale: float | None
     precision: ArrayLike | None
-    prior_mean: ArrayLike | None
+    prior_mean: ArrayLike | None = None
     max_iter: int
     n_iter_: int
     landmarks_: np.ndarray

@@ -40,7 +40,6 @@ def form(pooling: Pooling, outcome: Outcome) -> Form:
 
 class OutcomeEstimator(RelevanceMachine):
     pooling: str
-    prior_mean = None
     _outcome: Outcome
     _reference: np.ndarray
     """In each draw, the mean value of the training bags."""
@@ -133,5 +132,5 @@ class OutcomeEstimator(RelevanceMachine):
         return super()._results(model, data, fit) | {
             "pooling_": _NAMES[type(model.pooling)],
             "_outcome": model.likelihood,
-            "_reference": fit.logits.mean(axis=-1).ravel(),
+            "_reference": np.average(fit.logits, -1, data.weights[data.kept]).ravel(),
         }

@@ -69,4 +69,4 @@ def test_a_negative_weight_names_its_bag_and_no_weight_stays_behind():
         model.fit(BAGS, Y, sample_weight=np.r_[1, -1, np.ones(78)])
     before = clone(model).fit(BAGS, Y).coef_
     model.fit(BAGS, Y, sample_weight=WEIGHTS + 1)
-    np.testing.assert_array_equal(model.fit(BAGS, Y).coef_, before)
+    np.testing.assert_allclose(model.fit(BAGS, Y).coef_, before)

@@ -121,6 +121,7 @@ def test_an_old_file_saved_again_loses_nothing(file, tmp_path):
         "_calibration",
         "_novelty",
         "_link",
+        "estimator",
     }:
         np.testing.assert_equal(getattr(new, name), getattr(old, name), err_msg=name)
 
