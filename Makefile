@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 
 install: $(INSTALLED)
 
-# Options go in ARGS: make test ARGS="-k metrics"
+# Options go in ARGS: make test ARGS="-k metrics". ARGS="-m slow" runs the tests that are left out.
 test: $(INSTALLED)
 	$(ONE_THREAD) $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 

@@ -119,6 +119,7 @@ def test_folds_spread_through_joblib(client, data):
     np.testing.assert_allclose(spread, predict(None), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_members_spread_through_joblib(client, data):
     bags, y = data.bags[:30], data.y[:30]
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):

@@ -52,7 +52,16 @@ def test_fit_and_predict_keep_the_users_classes_and_ids(table, capsys):
 
     bags = pd.read_csv("bags.csv", dtype={"bag": str})
     truth = table.drop_duplicates("bag")
-    assert list(bags) == ["bag", "prediction", "probability", "lower", "upper"]
+    assert list(bags) == [
+        "bag",
+        "prediction",
+        "probability",
+        "lower",
+        "upper",
+        "information",
+        "novelty",
+        "unusual",
+    ]
     assert list(bags["bag"]) == list(truth["bag"].replace("=1+1", "'=1+1"))
     assert (bags["prediction"].to_numpy() == truth["label"].to_numpy()).mean() > 0.9
     X, y = bm.read_bags("data.csv")
@@ -153,7 +162,8 @@ def test_json_is_alone_on_standard_output(table, capsys):
     out, err = capsys.readouterr()
     result = json.loads(out)
     keys = "model classes folds seed groups interval bags positive_bags scores tasks comparison"
-    assert set(result) == {*keys.split(), "beats_base_rate"}
+    more = "beats_base_rate outcome rates sensitivity_wanted thresholds covariates hold_out sites"
+    assert set(result) == {*keys.split(), *more.split()}
     assert (result["groups"], result["classes"]["positive"]) == (10, "cancer")
     assert list(result["scores"]) == ["auc", "log_loss", "accuracy", "kappa"]
     assert all(s["lower"] <= s["value"] <= s["upper"] for s in result["scores"].values())

@@ -54,6 +54,7 @@ def test_the_scores_are_those_of_the_written_predictions(capsys):
     assert table.groupby("fold")["held_out"].unique().map(list).sum() == [*result["sites"]]
 
 
+@pytest.mark.slow
 def test_a_sites_own_labels_do_not_move_its_threshold(capsys):
     patients = pd.read_csv("study/patients.csv")
     swapped = patients["diagnosis"].map({"cancer": "normal", "normal": "cancer"})
@@ -61,7 +62,7 @@ def test_a_sites_own_labels_do_not_move_its_threshold(capsys):
     patients.to_csv("swapped.csv", index=False)
     found = []
     for data in (DATA, DATA.replace("study/patients", "swapped")):
-        flags = "--label diagnosis --hold-out site --sensitivity 0.8 --json"
+        flags = "--label diagnosis --hold-out site --sensitivity 0.8 --json --prior ridge"
         assert main(["evaluate", *data.split(), *flags.split()]) == 0
         found.append(json.loads(capsys.readouterr().out)["thresholds"])
     assert found[0][0] == found[1][0]

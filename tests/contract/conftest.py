@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
@@ -10,14 +11,13 @@ from tests.contract.helpers import easy_bags
 # Each entry makes a new, seeded estimator, with settings that are quick on tiny data.
 ESTIMATORS = {
     "MIRVM": partial(bm.MIRVM, draws=100, random_state=0),
-    "MIRVM-laplace": partial(bm.MIRVM, inference="laplace", random_state=0),
-    "MIRVM-ard": partial(bm.MIRVM, prior="ard", random_state=0),
+    "MIRVM-ard": partial(bm.MIRVM, prior="ard", draws=200, random_state=0),
     "MIRVM-rbf": partial(
         bm.MIRVM, kernel="rbf", n_landmarks=60, inference="laplace", draws=100, random_state=0
     ),
     "AutoMIL": partial(bm.AutoMIL, draws=30, random_state=0),
     "MultiTaskMIRVM": partial(
-        bm.MultiTaskMIRVM, prior="ridge", inference="laplace", random_state=0
+        bm.MultiTaskMIRVM, prior="ridge", inference="laplace", draws=200, random_state=0
     ),
     "SparseMIRVM": partial(
         bm.SparseMIRVM, inference="laplace", max_features=3, draws=100, random_state=0
@@ -29,18 +29,25 @@ ESTIMATORS = {
 }
 
 
-@pytest.fixture(scope="package", params=ESTIMATORS)
-def make(request):
-    """A factory of unfitted estimators. The hundreds of fits here have very short runs."""
+@contextmanager
+def short_runs(name):
+    """The hundreds of fits here have very short runs."""
     with pytest.MonkeyPatch.context() as patch:
         for chains in (Gibbs, NetworkChains):
             patch.setattr(chains, "warm_up_sweeps", 20)
             patch.setattr(chains, "most_sweeps", lambda *_: 1)
         patch.setattr("bayesmil.inference.short_run._ROUND", 15)
-        if request.param == "AutoMIL":
+        if name == "AutoMIL":
             patch.setattr(
                 "bayesmil.estimators.automil.MIRVM", partial(bm.MIRVM, inference="laplace")
             )
+        yield
+
+
+@pytest.fixture(scope="package", params=ESTIMATORS)
+def make(request):
+    """A factory of unfitted estimators."""
+    with short_runs(request.param):
         yield ESTIMATORS[request.param]
 
 

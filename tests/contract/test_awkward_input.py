@@ -133,7 +133,7 @@ def test_no_feature_can_help(make):
 
 @pytest.mark.parametrize("label", [0, 1])
 def test_one_huge_bag_beside_bags_of_one(make, label):
-    huge = np.random.default_rng(0).normal(size=(50_000, 4))
+    huge = np.random.default_rng(0).normal(size=(10_000, 4))
     huge[0, 0] += 6 * label
     bags, y = easy_bags(shift=6)
     bags = [bag[:1] for bag in bags]

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bayesmil as bm
+from tests.contract.conftest import ESTIMATORS, short_runs
 from tests.contract.helpers import (
     COLUMNS,
     assert_passes_checks,
@@ -19,6 +20,8 @@ from tests.contract.helpers import (
     named,
 )
 
+QUICKEST = ("MIRVM-ard", "MultiTaskMIRVM", "SparseMIRVM", "SCCMIL-map", "AutoMIL")
+"""One of each class."""
 BAGS, Y = easy_bags()
 NEW_BAGS, NEW_Y = easy_bags(1, n_bags=60)
 
@@ -28,8 +31,17 @@ def wrap(request):
     return request.param
 
 
-def test_check_estimator(make):
-    assert_passes_checks(make(), least=50)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in QUICKEST else pytest.param(name, marks=pytest.mark.slow)
+        for name in ESTIMATORS
+    ],
+)
+def test_check_estimator(name):
+    with short_runs(name):
+        assert_passes_checks(ESTIMATORS[name](), least=50)
 
 
 def test_a_clone_is_unfitted_and_fits_the_same(fitted):

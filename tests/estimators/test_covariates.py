@@ -51,7 +51,9 @@ def model():
     [
         bm.MIRVM(prior="ard"),
         bm.MIRVM(inference="laplace", kernel="rbf", n_landmarks=20),
-        bm.MIRVM(inference="nuts", draws=200, tune=200, chains=1),
+        pytest.param(
+            bm.MIRVM(inference="nuts", draws=200, tune=200, chains=1), marks=pytest.mark.slow
+        ),
         bm.MultiTaskMIRVM(draws=200),
         bm.SparseMIRVM(inference="laplace", draws=100),
         bm.SCCMIL(n_subcategories=3, draws=100),

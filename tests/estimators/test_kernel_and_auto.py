@@ -40,7 +40,7 @@ def kernel():
 
 @pytest.fixture(scope="module")
 def auto():
-    return bm.AutoMIL(random_state=0).fit(X, np.where(Y, "yes", "no"))
+    return bm.AutoMIL(draws=100, random_state=0).fit(X, np.where(Y, "yes", "no"))
 
 
 def test_the_basis_reproduces_the_rbf_kernel():
@@ -91,6 +91,7 @@ def test_tasks_of_different_scale_share_a_kernel(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
 def test_nuts_samples_the_kernel_model():
     short = {"draws": 150, "tune": 150, "chains": 2, "progress": False, "random_state": 0}
     model = bm.MIRVM(kernel="rbf", n_landmarks=60, inference="nuts", **short).fit(X, Y)
@@ -139,7 +140,7 @@ def test_automils_means_summarise_its_draws(auto, level):
 
 
 def test_automil_does_not_depend_on_n_jobs_and_has_a_verdict(auto):
-    parallel = bm.AutoMIL(n_jobs=2, random_state=0).fit(X, Y)
+    parallel = bm.AutoMIL(draws=100, n_jobs=2, random_state=0).fit(X, Y)
     np.testing.assert_allclose(parallel.predict_proba(X_NEW), auto.predict_proba(X_NEW), atol=1e-6)
     assert "average of several" in str(auto.diagnose())
 

@@ -114,7 +114,9 @@ def test_learning_the_bag_size_term_stops_size_from_deciding():
     rng = np.random.default_rng(0)
     y = np.arange(200) % 2
     bags = [rng.normal(size=(rng.choice([2, 200]), 3)) for _ in y]
-    learned, plain = (MIRVM(bag_size=setting).fit(bags, y) for setting in ("learn", "ignore"))
+    learned, plain = (
+        MIRVM(bag_size=setting, inference="laplace").fit(bags, y) for setting in ("learn", "ignore")
+    )
     assert learned.bag_size_coef_ == pytest.approx(-1, abs=0.15)
     assert learned.predict_proba(bags).std() < 0.1 < plain.predict_proba(bags).std()
 

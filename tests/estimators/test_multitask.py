@@ -117,6 +117,7 @@ def test_a_saved_model_transfers_without_its_data(tmp_path):
     assert errors[0] > errors[1] > errors[2]
 
 
+@pytest.mark.slow
 def test_the_graph_shares_a_mean_as_documented():
     graph = bm.MultiTaskMIRVM(prior="ridge", share_mean=True).build_model(*joined([WEIGHTS] * 2, 9))
     names = ["w", "w_shared", "scale", "shared_scale"]

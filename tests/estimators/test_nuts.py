@@ -43,6 +43,7 @@ def test_at_fixed_precisions_laplace_and_nuts_agree():
 
 
 @pytest.mark.parametrize("prior", ["hierarchical", "ard", "ridge"])
+@pytest.mark.slow
 def test_every_prior_samples_weights_and_precisions(prior):
     posterior = nuts(prior=prior, draws=200).fit(X, Y).idata_["posterior"]
     np.testing.assert_allclose(posterior["coef"].mean(("chain", "draw")), DATA.coef, atol=0.5)
@@ -143,6 +144,7 @@ def test_prior_predictive_in_one_call():
     assert figure.viz["figure"].item().axes
 
 
+@pytest.mark.slow
 def test_a_seeded_fit_does_not_depend_on_earlier_fits(monkeypatch):
     """Large bags start the intercept elsewhere, and share the compilation."""
     large = [np.tile(bag, (20, 1)) for bag in X[:40]]

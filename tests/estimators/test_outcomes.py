@@ -77,7 +77,10 @@ def test_survival_in_bags_of_one_agrees_with_scipys_weibull_and_with_cox():
     )
 
 
-@pytest.mark.parametrize("kind", ["share", "survival"])
+@pytest.mark.parametrize(
+    "kind",
+    ["survival", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("share", "continuous"))],
+)
 def test_the_short_run_agrees_with_nuts_on_the_graph(kind):
     bags, y = simulate(kind, 120)
     how = {"draws": 400} | ({} if kind == "share" else {"pooling": "softmax"})

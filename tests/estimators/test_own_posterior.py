@@ -41,12 +41,14 @@ def documented(request):
     return names
 
 
+@pytest.mark.slow
 def test_the_documented_site_effects_are_recovered(documented):
     effects = documented["by_site"]["posterior"]["effect"].stack(sample=("chain", "draw"))
     error = effects.mean("sample") - documented["true_effects"]
     assert (np.abs(error) < np.minimum(3 * effects.std("sample"), 0.5)).all()
 
 
+@pytest.mark.slow
 def test_the_documented_prior_is_used_and_plotted(documented):
     model, free = documented["model"], bm.MIRVM().fit(documented["bags"], documented["y"])
     assert np.abs(model.coef_).max() < 0.7 * np.abs(free.coef_).max()

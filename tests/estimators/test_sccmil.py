@@ -21,7 +21,9 @@ def make(**settings):
     return bm.SCCMIL(**small | settings)
 
 
-@pytest.fixture(scope="module", params=["auto", "laplace", "map", "nuts"])
+@pytest.fixture(
+    scope="module", params=["auto", "laplace", "map", pytest.param("nuts", marks=pytest.mark.slow)]
+)
 def model(request):
     short = {"draws": 200, "tune": 200, "chains": 2} if request.param == "nuts" else {}
     return make(inference=request.param, **short).fit(named(BAGS), Y)

@@ -43,7 +43,7 @@ def test_so_they_are_for_other_labels(kind):
     assert gap(weighted, repeated) < gap(weighted, estimator(kind).fit(BAGS, y)) / 2
 
 
-@pytest.mark.parametrize("inference", ["laplace", "nuts"])
+@pytest.mark.parametrize("inference", ["laplace", pytest.param("nuts", marks=pytest.mark.slow)])
 def test_fractions_agree_with_a_weighted_logistic_regression(inference):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(200, 2)), rng.uniform(0.5, 5, 200)

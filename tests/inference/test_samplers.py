@@ -65,8 +65,18 @@ def few_bags():
     ("kind", "settings", "names"),
     [
         (bm.MIRVM, {}, "coef intercept bag_size_coef precision"),
-        (bm.MultiTaskMIRVM, {"share_mean": True}, "coef intercept precision pooling"),
-        (bm.SCCMIL, {"n_subcategories": 3}, "r first_layer_scale second_layer_scale bag_proba"),
+        pytest.param(
+            bm.MultiTaskMIRVM,
+            {"share_mean": True, "borrow": "all"},
+            "coef intercept precision pooling",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            bm.SCCMIL,
+            {"n_subcategories": 3},
+            "r first_layer_scale second_layer_scale bag_proba",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_auto_agrees_with_nuts_on_the_graph(kind, settings, names):

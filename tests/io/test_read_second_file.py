@@ -34,7 +34,8 @@ def test_labels_in_a_workbook_with_named_columns(files, tmp_path):
 
 def test_tasks_in_the_labels_repeat_a_bag(files):
     labels = "slide,task,label\n007,s,1\n7,s,0\nx,s,0\n007,t,0\n"
-    reading = read_file(request=Request(), **files(labels=labels))
+    given = files(labels=labels)
+    reading = read_file(given["path"], Request(), labels=[given["labels"]])
     assert reading.bags.ids.tolist() == ["007", "007", "7", "x"]
     assert (reading.labels.y.tolist(), reading.rows[:4].tolist()) == ([1, 0, 0, 0], [2, 4, 2, 4])
     assert reading.columns["label"] == "column 'label' of labels.csv"

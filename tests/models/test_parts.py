@@ -198,7 +198,10 @@ def test_every_priors_log_density_is_its_graphs_up_to_a_constant(estimator, tops
 
 @pytest.mark.parametrize(
     "method",
-    [Laplace(1000, 100, 1e-6, progress=False), Nuts(300, 300, 2, progress=False)],
+    [
+        Laplace(1000, 100, 1e-6, progress=False),
+        pytest.param(Nuts(300, 300, 2, progress=False), marks=pytest.mark.slow),
+    ],
     ids=["laplace", "nuts"],
 )
 def test_a_new_pooling_and_a_new_likelihood_are_fitted_by_every_method(method):
