@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.sccmil import SCCMIL
 
+_FORMULA = r"^([=+\-@\t\r])"
 _SIGNED = "{:+.2f}".format
 _PER_SD = "An effect is the change in an instance's {}, per standard deviation of the feature."
 _POOLINGS = {
@@ -69,7 +70,8 @@ def write_tables(tables: Mapping[Path, Iterable[pd.DataFrame]]) -> None:
         for path, parts in tables.items():
             temporary = stack.enter_context(atomic_path(path))
             for k, part in enumerate(parts):
-                safe = part.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+                safe = part.replace(_FORMULA, r"'\1", regex=True)
+                safe.columns = safe.columns.str.replace(_FORMULA, r"'\1", regex=True)
                 mode = "a" if k else "w"
                 safe.to_csv(temporary, mode=mode, header=not k, index=False, lineterminator="\n")
 

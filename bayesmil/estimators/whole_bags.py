@@ -47,7 +47,7 @@ class SetKernelMIL(BagClassifier):
         return Offers("kernel")
 
     def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-        landmarks = Landmarks.among(bags, Tasks(), _LANDMARKS)
+        landmarks = Landmarks.among(bags, Tasks(), _LANDMARKS, streamed=True)
         predictor, data = landmarks.predictor(_LENGTH_SCALE, y, SetKernel)
         layout, scaling = BagFunction(predictor, Mean()).layout, predictor.scaling
         others = linear_terms(np.zeros(1), None)

@@ -38,13 +38,14 @@ class Landmarks:
     """If many bags have an instance that is far from all the usual ones: how far, in lengths."""
 
     @classmethod
-    def among(cls, bags: Bags, tasks: Tasks, most: int) -> Self:
+    def among(cls, bags: Bags, tasks: Tasks, most: int, *, streamed: bool = False) -> Self:
         """A sample in which every bag counts the same, whatever the order of bags and instances.
 
         Among sparse features most instances lie together near zero, and the few that matter far
         out, where a sample misses them. Then some bags' furthest instances are landmarks too.
+        A `streamed` predictor never holds all instances on the basis.
         """
-        check_kernel_memory(bags, most)
+        check_kernel_memory(bags, 0 if streamed else most)
         (scaling, rows), segments = by_range(bags, tasks), Segments(bags.sizes)
         radius = np.linalg.norm(rows, axis=1)
         order = np.lexsort((rows.sum(axis=1), radius.round(5)))
