@@ -30,7 +30,7 @@ QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 
 def run(context: Context) -> dict[str, str]:
     small: dict[str, Any] = {"n_subcategories": 2, "draws": 20} if context.quick else {}
-    table, means = accuracy(context, {m: SCCMIL(inference=m, **QUIET, **small) for m in METHODS})
+    table, means = accuracy(context, {"auto": SCCMIL(**QUIET, **small)})
     auc, loss, ratio = means["auto"]
     target("mean AUC at least 0.86", auc >= 0.86)
     target("log loss at most 0.46", loss <= 0.46)

@@ -99,9 +99,7 @@ def test_duplicate_instances(make, least_score):
     assert np.ptp(copies, axis=1).max() < 1e-9
 
 
-def test_more_features_than_instances(make, least_score, monkeypatch):
-    monkeypatch.setattr("bayesmil.inference.network.chains.NetworkChains.warm_up_sweeps", 100)
-
+def test_more_features_than_instances(make, least_score):
     def wide(seed):
         bags, y = easy_bags(seed, n_bags=20, n_features=100, shift=5)
         return [bag + bag[:, :1] * (np.arange(100) < 30) for bag in bags], y

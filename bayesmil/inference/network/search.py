@@ -21,6 +21,7 @@ from bayesmil.data.subset import weighted_subset
 from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.gaussian import Curvature, left_out_logits
+from bayesmil.inference.hamiltonian import coarse
 from bayesmil.inference.network.objective import Mode, Objective, pass_cost
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
@@ -144,4 +145,4 @@ def _linear_weights(
         predictor, pooling, Bernoulli(), Hierarchical.initial(layout, scaling.varies, others)
     )
     p = layout.split(best_mode(model, linear, on_step=on_step, **ROUGH).point.theta[0])
-    return np.append(p["w"] * ratio(scaling.gain, network.predictor.scaling.gain), p["b"])
+    return coarse(np.append(p["w"] * ratio(scaling.gain, network.predictor.scaling.gain), p["b"]))

@@ -4,10 +4,11 @@ Correlated features put most of an instance's variance into a few directions, an
 the instances of one bag differ anyway say least about the bag. Independent weights would spend
 nearly all of a logit's variance there. So the weights are multiplied by::
 
-    D = gain * (W + I)^(-1/2)
+    D = gain * (W + I)^(-1/4)
 
 ``W`` is the standardised features' covariance within bags, and the gain keeps a logit's variance as
-it was. With independent features, or bags of one, ``D`` is near the identity.
+it was. With independent features, or bags of one, ``D`` is near the identity. A power of -1/2
+would whiten them, and hide witnesses that are themselves the main way in which instances differ.
 """
 
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Damping:
         if not (within := rows - means[segments.locate(chosen)[0]]).any():
             return plain
         _, lengths, found = randomized_svd(within, len(plain.factors), n_iter=4, random_state=0)
-        spread = np.sqrt(lengths**2 / len(rows) + 1)
+        spread = (lengths**2 / len(rows) + 1) ** 0.25
         plain.directions[:, : len(found)] = found.T * rows.any(axis=0)[:, None]
         plain.factors[: len(found)] = spread[-1] / spread
         gain = np.linalg.norm(rows) / np.linalg.norm(plain.times(rows.T))
