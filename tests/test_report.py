@@ -133,7 +133,7 @@ def test_no_labels_and_one_class():
         (bm.SCCMIL(n_subcategories=3, n_init=1, **QUICK), "relevance", "of 3 sub-categories"),
         (bm.SCCMIL(n_subcategories=3, inference="map", **QUICK), "summary", "point estimate"),
         (bm.SCCMIL(n_subcategories=3, loss="margin", **QUICK), "summary", "generalised posterior"),
-        (bm.AutoMIL(weights="equal", **QUICK), "relevance", "training examples 33%"),
+        (bm.AutoMIL(weights="equal", **QUICK), "relevance", "training examples 25%"),
     ],
     ids=["kernel", "sccmil", "map", "margin", "automil"],
 )

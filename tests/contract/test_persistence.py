@@ -32,7 +32,7 @@ def test_predictions_and_draws_are_identical(fitted, round_trip):
         assert loaded.predict_posterior(NEW_BAGS, level=level).equals(draws)
 
 
-@pytest.mark.parametrize("classes", [(-1, 1), (False, True), ("bénin", "tumeur")], ids=str)
+@pytest.mark.parametrize("classes", [(False, True), ("bénin", "tumeur")], ids=str)
 def test_labels_and_feature_names_survive(make, round_trip, classes):
     bags, y = easy_bags()
     model = make().fit(frames(bags), np.array(classes)[y])

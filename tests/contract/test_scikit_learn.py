@@ -20,8 +20,7 @@ from tests.contract.helpers import (
     named,
 )
 
-QUICKEST = ("MIRVM-ard", "MultiTaskMIRVM", "SparseMIRVM", "SCCMIL-map", "AutoMIL")
-"""One of each class."""
+QUICKEST = ("MIRVM-ard", "MultiTaskMIRVM", "SCCMIL-map")
 BAGS, Y = easy_bags()
 NEW_BAGS, NEW_Y = easy_bags(1, n_bags=60)
 

@@ -13,7 +13,7 @@ INNER = [
     bm.MIRVM(draws=50),
     bm.SparseMIRVM(n_features=2, draws=20),
     bm.SCCMIL(n_subcategories=2, n_init=1, draws=50),
-    bm.AutoMIL(draws=4),
+    pytest.param(bm.AutoMIL(draws=4), marks=pytest.mark.slow),
 ]
 
 

@@ -74,7 +74,7 @@ def test_rnfl_finds_simulated_striations(tmp_path):
         features="rnfl", patch_size=64, longest_side=240, memory=tmp_path, random_state=0
     )
     bags = paper.fit(made.images[:16]).transform(made.images)
-    model = bm.MIRVM(random_state=0).fit(bags[:40], made.y[:40])
+    model = bm.MIRVM(inference="laplace", random_state=0).fit(bags[:40], made.y[:40])
     assert roc_auc_score(made.y[40:], model.predict_proba(bags[40:])[:, 1]) > 0.85
     striated = [
         mask[top:bottom, left:right].mean() > 0.25

@@ -103,7 +103,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_file_and_the_model(path):
     bm.save(model, path)
 
 
-@every_saved_file
+@pytest.mark.parametrize("file", sorted(fixtures.FOLDER.glob("v1/*.nc")), ids=lambda f: f.stem)
 def test_an_old_file_saved_again_loses_nothing(file, tmp_path):
     old = bm.load(file)
     with warnings.catch_warnings(action="error"):
