@@ -86,7 +86,8 @@ def load(context: Context, name: str) -> Annotated:
     if not (path := FOLDER / f"{name}.npz").is_file():
         raise data.MissingDataError(f"{path} is missing; benchmarks/calibration.py describes it.")
     with np.load(path) as file:
-        ends, labels = np.cumsum(file["sizes"])[:-1], file["instance_labels"]
+        ends = np.cumsum(file["sizes"])[:-1]
+        labels = file.get("instance_labels", np.full(file["sizes"].sum(), -1))
         labels = np.where(labels < 0, np.nan, labels)
         return Annotated(Bags(np.split(file["X"], ends)), file["y"], np.split(labels, ends))
 
