@@ -67,7 +67,7 @@ def simulate(shape: Shape, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit(X: Any, y: np.ndarray) -> MIRVM:
-    return MIRVM(progress=False, random_state=0).fit(X, y)
+    return MIRVM(inference="laplace", progress=False, random_state=0).fit(X, y)
 
 
 def seconds_of(work: Callable[[], object], repeats: int) -> float:

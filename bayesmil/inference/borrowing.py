@@ -95,7 +95,7 @@ def _mixed(
     mean[task] += taken * (own_mean - mean[task])
     for name, values in fit.by_task.items() if share < 0.5 else ():
         values[task] = alone.by_task[name][0] if name in alone.by_task else values[task]
-    if "diverging" in (stats := fit.groups.get("sample_stats", {})):
+    if (stats := fit.groups.get("sample_stats")) is not None and "diverging" in stats:
         stats["diverging"].values[:, draws] |= alone.groups["sample_stats"]["diverging"].values[
             :, draws
         ]
