@@ -15,25 +15,21 @@ from benchmarks import data, images
 from benchmarks.baselines.cnn import fine_tuned_scores
 from benchmarks.harness import Context, markdown_table, target, timed_fit
 
-RESNET, DINO = "timm/resnet18.a1_in1k", "timm/vit_small_patch14_dinov2.lvd142m"
-FEATURES: dict[str, dict[str, Any]] = {
-    "default": {},
-    "ResNet-18": {"features": RESNET},
-    "DINOv2-small, `input_size=98`": {"features": DINO, "input_size": 98},
-}
+RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
+FEATURES = {"default": "default", RESNET: "ResNet-18", DINO: "DINOv2-small at 98 pixels"}
 
 
 def run(context: Context) -> dict[str, str]:
-    if context.quick or not find_spec("timm"):
-        raise data.MissingDataError("it needs the extra `encoders`, and a full run.")
+    if context.quick or not (find_spec("timm") and find_spec("transformers")):
+        raise data.MissingDataError("it needs the extra `encoders`, transformers, and a full run.")
     found = images.load("fundus", quick=False)
     folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(found.y, found.y))
     order, rows, seconds = np.argsort(np.concatenate([test for _, test in folds])), [], []
     parts = context.map(fine_tuned, folds, label="fine-tuning")
     whole, a = np.concatenate(parts)[order], found.batch_a
     aucs = roc_auc_score(found.y, whole), roc_auc_score(found.y[a], whole[a])
-    for label, settings in FEATURES.items():
-        ((bags, each),) = context.map(described, [(settings,)], label=label)
+    for name, label in FEATURES.items():
+        ((bags, each),) = context.map(described, [(name,)], label=label)
         parts = context.map(one_fold, [(bags, *fold) for fold in folds], label=label)
         held_out = pd.concat(parts).sort_index()
         scores = [*images.scores(held_out), images.scores(held_out[a])[0]]
@@ -45,11 +41,24 @@ def run(context: Context) -> dict[str, str]:
     return {"encoders": markdown_table([*header, "CPU seconds to describe an image"], rows)}
 
 
-def described(settings: dict[str, Any]) -> tuple[Bags, float]:
+def dinov2() -> Any:
+    """It is not timm's, so it goes in as a module of one's own, with its normalisation."""
+    from torch.nn import Sequential
+    from torchvision.transforms import Normalize
+    from transformers import AutoModel
+
+    normalise = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    return Sequential(normalise, AutoModel.from_pretrained(DINO))
+
+
+def described(name: str) -> tuple[Bags, float]:
     """The bags, and the time from file to bag once the network is loaded."""
     import torch
 
     torch.set_num_threads(1)
+    settings: dict[str, Any] = (
+        {"features": dinov2(), "input_size": 98} if name == DINO else {"features": name}
+    )
     paths, extractor = images.load("fundus", False).images, PatchExtractor(stride=96, **settings)
     extractor.transform(paths[:1])
     start = time.process_time()
