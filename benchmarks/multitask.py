@@ -19,9 +19,8 @@ QUIET: dict[str, Any] = {"inference": "laplace", "draws": 200, "progress": False
 
 
 def run(context: Context) -> dict[str, str]:
-    seeds = range(2 if context.quick else 30)
-
     def scores(function: Callable[..., list[float]], task: Any) -> np.ndarray:
+        seeds = range(2 if context.quick else 12 if function is birds else 30)
         return np.array(context.map(function, [(task, s) for s in seeds], label=str(task)))
 
     species = data.load("birds").tasks[: 1 if context.quick else None]
