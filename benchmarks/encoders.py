@@ -67,7 +67,11 @@ def described(name: str) -> tuple[Bags, float]:
 
 def one_fold(bags: Bags, train: np.ndarray, test: np.ndarray) -> pd.DataFrame:
     found = images.load("fundus", False)
-    model = timed_fit(MIRVM(progress=False, random_state=0), bags[train], found.y[train])[0]
+    model = timed_fit(
+        MIRVM(inference="laplace", draws=200, progress=False, random_state=0),
+        bags[train],
+        found.y[train],
+    )[0]
     return images.predictions(model, found, bags, test)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmil.images.loading import as_float, load_image
 
-SIDE, EPOCHS, BATCH, RATE = 224, 8, 16, 1e-3
+SIDE, EPOCHS, BATCH, RATE = 224, 5, 16, 1e-3
 
 
 def fine_tuned_scores(name: str, train: Sequence[Any], y: np.ndarray, test: Sequence[Any]) -> Any:
