@@ -83,7 +83,6 @@ def run(context: Context) -> dict[str, str]:
         "the paper's settings, K = 10": [published(random_state=s) for s in seeds],
         "the same, random start": [published(init="random", random_state=s) for s in seeds],
         "variant chosen on training data": [tuned(s) for s in range(2)],
-        "Bayesian defaults": [SCCMIL(progress=False, random_state=s) for s in range(3)],
     }
     if context.quick:
         variants = {"two rounds": [published(max_iter=2, n_subcategories=2, random_state=0)]}
