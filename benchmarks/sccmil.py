@@ -1,6 +1,7 @@
 """Bayesian SCC-MIL at its defaults: accuracy, speed, rare witnesses, and region intervals."""
 
 import warnings
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ NETWORKS = {"weak": (300, 3, 3.0), "strong": (600, 10, 6.0)}
 """Training bags, r, and the sd of the second layer's weights."""
 WITNESSES = ((150, 80, 2), (100, 500, 3), (60, 5000, 5))
 """Bags, instances in each, and witnesses in a positive one."""
-N_SETS, N_BY_NUTS, HELD_OUT = 6, {"weak": 3, "strong": 1}, 100
+N_SETS, N_BY_NUTS, HELD_OUT = 6, {"weak": 3, "strong": 0}, 100
 QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 
 
@@ -70,7 +71,7 @@ def regions(context: Context, settings: dict[str, Any]) -> str:
         found, first = {}, N_BY_NUTS[signal]
         counts = {"auto": N_SETS, "laplace": N_SETS, "nuts": first, "fixed": N_SETS}
         counts = {"auto": 1, "fixed": 1} if context.quick else counts
-        for name, count in counts.items():
+        for name, count in filter(itemgetter(1), counts.items()):
             calls = [(name, *network, seed, settings) for seed in range(count)]
             found[name] = np.array(context.map(on_network, calls, label=f"{signal}, {name}"))
         cells = [
