@@ -22,7 +22,13 @@ from bayesmil.estimators.classifier import BagClassifier, mutual_information
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.tables import check_room, draws_array, interval_tails, unit_table
+from bayesmil.estimators.tables import (
+    check_room,
+    draws_array,
+    interval_tails,
+    summary_of,
+    unit_table,
+)
 from bayesmil.estimators.validation import check_choice
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks.verdict import Diagnosis, merged
@@ -126,9 +132,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         """As `MIRVM.predict_interval`, with a row for each `class` of each bag or instance."""
         check_choice("level", level, ("bag", "instance"))
         tails, bags = interval_tails(prob), self._new_data(X)
-        summary = self._summary(
-            bags, level, lambda draws: np.stack([draws.mean(axis=0), *np.quantile(draws, tails, 0)])
-        )
+        summary = self._summary(bags, level, lambda draws: summary_of(draws, tails))
         mean, lower, upper = summary.mT.reshape(3, -1)
         table = unit_table(bags, level).merge(pd.DataFrame({"class": self.classes_}), how="cross")
         return table.assign(mean=mean, lower=lower, upper=upper)

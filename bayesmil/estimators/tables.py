@@ -21,8 +21,8 @@ def interval_tails(prob: float) -> tuple[float, float]:
 
 
 def summary_of(draws: np.ndarray, tails: tuple[float, float]) -> np.ndarray:
-    """The mean and the two bounds of each column."""
-    return np.vstack([draws.mean(axis=0), np.quantile(draws, tails, axis=0)])
+    """The mean and the two bounds over the first axis, which they replace."""
+    return np.stack([draws.mean(axis=0), *np.quantile(draws, tails, axis=0)])
 
 
 def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
