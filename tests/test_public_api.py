@@ -121,7 +121,8 @@ def test_patch_extractor(page):
 
 @pytest.mark.parametrize("cls", RESULTS, ids=lambda cls: cls.__name__)
 def test_results(page, cls):
-    assert page[cls.__name__] == members(cls) | {field.name for field in dataclasses.fields(cls)}
+    public = {field.name for field in dataclasses.fields(cls) if not field.name.startswith("_")}
+    assert page[cls.__name__] == members(cls) | public
 
 
 def test_every_module_and_class_is_checked(page):

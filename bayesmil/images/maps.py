@@ -28,7 +28,7 @@ class RegionMap:
     ----------
     mean, width : ndarray of shape (ceil(height / step), ceil(width / step))
         The posterior mean of the patches' probabilities, and the width of their intervals. NaN
-        where there is no patch.
+        where there is no patch. For a measurement or survival, they are of values or risks.
     prob : float
         The probability within those intervals.
     shape : (int, int)
@@ -39,8 +39,6 @@ class RegionMap:
         The upright picture, if there is one.
     origin : (int, int)
         The top and left of what is mapped: (0, 0), unless it was cropped.
-    quantity, is_probability : str and bool
-        What `mean` is of. For a measurement or survival it is the patches' values or risks.
     """
 
     mean: NDArray[np.float32] = field(repr=False)
@@ -50,8 +48,8 @@ class RegionMap:
     step: int
     image: np.ndarray | None = field(repr=False)
     origin: tuple[int, int] = (0, 0)
-    quantity: str = "P(patch positive)"
-    is_probability: bool = True
+    _quantity: str = "P(patch positive)"
+    _is_probability: bool = True
 
 
 def region_map(

@@ -65,7 +65,7 @@ def region_overlay(
         check_range("vmax", vmax, 0, 1)
     canvas = _Canvas.of(regions, regions.mean, regions.step, outline, alpha)
     maps = [
-        (regions.mean, "viridis", vmax, f"{regions.quantity}, posterior mean"),
+        (regions.mean, "viridis", vmax, f"{regions._quantity}, posterior mean"),
         (regions.width, "magma", None, f"Width of the {percent(regions.prob)} interval"),
     ]
     slide = regions.image is None
@@ -78,7 +78,7 @@ def region_overlay(
         canvas.frame(axes[0])
     for ax, (values, colours, end, label) in zip(axes[-2:], maps, strict=True):
         norm = Normalize(np.nanmin(values), np.nanmax(values))
-        if regions.is_probability:
+        if regions._is_probability:
             norm = PowerNorm(0.5, 0, end or scale_end(values))
         canvas.draw(ax, values, colours, norm)
         canvas.frame(ax, coordinates=slide)

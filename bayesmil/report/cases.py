@@ -99,5 +99,5 @@ def _picture(subject: Subject, regions: RegionMap, end: float) -> str:
         panels = 2 + (regions.image is not None)
         figure.axes[-1].remove()
         figure.axes[panels - 1].remove()
-        figure.axes[-1].set_xlabel(f"{regions.quantity}\nscale: 0 to {end:g}")
+        figure.axes[-1].set_xlabel(f"{regions._quantity}\nscale: 0 to {end:g}")
     return embedded(figure, photograph=True)
