@@ -215,7 +215,7 @@ class Bags:
 
     def _with_values(self, arrays: Iterable[Any]) -> "Bags":
         """The same bags as a predictor reads them."""
-        other = Bags(arrays, ids=self.ids, covariates=self.covariates)
+        other = Bags(arrays, ids=self.ids, tasks=self.tasks, covariates=self.covariates)
         other._weights = self._weights
         return other
 

@@ -12,8 +12,8 @@ def check_scheduler(args: argparse.Namespace) -> None:
     """Refuse, before connecting, a fit that cannot be sharded."""
     if args.scheduler is None:
         return
-    if args.model not in (None, "mirvm") or args.kernel == "rbf" or args.inference == "nuts":
-        raise ValueError("--scheduler applies only to a linear --model mirvm, without NUTS")
+    if args.model == "sparse" or args.inference == "nuts":
+        raise ValueError("--scheduler applies neither to --model sparse nor to NUTS")
     if args.transfer_from:
         raise ValueError("--transfer-from fits on this machine, so leave out --scheduler")
     if not args.scheduler.strip():

@@ -18,8 +18,9 @@ LARGE = 20_000_000
 """From this many values on, dense data are read in place, and not from a standardised copy."""
 BLOCK_VALUES = 2**21
 """A block is read twice in a row, and at this size the second read finds it in cache."""
-_BLOCKS_HELD = 16
+_BLOCKS_HELD = 8
 """A stored bag larger than this many blocks is read again when needed, and not held."""
+_LIKE_A_SLIDE = 1_000
 
 
 def stack(bags: Bags) -> Matrix:
@@ -51,9 +52,16 @@ def is_sparse(bags: Bags) -> bool:
     return sparse.issparse(bags._items[0])
 
 
-def is_large(bags: Bags, share: float = 1) -> bool:
-    """Whether dense bags hold at least `share` of `LARGE` values."""
-    return not is_sparse(bags) and int(bags.sizes.sum()) * bags.n_features >= share * LARGE
+def is_large(bags: Bags, share: float = 1, *, width: int | None = None) -> bool:
+    """Whether dense bags hold at least `share` of `LARGE` values; or any would, at this `width`."""
+    if width is None:
+        width = 0 if is_sparse(bags) else bags.n_features
+    return int(bags.sizes.sum()) * width >= share * LARGE
+
+
+def precision_for(bags: Bags) -> type[np.floating]:
+    """That of a non-linear predictor's products. Bags like slides take float32, for speed."""
+    return np.float32 if bags.sizes.mean() >= _LIKE_A_SLIDE else np.float64
 
 
 def loaded(bags: Bags) -> Bags:
@@ -91,6 +99,27 @@ def block_spans(sizes: np.ndarray, most: int) -> Iterator[slice]:
         start = stop
 
 
+def spans_of(bags: Bags, width: int = 1) -> Iterator[slice]:
+    """The bags of each block. If instances become `width` wide, those are divided further."""
+    for span in block_spans(bags.sizes, _rows_in_a_block(bags.n_features)):
+        for part in block_spans(bags.sizes[span], _rows_in_a_block(width)):
+            yield slice(span.start + part.start, span.start + part.stop)
+
+
+def _rows_in_a_block(width: int) -> int:
+    return max(BLOCK_VALUES // width, 1)
+
+
+def pieces(bags: Bags, width: int = 1) -> Iterator[np.ndarray]:
+    """All instances in order, as dense arrays of at most a block's size at this `width`."""
+    most = _rows_in_a_block(max(bags.n_features, width))
+    for span in block_spans(bags.sizes, most):
+        if span.stop == span.start + 1:
+            yield from map(dense, _Cut(bags._items[span.start], most))
+        else:
+            yield dense(stack(bags[span]))
+
+
 def cut(bag: Bags, most: int) -> Iterator[Bags]:
     """One bag as blocks of at most `most` instances, which remember the bag's size."""
     for rows in _Cut(bag._items[0], most):
@@ -108,8 +137,8 @@ def raw_blocks(bags: Bags) -> Iterator[tuple[slice, Sequence[np.ndarray]]]:
 
     The values are a view of each bag, or one array that joins small bags, or one large bag cut up.
     """
-    most = max(BLOCK_VALUES // bags.n_features, 1)
-    for span in block_spans(bags.sizes, most):
+    most = _rows_in_a_block(bags.n_features)
+    for span in spans_of(bags):
         items, sizes = bags._items[span], bags.sizes[span]
         if sizes[0] > most:
             rows = _Cut(items[0], most)

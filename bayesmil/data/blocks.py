@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,6 +56,10 @@ class Block(ABC):
     def columns(self, index: np.ndarray) -> np.ndarray:
         """``X[:, index]``, as a dense array."""
 
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        """``X[positions]`` as a dense array, for sorted positions."""
+        return self.columns(np.arange(self.n_features))[positions]
+
     @property
     def by_bag(self) -> np.ndarray:
         """What a linear logit reads of each bag: one, `log_size` and `design`, as rows."""
@@ -74,15 +78,53 @@ class Copied(Block):
 
     @classmethod
     def of(cls, bags: Bags, scaling: Scaling) -> Self:
+        return cls._around(bags, scaling, scaling.standardised(stack(bags)))
+
+    @classmethod
+    def filled(cls, bags: Bags, scaling: Scaling, parts: Iterator[np.ndarray]) -> Self:
+        """From consecutive `parts` of the rows, which are never all held beside the result."""
+        rows = first = next(parts)
+        if (end := len(first)) < (total := bags.sizes.sum()):
+            rows = np.empty_like(first, shape=(total, first.shape[1]))
+            rows[:end] = first
+            for part in parts:
+                rows[end : (end := end + len(part))] = part
+        return cls._around(bags, scaling, rows)
+
+    @classmethod
+    def _around(cls, bags: Bags, scaling: Scaling, rows: Matrix) -> Self:
         sizes = bags.sizes if bags._cut_from is None else np.array([bags._cut_from])
-        rows = scaling.standardised(stack(bags))
         return cls(
             Segments(bags.sizes), np.log(sizes) - scaling.log_size, scaling.design(bags), rows
         )
 
+    @classmethod
+    def joined(cls, blocks: Sequence[Self]) -> Self:
+        """One block from several weighted subsets."""
+        of_segments = ((b.segments.sizes, b.segments.counts, b.segments.full_sizes) for b in blocks)
+        of_blocks = ((b.log_size, b.design, b.rows) for b in blocks)
+        segments = Segments(*map(np.concatenate, zip(*of_segments, strict=True)))
+        return cls(segments, *map(np.concatenate, zip(*of_blocks, strict=True)))
+
+    def __getitem__(self, bags: np.ndarray) -> Self:
+        """The bags at these sorted positions."""
+        all_, log_size, design = self.segments, self.log_size[bags], self.design[bags]
+        own = all_.spread(np.isin(np.arange(len(all_.sizes)), bags))
+        counts = None if all_.counts is None else all_.counts[own]
+        segments = Segments(all_.sizes[bags], counts, all_.full_sizes[bags])
+        return type(self)(segments, log_size, design, self.rows[own])
+
     @property
     def dtype(self) -> np.dtype:
         return self.rows.dtype
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each instance's squared length."""
+        return np.vecdot(self.rows, self.rows)
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        return self.rows[positions]
 
     @property
     def n_features(self) -> int:
@@ -113,11 +155,12 @@ class Tiled(Block):
     used: np.ndarray
 
     @classmethod
-    def of(cls, block: Block) -> Self:
-        rows = block.columns(np.arange(block.n_features))
+    def of(cls, block: Copied) -> Self:
+        rows: Any = block.rows
+        rows = rows if isinstance(rows, np.ndarray) else block.columns(np.arange(block.n_features))
         used = rows.any(axis=0)
         tiles = np.zeros((-(-len(rows) // _TILE), _TILE, used.sum()), np.float32)
-        tiles.reshape(len(tiles) * _TILE, -1)[: len(rows)] = rows[:, used]
+        tiles.reshape(len(tiles) * _TILE, -1)[: len(rows)] = rows if used.all() else rows[:, used]
         return cls(block.segments, block.log_size, block.design, tiles, used)
 
     @property
@@ -219,3 +262,37 @@ class InPlace(Block):
     def columns(self, index: np.ndarray) -> np.ndarray:
         raw = np.concatenate([x[:, index] for x in self.arrays])
         return (raw - self.scaling.center[index]) * self.scaling.gain[index]
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        parts, end, first = [], 0, 0
+        for x in self.arrays:
+            last = positions.searchsorted(end + len(x))
+            parts.append(x.take(positions[first:last] - end, axis=0))
+            end, first = end + len(x), last
+        return self.scaling.transform(np.concatenate(parts), self.dtype)
+
+
+@dataclass(frozen=True)
+class WithOnes(InPlace):
+    """The same with a last column of ones, for a predictor with several rows of weights."""
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scaling.gain) + 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        scaled = (self.scaling.transform(x, self.dtype) for x in self.arrays)
+        return np.concatenate([np.vecdot(z, z) for z in scaled]) + 1
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return (super().times(weights[..., :-1]) + weights[..., -1:]).astype(self.dtype, order="C")
+
+    def total(self, slopes: np.ndarray) -> np.ndarray:
+        mass, end = slopes.sum(axis=-1, keepdims=True, dtype=np.float64), 0
+        weights = slopes.astype(self.dtype, copy=False)
+        sums = sum(np.dot(weights[..., end : (end := end + len(x))], x) for x in self._arrays())
+        return np.concatenate([(sums - mass * self._center) * self.scaling.gain, mass], axis=-1)
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        return np.pad(super().take(positions), ((0, 0), (0, 1)), constant_values=1)

@@ -35,7 +35,10 @@ class Centred:
 
     def __mul__(self, factors: np.ndarray) -> "Centred":
         """Scale the columns by a vector, or the rows by a column."""
-        values = self.values.multiply(factors).tocsr()
+        old, along = self.values, factors.ravel()
+        by_index = (old.format == "csr") == (factors.ndim == 1)
+        each = along[old.indices] if by_index else along.repeat(np.diff(old.indptr))
+        values = type(old)((old.data * each, old.indices, old.indptr), shape=old.shape)
         if factors.ndim == 1:
             return Centred(values, self.left, self.right * factors)
         return Centred(values, self.left * factors[:, 0], self.right)
@@ -46,7 +49,7 @@ class Centred:
             product -= np.outer(self.values @ other.left, other.right)
         elif self.values.format == "csr" and other.ndim == 2:
             # SciPy copies a transposed operand whole: hand it only the rows that it will use.
-            used = np.unique(self.values.indices)
+            used = np.flatnonzero(np.bincount(self.values.indices, minlength=self.shape[1]))
             product = self.values[:, used] @ other[used]
         else:
             product = self.values @ other

@@ -3,9 +3,9 @@
 from hashlib import blake2b
 
 import numpy as np
+from scipy import sparse
 
 from bayesmil.bags.container import Bags
-from bayesmil.data.access import dense
 
 _WHOLE, _HEAD = 200, 8
 
@@ -18,8 +18,16 @@ def fingerprints(bags: Bags) -> np.ndarray:
     """
     hashes = np.empty(len(bags), dtype=np.int64)
     for i, size in enumerate(bags.sizes.tolist()):
-        rows = dense(bags._items[i][: size if size <= _WHOLE else _HEAD])
-        bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)
-        content = bits.sum(axis=0, dtype=np.uint64).astype("<u8").tobytes() + str(size).encode()
+        rows = bags._items[i][: size if size <= _WHOLE else _HEAD]
+        if sparse.issparse(rows):
+            rows.sum_duplicates()
+            np.add.at(sums := np.zeros(rows.shape[1], np.uint64), rows.indices, _bits(rows.data))
+        else:
+            sums = _bits(rows).sum(axis=0, dtype=np.uint64)
+        content = sums.astype("<u8").tobytes() + str(size).encode()
         hashes[i] = int.from_bytes(blake2b(content, digest_size=6).digest())
     return hashes
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return (values.astype(np.float32) + np.float32(0)).view(np.uint32)

@@ -8,16 +8,18 @@ score as high: a conformal p-value, which holds if new bags come from the same s
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import dense
+from bayesmil.data.access import dense, is_large
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.training import Tasks, kept_bags
+from bayesmil.data.workers import Workers
+from bayesmil.runtime import allowed_threads
 
 _RUNS, _RUN_ROWS, _MOST_FEATURES = 4, 32, 2_048
 """A large bag is known by a few evenly spaced runs of instances, which are cheap to read."""
@@ -65,22 +67,45 @@ def _summaries(
     used = np.flatnonzero(scaling.varies.any(axis=0))
     used = used[:: len(used) // _MOST_FEATURES + 1] if used.size else np.arange(1)
     center, gain = scaling.center[:, used], scaling.gain[:, used]
-    means, squares, raw, counts = np.empty((len(bags), len(used))), *np.empty((3, len(bags)))
-    for k, (bag, task) in enumerate(zip(bags._items, tasks.index(bags), strict=True)):
-        z = ((_sample(bag).take(used, axis=1) - center[task]) * gain[task]).clip(-_FAR, _FAR)
-        raw[k] = np.abs(z + center[task] * gain[task]).mean()
-        means[k], squares[k], counts[k] = z.sum(axis=0) / len(z), np.vdot(z, z) / z.size, len(z)
+    given = used, center, gain
+    shares = Workers(bags, allowed_threads() * is_large(bags)).map(
+        _moments, *given, per_bag=tasks.index(bags)
+    )
+    means, (squares, raw, counts) = (
+        np.vstack([s[0] for s in shares]),
+        np.hstack([s[1] for s in shares]),
+    )
     within = (squares - (means**2).mean(axis=1)).clip(min=0) * counts / (counts - 1).clip(min=1)
     spread = np.where(counts > 1, np.log(within + _FLOOR), np.nan)
     statistics = np.column_stack([0 * counts, *np.log(np.add([raw, squares], _FLOOR)), spread])
     return means, statistics, np.column_stack([np.ones(len(bags)), 1 / counts])
 
 
-def _sample(bag: np.ndarray) -> np.ndarray:
+def _moments(
+    bags: Bags, used: np.ndarray, center: np.ndarray, gain: np.ndarray, task_of_bag: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means; and each bag's mean square, mean distance from the raw zero, and rows read."""
+    means, others = np.empty((len(bags), len(used))), np.empty((3, len(bags)))
+    for k, (bag, task) in enumerate(zip(bags._items, task_of_bag, strict=True)):
+        z = _sample(bag, used)
+        z -= center[task].astype(z.dtype)
+        z *= gain[task].astype(z.dtype)
+        means[k] = np.dot(np.ones(len(z), z.dtype), z.clip(-_FAR, _FAR, out=z)) / len(z)
+        squares = np.vdot(z, z) / z.size
+        z += (center[task] * gain[task]).astype(z.dtype)
+        others[:, k] = squares, np.abs(z, out=z).mean(), len(z)
+    return means, others
+
+
+def _sample(bag: Any, used: np.ndarray) -> np.ndarray:
+    """A copy of the `used` columns. Only a bag that is too large to read whole may stay float32."""
     if (size := bag.shape[0]) <= _RUNS * _RUN_ROWS:
-        return dense(bag[:])
-    starts = np.linspace(0, size - _RUN_ROWS, _RUNS).astype(int).tolist()
-    return np.concatenate([dense(bag[start : start + _RUN_ROWS]) for start in starts])
+        return dense(bag[:][:, used]).astype(np.float64)
+    starts = (k * (size - _RUN_ROWS) // (_RUNS - 1) for k in range(_RUNS))
+    runs = [bag[start : start + _RUN_ROWS] for start in starts]
+    return np.concatenate(
+        [dense(run if len(used) == run.shape[1] else run[:, used]) for run in runs]
+    )
 
 
 def _principal(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

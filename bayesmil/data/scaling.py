@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from bayesmil.bags import Bags
@@ -16,7 +18,9 @@ from bayesmil.data.access import (
     first_rows,
     is_large,
     is_sparse,
+    pieces,
     raw_blocks,
+    spans_of,
     stack,
 )
 from bayesmil.data.centred import Centred
@@ -46,8 +50,10 @@ class Scaling:
     @classmethod
     def learn(cls, bags: Bags, workers: Workers | None = None) -> Self:
         """Measure each feature over all instances, in the one pass that also finds any NaN."""
-        parts = [_measure(bags)] if workers is None else workers.map(_measure)
-        count, center, squares = reduce(_Moments.merged, parts)
+        # Small data are summed in float64. Large data keep their precision, a block at a time.
+        dtype = None if is_large(bags, share=0.02) else np.float64
+        shares = (workers or Workers(bags, 0)).map(_measure, dtype)
+        count, center, squares = reduce(_Moments.merged, chain.from_iterable(shares))
         if not np.isfinite(squares).all():
             check_finite(bags)
             raise ValueError(f"Feature {np.isfinite(squares).argmin()} is too large to square.")
@@ -76,12 +82,14 @@ class Scaling:
         gain = 1 / np.sqrt(variances.mean()) if variances.size else 0
         return replace(self, gain=gain * self.varies.astype(float))
 
-    def levelled(self, bags: Bags) -> Self:
+    def levelled(self, bags: Bags, workers: Workers) -> Self:
         """With less gain for features that are rare, such as words, and so far out when present.
 
         The root of a feature's kurtosis is about its height in sds, and is brought down to a limit.
         """
-        fourth = sum((self.transform(bag) ** 4).sum(axis=0) for bag in bags) / bags.sizes.sum()
+        dtype = np.float32 if is_large(bags, width=bags.n_features) else np.float64
+        shares = workers.map(_fourth_powers, self, dtype)
+        fourth = sum(chain.from_iterable(shares)) / bags.sizes.sum()
         return replace(self, gain=self.gain / np.maximum(np.sqrt(fourth) / _HIGHEST, 1))
 
     @property
@@ -89,11 +97,12 @@ class Scaling:
         """Which features the model can learn from."""
         return self.gain > 0
 
-    def transform(self, rows: Matrix) -> np.ndarray:
+    def transform(self, rows: Matrix, dtype: DTypeLike = np.float64) -> np.ndarray:
         """Standardise instances of shape (instances, features), as a dense array."""
-        scaled = dense(rows) - self.center
-        scaled *= self.gain
-        return scaled
+        work = np.result_type(rows.dtype, dtype)
+        scaled = dense(rows) - self.center.astype(work, copy=False)
+        scaled *= self.gain.astype(work, copy=False)
+        return scaled.astype(dtype, copy=False)
 
     def standardised(self, rows: Matrix) -> Matrix:
         """The same, but sparse instances stay sparse."""
@@ -141,23 +150,29 @@ class _Moments(NamedTuple):
         return _Moments(n, self.mean + gap * (other.n / n), squares)
 
 
-def _measure(bags: Bags) -> _Moments:
+def _fourth_powers(bags: Bags, scaling: Scaling, dtype: type) -> list[np.ndarray]:
+    """Summed over each piece of the bags."""
+    scaled = (scaling.transform(rows, dtype) for rows in pieces(bags))
+    return [np.einsum("ij,ij->j", np.square(z, out=z), z).astype(float) for z in scaled]
+
+
+def _measure(bags: Bags, dtype: type | None) -> list[_Moments]:
+    """For each block, or for its bags of each weight."""
     if bags._weights is None:
-        return _measure_once(bags)
+        return _measure_once(bags, dtype)
     parts = []
-    for weight in np.unique(bags._weights):
-        n, mean, squares = _measure_once(bags[bags._weights == weight])
-        parts.append(_Moments(weight * n, mean, weight * squares))
-    return reduce(_Moments.merged, parts)
+    for span in [slice(None)] if is_sparse(bags) else spans_of(bags):
+        for weight in np.unique(weights := bags._weights[span]):
+            own = _measure_once(bags[span][weights == weight], dtype)
+            parts += [_Moments(weight * n, mean, weight * squares) for n, mean, squares in own]
+    return parts
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _measure_once(bags: Bags) -> _Moments:
+def _measure_once(bags: Bags, dtype: type | None) -> list[_Moments]:
     if is_sparse(bags):
-        return _measure_sparse(stack(bags))
-    # Small data are summed in float64. Large data keep their precision, for one block at a time.
-    dtype = None if is_large(bags, share=0.02) else np.float64
-    return reduce(_Moments.merged, (_measure_dense(rows, dtype) for _, rows in raw_blocks(bags)))
+        return [_measure_sparse(stack(bags))]
+    return [_measure_dense(rows, dtype) for _, rows in raw_blocks(bags)]
 
 
 def _measure_dense(arrays: Sequence[np.ndarray], dtype: type | None) -> _Moments:

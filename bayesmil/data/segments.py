@@ -14,10 +14,19 @@ WORTH_A_CALL = 8_000
 
 
 class Segments:
-    """The boundaries of the bags in a stack of instances."""
+    """The boundaries of the bags in a stack of instances.
 
-    def __init__(self, sizes: np.ndarray) -> None:
-        self.sizes = sizes
+    In a weighted subset each instance stands for `counts` of them, in bags of `full_sizes`.
+    """
+
+    def __init__(
+        self,
+        sizes: np.ndarray,
+        counts: np.ndarray | None = None,
+        full_sizes: np.ndarray | None = None,
+    ) -> None:
+        self.sizes, self.counts = sizes, counts
+        self.full_sizes = sizes if full_sizes is None else full_sizes
         self.offsets = np.concatenate([[0], np.cumsum(sizes)])
 
     @cached_property
@@ -27,7 +36,11 @@ class Segments:
     @cached_property
     def shares(self) -> np.ndarray:
         """Each instance's weight in the mean over its bag."""
-        return self.spread(1 / self.sizes)
+        return self.counted(self.spread(1 / self.full_sizes))
+
+    def counted(self, values: np.ndarray) -> np.ndarray:
+        """Each instance's value, times the number of instances that it stands for."""
+        return values if self.counts is None else values * self.counts
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """Sum the last axis within each bag: (..., instances) to (..., bags), as float64."""

@@ -4,24 +4,75 @@ from typing import Any
 
 import numpy as np
 
-from bayesmil.data.blocks import Copied
+from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.segments import Segments
 
+_EVEN_SHARE = 0.15
+"""Of the chances. It goes to all instances alike, in case those that matter change."""
+_RAISES = 4
+"""The chances are raised this often, to hand on what instances that are certain cannot use."""
 
-def weighted_subset(block: Any, scores: np.ndarray, most: int, rng: np.random.Generator) -> Copied:
-    """At most `most` instances of each bag, whose `shares` make any mean over the bag unbiased.
 
-    Half are those ranked highest by any row of `scores` (rows, instances), and count once. The
-    others are a random sample of the rest, and count for all of it.
+def starts_for(n_bags: int, turn: int) -> np.ndarray:
+    """Where each bag's systematic sample starts: fixed, but different at each `turn`."""
+    return np.random.default_rng(turn).random(n_bags)
+
+
+def by_rank(block: Any, scores: np.ndarray, most: int, starts: np.ndarray) -> Copied:
+    """Half are those that any row of `scores` (rows, instances) ranks highest, or that lie
+    furthest out. The others are an even sample of the rest. `starts` are as in `_chosen`."""
+    scores, included = np.vstack([scores, block.lengths]), []
+    for own in block.segments.split(scores.T):
+        ranks = np.argsort(np.argsort(-own, axis=0), axis=0).min(axis=1)
+        chances = np.full(len(own), (most - most // 2) / max(len(own) - most // 2, 1))
+        chances[np.argsort(ranks, kind="stable")[: most // 2]] = 1
+        included.append(chances.clip(max=1))
+    return _chosen(block, np.concatenate(included), starts)[0]
+
+
+def by_slope(block: Block, slopes: np.ndarray, most: int, starts: np.ndarray) -> Copied:
+    """Instances are chosen in proportion to the `slopes` of their bag's value in their logits.
+
+    Those that stand for others are then weighted and moved together, so that each bag's sums of
+    ``slope`` and of ``slope * x`` are exact. A linear predictor then has the true Jacobian.
     """
-    chosen, shares = [], []
-    for start, size in zip(block.segments.offsets, block.segments.sizes, strict=False):
-        ranks = np.argsort(np.argsort(-scores[:, start : start + size], axis=1), axis=1)
-        top, rest = np.split(np.argsort(ranks.min(axis=0), kind="stable"), [most // 2])
-        sample = rng.permutation(rest)[: most - most // 2]
-        chosen.append(start + np.concatenate([top, sample]))
-        counts = [1, len(rest) / max(len(sample), 1)]
-        shares.append(np.repeat(counts, [len(top), len(sample)]) / size)
-    segments = Segments(np.array([*map(len, chosen)]))
-    segments.shares = np.concatenate(shares)
-    return Copied(segments, block.log_size, block.design, block.rows[np.concatenate(chosen)])
+    segments = block.segments
+    slopes = slopes + np.finfo(np.float32).tiny
+    mass = segments.sum(slopes)
+    included = slopes * segments.spread((1 - _EVEN_SHARE) / mass) + _EVEN_SHARE * segments.shares
+    for _ in range(_RAISES):
+        certain = included >= 1
+        left = most - segments.sum(certain), segments.sum(included * ~certain).clip(min=1e-12)
+        included *= np.where(certain, 1, segments.spread(left[0] / left[1]))
+    included = np.where(segments.spread(segments.sizes <= most), 1, included.clip(max=1))
+    subset, positions = _chosen(block, included, starts)
+
+    few, sampled, own = subset.segments, included[positions] < 1, slopes[positions]
+    assert few.counts is not None
+    rest = segments.sum(slopes * (included < 1))
+    found = few.sum(own * few.counts * sampled)
+    # Where a few instances make up the value, the sample has only even chances to go by.
+    matched = (rest > 1e-4 * mass) & (found > rest / 4)
+    moved = sampled & few.spread(matched)
+    few.counts[moved] *= few.spread(rest / found.clip(min=1e-300))[moved]
+    gap = block.sums(slopes) - subset.sums(own * few.counts)
+    gap *= (matched / rest.clip(min=1e-300))[:, None]
+    subset.rows[moved] += gap.astype(np.float32).repeat(few.sum(moved).astype(int), axis=0)
+    return subset
+
+
+def _chosen(block: Block, included: np.ndarray, starts: np.ndarray) -> tuple[Copied, np.ndarray]:
+    """A systematic sample with these probabilities, and its positions.
+
+    Each bag has its own of `starts` in [0, 1), so its sample does not depend on its block. An
+    instance counts for the inverse of its probability, which makes any sum unbiased.
+    """
+    segments = block.segments
+    reached = included.cumsum()
+    reached += segments.spread(starts - (reached - included)[segments.offsets[:-1]])
+    taken = (np.floor(reached) > np.floor(reached - included)) | (included >= 1)
+    positions = np.flatnonzero(taken)
+    counts = (1 / included[positions]).astype(np.float32)
+    few = Segments(segments.sum(taken).astype(int), counts, segments.sizes)
+    rows = block.take(positions).astype(np.float32, copy=False)
+    return Copied(few, block.log_size, block.design, rows), positions

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
-from bayesmil.data.sources import Source
+from bayesmil.data.blocks import Copied
+from bayesmil.data.sources import Source, Streamed
+
+if TYPE_CHECKING:
+    from bayesmil.data.shards import Shards
 
 _MOST_BAGS = 2_000
 """Results by bag and by draw are kept for at most this many, so that they stay small."""
@@ -65,7 +69,8 @@ class Tasks:
 class Training:
     """The user's `bags`, a label for each, and for each task a source of what the predictor reads.
 
-    `features` names the columns of those sources, if they are not the bags' own.
+    `features` names the columns of those sources, if they are not the bags' own. Through
+    `shards` another predictor can read the same bags.
     """
 
     bags: Bags
@@ -73,6 +78,7 @@ class Training:
     tasks: Tasks
     sources: list[Source]
     features: list[str] | None = None
+    shards: "Shards | None" = None
 
     @cached_property
     def members(self) -> list[np.ndarray]:
@@ -92,6 +98,14 @@ class Training:
         """One task's, as if it were the only one."""
         own, sources = self.members[task], [self.sources[task]]
         return type(self)(self.bags[own], self.y[own], Tasks(), sources, self.features)
+
+    @cached_property
+    def sample(self) -> Copied:
+        """The instances of a model without tasks as one block; if they are large, some of them."""
+        if not isinstance(source := self.sources[0], Streamed):
+            return source.whole
+        assert self.shards is not None
+        return source.reader.held(self.shards.sample().bags, 0)
 
     @cached_property
     def kept(self) -> np.ndarray:

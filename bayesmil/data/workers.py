@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesmil.bags.container import Bags
+from bayesmil.data.access import is_large, spans_of
 
 _SHARES_PER_WORKER = 4
 """Several, so that a worker who finishes early finds more to do."""
@@ -20,10 +21,15 @@ class Workers:
     """
 
     def __init__(self, bags: Bags, count: int) -> None:
-        ends = np.cumsum(bags.sizes)
-        marks = np.linspace(0, ends[-1], count * _SHARES_PER_WORKER + 1)
-        cuts = np.unique(np.searchsorted(ends, marks, side="right")).tolist()
-        self._spans = [slice(start, stop) for start, stop in pairwise(cuts)]
+        """With a `count` of zero, all work is done in the calling thread."""
+        # Large data are divided between blocks, so the number of workers does not touch a result.
+        cuts = np.arange(len(bags) + 1)
+        if is_large(bags, width=bags.n_features):
+            cuts = np.array([0, *(span.stop for span in spans_of(bags))])
+        ends = np.cumsum(bags.sizes)[cuts[1:] - 1]
+        marks = np.linspace(0, ends[-1], max(count * _SHARES_PER_WORKER, 1) + 1)
+        cuts = cuts[np.unique(np.searchsorted(ends, marks, side="right"))]
+        self._spans = [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
         self._shares: list[Any] = [bags[span] for span in self._spans]
         self._count = count
 
@@ -38,6 +44,8 @@ class Workers:
         return self._run(function, calls)
 
     def _run[T](self, function: Callable[..., T], calls: list[tuple[Any, ...]]) -> list[T]:
+        if self._count <= 1:
+            return [function(*call) for call in calls]
         with ThreadPoolExecutor(self._count) as pool:
             return list(pool.map(lambda call: function(*call), calls))
 
@@ -53,6 +61,7 @@ class DaskWorkers(Workers):
         if not hasattr(client, "nthreads"):
             raise ValueError(f"client must be a distributed.Client; got {client!r}.")
         lean = Bags(bags._items, ids=bags.ids, covariates=bags.covariates)
+        lean._weights = bags._weights
         super().__init__(lean, max(sum(client.nthreads().values()), 1))
         self._client = client
         self._shares = [client.submit(_Held, share, pure=False) for share in self._shares]

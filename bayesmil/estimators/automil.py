@@ -1,14 +1,18 @@
 """An average of bayesmil's models that needs no choices."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
+from bayesmil.data.shards import Shards
 from bayesmil.data.training import Tasks, Training, bag_labels
 from bayesmil.estimators.base import fit_quietly
 from bayesmil.estimators.classifier import BagClassifier
@@ -18,9 +22,13 @@ from bayesmil.estimators.sccmil import SCCMIL
 from bayesmil.estimators.validation import check_choice, check_count
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference import idata
-from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.landmarks import Landmarks
-from bayesmil.inference.posteriors.average import Average, learn_sharpening, stacking_weights
+from bayesmil.inference.posteriors.average import (
+    Average,
+    Recorded,
+    learn_sharpening,
+    stacking_weights,
+)
 from bayesmil.models.layout import Labelled
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.runtime import progress_bar
@@ -105,13 +113,21 @@ class AutoMIL(BagClassifier):
     def _offers(self) -> Offers:
         return Offers("average")
 
-    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, client: Any = None
+    ) -> Self:
+        """As `MIRVM.fit`. With a `client` the members are fitted in turn, whatever `n_jobs` is."""
+        return self._fit_with(partial(self._fit, client=client), X, y, sample_weight, streamed=True)
+
+    def _fit(
+        self, bags: Bags, y: np.ndarray, rng: np.random.Generator, *, client: Any = None
+    ) -> dict[str, Any]:
         seed, few = (
             int(rng.integers(2**31 - 1)),
             max(self.draws // 2, min(self.draws, _LEAST_DRAWS)),
         )
         shared: dict[str, Any] = {"draws": few, "progress": False, "random_state": seed}
-        reach = Landmarks.among(bags, Tasks(), _LANDMARKS).reach
+        reach = Landmarks.among(Shards.of(bags, Tasks(), client), _LANDMARKS).reach
         members: dict[str, Any] = {
             "linear": MIRVM(**shared),
             "kernel": MIRVM(
@@ -124,9 +140,9 @@ class AutoMIL(BagClassifier):
             "sccmil": SCCMIL(n_subcategories=10, n_init=2, **shared),
             "set": SetKernelMIL(**shared),
         }
-        jobs = [delayed(fit_quietly)(member, bags, y) for member in members.values()]
+        jobs = [delayed(fit_quietly)(member, bags, y, client=client) for member in members.values()]
         with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
-            fits = Parallel(self.n_jobs, return_as="generator")(jobs)
+            fits = Parallel(self.n_jobs if client is None else 1, return_as="generator")(jobs)
             for name, member in zip(list(members), fits, strict=True):
                 members[name] = member
                 bar.update()
@@ -147,7 +163,10 @@ class AutoMIL(BagClassifier):
             self.draws,
         )
 
-        logits, labels = training_logits(average, bags[kept]), bag_labels(bags)[kept]
+        recorded: list[Any] = [Recorded(idata.recorded_logits(m.idata_)) for m in members.values()]
+        numbered = Bags(bags[kept], ids=np.arange(len(kept)))
+        logits = replace(average, members=recorded).logits(numbered, "bag")[None]
+        labels = bag_labels(bags)[kept]
         proba: Labelled = {"bag_proba": (("bag",), expit(logits))}
         groups = {
             "posterior": idata.draws_dataset(proba, {"bag": labels}),

@@ -201,10 +201,10 @@ def quiet_triage(estimator: BagEstimator, X: Any) -> pd.DataFrame:
         return estimator.triage(X)
 
 
-def fit_quietly[T: BagEstimator](member: T, bags: Bags, y: np.ndarray) -> T:
+def fit_quietly[T: BagEstimator](member: T, bags: Bags, y: np.ndarray, client: Any = None) -> T:
     """The estimator that holds a member gives the one warning about it."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return member.fit(bags, y)
+        return member.fit(bags, y, **({} if client is None else {"client": client}))
 
 
 def _members_idata(fitted: Mapping[str, Any]) -> dict[str, xr.DataTree]:

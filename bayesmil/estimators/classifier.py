@@ -150,8 +150,9 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         tails = interval_tails(prob)
 
         def summarise(block: Bags) -> np.ndarray:
-            bounds = np.quantile(self._posterior.logits(block, level), tails, axis=0)
-            return np.vstack([self._posterior.proba(block, level), expit(bounds)])
+            logits = self._posterior.logits(block, level)
+            bounds = np.quantile(logits, tails, axis=0)
+            return np.vstack([self._posterior.proba(block, level, logits), expit(bounds)])
 
         bags = self._new_data(X)
         summary = self._summarised(bags, level, summarise, lambda draws: summary_of(draws, tails))

@@ -16,6 +16,7 @@ from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.validation import check_choice, check_count, check_range
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.idata import tree_of
+from bayesmil.inference.nuts import Nuts
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.prior_predictive import prior_predictive
 from bayesmil.inference.supplied import Supplied
@@ -65,6 +66,29 @@ class GraphEstimator(BagEstimator):
         """This estimator's own fitted attributes."""
         raise NotImplementedError
 
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, client: Any = None
+    ) -> Self:
+        """Learn from bags `X` and one label per bag.
+
+        Large data are streamed, not copied. A fit that fails or is interrupted leaves the estimator
+        as it was.
+
+        Parameters
+        ----------
+        sample_weight : array-like of shape (n_bags,), optional
+            How many bags each stands for: 2 is as if it were given twice, and 0 leaves it out.
+        client : distributed.Client, optional
+            Shard the bags over this cluster's workers, for any inference but NUTS. They make the
+            passes over all instances; the sampler runs here, on as many as it can afford.
+        """
+        streamed = self._method().streams
+        if client is not None and not streamed:
+            raise ValueError("A fit on a cluster cannot use NUTS, which holds all instances.")
+        return self._fit_with(
+            partial(self._fit, client=client), X, y, sample_weight, streamed=streamed
+        )
+
     def with_posterior(self, idata: xr.DataTree, X: Any, y: ArrayLike) -> Self:
         """A fitted copy of this estimator, whose posterior is your own draws from `build_model`.
 
@@ -103,6 +127,7 @@ class GraphEstimator(BagEstimator):
 
     def _with_graph(self, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
         bags, encoded, _ = self._training_data(X, y)
+        self._check_memory(bags, Nuts(draws=0, tune=0, chains=0, progress=False))
         model, data, _ = self._assemble(bags, encoded)
         return replace(model, prior=model.prior.placed(data, generator(self.random_state))), data
 

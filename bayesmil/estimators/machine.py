@@ -1,9 +1,10 @@
 """A linear or kernel predictor under a prior that learns which weights matter, for any label."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from bayesmil.bags import Bags
+from bayesmil.data.access import is_large
 from bayesmil.data.memory import require_memory
+from bayesmil.data.shards import Shards
 from bayesmil.data.training import Tasks, Training
 from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.graph import Assembly, GraphEstimator
@@ -21,13 +24,15 @@ from bayesmil.estimators.weights import Weighted, linear_results
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.landmarks import Landmarks
+from bayesmil.inference.screening import Screen
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood, Pooling
 from bayesmil.models.predictors.linear import Linear
-from bayesmil.models.predictors.rbf import RBF
+from bayesmil.models.predictors.rbf import RBF, held_width
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
+from bayesmil.models.priors.hierarchical import Hierarchical
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import Normal, Shrinkage, linear_terms
 from bayesmil.runtime import progress_bar
@@ -75,29 +80,6 @@ class RelevanceMachine(GraphEstimator, Weighted):
     def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
         """Those among which the evidence chooses."""
         raise NotImplementedError
-
-    def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, client: Any = None
-    ) -> Self:
-        """Learn from bags `X` and one label per bag.
-
-        Large data are streamed, not copied. A fit that fails or is interrupted leaves the estimator
-        as it was.
-
-        Parameters
-        ----------
-        sample_weight : array-like of shape (n_bags,), optional
-            How many bags each stands for: 2 is as if it were given twice, and 0 leaves it out.
-        client : distributed.Client, optional
-            Shard the bags over this cluster's workers. For linear fits, and not NUTS. The mode is
-            found there; data that are small enough to sample are then sampled here.
-        """
-        streamed = self._method().streams and not self._has_kernel
-        if client is not None and not streamed:
-            raise ValueError('A fit on a cluster needs kernel="linear", and cannot use NUTS.')
-        return self._fit_with(
-            partial(self._fit, client=client), X, y, sample_weight, streamed=streamed
-        )
 
     def prototypes(self, *, prob: float = 0.9) -> pd.DataFrame:
         """A kernel model's landmarks, those that matter most first.
@@ -167,17 +149,14 @@ class RelevanceMachine(GraphEstimator, Weighted):
     def _assemble(
         self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
     ) -> Assembly:
-        tasks, kind, forms = self._tasks(bags), part("prior", self.prior), self._forms(bags, y)
+        kind, forms = part("prior", self.prior), self._forms(bags, y)
+        shards = Shards.of(bags, self._tasks(bags), client)
         found: dict[str, Any] = {}
         if self._has_kernel:
-            landmarks = self._landmarks(bags, tasks)
-            quick = partial(self._model, form=forms[-1], kind=Ridge)
-            scale = self.length_scale or landmarks.best_length_scale(y, quick)
+            landmarks, scale = self._kernel_on(shards, y, forms[-1])
             found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
             found["length_scale_"] = scale
-        predictor, data = (
-            landmarks.predictor(scale, y) if found else Linear.learn(bags, y, tasks, client)
-        )
+        predictor, data = landmarks.predictor(scale, y) if found else Linear.learn(shards, y)
         models = [self._model(predictor, form, kind) for form in forms]
         if len(models) == 1:
             return Assembly(models[0], data, found)
@@ -186,13 +165,31 @@ class RelevanceMachine(GraphEstimator, Weighted):
         scores[0] += _CLEAR_GAIN
         return Assembly(models[np.argmax(scores)], data, found)
 
-    def _landmarks(self, bags: Bags, tasks: Tasks) -> Landmarks:
+    def _kernel_on(self, shards: Shards, y: np.ndarray, form: Form) -> tuple[Landmarks, float]:
+        """With the length scale. Large data are screened, and that is chosen on what stands out."""
+        bags, screen = shards.bags, None
+        own = self.landmarks is None and self.precision is None and len(shards.tasks) == 1
+        if own and is_large(bags, width=max(bags.n_features, held_width(self.n_landmarks))):
+            linear, data = Linear.learn(shards, y)
+            with progress_bar(self.progress, "Screening the features") as bar:
+                screen = Screen.of(self._model(linear, form, Hierarchical), data, bar.update)
+        landmarks = judged = self._landmarks(shards, screen)
+        if self.length_scale:
+            return landmarks, self.length_scale
+        if screen and form.pooling.selective:
+            cut, positions = screen.highest(shards)
+            judged, y = replace(landmarks, shards=Shards.of(cut, shards.tasks)), y[positions]
+        return landmarks, judged.best_length_scale(y, partial(self._model, form=form, kind=Ridge))
+
+    def _landmarks(self, shards: Shards, screen: Screen | None) -> Landmarks:
         if self.landmarks is None:
-            return Landmarks.among(bags, tasks, self.n_landmarks)
+            return Landmarks.among(
+                shards, self.n_landmarks, None if screen is None else screen.emphasis
+            )
         values = check_array(self.landmarks, dtype=np.float64, input_name="landmarks")
-        if values.shape[1] != bags.n_features:
-            raise ValueError(f"landmarks needs a column for each of {bags.n_features} features.")
-        return Landmarks.given(bags, tasks, values)
+        if values.shape[1] != (width := shards.bags.n_features):
+            raise ValueError(f"landmarks needs a column for each of {width} features.")
+        return Landmarks.given(shards, values)
 
     def _model(self, predictor: Linear, form: Form, kind: type[Shrinkage]) -> Model[Shrinkage]:
         """With a prior of this `kind`, unless the precisions are fixed."""

@@ -11,7 +11,8 @@ from bayesmil.bags import Bags
 from bayesmil.data.access import stack
 from bayesmil.data.memory import require_memory
 from bayesmil.data.segments import Segments
-from bayesmil.data.training import Training
+from bayesmil.data.shards import Shards
+from bayesmil.data.training import Tasks, Training
 from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.classifier import BagClassifier
 from bayesmil.estimators.graph import Assembly, GraphEstimator
@@ -203,15 +204,17 @@ class SCCMIL(GraphEstimator, BagClassifier):
         require_memory(
             method.memory(bags, bags.n_features, bags.n_features * self.n_subcategories),
             f"SCC-MIL on {bags.sizes.sum():,} instances with {bags.n_features:,} features",
-            "Fit it to a sample of the bags or instances (it can predict on any number), or use "
-            "MIRVM, which streams the data.",
+            "Use fewer features, sub-categories or draws; or fit it to a sample of the bags."
+            if method.streams
+            else 'Use inference="auto", which streams the data.',
         )
 
     def _assemble(
         self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
     ) -> Assembly:
         published = method is not None and method.point_estimate
-        predictor, data = Subcategories.learn(bags, y, self.n_subcategories, level=not published)
+        shards = Shards.of(bags, Tasks(), client)
+        predictor, data = Subcategories.learn(shards, y, self.n_subcategories, level=not published)
         pooling = GeneralisedMean()
         layout, varies = BagFunction(predictor, pooling).layout, predictor.scaling.varies[0]
         starts, plain = part("init", self.init), Damping.none(bags.n_features)

@@ -1,10 +1,12 @@
 """`AutoMIL`'s member for labels that show in the whole bag, and not in a few of its instances."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from bayesmil.bags import Bags
+from bayesmil.data.shards import Shards
 from bayesmil.data.training import Tasks
 from bayesmil.estimators.classifier import BagClassifier
 from bayesmil.estimators.offers import Offers
@@ -46,8 +48,14 @@ class SetKernelMIL(BagClassifier):
     def _offers(self) -> Offers:
         return Offers("kernel")
 
-    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-        landmarks = Landmarks.among(bags, Tasks(), _LANDMARKS, streamed=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> Self:
+        """As `MIRVM.fit`."""
+        return self._fit_with(partial(self._fit, client=client), X, y, sample_weight, streamed=True)
+
+    def _fit(
+        self, bags: Bags, y: np.ndarray, rng: np.random.Generator, *, client: Any = None
+    ) -> dict[str, Any]:
+        landmarks = Landmarks.among(Shards.of(bags, Tasks(), client), _LANDMARKS)
         predictor, data = landmarks.predictor(_LENGTH_SCALE, y, SetKernel)
         layout, scaling = BagFunction(predictor, Mean()).layout, predictor.scaling
         others = linear_terms(np.zeros(1), None)

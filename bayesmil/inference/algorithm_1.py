@@ -7,11 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from bayesmil.bags import Bags
+from bayesmil.data.blocks import Block
+from bayesmil.data.sources import InMemory
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.models.model import Model, Pass
+from bayesmil.models.model import BagFunction, Model, Pass
+from bayesmil.models.parts import Likelihood
 from bayesmil.models.poolings.generalised_mean import LARGEST_R
 from bayesmil.models.priors.anchored import Anchored
 from bayesmil.models.priors.shrinkage import ratio
@@ -37,11 +41,14 @@ class Algorithm1(Method):
     n_init: int = 1
     max_iter: int = 25
 
-    point_estimate = True
+    streams = point_estimate = True
+
+    def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
+        return 30 * n_parameters + 4 * len(bags)
 
     def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
-        prior, block = model.prior, data.sources[0].whole
-        starts = (prior.starts.paper(block, prior.count, rng) for _ in range(self.n_init))
+        prior = model.prior
+        starts = (prior.starts.paper(data.sample, prior.count, rng) for _ in range(self.n_init))
         with progress_bar(self.progress, "Fitting SCC-MIL", unit="round") as bar:
             optima = [self.alternate(model, data, M, bar.update) for M in starts]
         best = min(optima, key=lambda optimum: optimum.cost)
@@ -61,25 +68,24 @@ class Algorithm1(Method):
 
         Any covariates' effects go with ``(w, b)``, under their prior at its usual spread.
         """
-        layout, likelihood, block = model.layout, model.likelihood, data.sources[0].whole
+        layout, likelihood, source = model.layout, model.likelihood, data.sources[0]
         theta = layout.join({"M": M, "log_r": np.log(model.prior.r)})
-        effects, last = model.prior.effects, list[Pass]()
+        effects, last = model.prior.effects, [] if isinstance(source, InMemory) else None
         second = [name for name in ("w", "b", "v") if name in layout.dims]
         ones = {"w": np.ones(model.prior.count), "b": np.ones(())}
         penalty = layout.join(ones | {"v": ratio(1.0, effects.variance(effects.usual))})
 
-        powers = likelihood.powers(data.y, data.weights)
+        labels = np.column_stack([data.y, likelihood.powers(data.y, data.weights)])
 
         def improve(*names: str, bounds: list[tuple[float, float]] | None = None) -> float:
             own = np.r_[*(layout[name] for name in names)]
 
             def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
                 theta[own] = values
-                last[:] = [at := model.function.at(block, theta, *last)]
-                gradient = -at.gradient(powers * likelihood.score(at.values, data.y), names)
-                gradient += penalty * theta
-                loss = -likelihood.log_density(at.values, data.y) @ powers
-                return loss + penalty @ theta**2 / 2, gradient[own]
+                given = model.function, likelihood, theta, names, last
+                parts = source.map(_loss, *given, per_bag=labels)
+                loss, gradient = (sum(each) for each in zip(*parts, strict=True))
+                return loss + penalty @ theta**2 / 2, (gradient + penalty * theta)[own]
 
             options = {"maxiter": _STEPS_PER_TURN}
             best = minimize(
@@ -96,3 +102,20 @@ class Algorithm1(Method):
             rounds, converged = rounds + 1, abs(cost - previous) < self.tol
             on_round()
         return Optimum(cost, theta, rounds, converged)
+
+
+def _loss(
+    block: Block,
+    function: BagFunction,
+    likelihood: Likelihood,
+    theta: np.ndarray,
+    names: tuple[str, ...],
+    last: list[Pass] | None,
+    labels: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """A block's loss and its gradient in `names`. A block that stays keeps its `last` pass."""
+    (y, powers), at = labels.T, function.at(block, theta, *last or ())
+    if last is not None:
+        last[:] = [at]
+    gradient = at.gradient(powers * likelihood.score(at.values, y), names)
+    return -likelihood.log_density(at.values, y) @ powers, -gradient

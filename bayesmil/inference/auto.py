@@ -1,17 +1,33 @@
-"""The default method for a `Shrinkage` prior: find the mode, then sample if that is affordable."""
+"""The default method for a `Shrinkage` prior: find the mode, then sample if that is affordable.
 
+Where bags are too large for that, the chains run on the instances that matter.
+"""
+
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
-from bayesmil.inference.fit import Fit, is_affordable
+from bayesmil.inference.checks.approximation import bags_suffice
+from bayesmil.inference.evidence import Mode
+from bayesmil.inference.fit import Fit, is_affordable, pass_cost
 from bayesmil.inference.gibbs import Gibbs
 from bayesmil.inference.laplace import Laplace, evidence_path
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.short_run import CHAINS, short_run
+from bayesmil.inference.starts import MANY_BAGS
+from bayesmil.inference.subsets import most_of_a_bag, near
+from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
+
+_BUDGET, _LARGEST, _OF_A_PASS = 4_000_000, 20_000_000, 0.02
+"""The `pass_cost` that a subset aims at. It may reach the second, or this share of a full pass."""
+_RENEWALS, _STATES, _APART = (30, 65), 8, 3
+"""At these sweeps the subsets are chosen anew, for so many states of each chain, so far apart."""
 
 
 @dataclass(frozen=True)
@@ -19,14 +35,20 @@ class Auto(Laplace):
     """A prior that prunes is defined by its evidence updates, so it is never sampled here."""
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
-        size = data.bags, len(data.coords["feature"]), len(data.tasks)
-        if model.prior.prunes or not is_affordable(*size):
-            return super().fit(model, data, rng)
-        mode = self.find_mode(model, data)
+        mode, likelihood = self.find_mode(model, data), LogLikelihood.of(model, data)
+        chains: Gibbs
+        if model.prior.prunes:
+            return self.around(mode, model, data, rng)
+        if is_affordable(data.bags, len(data.coords["feature"]), len(data.tasks)):
+            chains = Gibbs(likelihood, mode, CHAINS, rng)
+        elif (most := _of_a_bag(data)) and not _gaussian_will_do(model, data, mode):
+            chains = _OnSubsets(likelihood, mode, most, rng)
+        else:
+            return self.around(mode, model, data, rng)
         return short_run(
             model,
             data,
-            Gibbs(LogLikelihood.of(model, data), mode, CHAINS, rng),
+            chains,
             self.draws,
             self.progress,
             n_iter=len(mode.evidence_path),
@@ -34,3 +56,52 @@ class Auto(Laplace):
             groups={"evidence_path": evidence_path(mode, data)},
             log_evidence=mode.log_evidence,
         )
+
+
+class _OnSubsets(Gibbs):
+    """The subsets follow the chains through the warm-up, and then stay as they are."""
+
+    def __init__(
+        self, likelihood: LogLikelihood, mode: Mode, most: int, rng: np.random.Generator
+    ) -> None:
+        self._exact, self._most = likelihood, most
+        super().__init__(near(likelihood, mode.point.theta[None], most, 0), mode, CHAINS, rng)
+
+    def warm_up(self, on_sweep: Callable[[], object]) -> None:
+        visited: deque[np.ndarray] = deque(maxlen=_STATES * _APART)
+        sweeps = iter(range(1, self.warm_up_sweeps + 1))
+
+        def renew() -> None:
+            visited.append(self.prior.mean + self.state.u[:, :1] + self.state.u[:, 1:])
+            if (sweep := next(sweeps)) in _RENEWALS:
+                draws = np.concatenate([*visited][::_APART])
+                self._likelihood = near(self._exact, draws, self._most, sweep).tiled()
+                self.state = self.evaluate(self.state.u)
+            on_sweep()
+
+        super().warm_up(renew)
+
+    @property
+    def subsets(self) -> list[Block]:
+        return [source.whole for source in self._likelihood.sources]
+
+
+def _of_a_bag(data: Training) -> int:
+    """How many instances of each bag the chains can afford; zero if no subset is of use."""
+    most, sizes = most_of_a_bag(data, _BUDGET), data.bags.sizes
+    shape, few = (len(data.coords["feature"]), len(data.tasks)), np.minimum(sizes, most).sum()
+    limit = max(_LARGEST, _OF_A_PASS * pass_cost(sizes.sum(), *shape))
+    return most * (2 * few <= sizes.sum() and pass_cost(few, *shape) <= limit)
+
+
+def _gaussian_will_do(model: Model[Shrinkage], data: Training, mode: Mode) -> bool:
+    """With many bags, and enough of them in each task for the parameters that they determine."""
+    likelihood, determined = model.likelihood, mode.covariance.determined
+    informative = [
+        likelihood.n_informative(y)
+        if isinstance(likelihood, Outcome)
+        else min(y.sum(), (1 - y).sum())
+        for y in data.labels
+    ]
+    each = determined[1:].sum(axis=1) + determined[0].sum() / len(informative)
+    return len(data.y) >= MANY_BAGS and all(map(bags_suffice, informative, each))

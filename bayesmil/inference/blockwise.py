@@ -7,13 +7,19 @@ import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import block_spans, check_finite, cut, is_large, is_sparse, loaded
-from bayesmil.inference.posteriors.draws import Level, Posterior
+from bayesmil.data.blocks import Block
+from bayesmil.data.training import Training
+from bayesmil.inference.posteriors.draws import Draws, Level, Posterior
+from bayesmil.models.likelihoods.outcome import Outcome
+from bayesmil.models.parts import Likelihood
 from bayesmil.runtime import blas_threads, progress_bar
 
 _BLOCK_VALUES = 4_000_000
 """A block's features, or the draws of its instances, take about 32 MB."""
 _SPARSE_WIDTH = 1_000
 """A sparse instance counts as this many values, however many features there are."""
+_CHECKED_DRAWS = 16
+"""They share one pass over all instances, and the mean over all bags is already precise."""
 
 
 class Sampled(Protocol):
@@ -59,3 +65,38 @@ def training_logits(posterior: Posterior, bags: Bags) -> np.ndarray:
     """Draws of the bags' values, shape (chain, draw, bag)."""
     logits = blockwise(bags, posterior, lambda block: posterior.logits(block, "bag"), "bag")
     return logits.reshape(*posterior.shape, -1)
+
+
+def subset_logits(
+    posterior: Draws, likelihood: Likelihood, data: Training, subsets: list[Block]
+) -> tuple[np.ndarray, dict[str, float]]:
+    """`training_logits` of the kept bags from each task's subset, and how far that is from exact.
+
+    The error is the mean gap in a bag's probability, or in what stands for it, in a few draws.
+    """
+    function, (chains, draws) = posterior.function, posterior.shape
+    some = np.unique(np.linspace(0, chains * draws - 1, _CHECKED_DRAWS).astype(int))
+    logits, gaps = np.empty((chains * draws, len(data.kept))), []
+    for task, (index, subset) in enumerate(zip(data.members, subsets, strict=True)):
+        theta, kept = posterior.of_task(task), np.flatnonzero(np.isin(index, data.kept))
+        values = function.values(subset, theta)
+        logits[:, np.isin(data.kept, index)] = values[:, kept]
+        exact = np.hstack(data.sources[task].map(function.values, theta[some]))
+        at = likelihood.of_labels.at(function.layout.split(theta[some]))
+        gaps.append(score_gaps(at, exact, values[some], data.labels[task]))
+    share = sum(subset.segments.offsets[-1] for subset in subsets) / data.bags.sizes.sum()
+    checked = {"subset_share": float(share), "subset_error": float(np.abs(np.hstack(gaps)).mean())}
+    return logits.reshape(chains, draws, -1), checked
+
+
+def score_gaps(
+    likelihood: Likelihood, exact: np.ndarray, approximate: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """Between two sets of values. For labels of 0 and 1 it is the gap in probability.
+
+    An outcome's is scaled as if a bag said as much as such a label can, whose weight is a quarter.
+    """
+    gaps = likelihood.score(exact, y) - likelihood.score(approximate, y)
+    if isinstance(likelihood, Outcome):
+        gaps /= 2 * np.sqrt(likelihood.weight(approximate, y).mean())
+    return gaps

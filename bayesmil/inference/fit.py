@@ -10,8 +10,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.bags import Bags
+from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
-from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.blockwise import subset_logits, training_logits
 from bayesmil.inference.left_out import by_reweighting
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.layout import Labelled, Named
@@ -74,11 +75,20 @@ class Fit:
         draws: Named,
         *,
         density: np.ndarray | None = None,
+        subsets: list[Block] | None = None,
         **others: Any,
     ) -> Self:
-        """From `theta` and the graph's other `draws`. By default the likelihood is `density`."""
-        posterior = Draws(model.function, data.tasks, theta)
-        logits = training_logits(posterior, data.bags[data.kept])
+        """From `theta` and the graph's other `draws`. By default the likelihood is `density`.
+
+        If the draws were fitted to `subsets`, one for each task, the bags' values come from those.
+        """
+        posterior = Draws(model.function, data.tasks, model.predictor.rounded(theta, model.layout))
+        theta = posterior.theta
+        if subsets is None:
+            logits = training_logits(posterior, data.bags[data.kept])
+        else:
+            logits, checked = subset_logits(posterior, model.likelihood, data, subsets)
+            others["attrs"] = {**others["attrs"], **checked}
         likelihood = model.likelihood.at(model.layout.split(theta[:, :, 0]))
         pointwise = likelihood.log_density(logits, data.y[data.kept])
         powers = likelihood.powers(data.y, data.weights)[data.kept]
@@ -95,17 +105,17 @@ class Fit:
         )
 
 
-def pass_cost(bags: Bags, n_columns: int, n_tasks: int = 1) -> int:
+def pass_cost(n_instances: int, n_columns: int, n_tasks: int = 1) -> int:
     """The work of one sampling step, in multiplications.
 
     Pooling an instance costs about 64 of them, a weight's algebra 1,000, a task's calls 200,000.
     """
-    return int(bags.sizes.sum()) * (n_columns + 64) + n_tasks * (1_000 * n_columns + 200_000)
+    return int(n_instances) * (n_columns + 64) + n_tasks * (1_000 * n_columns + 200_000)
 
 
 def is_affordable(bags: Bags, n_columns: int, n_tasks: int = 1) -> bool:
     """Whether a few thousand such steps take seconds, and not minutes."""
-    return pass_cost(bags, n_columns, n_tasks) <= _AFFORDABLE
+    return pass_cost(bags.sizes.sum(), n_columns, n_tasks) <= _AFFORDABLE
 
 
 class Method(ABC):

@@ -6,15 +6,19 @@ bag, the posterior covariance is ``Sigma = (V^-1 + H)^-1``. Everything is comput
 (a pruned weight) needs no special case.
 """
 
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from bayesmil.data.centred import columns
+from bayesmil.data.centred import Centred, columns
 
 _VALUES_AT_ONCE = 4_000_000
 """Products as wide as the parameters are made a few rows at a time, in about 32 MB."""
+_WORTH_COMPILING = 100_000_000
+"""In stored entries times bags."""
 
 
 class Curvature:
@@ -27,14 +31,26 @@ class Curvature:
     def matrix(self) -> np.ndarray:
         return self.root.T @ self.root
 
+    @cached_property
+    def by_column(self) -> Centred | None:
+        """The root in that order, if it is sparse and large enough to repay compiling."""
+        root: Any = self.root
+        if not isinstance(root, Centred) or root.values.nnz * root.shape[0] < _WORTH_COMPILING:
+            return None
+        return replace(root, values=root.values.tocsc())
+
     def rows(self, index: np.ndarray) -> np.ndarray:
         """``H[index]``, without forming the rest."""
+        if not len(index):
+            return np.empty((0, self.root.shape[1]))
         return columns(self.root, index).T @ self.root
 
     def covariance(self, variance: np.ndarray) -> "Covariance":
         """The posterior covariance under these prior variances."""
         if np.count_nonzero(variance) <= self.root.shape[0]:
             return self.in_parameter_space(variance)
+        if self.by_column is not None:
+            return SparseBagSpace(self.by_column, variance)
         return BagSpace(self.root, variance)
 
     def in_parameter_space(self, variance: np.ndarray) -> "ParameterSpace":
@@ -88,7 +104,10 @@ class BagSpace:
         self.variance = variance
         self._sd = np.sqrt(variance)
         self._scaled = root * self._sd
-        self._inverse, self.log_det = _inverse_root(self._scaled @ self._scaled.T)
+        self._inverse, self.log_det = _inverse_root(self._gram())
+
+    def _gram(self) -> np.ndarray:
+        return self._scaled @ self._scaled.T
 
     @cached_property
     def determined(self) -> np.ndarray:
@@ -105,6 +124,8 @@ class BagSpace:
         return residual @ self._inverse.T @ self._inverse @ self._scaled
 
     def times(self, vector: np.ndarray) -> np.ndarray:
+        if not vector.size:
+            return vector
         scaled = self._sd * vector
         return self._sd * (scaled - self._explain(scaled @ self._scaled.T))
 
@@ -118,11 +139,37 @@ class BagSpace:
         return draws
 
 
+class SparseBagSpace(BagSpace):
+    """The same for a large `Centred` root, held by column."""
+
+    _scaled: Any
+
+    def _gram(self) -> np.ndarray:
+        from bayesmil.inference.sparse_products import lower_gram
+
+        values, left, right = self._scaled.values, self._scaled.left, self._scaled.right
+        across, upper = values @ right - left * (right @ right) / 2, lower_gram(values).T
+        return np.ascontiguousarray(blas.dsyr2(-1, across, left, a=upper, overwrite_a=True))
+
+    @cached_property
+    def determined(self) -> np.ndarray:
+        from bayesmil.inference.sparse_products import quadratic_forms
+
+        values, left, right = self._scaled.values, self._scaled.left, self._scaled.right
+        inner = lapack.dlauum(self._inverse, lower=True)[0]
+        pulled = left @ self._inverse.T @ self._inverse
+        centring = right * (right * (left @ pulled) - 2 * (pulled @ values))
+        return (quadratic_forms(values, inner) + centring).clip(0, 1)
+
+
 type Covariance = ParameterSpace | BagSpace
 
 
 def _inverse_root(gram: np.ndarray) -> tuple[np.ndarray, float]:
-    """``L^-1`` and ``log det(L L')`` for the Cholesky factor ``L`` of ``I + gram``."""
+    """``L^-1`` and ``log det(L L')`` for the Cholesky factor ``L`` of ``I + gram``.
+
+    Only the upper triangle is read.
+    """
     if not gram.size:
         return gram, 0.0
     gram.flat[:: len(gram) + 1] += 1

@@ -57,7 +57,7 @@ class Gibbs(Chains):
         return self.prior.variance
 
     def most_sweeps(self, data: Training) -> int:
-        cost = pass_cost(data.bags, len(data.coords["feature"]), len(data.tasks))
+        cost = pass_cost(data.bags.sizes.sum(), len(data.coords["feature"]), len(data.tasks))
         return _USUAL_SWEEPS * int(np.clip(_BUDGET // cost, *_LONGER))
 
     def record(self) -> dict[str, np.ndarray]:

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
 from bayesmil.inference.metric import LowRank, Metric
 from bayesmil.models.priors.shrinkage import ratio
@@ -93,6 +94,11 @@ class Chains(ABC):
     @abstractmethod
     def record(self) -> dict[str, np.ndarray]:
         """The current values of the variables of the model's graph, with an axis for the task."""
+
+    @property
+    def subsets(self) -> list[Block] | None:
+        """What the chains read of each task, if that is not all instances."""
+        return None
 
     def redraw_prior(self, learn: bool) -> None:  # noqa: B027
         """Any steps on variables of the prior that ``u`` does not hold."""

@@ -153,6 +153,12 @@ def pointwise_groups(
     }
 
 
+def recorded_logits(tree: xr.DataTree) -> np.ndarray:
+    """The values (draw, bag) behind a one-chain fit's Bernoulli log-likelihood."""
+    density = tree["log_likelihood"]["y"].to_numpy()[0].clip(max=-np.finfo(float).tiny)
+    return (density - np.log(-np.expm1(density))) * (2 * tree["observed_data"]["y"].to_numpy() - 1)
+
+
 def observed_data(likelihood: Likelihood, y: np.ndarray, labels: np.ndarray) -> xr.Dataset:
     """The group of that name."""
     return xr.Dataset({k: ("bag", v) for k, v in likelihood.observed(y).items()}, {"bag": labels})

@@ -21,7 +21,7 @@ from bayesmil.data.access import instances, is_sparse
 from bayesmil.data.blocks import Block
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
-from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.blockwise import score_gaps, training_logits
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.fit import Fit, Method, is_affordable
 from bayesmil.inference.left_out import by_newton_step
@@ -63,7 +63,11 @@ class Laplace(Method):
         return 4 * (jacobians + min(len(bags), n_columns) ** 2 + self.draws * n_parameters)
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
-        mode = self.find_mode(model, data)
+        return self.around(self.find_mode(model, data), model, data, rng)
+
+    def around(
+        self, mode: Mode, model: Model[Shrinkage], data: Training, rng: np.random.Generator
+    ) -> Fit:
         point, prior, kept = mode.point, mode.prior, data.kept
         # Mirrored pairs put the mean of the weights exactly on the mode.
         half = mode.covariance.sample(rng, self.draws // 2)
@@ -144,8 +148,9 @@ def _is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
     if isinstance(likelihood, Outcome):
         base = likelihood.baseline(data.y) @ data.weights
     else:
-        densities = likelihood.log_density(constants, data.y) * data.weights
-        base = sum(densities[:, index].sum(axis=1).max() for index in data.members)
+        densities = likelihood.log_density(constants, np.arange(2))
+        counts = (np.bincount(data.y[own], data.weights[own], 2) for own in data.members)
+        base = sum((densities @ count).max() for count in counts)
     margin = _COST_OF_INTERCEPT * (len(data.labels) - 1)
     if (coding := model.function.coding) is not None:
         # The features must beat the covariates too, whose evidence does pay for its intercepts.
@@ -183,17 +188,12 @@ def _bend(
     run = np.arange(max(_RUN_INSTANCES // int(bags.sizes.mean()), 1))
     wanted = np.isin(np.arange(len(bags)), firsts[:, None] + run)
     arguments = function, mode.point.theta[task] + steps[some], np.outer(_BENDS, spread[some])
-    exact = np.concatenate(
-        data.sources[task].map(_bent_values, *arguments, per_bag=wanted), axis=-1
-    )
+    exact = data.sources[task].sample(wanted, _bent_values, *arguments)
     rows = np.flatnonzero(wanted)
     linearised = mode.point.values[task][rows] + steps[some] @ mode.point.jacobians[task][rows].T
     y = data.labels[task][rows]
     likelihood = model.likelihood.at(function.layout.split(mode.point.theta[task]))
-    gaps = likelihood.score(exact[..., rows], y) - likelihood.score(linearised, y)
-    if isinstance(likelihood, Outcome):
-        # As if each bag said as much as a label of 0 or 1 can, whose weight is at most a quarter.
-        gaps /= 2 * np.sqrt(likelihood.weight(mode.point.values[task][rows], y).mean())
+    gaps = score_gaps(likelihood, exact, linearised, y)
     bend = np.interp(0, gaps.mean(axis=(1, 2)), _BENDS)
     k = min(int(np.searchsorted(_BENDS, bend, side="right")), len(_BENDS) - 1)
     share = (bend - _BENDS[k - 1]) / (_BENDS[k] - _BENDS[k - 1])
@@ -201,11 +201,9 @@ def _bend(
 
 
 def _bent_values(
-    block: Block, function: BagFunction, draws: np.ndarray, drops: np.ndarray, wanted: np.ndarray
+    block: Block, function: BagFunction, draws: np.ndarray, drops: np.ndarray
 ) -> np.ndarray:
-    """Shape (bends, draws, bags), with each of `drops` taken from the logits; NaN if unwanted."""
-    if not wanted.any():
-        return np.full((*drops.shape, len(wanted)), np.nan)
+    """Shape (bends, draws, bags), with each of `drops` taken from the logits."""
     logits, p = function.instance_logits(block, draws), function.layout.split(draws)
     lowered = (logits - drop[:, None].astype(logits.dtype) for drop in drops)
     return np.array([function.pooling.values(each, block.segments, p) for each in lowered])

@@ -21,6 +21,7 @@ from bayesmil.data.training import Training
 from bayesmil.data.workers import Workers
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.subsets import climb
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 
@@ -32,17 +33,19 @@ _KEPT = (2, 16)
 """How many instances of a bag each measure of being unusual keeps, in one start and in another."""
 _MOST_BAGS, _SAMPLE_VALUES, _COMPONENTS = 200, 2_000_000, 32
 """Limits on the work: bags of each task; values and directions that describe the usual instance."""
+_SPREAD_BAGS = 32
+"""Of streamed data, so many show whether a mode is flat."""
 _CLEAR_GAIN = 5.0
 """In log evidence. Laplace's flatters large weights, so a narrow win may be noise."""
-_MANY_INSTANCES, _MANY_BAGS = 100_000, 500
+_MANY_INSTANCES, MANY_BAGS = 100_000, 500
 """From here on a pass costs more than the algebra, and the posterior is nearly Gaussian."""
 
 
 def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     """The mode of greatest evidence. `options` are those of `maximise_evidence`."""
     likelihood = LogLikelihood.of(model, data)
-    options["spare_passes"] = data.bags.sizes.sum() >= _MANY_INSTANCES and len(data.y) >= _MANY_BAGS
-    best = maximise_evidence(likelihood, model.prior, **options)
+    options["spare_passes"] = data.bags.sizes.sum() >= _MANY_INSTANCES and len(data.y) >= MANY_BAGS
+    best = climb(likelihood, data, model.prior, **options)
     large = np.array([data.bags.sizes[index].mean() >= LARGE_BAG for index in data.members])
     if (
         not (large.any() and model.pooling.selective)
@@ -50,7 +53,7 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     ):
         return best
     for prior, start in _other_starts(model, data, best, spread, flat, options.get("on_step", int)):
-        other = maximise_evidence(likelihood, prior, start, **options)
+        other = climb(likelihood, data, prior, start, **options)
         if other.log_evidence > best.log_evidence + _CLEAR_GAIN:
             best = other
             if (_spreads(likelihood, best)[flat] >= _FLAT).all():
@@ -60,9 +63,14 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
 
 def _spreads(likelihood: LogLikelihood, mode: Mode) -> np.ndarray:
     """For each task, the typical sd of the instance logits within a bag."""
-    pairs = zip(likelihood.sources, mode.point.theta, strict=True)
-    variances = (source.map(_variances, likelihood.function, theta) for source, theta in pairs)
-    return np.sqrt([np.concatenate(parts).mean().clip(min=0) for parts in variances])
+    variances = []
+    for source, y, theta in zip(
+        likelihood.sources, likelihood.labels, mode.point.theta, strict=True
+    ):
+        some = np.random.default_rng(0).permutation(len(y)) < _SPREAD_BAGS
+        wanted = some | isinstance(source, InMemory)
+        variances.append(source.sample(wanted, _variances, likelihood.function, theta).mean())
+    return np.sqrt(np.clip(variances, 0, None))
 
 
 def _variances(block: Block, function: BagFunction, theta: np.ndarray) -> np.ndarray:
@@ -127,7 +135,7 @@ def _most_unusual(
         (np.count_nonzero(gain) - variance.sum()) / max(len(sd) - count, 1), variance[-1] / 4
     )
     explained = usual.T * np.sqrt((1 - floor / variance).clip(min=0))
-    workers = source.workers if isinstance(source, Streamed) else Workers(bags, 1)
+    workers = source.workers if isinstance(source, Streamed) else Workers(bags, 0)
     shares = workers.map(_ranked, center, gain, explained, per_bag=wanted)
     return [bag for share in shares for bag in share]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.stored import StoredBag
+from bayesmil.io.chunk_runs import Runs
 
 __all__: list[str] = []
 
@@ -78,7 +79,7 @@ def open_slide(path: Path) -> Slide:
             shape = patch_shape((features := _features(file)).shape)
             if not features.id.get_storage_size():
                 raise Unusable("features that were never written")
-            coords = side = None
+            coords, side, read = None, None, Runs.of(features) or _read_rows
             if (places := _dataset(file, "coords")) is not None:
                 coords = _coords(places, shape[0])
                 stated = _pixels(file.attrs, "tile_size_um") or _stated_side(places.attrs)
@@ -89,7 +90,7 @@ def open_slide(path: Path) -> Slide:
         raise Unusable("still being written") from None
     except _DAMAGE:
         raise Unusable("damaged, or not HDF5") from None
-    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, _read_rows), coords, side)
+    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, read), coords, side)
 
 
 def _read_rows(path: str, rows: slice) -> np.ndarray:

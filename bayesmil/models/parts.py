@@ -16,7 +16,7 @@ from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
-from bayesmil.models.layout import Labelled, Named
+from bayesmil.models.layout import Labelled, Layout, Named
 
 type Tensors = Mapping[str, Any]
 """Variables of a PyMC model, by name."""
@@ -77,6 +77,14 @@ class Predictor(Part, ABC):
         """The same, without a copy of large bags where that can be done."""
         yield self.copied(bags, task)
 
+    def held(self, bags: Bags, task: int) -> Copied:
+        """Training bags that stay in memory."""
+        return self.copied(bags, task)
+
+    @abstractmethod
+    def walk(self, bags: Bags, task: int) -> Iterator[Block]:
+        """Training bags of any number and size, in blocks that are made as they are reached."""
+
     @abstractmethod
     def logits(self, block: Block, p: Named) -> np.ndarray:
         """Shape (draws, instances), for parameters that lead with (draws,)."""
@@ -84,6 +92,10 @@ class Predictor(Part, ABC):
     @abstractmethod
     def tangent(self, block: Block, p: Named, previous: Any = None) -> Tangent:
         """The predictor at `p`. It may reuse what is unchanged since a `previous` tangent."""
+
+    def rounded(self, theta: np.ndarray, layout: Layout) -> np.ndarray:
+        """Draws as they are to be kept. It may change `theta` in place."""
+        return theta
 
     @abstractmethod
     def variables(self, p: Named) -> Labelled:

@@ -22,6 +22,7 @@ _READERS = {1: format_1.read_model, 2: reading.read_model}
 _GROUP = "bayesmil"
 _VERSION = "bayesmil_format_version"
 _DESCRIPTIONS = ("kind", "settings", "members")
+_COMPRESSED = ("precision", "subcategory_coef")
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -103,13 +104,13 @@ def _checksum(tree: xr.DataTree, version: int | np.integer) -> str:
 
 
 def _compression(tree: xr.DataTree) -> dict[str, dict[str, Any]]:
-    """Compress the variables that mostly repeat themselves."""
-    light = {"zlib": True, "complevel": 1}
+    """Compress the variables that mostly repeat themselves, or have been rounded."""
+    light = {"zlib": True, "complevel": 1, "shuffle": True}
     return {
         node.path: {
             str(name): light
             for name, array in node.data_vars.items()
-            if array.ndim and array.size and (array.dtype.itemsize == 1 or name == "precision")
+            if array.ndim and array.size and (array.dtype.itemsize == 1 or name in _COMPRESSED)
         }
         for node in tree.subtree
     }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmil.storage import settings
+from bayesmil.storage import first_layer, settings
 from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable
 
 
@@ -24,6 +24,8 @@ def read_model(group: xr.DataTree, at_root: xr.DataTree) -> Any:
         for k, (name, *plain) in enumerate(names)
     ]
     reader = _Reader([member._posterior for _, member in members if hasattr(member, "_posterior")])
+    idata = group.children["idata"].copy() if "idata" in group.children else at_root
+    first_layer.put_back(group.children["state"], idata)
     cls, state = reader.state(group.children["state"], tuple(ESTIMATORS))
     given = settings.decode(json.loads(group.attrs["settings"]))
     given.pop("memory", None)
@@ -33,7 +35,7 @@ def read_model(group: xr.DataTree, at_root: xr.DataTree) -> Any:
         model = cls(**given, **({"steps": members} if members else {}))
     else:
         model = cls(**given)
-        state["idata_"] = group.children["idata"].copy() if "idata" in group.children else at_root
+        state["idata_"] = idata
         state |= {"members_": dict(members)} if members else {}
     vars(model).update(state)
     return model

@@ -278,6 +278,7 @@ PARTS = {
             "landmarks": Variable("landmarks", "landmark feature"),
             "length": Variable("length"),
             "whitening": Variable("whitening", "landmark column"),
+            "emphasis": Variable("emphasis", "feature", optional=True),
         },
         {"scaling": ("features",)},
     ),

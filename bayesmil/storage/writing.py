@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmil.storage import settings
+from bayesmil.storage import first_layer, settings
 from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable
 
 _SEPARATELY = {"idata_", "members_", "_metadata_request"}
@@ -37,7 +37,8 @@ def model_tree(model: Any, at_root: xr.DataTree | None) -> xr.DataTree:
     children = {"state": _part_tree(model, kind)}
     for k in np.flatnonzero(np.logical_not(plain)):
         children[f"member_{k}"] = model_tree(members[k][1], at_root)
-    if (idata := vars(model).get("idata_")) is not None and idata is not at_root:
+    first_layer.leave_out(children["state"], idata := vars(model).get("idata_"))
+    if idata is not None and idata is not at_root:
         children["idata"] = idata.copy()
     return xr.DataTree(xr.Dataset(attrs=attrs), children)
 

@@ -8,9 +8,7 @@ import xarray as xr
 from bayesmil.inference.checks.draws import is_binary, pointwise, task_prefix
 from bayesmil.inference.checks.verdict import Check, worst
 
-SAMPLE_INSTEAD = (
-    'Sample instead: inference="auto" does unless the data are large, and inference="nuts" always.'
-)
+SAMPLE_INSTEAD = 'Sample instead: inference="auto" does unless the bags are very many, and inference="nuts" always.'
 _BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.025, 0.035)
 """Beyond the first limit of each the error is slight, and beyond the second it is gross."""
 _COLLAPSED = 8
@@ -70,7 +68,7 @@ def check_subset(idata: xr.DataTree) -> Check | None:
     )
     if error <= _SUBSET_ERROR:
         return Check("subset", "note", message)
-    remedy = ' That is too much to trust the intervals: use inference="nuts", or MIRVM.'
+    remedy = ' That is too much to trust the intervals: use fewer features, or inference="nuts".'
     return Check("subset", "warning", message + remedy)
 
 
@@ -118,6 +116,11 @@ def check_laplace(idata: xr.DataTree) -> Check:
     if check.status != "ok":
         return check._replace(message=f"{check.message} {SAMPLE_INSTEAD}")
     return check
+
+
+def bags_suffice(informative: float, determined: float) -> bool:
+    """Whether Laplace has enough bags for the parameters that they determine."""
+    return informative >= _BAGS_PER_PARAMETER[0] * max(determined, _COLLAPSED)
 
 
 def _judge(task: object, rarer: float, determined: float, error: float, binary: bool) -> Check:

@@ -36,7 +36,7 @@ class NetworkChains(Chains):
     def curvature_at(self, visited: np.ndarray, variance: np.ndarray) -> LowRank:
         latest, n_bags = visited[-self._count :, 1], len(self._objective.y)
         rows = [self.rng.permutation(n_bags)[:_BAGS_AT_A_STATE] for _ in latest]
-        root = np.vstack([self._objective.root(u)[k] for u, k in zip(latest, rows, strict=True)])
+        root = np.vstack([self._objective.on(k).root(u) for u, k in zip(latest, rows, strict=True)])
         curvature = LowRank.of([root * np.sqrt(n_bags / len(root))], variance)
         self._metric = Metric(curvature, self._variance[:1])
         return curvature

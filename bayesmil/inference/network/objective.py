@@ -1,6 +1,7 @@
 """The likelihood of one task as a function of an `Anchored` prior's standard normals ``u``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -11,11 +12,17 @@ from bayesmil.models.priors.anchored import Anchored
 
 _SECANT_PAIRS = 4
 """With SciPy's ten, L-BFGS's own algebra on many weights takes longer than the passes."""
+_VALUES_AT_ONCE = 4_000_000
+
+
+def instance_cost(count: int, n_features: int) -> int:
+    """In multiplications, for `count` sub-categories. A response's tanh costs about 40 of them."""
+    return count * (n_features + 40)
 
 
 def pass_cost(prior: Anchored, n_instances: int) -> int:
-    """In multiplications. A response's tanh costs about 40 of them, and a weight's algebra 400."""
-    return prior.count * n_instances * (len(prior.varies) + 40) + 400 * prior.size
+    """A weight's algebra costs about 400 multiplications."""
+    return n_instances * instance_cost(prior.count, len(prior.varies)) + 400 * prior.size
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,13 @@ class Objective:
     y: np.ndarray
     powers: np.ndarray
     """What multiplies each bag's log density."""
+
+    def on(self, bags: np.ndarray) -> Self:
+        """The same for the bags at these positions."""
+        if len(bags) == len(self.y):
+            return self
+        bags = np.sort(bags)
+        return replace(self, block=self.block[bags], y=self.y[bags], powers=self.powers[bags])
 
     def at(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The bags' values, the log-likelihood and its gradient, for `u` of shape (..., size)."""
@@ -58,6 +72,11 @@ class Objective:
         return (
             jacobian * np.sqrt(self.powers * self.model.likelihood.weight(values, self.y))[:, None]
         )
+
+    def root_of(self, u: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """The columns of `root` that are `free`, which never holds the others for all bags."""
+        parts = np.array_split(np.arange(len(self.y)), 1 + len(self.y) * len(u) // _VALUES_AT_ONCE)
+        return np.vstack([self.on(part).root(u)[:, free] for part in parts])
 
     def mode(self, start: np.ndarray, center: np.ndarray, max_iter: int, tol: float) -> Mode:
         """The most probable weights, had their prior this `center`. r and the scales stay put.

@@ -17,13 +17,13 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesmil.bags import Bags
-from bayesmil.data.subset import weighted_subset
+from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.subset import by_rank, starts_for
 from bayesmil.data.training import Training
-from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.gaussian import Curvature, left_out_logits
 from bayesmil.inference.hamiltonian import coarse
-from bayesmil.inference.network.objective import Mode, Objective, pass_cost
-from bayesmil.inference.starts import best_mode
+from bayesmil.inference.network.objective import Mode, Objective, instance_cost
+from bayesmil.inference.screening import Screen
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.poolings.noisy_or import NoisyOr
@@ -42,6 +42,8 @@ _SCALES, _NEARLY_LINEAR = ((1.0, 1.0), (2.0, 1.5)), (0.25, 2.0)
 """Of the two layers: the usual and a sharper network, and one that can follow a line."""
 _AFFORDABLE, _LEAST_OF_A_BAG = 40_000_000, 32
 """The `pass_cost` of which thousands take about a minute; the fewest instances that show a bag."""
+_RANKING_BAGS = 400
+"""The starts are compared on at most this many, since the left-out score is cubic in them."""
 
 
 class Found(NamedTuple):
@@ -62,27 +64,35 @@ class Search:
         self, model: Model[Anchored], data: Training, count: int, rng: np.random.Generator
     ) -> Found:
         """`count` points. The model's prior must have been placed."""
-        prior, whole = model.prior, data.sources[0].whole
+        prior, most = model.prior, most_of_a_bag(model.prior.count, data.bags)
+        screen, gain = _screen(data, self.on_step)
+        if most:
+            model = replace(
+                model, prior=(prior := replace(prior, emphasis=coarse(screen.emphasis)))
+            )
         powers = dict.fromkeys((prior.r, *_POWERS) if prior.learn_r else (prior.r,))
         noise = rng.standard_normal(prior.size) * prior.is_weight
         starts = [prior.start(r, scales) + noise for r in powers for scales in _SCALES]
-        objective = Objective(model, whole, data.y, model.likelihood.powers(data.y, data.weights))
-        line, most = _linear_weights(model, data, self.on_step), _most_of_a_bag(prior, data)
+        weights = screen.weights * ratio(gain, model.predictor.scaling.gain[0])
+        line = coarse(np.append(weights, screen.intercept))
         starts.append(prior.start(max(powers), _NEARLY_LINEAR, line))
-        if most:
-            objective = self._cut(objective, data, starts[-1:], most, rng)
-        modes = [self._mode(objective, start, 0 * start, _ROUGH_TOL) for start in starts]
-        scores = np.array([_left_out_score(objective, mode) for mode in modes])
+        block = _cut(model, data, starts[-1:], most, 0) if most else data.sources[0].whole
+        objective = Objective(model, block, data.y, model.likelihood.powers(data.y, data.weights))
+        ranking = objective.on(np.random.default_rng(0).permutation(len(data.y))[:_RANKING_BAGS])
+        modes = [self._mode(ranking, start, 0 * start, _ROUGH_TOL) for start in starts]
+        scores = np.array([_left_out_score(ranking, mode) for mode in modes])
         shares = softmax(scores / _SCORE_ERROR).cumsum()
         chosen = np.searchsorted(shares, (np.arange(count) + 0.5) / count)
 
         points, centers = [modes[k] for k in chosen], rng.standard_normal((count, prior.size))
         for last in (False, True) if most else (True,):
             if most and last:
-                objective = self._cut(objective, data, [point.u for point in points], most, rng)
+                objective = replace(
+                    objective, block=_cut(model, data, [p.u for p in points], most, 1)
+                )
             tol = self.tol if last else _ROUGH_TOL
-            pairs = zip(points, centers, strict=True)
-            points = [self._mode(objective, point.u, center, tol) for point, center in pairs]
+            pairs, fitted = zip(points, centers, strict=True), objective if last else ranking
+            points = [self._mode(fitted, point.u, center, tol) for point, center in pairs]
         return Found(objective, points, modes[scores.argmax()])
 
     def _mode(
@@ -91,27 +101,27 @@ class Search:
         self.on_step()
         return objective.mode(start, center, self.max_iter, max(tol, self.tol))
 
-    def _cut(
-        self,
-        objective: Objective,
-        data: Training,
-        u: list[np.ndarray],
-        most: int,
-        rng: np.random.Generator,
-    ) -> Objective:
-        """Keep the instances that score highest at any of `u` or lie furthest out, and a sample."""
-        model, whole = objective.model, data.sources[0].whole
-        logits = model.function.instance_logits(whole, model.prior.theta(np.array(u)))
-        scores = np.vstack([logits, np.vecdot(whole.rows, whole.rows)])
-        return replace(objective, block=weighted_subset(whole, scores, most, rng))
 
-
-def _most_of_a_bag(prior: Anchored, data: Training) -> int:
+def most_of_a_bag(count: int, bags: Bags) -> int:
     """How many instances of a bag thousands of passes can afford. Zero if they can afford all."""
-    sizes, each = data.bags.sizes, pass_cost(prior, 1) - pass_cost(prior, 0)
-    affordable = _AFFORDABLE // each
+    sizes, affordable = bags.sizes, _AFFORDABLE // instance_cost(count, bags.n_features)
     most = max(affordable // len(sizes), _LEAST_OF_A_BAG)
     return most if sizes.sum() > max(affordable, np.minimum(sizes, most).sum()) else 0
+
+
+def _cut(
+    model: Model[Anchored], data: Training, u: list[np.ndarray], most: int, turn: int
+) -> Copied:
+    """One pass, which keeps the instances that score highest at any of `u`, and a sample."""
+    given = model.function, model.prior.theta(np.array(u)), most
+    parts = data.sources[0].map(_subset, *given, per_bag=starts_for(len(data.y), turn))
+    return Copied.joined(parts)
+
+
+def _subset(
+    block: Block, function: BagFunction, draws: np.ndarray, most: int, starts: np.ndarray
+) -> Copied:
+    return by_rank(block, function.instance_logits(block, draws), most, starts)
 
 
 def _left_out_score(objective: Objective, mode: Mode) -> float:
@@ -131,18 +141,11 @@ def _left_out_score(objective: Objective, mode: Mode) -> float:
     )
 
 
-def _linear_weights(
-    network: Model[Anchored], data: Training, on_step: Callable[[], object]
-) -> np.ndarray:
-    """The weights and the intercept of linear MIRVM, on the network's standardised features."""
-    bags = Bags(data.bags._items)
-    bags._weights = data.bags._weights
-    predictor, linear = Linear.learn(bags, data.y, data.tasks)
-    pooling, scaling = NoisyOr(), predictor.scaling
-    layout = BagFunction(predictor, pooling).layout
+def _screen(data: Training, on_step: Callable[[], object]) -> tuple[Screen, np.ndarray]:
+    """By linear MIRVM without covariates; and the gain of the features that it read."""
+    assert data.shards is not None
+    predictor, pooling = Linear(scaling := replace(data.shards.scaling, coding=None)), NoisyOr()
     others = linear_terms(pooling.neutral(scaling.log_size), SIZE_MEAN)
-    model = Model(
-        predictor, pooling, Bernoulli(), Hierarchical.initial(layout, scaling.varies, others)
-    )
-    p = layout.split(best_mode(model, linear, on_step=on_step, **ROUGH).point.theta[0])
-    return coarse(np.append(p["w"] * ratio(scaling.gain, network.predictor.scaling.gain), p["b"]))
+    prior = Hierarchical.initial(BagFunction(predictor, pooling).layout, scaling.varies, others)
+    model = Model(predictor, pooling, Bernoulli(), prior)
+    return Screen.of(model, data.shards.training(predictor, data.y), on_step), scaling.gain[0]

@@ -74,7 +74,7 @@ class Average:
             return self._mixed(self.weights, bags, level)[0]
         return self._by_size(lambda *given: shifted(*self._mixed(*given)), bags, level)
 
-    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+    def proba(self, bags: Bags, level: Level, logits: np.ndarray | None = None) -> np.ndarray:
         if level == "instance" and self.instance_weights is None:
             return self._mean(self.weights, bags, level)
         return expit(self._by_size(lambda *given: self._sharp(self._mean(*given)), bags, level))
@@ -92,12 +92,13 @@ class Average:
     def _mixed(self, weights: np.ndarray, bags: Bags, level: Level) -> tuple[np.ndarray, ...]:
         """The members' draws, and the logit of the probability that they are to average."""
         counts = np.diff(np.round(np.cumsum(weights) * self.shape[1]), prepend=0).astype(int)
-        draws = [
-            member.logits(bags, level)[np.linspace(0, member.shape[1] - 1, count).astype(int)]
-            for member, count in zip(self.members, counts, strict=True)
-            if count
-        ]
-        return np.concatenate(draws), self._sharp(self._mean(weights, bags, level))
+        draws, mean = [], np.zeros(())
+        for member, weight, count in zip(self.members, weights, counts, strict=True):
+            if weight:
+                logits = member.logits(bags, level)
+                draws.append(logits[np.linspace(0, member.shape[1] - 1, count).astype(int)])
+                mean = mean + weight * member.proba(bags, level, logits)
+        return np.concatenate(draws), self._sharp(mean)
 
     def _mean(self, weights: np.ndarray, bags: Bags, level: Level) -> np.ndarray:
         pairs = zip(weights, self.members, strict=True)
@@ -105,3 +106,20 @@ class Average:
 
     def _sharp(self, proba: np.ndarray) -> np.ndarray:
         return self.sharpening * logit(proba.clip(_LEAST, 1 - _LEAST))
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A member's `draws` (draw, bag) for its training bags, whose ids are their positions."""
+
+    draws: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, len(self.draws)
+
+    def logits(self, bags: Bags, level: Level) -> np.ndarray:
+        return self.draws[:, bags.ids]
+
+    def proba(self, bags: Bags, level: Level, logits: np.ndarray | None = None) -> np.ndarray:
+        return expit(self.logits(bags, level)).mean(axis=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -31,8 +31,8 @@ class Posterior(Protocol):
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
         """Draws of the instances' logits or the bags' values, shape (chains * draws, units)."""
 
-    def proba(self, bags: Bags, level: Level) -> np.ndarray:
-        """The posterior mean of their sigmoids, shape (units,)."""
+    def proba(self, bags: Bags, level: Level, logits: np.ndarray | None = None) -> np.ndarray:
+        """The posterior mean of their sigmoids, shape (units,). Given `logits` may save work."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Draws:
     function: BagFunction
     tasks: Tasks
     theta: np.ndarray
+
+    mean_of_draws: ClassVar[bool] = True
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,7 +56,9 @@ class Draws:
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
         return self._by_task(self._logits, bags, level)
 
-    def proba(self, bags: Bags, level: Level) -> np.ndarray:
+    def proba(self, bags: Bags, level: Level, logits: np.ndarray | None = None) -> np.ndarray:
+        if logits is not None and self.mean_of_draws:
+            return expit(logits).mean(axis=0)
         return self._by_task(self._proba, bags, level)
 
     def of_task(self, task: int) -> np.ndarray:
@@ -63,7 +67,7 @@ class Draws:
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
         push = self.function.values if level == "bag" else self.function.instance_logits
-        return push(block, self.of_task(task))
+        return push(block, self.of_task(task)).astype(np.float64, copy=False)
 
     def _proba(self, block: Block, task: int, level: Level) -> np.ndarray:
         return expit(self._logits(block, task, level)).mean(axis=0)

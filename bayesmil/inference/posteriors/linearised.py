@@ -22,6 +22,8 @@ class Linearised(Draws):
     mode: np.ndarray
     factor: np.ndarray
 
+    mean_of_draws = False
+
     @staticmethod
     def stacked(factors: Sequence[np.ndarray]) -> np.ndarray:
         """The tasks' factors as one array, with rows of zeros below the shorter ones."""
@@ -52,6 +54,8 @@ class Mixture(Draws):
 
     modes: np.ndarray
     slope: float
+
+    mean_of_draws = False
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
         parts, shares = [], np.array_split(self.of_task(task), len(self.modes))

@@ -40,7 +40,7 @@ class SoftMaximum(Pooling):
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
         r = np.exp(p["log_r"].clip(*_LOG_R_RANGE))[..., None]
         top, log_total, slopes = _softmax(logits, segments, r)
-        values = top + (log_total - np.log(segments.sizes)) / r
+        values = top + (log_total - np.log(segments.full_sizes)) / r
         return Pooled(values, slopes, {"log_r": segments.sum(slopes * logits) - values})
 
     def variables(self, p: Named) -> Labelled:
@@ -59,7 +59,7 @@ def _softmax(
     """Each bag's largest logit, ``log sum exp(r (z - largest))``, and each term's share of that."""
     top = segments.max(logits)
     terms = np.exp((r.astype(top.dtype) * (logits - segments.spread(top))).clip(_LEAST_EXPONENT))
-    total = segments.sum(terms)
+    total = segments.sum(terms := segments.counted(terms))
     terms /= segments.spread(total.astype(terms.dtype))
     return top, np.log(total), terms
 

@@ -19,7 +19,7 @@ class Mean(Pooling):
 
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
         slopes = np.broadcast_to(segments.shares.astype(logits.dtype), logits.shape)
-        return Pooled(segments.sum(logits) / segments.sizes, slopes)
+        return Pooled(segments.sum(segments.counted(logits)) / segments.full_sizes, slopes)
 
     def graph(self, logits: Any, bag_index: Any, size: Any, p: Tensors) -> Any:
         return size.zeros_like()[bag_index].inc(logits) / size
@@ -34,8 +34,8 @@ class MeanProbability(Pooling):
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
         odds = np.exp(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
         miss = 1 / (1 + odds)
-        hit = np.multiply(odds, miss, out=odds)
-        ones, zeros = segments.sum(hit), segments.sum(miss)
+        hit = segments.counted(np.multiply(odds, miss, out=odds))
+        ones, zeros = segments.sum(hit), segments.sum(segments.counted(miss))
         slopes = hit * miss * segments.spread((1 / ones + 1 / zeros).astype(logits.dtype))
         return Pooled(np.log(ones / zeros), slopes)
 

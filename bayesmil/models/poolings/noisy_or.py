@@ -31,7 +31,7 @@ class NoisyOr(Pooling):
         values, proba = _from_sums(sums)
         each = expit(logits.astype(np.float64)) if odds is None else np.divide(odds, 1 + odds, odds)
         each /= segments.spread(proba.astype(each.dtype))
-        return Pooled(values, each)
+        return Pooled(values, segments.counted(each))
 
     def values(self, logits: np.ndarray, segments: Segments, p: Named) -> np.ndarray:
         return _from_sums(_odds_and_sums(logits, segments)[1])[0]
@@ -64,10 +64,10 @@ def _odds_and_sums(logits: np.ndarray, segments: Segments) -> tuple[np.ndarray |
     largest = _LARGEST_EXPONENT[logits.itemsize]
     odds = logits.clip(-largest, largest)
     terms = np.log1p(np.exp(odds, out=odds))
-    sums = segments.sum(np.maximum(terms, logits, out=terms))
+    sums = segments.sum(segments.counted(np.maximum(terms, logits, out=terms)))
     if sums.min() > np.exp(-largest / 2):
         return odds, sums
-    return None, segments.sum(softplus(logits.astype(np.float64)))
+    return None, segments.sum(segments.counted(softplus(logits.astype(np.float64))))
 
 
 def _from_sums(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

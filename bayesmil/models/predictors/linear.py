@@ -18,8 +18,8 @@ from bayesmil.bags.matrices import Matrix
 from bayesmil.data.access import is_large
 from bayesmil.data.blocks import Block, Copied, InPlace
 from bayesmil.data.scaling import Scaling
-from bayesmil.data.sources import open_sources
-from bayesmil.data.training import Tasks, Training
+from bayesmil.data.shards import Shards
+from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.parts import Predictor, Tensors
 
@@ -31,12 +31,10 @@ class Linear(Predictor):
     scaling: Scaling
 
     @classmethod
-    def learn(
-        cls, bags: Bags, y: np.ndarray, tasks: Tasks, client: Any = None
-    ) -> tuple[Self, Training]:
+    def learn(cls, shards: Shards, y: np.ndarray) -> tuple[Self, Training]:
         """The predictor for these bags, and the bags as it reads them."""
-        scaling, sources = open_sources(bags, tasks.members(bags), client=client)
-        return cls(scaling), Training(bags, y, tasks, sources)
+        predictor = cls(shards.scaling)
+        return predictor, shards.training(predictor, y)
 
     def of_task(self, task: int) -> Self:
         """For `Training.of_task`."""
@@ -58,6 +56,9 @@ class Linear(Predictor):
         if is_large(bags, share=0.25):
             return InPlace.over(bags, self.scaling[task], in_float64=True)
         return super().blocks(bags, task)
+
+    def walk(self, bags: Bags, task: int) -> Iterator[Block]:
+        return InPlace.over(bags, self.scaling[task])
 
     def logits(self, block: Block, p: Named) -> np.ndarray:
         return _logits(block, p)

@@ -13,25 +13,28 @@ Distances are taken after dividing each feature by its range. Dividing by the st
 would let one rare value of a nearly constant feature put an instance far from everything.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.metrics.pairwise import euclidean_distances
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import stack
-from bayesmil.data.blocks import Copied
-from bayesmil.data.memory import require_memory
+from bayesmil.data.access import pieces, precision_for, spans_of, stack
+from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
-from bayesmil.data.sources import open_sources
+from bayesmil.data.shards import Shards
 from bayesmil.data.training import Tasks, Training
 from bayesmil.models.parts import Predictor
 from bayesmil.models.predictors.linear import Linear
 
 _JITTER = 1e-3
 """Added to the kernel's eigenvalues, so that landmarks that nearly coincide do no harm."""
+_LEAST_EXPONENT = -60
+"""Smaller values add nothing, and would be slow subnormal numbers in float32."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +45,23 @@ class Basis:
     landmarks: np.ndarray
     length: float
     whitening: np.ndarray
+    emphasis: np.ndarray | None = None
+    """A factor on each feature's distances: see `bayesmil.inference.screening`."""
 
     @classmethod
-    def on(cls, scaling: Scaling, landmarks: np.ndarray) -> Self:
+    def on(
+        cls, scaling: Scaling, landmarks: np.ndarray, emphasis: np.ndarray | None = None
+    ) -> Self:
         """A basis whose length is the landmarks' median distance."""
-        distances = euclidean_distances(landmarks)
+        distances = euclidean_distances(landmarks if emphasis is None else landmarks * emphasis)
         apart = distances[distances > 1e-6]
         length = float(np.median(apart)) if apart.size else 1.0
-        return cls(scaling, landmarks, length, np.empty(0)).stretched(1)
+        return cls(scaling, landmarks, length, np.empty(0), emphasis).stretched(1)
 
     def landmarks_for(self, bags: Bags) -> np.ndarray:
         """The same places among another task's bags, in their units."""
-        scaling = by_range(bags, Tasks())[0][0]
+        shards = Shards.of(bags, Tasks())
+        scaling = by_range(shards, shards.sample(held_width(len(self.landmarks))).bags)[0]
         return scaling.center + self.landmarks / np.where(scaling.varies, scaling.gain, np.inf)
 
     def stretched(self, factor: float) -> Self:
@@ -62,16 +70,19 @@ class Basis:
         values, vectors = np.linalg.eigh(basis._kernel(self.landmarks))
         return replace(basis, whitening=vectors / np.sqrt(values.clip(0) + _JITTER) @ vectors.T)
 
-    def transform(self, bags: Bags, task_of_bag: np.ndarray) -> Bags:
-        """The same bags with ``phi`` as their features."""
-        phi = self._kernel(_scaled(self.scaling, bags, task_of_bag)) @ self.whitening
-        features = bags._with_values(Segments(bags.sizes).split(phi))
-        features._cut_from = bags._cut_from
-        return features
+    def phi(self, bags: Bags, task: int, dtype: DTypeLike = np.float64) -> Iterator[np.ndarray]:
+        """The functions' values at one task's instances, a piece at a time."""
+        whitening = self.whitening.astype(dtype)
+        for rows in pieces(bags, len(whitening)):
+            yield self._kernel(in_range(self.scaling[task], rows, dtype)) @ whitening
 
     def _kernel(self, rows: np.ndarray) -> np.ndarray:
-        squared = euclidean_distances(rows, self.landmarks, squared=True)
-        return np.exp(squared / (-2 * self.length**2))
+        weights = np.broadcast_to(1.0 if self.emphasis is None else self.emphasis, rows.shape[1:])
+        weights = (weights / self.length) ** 2
+        exponent = rows @ (self.landmarks * weights).T.astype(rows.dtype)
+        exponent -= (np.square(rows) @ (weights / 2).astype(rows.dtype))[:, None]
+        exponent -= (self.landmarks**2 @ weights / 2).astype(rows.dtype)
+        return np.exp(exponent.clip(_LEAST_EXPONENT, 0, out=exponent), out=exponent)
 
 
 @dataclass(frozen=True)
@@ -82,12 +93,17 @@ class RBF(Linear):
 
     @classmethod
     def on(
-        cls, basis: Basis, bags: Bags, y: np.ndarray, tasks: Tasks, names: list[str]
+        cls, basis: Basis, shards: Shards, y: np.ndarray, names: list[str]
     ) -> tuple[Self, Training]:
         """The predictor, and the bags as it reads them. `names` are the landmarks'."""
-        phi = basis.transform(bags, tasks.index(bags))
-        scaling, sources = open_sources(phi, tasks.members(bags), even=True)
-        return cls(scaling, basis), Training(bags, y, tasks, sources, names)
+        width, scalings = held_width(len(names)), []
+        sample = shards.sample(width).bags
+        for task, index in enumerate(shards.tasks.members(sample)):
+            phi = np.concatenate([*basis.phi(part := sample[index], task)])
+            own = Scaling.learn(part._with_values(Segments(part.sizes).split(phi))).evened()
+            scalings.append(replace(shards.scaling[task], center=own.center, gain=own.gain))
+        predictor = cls(Scaling.of_tasks(scalings), basis)
+        return predictor, shards.training(predictor, y, width, names)
 
     def of_task(self, task: int) -> Self:
         basis = replace(self.basis, scaling=Scaling.of_tasks([self.basis.scaling[task]]))
@@ -100,32 +116,34 @@ class RBF(Linear):
         return replace(self.basis.scaling, gain=self.basis.scaling.gain / sd)
 
     def copied(self, bags: Bags, task: int) -> Copied:
-        return super().copied(self.basis.transform(bags, np.full(len(bags), task)), task)
+        return self._block(bags, task, precision_for(bags))
 
     blocks = Predictor.blocks
 
+    def walk(self, bags: Bags, task: int) -> Iterator[Block]:
+        for span in spans_of(bags, len(self.basis.landmarks)):
+            yield self._block(bags[span], task, np.float32)
 
-def by_range(bags: Bags, tasks: Tasks) -> tuple[Scaling, np.ndarray]:
-    """The scaling under which distances are taken, and all instances under it."""
-    parts = [bags[index] for index in tasks.members(bags)]
-    scaling = Scaling.of_tasks([Scaling.learn(part) for part in parts])
-    rows = (scaling[task].transform(stack(part)) for task, part in enumerate(parts))
+    def _block(self, bags: Bags, task: int, dtype: DTypeLike) -> Copied:
+        scaling = self.scaling[task]
+        rows = (scaling.transform(phi, dtype) for phi in self.basis.phi(bags, task, dtype))
+        return Copied.filled(bags, scaling, rows)
+
+
+def held_width(n_landmarks: int) -> int:
+    """The width by which `is_large` judges a kernel, whose fit holds ``phi`` more than once."""
+    return 2 * n_landmarks
+
+
+def by_range(shards: Shards, sample: Bags) -> Scaling:
+    """The scaling under which distances are taken. The ranges are those in `sample`."""
+    scaling, members = replace(shards.scaling, coding=None), shards.tasks.members(sample)
+    rows = (scaling[task].transform(stack(sample[index])) for task, index in enumerate(members))
     span = np.max([np.ptp(standardised, axis=0) for standardised in rows], axis=0).clip(min=1)
-    scaling = replace(scaling, gain=scaling.gain / span)
-    return scaling, _scaled(scaling, bags, tasks.index(bags))
+    return replace(scaling, gain=scaling.gain / span)
 
 
-def check_kernel_memory(bags: Bags, n_landmarks: int) -> None:
-    """The basis is computed for all training instances at once."""
-    n_instances = int(bags.sizes.sum())
-    require_memory(
-        n_instances * (3 * bags.n_features + 6 * min(n_landmarks, n_instances)),
-        f"A kernel on {n_instances:,} instances",
-        'Use MIRVM(kernel="linear"), which streams the data, or fewer instances or landmarks.',
-    )
-
-
-def _scaled(scaling: Scaling, bags: Bags, task_of_bag: np.ndarray) -> np.ndarray:
+def in_range(scaling: Scaling, rows: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
     """No feature counts for more than one range from its mean."""
-    parts = [scaling[t].transform(bag) for t, bag in zip(task_of_bag, bags, strict=True)]
-    return np.concatenate(parts).clip(-1, 1)
+    scaled = scaling.transform(rows, dtype)
+    return scaled.clip(-1, 1, out=scaled)

@@ -4,48 +4,48 @@ A linear logit under mean pooling reads only the mean of ``phi`` over a bag, so 
 to that one row. It is scaled to unit length, or a varied bag would count for less than a plain one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from sklearn.preprocessing import normalize
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import block_spans, cut
+from bayesmil.data.access import precision_for, spans_of
 from bayesmil.data.blocks import Copied
-from bayesmil.data.sources import open_sources
-from bayesmil.data.training import Tasks, Training
+from bayesmil.data.scaling import Scaling
+from bayesmil.data.segments import Segments
+from bayesmil.data.shards import Shards
+from bayesmil.data.sources import InMemory
+from bayesmil.data.training import Training
 from bayesmil.models.predictors.rbf import RBF, Basis
-
-_INSTANCES_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
 class SetKernel(RBF):
-    """Its blocks have one row for each bag, so it says nothing of instances."""
+    """Its blocks have one row for each bag, so it says nothing of instances. It has no tasks."""
 
     @classmethod
     def on(
-        cls, basis: Basis, bags: Bags, y: np.ndarray, tasks: Tasks, names: list[str]
+        cls, basis: Basis, shards: Shards, y: np.ndarray, names: list[str]
     ) -> tuple[Self, Training]:
-        rows = _embedded(basis, bags)
-        scaling, sources = open_sources(rows, tasks.members(rows), even=True)
-        return cls(scaling, basis), Training(bags, y, tasks, sources, names)
+        means = shards.workers[0].map(_means, basis, precision_for(shards.bags))
+        rows = shards.bags._with_values(np.concatenate(means)[:, None])
+        scaling = replace(Scaling.learn(rows).evened(), coding=shards.scaling.coding)
+        data = Training(shards.bags, y, shards.tasks, [InMemory(Copied.of(rows, scaling))], names)
+        return cls(Scaling.of_tasks([scaling]), basis), data
 
     def copied(self, bags: Bags, task: int) -> Copied:
-        return Copied.of(_embedded(self.basis, bags), self.scaling[task])
+        means = _means(bags, self.basis, precision_for(bags))
+        return Copied.of(bags._with_values(means[:, None]), self.scaling[task])
 
 
-def _embedded(basis: Basis, bags: Bags) -> Bags:
-    def sums(some: Bags) -> np.ndarray:
-        return np.array(
-            [phi.sum(axis=0) for phi in basis.transform(some, np.zeros(len(some), int))]
-        )
-
-    parts = [
-        sums(bags[span])
-        if bags.sizes[span.start] <= _INSTANCES_AT_ONCE
-        else sum(map(sums, cut(bags[span], _INSTANCES_AT_ONCE)))
-        for span in block_spans(bags.sizes, _INSTANCES_AT_ONCE)
-    ]
-    return bags._with_values(normalize(np.concatenate(parts))[:, None])
+def _means(bags: Bags, basis: Basis, dtype: type) -> np.ndarray:
+    sums = []
+    for span in spans_of(bags, len(basis.landmarks)):
+        phi = basis.phi(bags[span], 0, dtype)
+        if span.stop == span.start + 1:
+            sums.append([sum(piece.sum(axis=0, dtype=np.float64) for piece in phi)])
+        else:
+            sums.append(Segments(bags.sizes[span]).sum(np.concatenate([*phi]).T).T)
+    return normalize(np.concatenate(sums))

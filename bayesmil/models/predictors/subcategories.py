@@ -4,12 +4,12 @@ With K sub-categories, on standardised features::
 
     q_ijk = sigmoid(mu_k' [x_ij, 1]),        z_ij = w' q_ij + b
 
-``M = [mu_1 ... mu_K]`` has shape (features + 1, K). Its blocks are `Copied`, and end in a column of
-ones. In a fit they are float32, which halves its time.
+``M = [mu_1 ... mu_K]`` has shape (features + 1, K). Its blocks end in a column of ones. In a
+fit they are float32, which halves its time.
 """
 
-from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
@@ -17,20 +17,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import stack
-from bayesmil.data.blocks import Copied
-from bayesmil.data.coding import Coding
+from bayesmil.data.access import is_sparse, pieces, precision_for, spans_of
+from bayesmil.data.blocks import Block, Copied, WithOnes
 from bayesmil.data.scaling import Scaling
-from bayesmil.data.segments import Segments
-from bayesmil.data.sources import InMemory
-from bayesmil.data.training import Tasks, Training
-from bayesmil.models.layout import Labelled, Named
+from bayesmil.data.shards import Shards
+from bayesmil.data.training import Training
+from bayesmil.models.layout import Labelled, Layout, Named
 from bayesmil.models.parts import Predictor, Tensors
 
 _RESPONSES_AT_ONCE = 1_000_000
 """Draws are taken a few at a time, so that memory does not grow with their number."""
 _LEAST_SLOPE = 1e-25
 """A large r leaves most instances smaller slopes, whose subnormal products are very slow."""
+MANY_WEIGHTS, _BITS = 1_000_000, 10
+"""In all draws together. Rounding moves a weight by under a thousandth of itself."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,17 @@ class Subcategories(Predictor):
     identified = False
 
     @classmethod
-    def learn(cls, bags: Bags, y: np.ndarray, count: int, *, level: bool) -> tuple[Self, Training]:
+    def learn(
+        cls, shards: Shards, y: np.ndarray, count: int, *, level: bool
+    ) -> tuple[Self, Training]:
         """The predictor for these bags, and the bags as it reads them.
 
         Under a prior the features are to be `level`: else one rare word saturates every unit.
         """
-        scaling = replace(Scaling.learn(bags), coding=Coding.learn(bags))
-        predictor = cls(Scaling.of_tasks([scaling.levelled(bags) if level else scaling]), count)
-        return predictor, Training(bags, y, Tasks(), [InMemory(predictor._block(bags, np.float32))])
+        scaling = shards.scaling[0]
+        scaling = scaling.levelled(shards.bags, shards.workers[0]) if level else scaling
+        predictor = cls(Scaling.of_tasks([scaling]), count)
+        return predictor, shards.training(predictor, y, shards.bags.n_features)
 
     @property
     def dims(self) -> dict[str, dict[str, int]]:
@@ -62,24 +65,34 @@ class Subcategories(Predictor):
         return Subcategories, self.scaling.gain.shape, self.count
 
     def copied(self, bags: Bags, task: int) -> Copied:
-        return self._block(bags, np.float64)
+        return self._block(bags, precision_for(bags))
+
+    def held(self, bags: Bags, task: int) -> Copied:
+        return self._block(bags, np.float32)
+
+    def walk(self, bags: Bags, task: int) -> Iterator[Block]:
+        if is_sparse(bags):
+            return (self.held(bags[span], task) for span in spans_of(bags))
+        return WithOnes.over(bags, self.scaling[0])
 
     def _block(self, bags: Bags, dtype: DTypeLike) -> Copied:
-        rows = np.ones((bags.sizes.sum(), bags.n_features + 1), dtype=dtype)
-        rows[:, :-1] = self.scaling[0].transform(stack(bags))
-        log_size = np.log(bags.sizes) - self.scaling.log_size
-        return Copied(Segments(bags.sizes), log_size, self.scaling.design(bags), rows)
+        def with_ones(raw: np.ndarray) -> np.ndarray:
+            rows = np.ones((len(raw), bags.n_features + 1), dtype=dtype)
+            rows[:, :-1] = self.scaling[0].transform(raw)
+            return rows
+
+        return Copied.filled(bags, self.scaling[0], map(with_ones, pieces(bags)))
 
     def logits(self, block: Any, p: Named) -> np.ndarray:
-        logits = np.empty((len(p["b"]), len(block.rows)))
-        step = max(1, _RESPONSES_AT_ONCE // (max(block.rows.shape) * self.count))
+        logits = np.empty((len(p["b"]), block.segments.offsets[-1]), block.dtype)
+        step = max(_RESPONSES_AT_ONCE // (max(logits.shape[1], block.n_features) * self.count), 4)
         for some in (slice(start, start + step) for start in range(0, len(logits), step)):
             logits[some] = self.tangent(block, {k: v[some] for k, v in p.items()}).logits
         return logits
 
     def tangent(self, block: Any, p: Named, previous: Any = None) -> "_Tangent":
         unchanged = previous is not None and np.array_equal(previous.M, p["M"])
-        t = previous.t if unchanged else _tanh_of_half(block.rows, p["M"])
+        t = previous.t if unchanged else _tanh_of_half(block, p["M"])
         half = p["w"] / 2
         logits = (half.astype(t.dtype)[..., None, :] @ t)[..., 0, :]
         # An optimiser needs smooth values at its one point. A sampler's chains stay in float32.
@@ -87,9 +100,20 @@ class Subcategories(Predictor):
         logits += (p["b"] + half.sum(axis=-1))[..., None].astype(logits.dtype)
         return _Tangent(block, p["M"].copy(), p["w"].copy(), t, logits)
 
+    def rounded(self, theta: np.ndarray, layout: Layout) -> np.ndarray:
+        """A large first layer keeps `_BITS` of each weight in the user's units, to save small."""
+        weights, gain = layout.split(theta)["M"][..., :-1, :], self.scaling.gain[0][:, None]
+        for draw in np.ndindex(weights.shape[:2]) if weights.size > MANY_WEIGHTS else ():
+            fraction, exponent = np.frexp(weights[draw] * gain)
+            coef = np.ldexp(np.round(fraction * 2**_BITS), exponent - _BITS)
+            weights[draw] = coef / np.where(gain > 0, gain, 1)
+        return theta
+
     def variables(self, p: Named) -> Labelled:
         weights, bias = p["M"][..., :-1, :].swapaxes(-1, -2), p["M"][..., -1, :]
         coef, intercept = self.scaling[0].to_user_units(weights, bias)
+        if coef.size > MANY_WEIGHTS:  # They have been `rounded`, so this is exact.
+            coef = coef.astype(np.float32)
         return {
             "subcategory_coef": (("subcategory", "feature"), coef),
             "subcategory_intercept": (("subcategory",), intercept),
@@ -122,7 +146,7 @@ class _Tangent:
         second = {"w": (along + total[..., None]) / 2, "b": total}
         if "M" not in names:
             return second
-        first = self._into_first_layer(slopes).reshape(-1, t.shape[-1]) @ self.block.rows
+        first = self.block.total(self._into_first_layer(slopes).reshape(-1, t.shape[-1]))
         return {"M": first.reshape(*t.shape[:-1], -1).mT * self.w[..., None, :]} | second
 
     def by_bag(self, slopes: np.ndarray) -> Mapping[str, np.ndarray]:
@@ -145,8 +169,8 @@ class _Tangent:
         return inner
 
 
-def _tanh_of_half(rows: np.ndarray, M: np.ndarray) -> np.ndarray:
+def _tanh_of_half(block: Block, M: np.ndarray) -> np.ndarray:
     """One product serves all leading axes of `M`. NumPy's tanh is faster than SciPy's expit."""
-    columns = (M.mT / 2).astype(rows.dtype)
-    t = columns.reshape(-1, rows.shape[1]) @ rows.T
+    columns = (M.mT / 2).astype(block.dtype, order="C")
+    t = block.times(columns.reshape(-1, block.n_features))
     return np.tanh(t, out=t).reshape(*columns.shape[:-1], -1)

@@ -62,15 +62,17 @@ class Anchored(Prior):
     damping: Damping
     effects: Effects
     anchors: np.ndarray | float = 0.0
+    emphasis: np.ndarray | float = 1.0
+    """A factor on each feature's sd: see `bayesmil.inference.screening`."""
 
     @property
     def count(self) -> int:
         return self.layout.dims["w"]["subcategory"]
 
     def placed(self, data: Training, rng: np.random.Generator) -> Self:
-        whole = data.sources[0].whole
-        damping = Damping.of(whole, rng)
-        rows = whole.rows[whole.segments.sample(_ANCHOR_INSTANCES, rng), :-1]
+        sample = data.sample
+        damping = Damping.of(sample, rng)
+        rows = sample.rows[sample.segments.sample(_ANCHOR_INSTANCES, rng), :-1]
         anchors = self.starts.prior(damping.times(rows.T).T, self.count, rng)
         return replace(self, damping=damping, anchors=anchors)
 
@@ -84,6 +86,7 @@ class Anchored(Prior):
     def sd(self) -> np.ndarray:
         """At scales of one."""
         first = self.varies * _FIRST_LAYER_SPREAD / np.sqrt(self.varies.sum() + _FEW_FEATURES)
+        first = first * self.emphasis
         return self.layout.join(
             {
                 "M": np.repeat(np.append(first, _BIAS_SD)[:, None], self.count, axis=1),

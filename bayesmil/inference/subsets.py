@@ -1,0 +1,89 @@
+"""A linear predictor's likelihood on the instances that matter, for data too large to pass often.
+
+One pass over all instances picks a weighted subset of each bag that has the bag's true value and
+Jacobian at the current parameters (see `bayesmil.data.subset`). Many steps are then made on that
+subset alone, and another pass brings it up to date.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmil.data.access import is_sparse
+from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.sources import InMemory, Source
+from bayesmil.data.subset import by_slope, starts_for
+from bayesmil.data.training import Training
+from bayesmil.inference.evidence import Mode, maximise_evidence
+from bayesmil.inference.fit import pass_cost
+from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.models.model import BagFunction
+from bayesmil.models.priors.shrinkage import Shrinkage
+
+_COSTLY = 20_000_000
+"""The `pass_cost` from which a search runs on subsets."""
+_LEAST, _MOST_VALUES, _SAVING = 24, 25_000_000, 8
+"""A subset has this many instances of a bag, this many values, and is this many times smaller."""
+_ROUNDS, _SETTLED = 10, 0.012
+"""The rounds end when one converges within this much log evidence, for each bag, of its start."""
+_STEPS = 5
+"""Each round may take this many more steps than the last: early subsets do not hold for long."""
+
+
+def most_of_a_bag(data: Training, budget: float) -> int:
+    """How many instances of each bag a pass of this cost affords; zero if too few to be of use."""
+    bags, width = data.bags, len(data.coords["feature"])
+    most = max(int(budget / (width + 64) / len(bags)), _LEAST)
+    few = np.minimum(bags.sizes, most).sum()
+    return most * (few * width <= _MOST_VALUES and not (is_sparse(bags) and data.features is None))
+
+
+def near(likelihood: LogLikelihood, draws: np.ndarray, most: int, turn: int) -> LogLikelihood:
+    """On subsets that suit `draws` of shape (draws, tasks, parameters). Each `turn` has its own."""
+    sources: list[Source] = []
+    for task, (source, y) in enumerate(zip(likelihood.sources, likelihood.labels, strict=True)):
+        given = likelihood.function, draws[:, task], most
+        parts = source.map(_subset, *given, per_bag=starts_for(len(y), turn))
+        sources.append(InMemory(Copied.joined(parts)))
+    return replace(likelihood, sources=sources)
+
+
+def _subset(
+    block: Block, function: BagFunction, draws: np.ndarray, most: int, starts: np.ndarray
+) -> Copied:
+    logits = function.instance_logits(block, draws)
+    pooled = function.pooling.pool(logits, block.segments, function.layout.split(draws))
+    return by_slope(block, pooled.slopes.mean(axis=0), most, starts)
+
+
+def climb(
+    likelihood: LogLikelihood,
+    data: Training,
+    prior: Shrinkage,
+    start: np.ndarray | None = None,
+    **options: Any,
+) -> Mode:
+    """`maximise_evidence`, whose first steps are on subsets if passes are costly."""
+    bags, most = data.bags, most_of_a_bag(data, _COSTLY / 4)
+    costly = pass_cost(bags.sizes.sum(), len(data.coords["feature"]), len(data.tasks)) >= _COSTLY
+    if not (costly and most and bags.sizes.sum() >= _SAVING * np.minimum(bags.sizes, most).sum()):
+        return maximise_evidence(likelihood, prior, start, **options)
+    u = np.zeros_like(prior.variance) if start is None else start
+    for turn in range(_ROUNDS):
+        subset = near(likelihood, (prior.mean + u[0] + u[1:])[None], most, turn)
+        steps = min(_STEPS * (turn + 1), options["max_iter"])
+        mode = maximise_evidence(subset, prior, u, **options | {"max_iter": steps})
+        prior, u = mode.prior, mode.point.u
+        print(
+            "round",
+            turn,
+            len(mode.evidence_path),
+            mode.evidence_path[[0, -1]].round(1),
+            mode.converged,
+        )  # DBG
+        if mode.converged and abs(mode.evidence_path[-1] - mode.evidence_path[0]) < _SETTLED * len(
+            data.y
+        ):
+            break
+    return maximise_evidence(likelihood, prior, u, **options)
