@@ -144,6 +144,34 @@ class Copied(Block):
 
 
 @dataclass(frozen=True)
+class Mixed(Block):
+    """``inner @ mixing``, which is not formed: for a block that is made for one pass."""
+
+    inner: Copied
+    mixing: np.ndarray
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.inner.dtype
+
+    @property
+    def n_features(self) -> int:
+        return self.mixing.shape[1]
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return self.inner.times(weights @ self.mixing.T)
+
+    def sums(self, slopes: np.ndarray) -> np.ndarray:
+        return self.inner.sums(slopes) @ self.mixing
+
+    def columns(self, index: np.ndarray) -> np.ndarray:
+        return self.inner.rows @ self.mixing[:, index].astype(self.dtype)
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        return self.inner.take(positions) @ self.mixing
+
+
+@dataclass(frozen=True)
 class Tiled(Block):
     """A dense float32 copy of the columns that are `used`, for many products with a few vectors.
 

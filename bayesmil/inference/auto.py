@@ -5,14 +5,14 @@ Where bags are too large for that, the chains run on the instances that matter.
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
 from bayesmil.inference.checks.approximation import bags_suffice
-from bayesmil.inference.evidence import Mode
+from bayesmil.inference.evidence import ROUGH, Mode
 from bayesmil.inference.fit import Fit, is_affordable, pass_cost
 from bayesmil.inference.gibbs import Gibbs
 from bayesmil.inference.laplace import Laplace, evidence_path
@@ -24,10 +24,10 @@ from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 
-_BUDGET, _LARGEST, _OF_A_PASS = 4_000_000, 20_000_000, 0.02
+_BUDGET, _LARGEST, _OF_A_PASS = 2_500_000, 20_000_000, 0.02
 """The `pass_cost` that a subset aims at. It may reach the second, or this share of a full pass."""
-_RENEWALS, _STATES, _APART = (30, 65), 8, 3
-"""At these sweeps the subsets are chosen anew, for so many states of each chain, so far apart."""
+_RENEWAL, _STATES, _APART = 45, 8, 3
+"""At this sweep the subsets are chosen anew, for so many states of each chain, so far apart."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,20 @@ class Auto(Laplace):
     """A prior that prunes is defined by its evidence updates, so it is never sampled here."""
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
-        mode, likelihood = self.find_mode(model, data), LogLikelihood.of(model, data)
-        chains: Gibbs
-        if model.prior.prunes:
+        whole = is_affordable(data.bags, len(data.coords["feature"]), len(data.tasks))
+        if model.prior.prunes or not (whole or (most := _of_a_bag(data))):
+            return super().fit(model, data, rng)
+        many = len(data.y) >= MANY_BAGS
+        # Over large data, a mode that only starts the chains is not worth its last few passes.
+        search = self if whole or many else replace(self, tol=max(self.tol, ROUGH["tol"]))
+        mode, likelihood = search.find_mode(model, data), LogLikelihood.of(model, data)
+        if not whole and many and _gaussian_will_do(model, data, mode):
             return self.around(mode, model, data, rng)
-        if is_affordable(data.bags, len(data.coords["feature"]), len(data.tasks)):
-            chains = Gibbs(likelihood, mode, CHAINS, rng)
-        elif (most := _of_a_bag(data)) and not _gaussian_will_do(model, data, mode):
-            chains = _OnSubsets(likelihood, mode, most, rng)
-        else:
-            return self.around(mode, model, data, rng)
+        chains = (
+            Gibbs(likelihood, mode, CHAINS, rng)
+            if whole
+            else _OnSubsets(likelihood, mode, most, rng)
+        )
         return short_run(
             model,
             data,
@@ -59,7 +63,7 @@ class Auto(Laplace):
 
 
 class _OnSubsets(Gibbs):
-    """The subsets follow the chains through the warm-up, and then stay as they are."""
+    """The subsets suit the mode at first, and from the middle of the warm-up on, the chains."""
 
     def __init__(
         self, likelihood: LogLikelihood, mode: Mode, most: int, rng: np.random.Generator
@@ -73,9 +77,9 @@ class _OnSubsets(Gibbs):
 
         def renew() -> None:
             visited.append(self.prior.mean + self.state.u[:, :1] + self.state.u[:, 1:])
-            if (sweep := next(sweeps)) in _RENEWALS:
+            if next(sweeps) == _RENEWAL:
                 draws = np.concatenate([*visited][::_APART])
-                self._likelihood = near(self._exact, draws, self._most, sweep).tiled()
+                self._likelihood = near(self._exact, draws, self._most, 1).tiled()
                 self.state = self.evaluate(self.state.u)
             on_sweep()
 
@@ -95,7 +99,7 @@ def _of_a_bag(data: Training) -> int:
 
 
 def _gaussian_will_do(model: Model[Shrinkage], data: Training, mode: Mode) -> bool:
-    """With many bags, and enough of them in each task for the parameters that they determine."""
+    """Whether each task has enough bags for the parameters that they determine."""
     likelihood, determined = model.likelihood, mode.covariance.determined
     informative = [
         likelihood.n_informative(y)
@@ -104,4 +108,4 @@ def _gaussian_will_do(model: Model[Shrinkage], data: Training, mode: Mode) -> bo
         for y in data.labels
     ]
     each = determined[1:].sum(axis=1) + determined[0].sum() / len(informative)
-    return len(data.y) >= MANY_BAGS and all(map(bags_suffice, informative, each))
+    return all(map(bags_suffice, informative, each))

@@ -35,6 +35,8 @@ _STATISTICS = [
 ]
 _MOST_COMPILED = 8
 """Each holds its last data, so only the recent ones are kept."""
+_IN_CACHE = 50_000
+"""With more values, a gradient's time goes into reading the instances, and float32 halves that."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,9 @@ class Nuts(Method):
             )
         model = replace(model, prior=model.prior.placed(data, rng))
         values, steps = graph_data(model, data), self.chains * (self.tune + self.draws)
+        dims, rows = values["X"]
+        if rows.size > _IN_CACHE:
+            values["X"] = dims, rows.astype(np.float32)
         with tqdm(desc="Compiling", total=steps, leave=False, disable=not self.progress) as bar:
             compiled = _compile(model, data, values)
             bar.set_description("Sampling")
@@ -128,7 +133,7 @@ class Nuts(Method):
 def _compile(model: Model[Any], data: Training, values: Labelled) -> _Compiled:
     import nutpie
 
-    if (key := structure(model, data)) not in _compiled:
+    if (key := (structure(model, data), values["X"][1].dtype)) not in _compiled:
         if len(_compiled) >= _MOST_COMPILED:
             del _compiled[next(iter(_compiled))]
         graph = build_graph(model, data, values)

@@ -75,13 +75,6 @@ def climb(
         steps = min(_STEPS * (turn + 1), options["max_iter"])
         mode = maximise_evidence(subset, prior, u, **options | {"max_iter": steps})
         prior, u = mode.prior, mode.point.u
-        print(
-            "round",
-            turn,
-            len(mode.evidence_path),
-            mode.evidence_path[[0, -1]].round(1),
-            mode.converged,
-        )  # DBG
         if mode.converged and abs(mode.evidence_path[-1] - mode.evidence_path[0]) < _SETTLED * len(
             data.y
         ):

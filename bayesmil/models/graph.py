@@ -66,7 +66,7 @@ def build_graph(
         coords["input"] = [*map(str, coords["feature"]), "(bias)"]
     with pm.Model(prefix, coords=coords) as graph:
         given = {
-            name: pm.Data(name, array, dims=dims or None)
+            name: _data(graph, name, dims, array)
             for name, (dims, array) in (values or graph_data(model, data)).items()
         }
         p, index = model.prior.graph(given, data.tasks.dims), given["bag_index"]
@@ -83,6 +83,21 @@ def build_graph(
             (density,) = graph.potentials or observed
             pm.Potential("sample_weight", (given["power"] - 1) * density, dims="bag")
     return graph
+
+
+def _data(graph: "pm.Model", name: str, dims: tuple[str, ...], array: np.ndarray) -> Any:
+    """As ``pm.Data``, which would turn float32 into float64."""
+    import pymc as pm
+    import pytensor
+
+    if array.dtype != np.float32:
+        return pm.Data(name, array, dims=dims or None)
+    variable = pytensor.shared(array, graph.name_for(name))
+    for axis, dim in enumerate(dims):
+        if dim not in graph.dim_lengths:
+            graph.add_coord(dim, length=variable.shape[axis])
+    graph.register_data_var(variable, dims)
+    return variable
 
 
 def parameters_of(model: Model[Any], data: Training, draws: Named) -> np.ndarray:

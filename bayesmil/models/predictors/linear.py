@@ -91,7 +91,7 @@ class Linear(Predictor):
         import pytensor.tensor as pt
 
         X, log_size, start = given["X"], given["log_size"], given["task_start"]
-        w, b, c = p["w"][..., given["varying"]], p["b"], p["c"]
+        w, b, c = p["w"][..., given["varying"]].astype(X.dtype), p["b"], p["c"]
         if w.ndim == 1:
             return X @ w + b + c * log_size
         spans = enumerate(slice(start[t], start[t + 1]) for t in range(len(self.scaling.gain)))

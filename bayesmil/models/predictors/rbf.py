@@ -22,8 +22,8 @@ from numpy.typing import DTypeLike
 from sklearn.metrics.pairwise import euclidean_distances
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import pieces, precision_for, spans_of, stack
-from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.access import pieces, spans_of, stack
+from bayesmil.data.blocks import Block, Copied, Mixed
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.shards import Shards
@@ -70,11 +70,14 @@ class Basis:
         values, vectors = np.linalg.eigh(basis._kernel(self.landmarks))
         return replace(basis, whitening=vectors / np.sqrt(values.clip(0) + _JITTER) @ vectors.T)
 
-    def phi(self, bags: Bags, task: int, dtype: DTypeLike = np.float64) -> Iterator[np.ndarray]:
+    def phi(self, bags: Bags, task: int) -> Iterator[np.ndarray]:
         """The functions' values at one task's instances, a piece at a time."""
-        whitening = self.whitening.astype(dtype)
-        for rows in pieces(bags, len(whitening)):
-            yield self._kernel(in_range(self.scaling[task], rows, dtype)) @ whitening
+        return (kernel @ self.whitening for kernel in self.kernels(bags, task, np.float64))
+
+    def kernels(self, bags: Bags, task: int, dtype: DTypeLike) -> Iterator[np.ndarray]:
+        """The same before the `whitening`."""
+        for rows in pieces(bags, len(self.landmarks)):
+            yield self._kernel(in_range(self.scaling[task], rows, dtype))
 
     def _kernel(self, rows: np.ndarray) -> np.ndarray:
         weights = np.broadcast_to(1.0 if self.emphasis is None else self.emphasis, rows.shape[1:])
@@ -116,18 +119,22 @@ class RBF(Linear):
         return replace(self.basis.scaling, gain=self.basis.scaling.gain / sd)
 
     def copied(self, bags: Bags, task: int) -> Copied:
-        return self._block(bags, task, precision_for(bags))
+        scaling = self.scaling[task]
+        return Copied.filled(bags, scaling, map(scaling.transform, self.basis.phi(bags, task)))
 
     blocks = Predictor.blocks
 
     def walk(self, bags: Bags, task: int) -> Iterator[Block]:
-        for span in spans_of(bags, len(self.basis.landmarks)):
-            yield self._block(bags[span], task, np.float32)
-
-    def _block(self, bags: Bags, task: int, dtype: DTypeLike) -> Copied:
-        scaling = self.scaling[task]
-        rows = (scaling.transform(phi, dtype) for phi in self.basis.phi(bags, task, dtype))
-        return Copied.filled(bags, scaling, rows)
+        """In float32, so the kernel's values are centred before they are mixed."""
+        basis, scaling = self.basis, self.scaling[task]
+        center = np.linalg.solve(basis.whitening, scaling.center).astype(np.float32)
+        mixing = basis.whitening * scaling.gain
+        for span in spans_of(bags, len(center)):
+            parts = (
+                np.subtract(k, center, out=k) for k in basis.kernels(bags[span], task, np.float32)
+            )
+            inner = Copied.filled(bags[span], scaling, parts)
+            yield Mixed(inner.segments, inner.log_size, inner.design, inner, mixing)
 
 
 def held_width(n_landmarks: int) -> int:

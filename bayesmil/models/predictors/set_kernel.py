@@ -43,9 +43,9 @@ class SetKernel(RBF):
 def _means(bags: Bags, basis: Basis, dtype: type) -> np.ndarray:
     sums = []
     for span in spans_of(bags, len(basis.landmarks)):
-        phi = basis.phi(bags[span], 0, dtype)
+        kernels = basis.kernels(bags[span], 0, dtype)
         if span.stop == span.start + 1:
-            sums.append([sum(piece.sum(axis=0, dtype=np.float64) for piece in phi)])
+            sums.append([sum(piece.sum(axis=0, dtype=np.float64) for piece in kernels)])
         else:
-            sums.append(Segments(bags.sizes[span]).sum(np.concatenate([*phi]).T).T)
-    return normalize(np.concatenate(sums))
+            sums.append(Segments(bags.sizes[span]).sum(np.concatenate([*kernels]).T).T)
+    return normalize(np.concatenate(sums) @ basis.whitening)

@@ -127,7 +127,7 @@ class Subcategories(Predictor):
     def graph(self, p: Tensors, given: Tensors) -> Any:
         import pytensor.tensor as pt
 
-        return pt.sigmoid(given["X"] @ p["M"]) @ p["w"] + p["b"]
+        return pt.sigmoid(given["X"] @ p["M"].astype(given["X"].dtype)) @ p["w"] + p["b"]
 
 
 @dataclass
