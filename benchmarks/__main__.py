@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)} (default: all)")
     add("--quick", action="store_true", help="only check that they run; write nothing")
-    add("--fresh", action="store_true", help="ignore cached results, as after changing the code")
+    add("--fresh", action="store_true", help="ignore cached results")
     add("--jobs", type=int, default=1, metavar="N", help="worker processes (default: 1)")
     options = parser.parse_args(argv)
     if unknown := [name for name in options.names if name not in known]:

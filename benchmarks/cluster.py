@@ -13,21 +13,22 @@ import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
 from distributed.comm import tcp
+from sklearn.base import clone
 
-from bayesmil import MIRVM, Bags, read_bags
+from bayesmil import Bags, read_bags
 from bayesmil.data.workers import DaskWorkers
 from benchmarks.harness import Context, markdown_table
-from benchmarks.scale import Shape, fit, simulate
+from benchmarks.scale import LINEAR, Shape, simulate
 
-SHAPES: list[Shape] = [(100, 100, 256), (100, 1000, 256), (1000, 100, 256)]
+SHAPES: list[Shape] = [(100, 100, 256), (100, 4000, 256), (1000, 100, 256)]
 
 
 def run(context: Context) -> dict[str, str]:
     shapes = [(20, 20, 8)] if context.quick else SHAPES
     with local_client(1 if context.quick else 2) as client:
         rows = [measure(client, shape) for shape in shapes]
-    header = ["slides x patches x features", "features, MB", "steps", "passes"]
-    header += ["sums per pass, kB", "sent per pass, kB", "sent per step, kB", "gap to a local fit"]
+    header = ["slides x patches x features", "features, MB", "passes"]
+    header += ["sent per pass, kB", "sent in all, MB", "gap to a local fit"]
     return {"cluster": markdown_table(header, rows)}
 
 
@@ -37,16 +38,14 @@ def measure(client: Client, shape: Shape) -> list[object]:
         slides = as_slides(X, y, Path(folder))
         passes = mock.patch.object(DaskWorkers, "map", autospec=True, side_effect=DaskWorkers.map)
         with passes as calls, traffic(client) as sent:
-            model = MIRVM(progress=False, random_state=0).fit(slides, y, client=client)
-        gap = np.abs(model.predict_proba(X) - fit(slides, y).predict_proba(X)).max()
-    sums = 8 * shape[0] * (shape[2] + 3)
-    sizes = sums, sent.total / calls.call_count, sent.total / model.n_iter_
+            model = clone(LINEAR).fit(slides, y, client=client)
+        gap = np.abs(model.predict_proba(X) - clone(LINEAR).fit(slides, y).predict_proba(X)).max()
     return [
         " x ".join(f"{n:,}" for n in shape),
         f"{X.nbytes / 1e6:,.0f}",
-        model.n_iter_,
         calls.call_count,
-        *(f"{size / 1e3:,.0f}" for size in sizes),
+        f"{sent.total / calls.call_count / 1e3:,.0f}",
+        f"{sent.total / 1e6:,.0f}",
         f"{gap:.0e}",
     ]
 

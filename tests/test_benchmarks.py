@@ -10,6 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from benchmarks import data
 from benchmarks.__main__ import discover
 from benchmarks.harness import Context, cross_validate
+from benchmarks.harness.context import cache_for
 from benchmarks.harness.tables import write_tables
 
 
@@ -29,6 +30,15 @@ def test_work_is_reused_unless_the_run_is_fresh_or_quick(tmp_path):
     fresh = run(fresh=True)
     assert fresh != first
     assert run() == fresh
+
+
+def test_a_change_to_the_code_changes_the_cache(tmp_path):
+    (module := tmp_path / "bayesmil" / "data" / "a.py").parent.mkdir(parents=True)
+    module.write_text("LIMIT = 1")
+    before = cache_for(tmp_path)
+    assert cache_for(tmp_path) == before
+    module.write_text("LIMIT = 2")
+    assert cache_for(tmp_path) != before
 
 
 def test_tables_replace_only_what_is_between_their_markers(tmp_path):

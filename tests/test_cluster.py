@@ -8,8 +8,9 @@ from distributed import get_task_stream
 from scipy import sparse
 from sklearn.model_selection import cross_val_predict
 
-from bayesmil import MIRVM, AutoMIL, Bags, MultiTaskMIRVM
+from bayesmil import MIRVM, SCCMIL, AutoMIL, Bags, MultiTaskMIRVM
 from bayesmil.datasets import make_bags
+from bayesmil.inference.evidence import ROUGH
 from benchmarks.cluster import as_slides, local_client, traffic
 from benchmarks.scale import simulate
 
@@ -25,6 +26,13 @@ def client():
 @pytest.fixture(scope="module")
 def data():
     return make_bags(80, 6, 2, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def slide_study(tmp_path_factory):
+    """Large enough for several blocks, and so for several workers."""
+    X, y = simulate((16, 4200, 64), shift=3)
+    return X, y, as_slides(X, y, tmp_path_factory.mktemp("slides"))
 
 
 def assert_same_fit(model, local, bags, atol=1e-6):
@@ -67,7 +75,7 @@ def test_several_tasks_give_the_local_fit(client, data):
 def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypatch):
     X, y = simulate((24, 4000, 64))
     slides = as_slides(X, y, tmp_path)
-    local = MIRVM(**QUIET).fit(slides, y)
+    local = MIRVM(precision=1.0, **QUIET).fit(slides, y)
 
     stored, read_here = type(slides._items[0]), []
     read = stored.__getitem__
@@ -79,12 +87,34 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
 
     with monkeypatch.context() as patch, traffic(client) as sent:
         patch.setattr(stored, "__getitem__", counted)
-        model = MIRVM(**QUIET).fit(slides, y, client=client)
+        model = MIRVM(precision=1.0, **QUIET).fit(slides, y, client=client)
     assert 0 < sent.total < X.nbytes / 2
     # The client reads only its samples, for the fingerprints, `triage` and `diagnose`.
     assert sum(read_here) < 3 * X[0].nbytes
     # Each search ends within a hundredth of a posterior sd of the mode.
     assert_same_fit(model, local, slides, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MIRVM(kernel="rbf", n_landmarks=20, length_scale=0.4, max_iter=2),
+        SCCMIL(n_subcategories=3, n_init=1),
+    ],
+    ids=["kernel", "sccmil"],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_slides_give_one_fit_from_memory_files_and_workers(client, slide_study, model, monkeypatch):
+    monkeypatch.setattr("bayesmil.inference.network.search._AFFORDABLE", 1)
+    monkeypatch.setattr("bayesmil.data.access.LARGE", 100_000)
+    monkeypatch.setitem(ROUGH, "max_iter", 2)  # Each pass on the cluster takes a while.
+    X, y, slides = slide_study
+    model.set_params(**QUIET)
+    with get_task_stream(client) as stream:
+        proba = model.fit(slides, y, client=client).predict_proba(X[:2])
+    assert len(workers_of(stream, "on_blocks")) == 2
+    for bags in (X, slides):
+        np.testing.assert_allclose(model.fit(bags, y).predict_proba(X[:2]), proba, atol=1e-9)
 
 
 def test_bags_in_memory_are_sent_once(client):
@@ -100,8 +130,8 @@ def test_bad_input_is_named_as_in_a_local_fit(client, data):
     arrays[7][0, 2] = np.nan
     with pytest.raises(ValueError, match="Bag 7 has NaN"):
         MIRVM().fit(arrays, data.y, client=client)
-    with pytest.raises(ValueError, match='needs kernel="linear"'):
-        MIRVM(kernel="rbf").fit(data.bags, data.y, client=client)
+    with pytest.raises(ValueError, match="cannot use NUTS"):
+        MIRVM(inference="nuts").fit(data.bags, data.y, client=client)
     with pytest.raises(ValueError, match="Sparse bags"):
         MIRVM().fit([sparse.csr_array(bag) for bag in data.bags], data.y, client=client)
     with pytest.raises(ValueError, match=r"must be a distributed\.Client"):

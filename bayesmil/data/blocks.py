@@ -101,18 +101,13 @@ class Copied(Block):
     @classmethod
     def joined(cls, blocks: Sequence[Self]) -> Self:
         """One block from several weighted subsets."""
-        of_segments = ((b.segments.sizes, b.segments.counts, b.segments.full_sizes) for b in blocks)
-        of_blocks = ((b.log_size, b.design, b.rows) for b in blocks)
-        segments = Segments(*map(np.concatenate, zip(*of_segments, strict=True)))
-        return cls(segments, *map(np.concatenate, zip(*of_blocks, strict=True)))
+        fields = zip(*((b.log_size, b.design, b.rows) for b in blocks), strict=True)
+        return cls(Segments.joined([b.segments for b in blocks]), *map(np.concatenate, fields))
 
     def __getitem__(self, bags: np.ndarray) -> Self:
         """The bags at these sorted positions."""
-        all_, log_size, design = self.segments, self.log_size[bags], self.design[bags]
-        own = all_.spread(np.isin(np.arange(len(all_.sizes)), bags))
-        counts = None if all_.counts is None else all_.counts[own]
-        segments = Segments(all_.sizes[bags], counts, all_.full_sizes[bags])
-        return type(self)(segments, log_size, design, self.rows[own])
+        segments, own = self.segments.only(bags)
+        return type(self)(segments, self.log_size[bags], self.design[bags], self.rows[own])
 
     @property
     def dtype(self) -> np.dtype:
@@ -294,7 +289,7 @@ class InPlace(Block):
     def take(self, positions: np.ndarray) -> np.ndarray:
         parts, end, first = [], 0, 0
         for x in self.arrays:
-            last = positions.searchsorted(end + len(x))
+            last = int(positions.searchsorted(end + len(x)))
             parts.append(x.take(positions[first:last] - end, axis=0))
             end, first = end + len(x), last
         return self.scaling.transform(np.concatenate(parts), self.dtype)

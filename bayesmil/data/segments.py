@@ -1,7 +1,9 @@
 """Sums over the instances of each bag, for instances stacked bag after bag."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +18,8 @@ WORTH_A_CALL = 8_000
 class Segments:
     """The boundaries of the bags in a stack of instances.
 
-    In a weighted subset each instance stands for `counts` of them, in bags of `full_sizes`.
+    In a weighted subset each instance stands for `counts` of them, in bags of `full_sizes`, and
+    `corrections` are added to the bags' values.
     """
 
     def __init__(
@@ -24,10 +27,26 @@ class Segments:
         sizes: np.ndarray,
         counts: np.ndarray | None = None,
         full_sizes: np.ndarray | None = None,
+        corrections: np.ndarray | None = None,
     ) -> None:
         self.sizes, self.counts = sizes, counts
         self.full_sizes = sizes if full_sizes is None else full_sizes
+        self.corrections = np.zeros(len(sizes)) if corrections is None else corrections
         self.offsets = np.concatenate([[0], np.cumsum(sizes)])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of several weighted subsets."""
+        fields = ((p.sizes, p.counts, p.full_sizes, p.corrections) for p in parts)
+        return cls(*map(np.concatenate, zip(*fields, strict=True)))
+
+    def only(self, bags: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Of the bags at these sorted positions; and a mask of their instances."""
+        own = self.spread(np.isin(np.arange(len(self.sizes)), bags))
+        counts = None if self.counts is None else self.counts[own]
+        return type(self)(
+            self.sizes[bags], counts, self.full_sizes[bags], self.corrections[bags]
+        ), own
 
     @cached_property
     def _instances(self) -> np.ndarray:

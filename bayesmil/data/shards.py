@@ -114,7 +114,8 @@ def _sampled(
     """The rows of each `wanted` bag, and their positions in it."""
     found = []
     for k in np.flatnonzero(wanted):
-        even, rows, end, longest = _evenly(bags.sizes[k], count), {}, 0, (-1.0, 0, np.empty(0))
+        rows: dict[int, np.ndarray] = {}
+        even, end, longest = _evenly(bags.sizes[k], count), 0, (-1.0, 0, np.empty(0))
         for piece in pieces(bags[[k]]):
             z = scaling.transform(piece, np.float32)
             far = int((lengths := np.vecdot(z, z)).argmax())

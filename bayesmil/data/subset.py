@@ -7,7 +7,7 @@ import numpy as np
 from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.segments import Segments
 
-_EVEN_SHARE = 0.15
+_EVEN_SHARE, _IF_ALL_COUNT = 0.15, 0.6
 """Of the chances. It goes to all instances alike, in case those that matter change."""
 _RAISES = 4
 """The chances are raised this often, to hand on what instances that are certain cannot use."""
@@ -30,22 +30,27 @@ def by_rank(block: Any, scores: np.ndarray, most: int, starts: np.ndarray) -> Co
     return _chosen(block, np.concatenate(included), starts)[0]
 
 
-def by_slope(block: Block, slopes: np.ndarray, most: int, starts: np.ndarray) -> Copied:
+def by_slope(
+    block: Block, slopes: np.ndarray, most: int, starts: np.ndarray, logits: np.ndarray | None
+) -> Copied:
     """Instances are chosen in proportion to the `slopes` of their bag's value in their logits.
 
     Those that stand for others are then weighted and moved together, so that each bag's sums of
     ``slope`` and of ``slope * x`` are exact. A linear predictor then has the true Jacobian.
+    If every instance counts towards the value, the sample is spread over their `logits`.
     """
     segments = block.segments
     slopes = slopes + np.finfo(np.float32).tiny
     mass = segments.sum(slopes)
-    included = slopes * segments.spread((1 - _EVEN_SHARE) / mass) + _EVEN_SHARE * segments.shares
+    even = _EVEN_SHARE if logits is None else _IF_ALL_COUNT
+    included = slopes * segments.spread((1 - even) / mass) + even * segments.shares
     for _ in range(_RAISES):
         certain = included >= 1
         left = most - segments.sum(certain), segments.sum(included * ~certain).clip(min=1e-12)
         included *= np.where(certain, 1, segments.spread(left[0] / left[1]))
     included = np.where(segments.spread(segments.sizes <= most), 1, included.clip(max=1))
-    subset, positions = _chosen(block, included, starts)
+    order = None if logits is None else np.lexsort((logits, segments.spread(np.arange(len(mass)))))
+    subset, positions = _chosen(block, included, starts, order)
 
     few, sampled, own = subset.segments, included[positions] < 1, slopes[positions]
     assert few.counts is not None
@@ -61,17 +66,19 @@ def by_slope(block: Block, slopes: np.ndarray, most: int, starts: np.ndarray) ->
     return subset
 
 
-def _chosen(block: Block, included: np.ndarray, starts: np.ndarray) -> tuple[Copied, np.ndarray]:
-    """A systematic sample with these probabilities, and its positions.
+def _chosen(
+    block: Block, included: np.ndarray, starts: np.ndarray, order: np.ndarray | None = None
+) -> tuple[Copied, np.ndarray]:
+    """A systematic sample with these probabilities, along any `order`; and its positions.
 
     Each bag has its own of `starts` in [0, 1), so its sample does not depend on its block. An
     instance counts for the inverse of its probability, which makes any sum unbiased.
     """
-    segments = block.segments
-    reached = included.cumsum()
-    reached += segments.spread(starts - (reached - included)[segments.offsets[:-1]])
-    taken = (np.floor(reached) > np.floor(reached - included)) | (included >= 1)
-    positions = np.flatnonzero(taken)
+    segments, steps = block.segments, included if order is None else included[order]
+    reached = steps.cumsum()
+    reached += segments.spread(starts - (reached - steps)[segments.offsets[:-1]])
+    taken = (np.floor(reached) > np.floor(reached - steps)) | (steps >= 1)
+    positions = np.flatnonzero(taken) if order is None else np.sort(order[taken])
     counts = (1 / included[positions]).astype(np.float32)
     few = Segments(segments.sum(taken).astype(int), counts, segments.sizes)
     rows = block.take(positions).astype(np.float32, copy=False)

@@ -204,7 +204,7 @@ class SCCMIL(GraphEstimator, BagClassifier):
         require_memory(
             method.memory(bags, bags.n_features, bags.n_features * self.n_subcategories),
             f"SCC-MIL on {bags.sizes.sum():,} instances with {bags.n_features:,} features",
-            "Use fewer features, sub-categories or draws; or fit it to a sample of the bags."
+            "Use fewer features, sub-categories or draws, or a sample of the bags or instances."
             if method.streams
             else 'Use inference="auto", which streams the data.',
         )

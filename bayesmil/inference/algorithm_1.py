@@ -44,7 +44,7 @@ class Algorithm1(Method):
     streams = point_estimate = True
 
     def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
-        return 30 * n_parameters + 4 * len(bags)
+        return 30 * n_parameters + 3 * int(bags.sizes.max()) * (n_parameters // n_columns)
 
     def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
         prior = model.prior
@@ -70,7 +70,7 @@ class Algorithm1(Method):
         """
         layout, likelihood, source = model.layout, model.likelihood, data.sources[0]
         theta = layout.join({"M": M, "log_r": np.log(model.prior.r)})
-        effects, last = model.prior.effects, [] if isinstance(source, InMemory) else None
+        effects, last = model.prior.effects, list[Pass]() if isinstance(source, InMemory) else None
         second = [name for name in ("w", "b", "v") if name in layout.dims]
         ones = {"w": np.ones(model.prior.count), "b": np.ones(())}
         penalty = layout.join(ones | {"v": ratio(1.0, effects.variance(effects.usual))})

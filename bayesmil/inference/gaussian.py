@@ -100,7 +100,7 @@ class ParameterSpace:
 class BagSpace:
     """``Sigma`` by Woodbury's identity, from a factorisation of size (bags, bags)."""
 
-    def __init__(self, root: np.ndarray, variance: np.ndarray) -> None:
+    def __init__(self, root: Any, variance: np.ndarray) -> None:
         self.variance = variance
         self._sd = np.sqrt(variance)
         self._scaled = root * self._sd
@@ -141,8 +141,6 @@ class BagSpace:
 
 class SparseBagSpace(BagSpace):
     """The same for a large `Centred` root, held by column."""
-
-    _scaled: Any
 
     def _gram(self) -> np.ndarray:
         from bayesmil.inference.sparse_products import lower_gram

@@ -105,8 +105,11 @@ class Landmarks:
 
 def _check_memory(bags: Bags, n_landmarks: int) -> None:
     count = min(n_landmarks, int(bags.sizes.sum()))
-    needed = count * (6 * count + 4 * bags.n_features)
-    require_memory(needed, f"A kernel on {count:,} landmarks", "Use fewer landmarks.")
+    require_memory(
+        count * (6 * count + 4 * bags.n_features + (largest := int(bags.sizes.max()))),
+        f"A kernel on {count:,} landmarks, for a bag of {largest:,} instances,",
+        'Use fewer landmarks or smaller bags, or kernel="linear".',
+    )
 
 
 def _evenly(order: np.ndarray, chances: np.ndarray, most: int) -> np.ndarray:

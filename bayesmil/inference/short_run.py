@@ -66,5 +66,6 @@ def short_run(
         groups=groups | others.pop("groups", {}),
         by_task={"effective_draws": effective.clip(max=draws)},
         log_prior=model.prior.log_density(p, named),
-        **{"subsets": chains.subsets} | others,
+        subsets=chains.subsets,
+        **others,
     )

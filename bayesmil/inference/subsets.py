@@ -54,7 +54,10 @@ def _subset(
 ) -> Copied:
     logits = function.instance_logits(block, draws)
     pooled = function.pooling.pool(logits, block.segments, function.layout.split(draws))
-    return by_slope(block, pooled.slopes.mean(axis=0), most, starts)
+    spread_over = None if function.pooling.selective else logits.mean(axis=0)
+    subset = by_slope(block, pooled.slopes.mean(axis=0), most, starts, spread_over)
+    subset.segments.corrections = (pooled.values - function.values(subset, draws)).mean(axis=0)
+    return subset
 
 
 def climb(
@@ -72,8 +75,8 @@ def climb(
     u = np.zeros_like(prior.variance) if start is None else start
     for turn in range(_ROUNDS):
         subset = near(likelihood, (prior.mean + u[0] + u[1:])[None], most, turn)
-        steps = min(_STEPS * (turn + 1), options["max_iter"])
-        mode = maximise_evidence(subset, prior, u, **options | {"max_iter": steps})
+        brief: dict[str, Any] = {"max_iter": min(_STEPS * (turn + 1), options["max_iter"])}
+        mode = maximise_evidence(subset, prior, u, **options | brief)
         prior, u = mode.prior, mode.point.u
         if mode.converged and abs(mode.evidence_path[-1] - mode.evidence_path[0]) < _SETTLED * len(
             data.y

@@ -53,7 +53,7 @@ class BagFunction:
         """Shape (draws, bags)."""
         step = max(_VALUES_AT_ONCE // block.segments.offsets[-1], _LEAST_DRAWS_AT_ONCE)
         some = (draws[k : k + step] for k in range(0, len(draws), step))
-        return np.concatenate(
+        return block.segments.corrections + np.concatenate(
             [
                 self.pooling.values(
                     self.instance_logits(block, d), block.segments, self.layout.split(d)
@@ -92,7 +92,7 @@ class Pass:
         self.tangent = function.predictor.tangent(block, p, previous and previous.tangent)
         logits = _with_covariates(self.tangent.logits, block, p)
         self.pooled = function.pooling.pool(logits, block.segments, p)
-        self.values = self.pooled.values
+        self.values = self.pooled.values + block.segments.corrections
 
     def gradient(self, by_bag: np.ndarray, names: Collection[str] | None = None) -> np.ndarray:
         """``by_bag @ jacobian``, without the Jacobian. Only the entries of `names` are needed."""

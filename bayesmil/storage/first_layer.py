@@ -18,7 +18,7 @@ def leave_out(state: xr.DataTree, idata: xr.DataTree | None) -> None:
     if idata is None or posterior is None or _FULL not in posterior.data_vars:
         return
     M = posterior.variables[_FULL]
-    if M.size <= MANY_WEIGHTS or "subcategory_coef" not in idata.get("posterior", ()):
+    if M.size <= MANY_WEIGHTS or "subcategory_coef" not in idata["posterior"]:
         return
     if np.array_equal(_weights(posterior, idata), M.data[..., :-1, :]):
         posterior[_BIAS] = M.isel(input=-1)

@@ -1,7 +1,8 @@
 """Run units of work: cached on disk, on one BLAS thread, in parallel if asked."""
 
+import hashlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,21 @@ from joblib import Memory, Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-CACHE = Path(__file__).resolve().parents[1] / ".cache"
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def cache_for(root: Path) -> Path:
+    """A folder for this state of the package, the benchmarks and the pinned versions."""
+    digest = hashlib.sha256()
+    for pattern in (
+        "bayesmil/**/*.py",
+        "benchmarks/[!.]*/*.py",
+        "benchmarks/*.py",
+        "constraints.txt",
+    ):
+        for path in sorted(root.glob(pattern)):
+            digest.update(path.relative_to(root).as_posix().encode() + path.read_bytes())
+    return root / "benchmarks" / ".cache" / digest.hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -30,7 +45,7 @@ class Context:
     quick: bool = False
     fresh: bool = False
     jobs: int = 1
-    cache: Path = CACHE
+    cache: Path = field(default_factory=lambda: cache_for(ROOT))
 
     def map[T](
         self, function: Callable[..., T], calls: Iterable[tuple[Any, ...]], *, label: str
@@ -38,8 +53,7 @@ class Context:
         """Return ``[function(*arguments) for arguments in calls]``, showing progress.
 
         Each result is stored as soon as it is ready, so an interrupted run resumes. It is reused
-        while the arguments and the source of `function` itself stay the same. A change to the
-        code that `function` calls is not noticed: that needs ``--fresh``.
+        while the arguments and all code stay the same.
         """
         calls = list(calls)
         cached = Memory(None if self.quick else self.cache, verbose=0).cache(function)

@@ -5,7 +5,6 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import bayesmil as bm
-from bayesmil.data.subset import weighted_subset
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUIET = {"progress": False, "random_state": 0}
@@ -85,6 +84,14 @@ def test_sccmil_is_not_misled_by_larger_positive_bags():
     assert auc(model, *planted(1, 100, 20, 12, 2, 2.5)) > 0.95
 
 
+@pytest.mark.parametrize("model", [bm.MIRVM(), bm.SCCMIL(n_subcategories=8)], ids=str)
+def test_random_labels_on_subsets_give_the_base_rate(model, monkeypatch):
+    for limit in ("network.search._AFFORDABLE", "fit._AFFORDABLE", "auto._BUDGET"):
+        monkeypatch.setattr(f"bayesmil.inference.{limit}", 1)
+    model.set_params(draws=100, **QUIET).fit(*planted(0, 60, 1500, 48, 0))
+    assert 0.38 < model.predict_proba(planted(1, 20, 1500, 48, 0)[0])[:, 1].mean() < 0.62
+
+
 def test_sccmil_reads_a_subset_of_large_bags_and_says_so(monkeypatch):
     monkeypatch.setattr("bayesmil.inference.network.search._AFFORDABLE", 1_000_000)
     shape = 40, 1000, 12, 3
@@ -92,18 +99,3 @@ def test_sccmil_reads_a_subset_of_large_bags_and_says_so(monkeypatch):
     assert auc(model, *planted(1, *shape)) > 0.95
     assert model.idata_.attrs["subset_share"] < 0.1
     assert {c.name: c.status for c in model.diagnose().checks}["subset"] == "note"
-
-
-def test_a_weighted_subset_keeps_the_top_and_its_means_are_unbiased():
-    rng = np.random.default_rng(0)
-    bags = bm.Bags([rng.exponential(size=(size, 1)) for size in (3, 50, 8, 200)])
-    whole = bm.SCCMIL()._assemble(bags, np.arange(4) % 2).data.sources[0].whole
-    values = whole.rows[:, 0]
-    subsets = [weighted_subset(whole, values[None], 8, rng) for _ in range(2000)]
-    assert subsets[0].segments.sizes.tolist() == [3, 8, 8, 8]
-    np.testing.assert_array_equal(
-        subsets[0].segments.max(subsets[0].rows[:, 0]), whole.segments.max(values)
-    )
-    means = [block.segments.sum(block.rows[:, 0] * block.segments.shares) for block in subsets]
-    expected = whole.segments.sum(values) / bags.sizes
-    np.testing.assert_allclose(np.mean(means, axis=0), expected, atol=0.03)

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesmil as bm
+from bayesmil.data.shards import Shards
 from bayesmil.data.training import Tasks
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference.landmarks import Landmarks
@@ -44,9 +45,9 @@ def auto():
 
 
 def test_the_basis_reproduces_the_rbf_kernel():
-    bags, tasks = X[:8], np.zeros(8, dtype=int)
-    basis = Landmarks.among(bags, Tasks(), 100).basis.stretched(0.3)
-    phi, rows = np.concatenate(list(basis.transform(bags, tasks))), np.concatenate(list(bags))
+    bags = X[:8]
+    basis = Landmarks.among(Shards.of(bags, Tasks()), 100).basis.stretched(0.3)
+    phi, rows = np.concatenate(list(basis.phi(bags, 0))), np.concatenate(list(bags))
     expected = rbf_kernel(rows / np.ptp(rows, axis=0), gamma=0.5 / basis.length**2)
     np.testing.assert_allclose(phi @ phi.T, expected, atol=2e-3)
 
@@ -170,7 +171,7 @@ def test_the_set_kernel_sees_a_spread_that_no_instance_shows():
 
 def test_landmarks_do_not_depend_on_the_order():
     found = [
-        Landmarks.among(bags, Tasks(), 40).values
+        Landmarks.among(Shards.of(bags, Tasks()), 40).values
         for bags in (X, bm.Bags([b[::-1] for b in X[::-1]]))
     ]
     np.testing.assert_array_equal(*found)

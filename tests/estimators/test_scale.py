@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import bayesmil as bm
+from bayesmil.data.centred import Centred
 from bayesmil.data.sources import Streamed
 from bayesmil.data.workers import Workers
+from bayesmil.inference.gaussian import Curvature, SparseBagSpace
 from bayesmil.inference.log_likelihood import LogLikelihood
 
 pytestmark = pytest.mark.usefixtures("unsampled")
@@ -53,12 +55,41 @@ def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype, hel
         patch.setattr("bayesmil.data.access.BLOCK_VALUES", 200)
         patch.setattr("bayesmil.data.access.WORTH_A_CALL", 60)
         patch.setattr("bayesmil.data.access._BLOCKS_HELD", held)
-        streamed = Streamed(bags, model.predictor.scaling[0], Workers(bags, 2))
+        streamed = Streamed(bags, model.predictor, 0, Workers(bags, 2))
         ours = sums(replace(plain, sources=[streamed]))
     expected = sums(plain)
     tolerance = 1e-4 if dtype == np.float32 else 1e-9
     for a, b in zip(ours, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance * max(sizes))
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+@pytest.mark.parametrize(
+    "model", [bm.MIRVM(kernel="rbf", n_landmarks=9, length_scale=0.4), bm.SCCMIL(n_subcategories=3)]
+)
+def test_every_predictor_streams_what_it_would_hold(tuned, model, as_sparse):
+    bags = bm.Bags(sparse.csr_array(bag) if as_sparse else bag + 50 for bag in DATA.bags)
+    parts, data, _ = model._assemble(bags, DATA.y)
+    theta = np.random.default_rng(0).normal(0, 0.3, parts.layout.size)
+
+    def values_and_gradient(block):
+        at = parts.function.at(block, theta)
+        return at.values, at.gradient(np.cos(at.values))
+
+    expected = values_and_gradient(data.sources[0].whole)
+    tuned()
+    found = Streamed(bags, parts.predictor, 0, Workers(bags, 2)).map(values_and_gradient)
+    assert len(found) > 20
+    np.testing.assert_allclose(np.concatenate([v for v, _ in found]), expected[0], atol=2e-4)
+    np.testing.assert_allclose(sum(g for _, g in found), expected[1], atol=0.01, rtol=1e-3)
+
+
+def test_algorithm_1_streams_to_the_same_fit(tuned):
+    model = bm.SCCMIL(inference="map", init="random", n_subcategories=2, max_iter=1, random_state=0)
+    bags, y = DATA.bags[:40], DATA.y[:40]
+    expected = model.fit(bags, y).predict_proba(bags)
+    tuned()
+    np.testing.assert_allclose(model.fit(bags, y).predict_proba(bags), expected, atol=0.01)
 
 
 @pytest.mark.parametrize("prior", ["hierarchical", "ard", "ridge"])
@@ -95,7 +126,7 @@ def test_bold_steps_reach_the_same_fit(monkeypatch, make):
     X, y = make()
     careful = bm.MIRVM().fit(X, y)
     monkeypatch.setattr("bayesmil.inference.starts._MANY_INSTANCES", 1)
-    monkeypatch.setattr("bayesmil.inference.starts._MANY_BAGS", 1)
+    monkeypatch.setattr("bayesmil.inference.starts.MANY_BAGS", 1)
     bold = bm.MIRVM().fit(X, y)
     assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
     assert bold.log_evidence_ == pytest.approx(careful.log_evidence_, abs=0.5)
@@ -142,6 +173,23 @@ def test_sparse_input_gives_the_dense_result(prior, n_features):
         np.testing.assert_allclose(a, b, atol=1e-4)
 
 
+def test_the_compiled_sparse_solve_is_the_dense_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    values = sparse.random_array((15, 60), density=0.2, rng=rng, format="csr")
+    root, variance = (
+        Centred(values, rng.random(15), rng.random(60)),
+        rng.random(60) * (np.arange(60) > 2),
+    )
+    dense = values.toarray() - np.outer(root.left, root.right)
+    monkeypatch.setattr("bayesmil.inference.gaussian._WORTH_COMPILING", 1)
+    ours = Curvature(root).covariance(variance)
+    assert isinstance(ours, SparseBagSpace)
+    kept = np.linalg.inv(np.eye(60) + variance[:, None] * (dense.T @ dense))
+    np.testing.assert_allclose(ours.determined, 1 - kept.diagonal(), atol=1e-12)
+    np.testing.assert_allclose(ours.times(np.eye(60)), kept * variance, atol=1e-12)
+    assert ours.log_det == pytest.approx(-np.linalg.slogdet(kept)[1])
+
+
 def test_20000_sparse_features_are_never_made_dense():
     bags, y = words(300, 20_000)
     model, peak = peak_bytes(bm.MIRVM(draws=50, random_state=0).fit, bags, y)
@@ -183,8 +231,33 @@ HUGE = [np.broadcast_to(np.float32(1), (10**8, 12))] * 100, np.arange(100) % 2
     ],
 )
 def test_a_fit_that_cannot_fit_in_memory_is_refused(model, instead):
-    with pytest.raises(ValueError, match=f"10,000,000,000 instances.* GB .*{instead}"):
+    with pytest.raises(ValueError, match=f"00,000,000 instances.* GB .*{instead}"):
         model.fit(*HUGE)
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "names"),
+    [
+        ("0::/jobs/7", "jobs", ("memory.max", "memory.current", "inactive_file")),
+        (
+            "4:memory:/docker/7",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+        ),
+    ],
+)
+def test_a_containers_limit_counts(tmp_path, monkeypatch, line, folder, names):
+    (own := tmp_path / "cgroup").write_text(f"3:cpu:/\n{line}\n")
+    (tmp_path / "jobs" / "7").mkdir(parents=True)
+    (tmp_path / "jobs" / "7" / "memory.max").write_text("max\n")
+    (group := tmp_path / folder).mkdir(exist_ok=True)
+    (group / names[0]).write_text("900000000\n")
+    (group / names[1]).write_text("800000000\n")
+    (group / "memory.stat").write_text(f"anon 1\n{names[2]} 200000000\n")
+    monkeypatch.setattr("bayesmil.data.memory._OWN_GROUPS", own)
+    monkeypatch.setattr("bayesmil.data.memory._GROUPS", tmp_path)
+    with pytest.raises(MemoryError, match=r"over half of the 0\.3 GB that is free"):
+        bm.MIRVM(inference="nuts").fit(np.zeros((10, 5000, 64), np.float32), np.arange(10) % 2)
 
 
 def test_all_draws_for_too_many_instances_are_refused():

@@ -237,3 +237,32 @@ def test_a_slide_that_clam_did_not_finish(arrays, given):
         bm.read_bags(given)
     with pytest.warns(UserWarning, match="skipped 1 slide"):
         assert len(bm.read_bags(given, skip_unusable=True)[0]) == 15
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"chunks": (1, 5)},
+        {"chunks": (32, 5), "dtype": "f2"},
+        {"chunks": (7, 5), "dtype": ">f8"},
+        {"chunks": (7, 2)},
+        {"chunks": (7, 5), "compression": "gzip"},
+    ],
+    ids=str,
+)
+def test_any_layout_of_chunks_reads_as_h5py_does(tmp_path, layout):
+    """Trident appends to two arrays in turn, so that their chunks alternate in the file."""
+    rows = np.random.default_rng(0).normal(size=(300, 5))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        features = file.create_dataset("features", (300, 5), **{"dtype": "f4"} | layout)
+        coords = file.create_dataset("coords", (300, 2), "i4", chunks=(1, 2))
+        for start in (100, 0, 200):
+            features[start : start + 100], coords[start : start + 100] = (
+                rows[start : start + 100],
+                1,
+            )
+            file.flush()
+        expected = features[:]
+    (stored,) = bm.read_bags(tmp_path)[0]._items
+    for some in (slice(None), slice(95, 205), slice(299, 400), slice(3, 4)):
+        np.testing.assert_array_equal(stored[some], expected[some])

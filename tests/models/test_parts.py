@@ -13,6 +13,7 @@ from scipy.special import expit, gammaln
 
 import bayesmil as bm
 from bayesmil.data.segments import Segments
+from bayesmil.data.shards import Shards
 from bayesmil.data.training import Tasks
 from bayesmil.inference.idata import tree_of
 from bayesmil.inference.laplace import Laplace
@@ -215,7 +216,7 @@ def test_a_new_pooling_and_a_new_likelihood_are_fitted_by_every_method(method):
     y = rng.poisson(rate(np.append(truth, 1)))
     best = minimize(lambda line: (rate(line) - y * np.log(rate(line))).sum(), np.zeros(4)).x
 
-    predictor, data = Linear.learn(bags, y, Tasks())
+    predictor, data = Linear.learn(Shards.of(bags, Tasks()), y)
     layout = BagFunction(predictor, LogMeanExp()).layout
     prior = Hierarchical.initial(layout, predictor.scaling.varies, linear_terms(np.zeros(1), None))
     model = Model(predictor, LogMeanExp(), Poisson(), prior)

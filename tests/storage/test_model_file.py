@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 import warnings
 
 import arviz as az
@@ -9,6 +11,7 @@ import pytest
 import xarray as xr
 
 import bayesmil as bm
+from bayesmil.io.atomic import atomic_path
 from bayesmil.storage.file import FORMAT_VERSION
 from bayesmil.storage.writing import model_tree
 from tests import fixtures
@@ -202,3 +205,28 @@ def test_another_programs_netcdf_file_is_refused(model, path):
     model.idata_.to_netcdf(path)
     with pytest.raises(ValueError, match="not a bayesmil model file"):
         bm.load(path)
+
+
+def test_a_large_first_layer_is_kept_once_and_comes_back_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("bayesmil.models.predictors.subcategories.MANY_WEIGHTS", 1000)
+    monkeypatch.setattr("bayesmil.storage.first_layer.MANY_WEIGHTS", 1000)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 3, 300)) * np.r_[0, 10.0 ** rng.uniform(-4, 4, 299)] + 7
+    model = bm.SCCMIL(inference="laplace", n_init=2, draws=200, n_subcategories=10, random_state=0)
+    bm.save(model.fit(X, np.arange(20) % 2), path := tmp_path / "model.nc")
+    assert path.stat().st_size < 3 * 200 * 10 * 300
+    loaded = bm.load(path)
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.idata_["posterior"].equals(model.idata_["posterior"])
+
+
+def test_what_a_killed_write_left_goes_with_the_next(tmp_path):
+    write = "from bayesmil.io.atomic import atomic_path as a; import os, sys"
+    write += "\nwith a(sys.argv[1]) as path: path.touch(); os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", write, tmp_path / "a.nc"]).returncode == 9
+    assert len([*tmp_path.iterdir()]) == 1
+    with atomic_path(tmp_path / "b.nc") as under_way:
+        under_way.touch()
+        with atomic_path(tmp_path / "c.nc") as inner:
+            inner.touch()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["b.nc", "c.nc"]

@@ -8,7 +8,9 @@ import xarray as xr
 from bayesmil.inference.checks.draws import is_binary, pointwise, task_prefix
 from bayesmil.inference.checks.verdict import Check, worst
 
-SAMPLE_INSTEAD = 'Sample instead: inference="auto" does unless the bags are very many, and inference="nuts" always.'
+SAMPLE_INSTEAD = (
+    'Sample instead: inference="auto" does unless the bags are many, and inference="nuts" always.'
+)
 _BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.025, 0.035)
 """Beyond the first limit of each the error is slight, and beyond the second it is gross."""
 _COLLAPSED = 8

@@ -10,7 +10,7 @@ from bayesmil.data.training import Training
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.inference.network.chains import NetworkChains
-from bayesmil.inference.network.search import Found, Search, most_of_a_bag
+from bayesmil.inference.network.search import RANKING_BAGS, Found, Search, most_of_a_bag
 from bayesmil.inference.short_run import CHAINS, short_run
 from bayesmil.models.model import Model
 from bayesmil.models.priors.anchored import Anchored
@@ -33,7 +33,8 @@ class _FromPoints(Method):
     def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
         most = most_of_a_bag(n_parameters // n_columns, bags) or bags.sizes.max()
         held = int(np.minimum(bags.sizes, most).sum()) * n_columns
-        return 2 * held + 3 * (self.draws + min(len(bags), 400)) * n_parameters
+        responses = 6 * int(bags.sizes.max()) * (n_parameters // n_columns)
+        return 2 * held + responses + 3 * (self.draws + min(len(bags), RANKING_BAGS)) * n_parameters
 
     def _search(
         self,
@@ -48,12 +49,8 @@ class _FromPoints(Method):
         with progress_bar(self.progress, "Finding modes") as bar:
             found = Search(self.max_iter, tol, bar.update).run(model, data, self.n_init, rng)
         n_iter = max(mode.n_iter for mode in [found.best, *found.points])
-        attrs, block = (
-            {"inference": name, "converged": int(n_iter < self.max_iter)},
-            found.objective.block,
-        )
-        subsets = None if block.segments.counts is None else [block]
-        return found, {"n_iter": n_iter, "attrs": attrs, "subsets": subsets}
+        attrs = {"inference": name, "converged": int(n_iter < self.max_iter)}
+        return found, {"n_iter": n_iter, "attrs": attrs}
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,9 @@ class Sampled(_FromPoints):
 
     def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
         found, account = self._search(model, data, max(self.tol, _START_TOL), "hmc", rng)
-        chains = NetworkChains(found.objective, np.array([p.u for p in found.points]), rng)
+        chains = NetworkChains(
+            found.objective, data.sources[0], np.array([p.u for p in found.points]), rng
+        )
         return short_run(found.objective.model, data, chains, self.draws, self.progress, **account)
 
 
@@ -91,4 +90,4 @@ class Ensemble(_FromPoints):
             parts[-1][:, free] += gaussian.sample(rng, len(share))
         u = np.concatenate(parts)[None]
         theta, draws = model.prior.theta(u)[:, :, None], model.prior.scales(u)
-        return Fit.of_draws(model, data, theta, draws, **account)
+        return Fit.of_draws(model, data, theta, draws, subsets=found.objective.subsets, **account)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesmil.data.blocks import Copied
+from bayesmil.data.blocks import Block, Copied
 from bayesmil.models.model import Model
 from bayesmil.models.priors.anchored import Anchored
 
@@ -41,6 +41,11 @@ class Objective:
     y: np.ndarray
     powers: np.ndarray
     """What multiplies each bag's log density."""
+
+    @property
+    def subsets(self) -> list[Block] | None:
+        """The block, if it is a subset."""
+        return None if self.block.segments.counts is None else [self.block]
 
     def on(self, bags: np.ndarray) -> Self:
         """The same for the bags at these positions."""

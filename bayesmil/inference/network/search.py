@@ -42,7 +42,7 @@ _SCALES, _NEARLY_LINEAR = ((1.0, 1.0), (2.0, 1.5)), (0.25, 2.0)
 """Of the two layers: the usual and a sharper network, and one that can follow a line."""
 _AFFORDABLE, _LEAST_OF_A_BAG = 40_000_000, 32
 """The `pass_cost` of which thousands take about a minute; the fewest instances that show a bag."""
-_RANKING_BAGS = 400
+RANKING_BAGS = 400
 """The starts are compared on at most this many, since the left-out score is cubic in them."""
 
 
@@ -78,7 +78,7 @@ class Search:
         starts.append(prior.start(max(powers), _NEARLY_LINEAR, line))
         block = _cut(model, data, starts[-1:], most, 0) if most else data.sources[0].whole
         objective = Objective(model, block, data.y, model.likelihood.powers(data.y, data.weights))
-        ranking = objective.on(np.random.default_rng(0).permutation(len(data.y))[:_RANKING_BAGS])
+        ranking = objective.on(np.random.default_rng(0).permutation(len(data.y))[:RANKING_BAGS])
         modes = [self._mode(ranking, start, 0 * start, _ROUGH_TOL) for start in starts]
         scores = np.array([_left_out_score(ranking, mode) for mode in modes])
         shares = softmax(scores / _SCORE_ERROR).cumsum()

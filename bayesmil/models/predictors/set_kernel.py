@@ -5,7 +5,7 @@ to that one row. It is scaled to unit length, or a varied bag would count for le
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -41,7 +41,7 @@ class SetKernel(RBF):
 
 
 def _means(bags: Bags, basis: Basis, dtype: type) -> np.ndarray:
-    sums = []
+    sums: list[Any] = []
     for span in spans_of(bags, len(basis.landmarks)):
         kernels = basis.kernels(bags[span], 0, dtype)
         if span.stop == span.start + 1:
