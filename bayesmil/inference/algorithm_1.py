@@ -68,7 +68,7 @@ class Algorithm1(Method):
 
         Any covariates' effects go with ``(w, b)``, under their prior at its usual spread.
         """
-        layout, likelihood, source = model.layout, model.likelihood, data.sources[0]
+        layout, likelihood, source = model.layout, model.likelihood.within(data.y), data.sources[0]
         theta = layout.join({"M": M, "log_r": np.log(model.prior.r)})
         effects, last = model.prior.effects, list[Pass]() if isinstance(source, InMemory) else None
         second = [name for name in ("w", "b", "v") if name in layout.dims]
@@ -114,7 +114,8 @@ def _loss(
     labels: np.ndarray,
 ) -> tuple[float, np.ndarray]:
     """A block's loss and its gradient in `names`. A block that stays keeps its `last` pass."""
-    (y, powers), at = labels.T, function.at(block, theta, *last or ())
+    y, powers = labels[:, 0].astype(int), labels[:, 1]
+    at = function.at(block, theta, *last or ())
     if last is not None:
         last[:] = [at]
     gradient = at.gradient(powers * likelihood.score(at.values, y), names)

@@ -19,7 +19,7 @@ from bayesmil.inference.laplace import Laplace, evidence_path
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.short_run import CHAINS, short_run
 from bayesmil.inference.starts import MANY_BAGS
-from bayesmil.inference.subsets import most_of_a_bag, near
+from bayesmil.inference.subsets import missed, most_of_a_bag, near
 from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
@@ -84,6 +84,12 @@ class _OnSubsets(Gibbs):
             on_sweep()
 
         super().warm_up(renew)
+
+    def on_all_instances(self, theta: np.ndarray) -> np.ndarray:
+        lowered, b = theta.copy(), self.prior.layout["b"].start
+        for task in range(theta.shape[1]):
+            lowered[:, task, b] -= missed(self._exact, self._likelihood, task, theta[:, task])
+        return lowered
 
     @property
     def subsets(self) -> list[Block]:

@@ -1,7 +1,8 @@
 """Predict a block of bags at a time, so that memory does not grow with the data."""
 
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
 from bayesmil.inference.posteriors.draws import Draws, Level, Posterior
 from bayesmil.models.likelihoods.outcome import Outcome
+from bayesmil.models.model import BagFunction
 from bayesmil.models.parts import Likelihood
 from bayesmil.runtime import blas_threads, progress_bar
 
@@ -67,26 +69,41 @@ def training_logits(posterior: Posterior, bags: Bags) -> np.ndarray:
     return logits.reshape(*posterior.shape, -1)
 
 
-def subset_logits(
-    posterior: Draws, likelihood: Likelihood, data: Training, subsets: list[Block]
-) -> tuple[np.ndarray, dict[str, float]]:
-    """`training_logits` of the kept bags from each task's subset, and how far that is from exact.
+@dataclass(frozen=True)
+class OnSubsets:
+    """Each task's `values` (draw, bag) as a fit saw them, from so many instances in all."""
 
-    The error is the mean gap in a bag's probability, or in what stands for it, in a few draws.
-    """
-    function, (chains, draws) = posterior.function, posterior.shape
-    some = np.unique(np.linspace(0, chains * draws - 1, _CHECKED_DRAWS).astype(int))
-    logits, gaps = np.empty((chains * draws, len(data.kept))), []
-    for task, (index, subset) in enumerate(zip(data.members, subsets, strict=True)):
-        theta, kept = posterior.of_task(task), np.flatnonzero(np.isin(index, data.kept))
-        values = function.values(subset, theta)
-        logits[:, np.isin(data.kept, index)] = values[:, kept]
-        exact = np.hstack(data.sources[task].map(function.values, theta[some]))
-        at = likelihood.of_labels.at(function.layout.split(theta[some]))
-        gaps.append(score_gaps(at, exact, values[some], data.labels[task]))
-    share = sum(subset.segments.offsets[-1] for subset in subsets) / data.bags.sizes.sum()
-    checked = {"subset_share": float(share), "subset_error": float(np.abs(np.hstack(gaps)).mean())}
-    return logits.reshape(chains, draws, -1), checked
+    values: list[np.ndarray]
+    n_instances: int
+
+    @classmethod
+    def of(
+        cls, function: BagFunction, subsets: list[Block] | None, theta: np.ndarray
+    ) -> Self | None:
+        """For draws of shape (draw, task, parameter). None if there are no `subsets`."""
+        if subsets is None:
+            return None
+        values = [function.values(block, theta[:, task]) for task, block in enumerate(subsets)]
+        return cls(values, sum(block.segments.offsets[-1] for block in subsets))
+
+    def checked(
+        self, posterior: Draws, likelihood: Likelihood, data: Training
+    ) -> tuple[np.ndarray, dict[str, float]]:
+        """The kept bags' `training_logits`, and how far they are from those on all instances.
+
+        The error is the mean of `score_gaps` in a few draws, and takes one pass.
+        """
+        function, count = posterior.function, len(self.values[0])
+        some = np.unique(np.linspace(0, count - 1, _CHECKED_DRAWS).astype(int))
+        logits, gaps = np.empty((1, count, len(data.kept))), []
+        for task, (index, values) in enumerate(zip(data.members, self.values, strict=True)):
+            logits[..., np.isin(data.kept, index)] = values[:, np.isin(index, data.kept)]
+            theta = posterior.of_task(task)[some]
+            exact = np.hstack(data.sources[task].map(function.values, theta))
+            at = likelihood.of_labels.at(function.layout.split(theta))
+            gaps.append(score_gaps(at, exact, values[some], data.labels[task]))
+        share, error = self.n_instances / data.bags.sizes.sum(), np.abs(np.hstack(gaps)).mean()
+        return logits, {"subset_share": float(share), "subset_error": float(error)}
 
 
 def score_gaps(

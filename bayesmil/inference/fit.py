@@ -10,9 +10,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.bags import Bags
-from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
-from bayesmil.inference.blockwise import subset_logits, training_logits
+from bayesmil.inference.blockwise import OnSubsets, training_logits
 from bayesmil.inference.left_out import by_reweighting
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.layout import Labelled, Named
@@ -75,19 +74,19 @@ class Fit:
         draws: Named,
         *,
         density: np.ndarray | None = None,
-        subsets: list[Block] | None = None,
+        on_subsets: OnSubsets | None = None,
         **others: Any,
     ) -> Self:
         """From `theta` and the graph's other `draws`. By default the likelihood is `density`.
 
-        If the draws were fitted to `subsets`, one for each task, the bags' values come from those.
+        If the draws were fitted to subsets, the bags' values are those `on_subsets`.
         """
         posterior = Draws(model.function, data.tasks, model.predictor.rounded(theta, model.layout))
         theta = posterior.theta
-        if subsets is None:
+        if on_subsets is None:
             logits = training_logits(posterior, data.bags[data.kept])
         else:
-            logits, checked = subset_logits(posterior, model.likelihood, data, subsets)
+            logits, checked = on_subsets.checked(posterior, model.likelihood, data)
             others["attrs"] = {**others["attrs"], **checked}
         likelihood = model.likelihood.at(model.layout.split(theta[:, :, 0]))
         pointwise = likelihood.log_density(logits, data.y[data.kept])

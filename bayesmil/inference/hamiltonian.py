@@ -100,6 +100,10 @@ class Chains(ABC):
         """What the chains read of each task, if that is not all instances."""
         return None
 
+    def on_all_instances(self, theta: np.ndarray) -> np.ndarray:
+        """Draws (draw, task, parameter) from `subsets`, as they are to predict whole bags."""
+        return theta
+
     def redraw_prior(self, learn: bool) -> None:  # noqa: B027
         """Any steps on variables of the prior that ``u`` does not hold."""
 

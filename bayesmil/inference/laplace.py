@@ -18,7 +18,6 @@ import xarray as xr
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import instances, is_sparse
-from bayesmil.data.blocks import Block
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import score_gaps, training_logits
@@ -30,7 +29,7 @@ from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.layout import Labelled
 from bayesmil.models.likelihoods.outcome import Outcome
-from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.model import Model
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.shrinkage import Shrinkage
@@ -148,8 +147,9 @@ def _is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
     if isinstance(likelihood, Outcome):
         base = likelihood.baseline(data.y) @ data.weights
     else:
-        densities = likelihood.log_density(constants, np.arange(2))
-        counts = (np.bincount(data.y[own], data.weights[own], 2) for own in data.members)
+        labels, codes = np.unique(data.y, return_inverse=True)
+        densities = likelihood.log_density(constants, labels)
+        counts = (np.bincount(codes[own], data.weights[own], len(labels)) for own in data.members)
         base = sum((densities @ count).max() for count in counts)
     margin = _COST_OF_INTERCEPT * (len(data.labels) - 1)
     if (coding := model.function.coding) is not None:
@@ -187,8 +187,8 @@ def _bend(
     firsts = np.linspace(0, len(bags), _CHECKED_RUNS, endpoint=False).astype(int)
     run = np.arange(max(_RUN_INSTANCES // int(bags.sizes.mean()), 1))
     wanted = np.isin(np.arange(len(bags)), firsts[:, None] + run)
-    arguments = function, mode.point.theta[task] + steps[some], np.outer(_BENDS, spread[some])
-    exact = data.sources[task].sample(wanted, _bent_values, *arguments)
+    arguments = mode.point.theta[task] + steps[some], np.outer(_BENDS, spread[some])
+    exact = data.sources[task].sample(wanted, function.lowered, *arguments)
     rows = np.flatnonzero(wanted)
     linearised = mode.point.values[task][rows] + steps[some] @ mode.point.jacobians[task][rows].T
     y = data.labels[task][rows]
@@ -198,12 +198,3 @@ def _bend(
     k = min(int(np.searchsorted(_BENDS, bend, side="right")), len(_BENDS) - 1)
     share = (bend - _BENDS[k - 1]) / (_BENDS[k] - _BENDS[k - 1])
     return bend * spread, float(np.abs((1 - share) * gaps[k - 1] + share * gaps[k]).mean())
-
-
-def _bent_values(
-    block: Block, function: BagFunction, draws: np.ndarray, drops: np.ndarray
-) -> np.ndarray:
-    """Shape (bends, draws, bags), with each of `drops` taken from the logits."""
-    logits, p = function.instance_logits(block, draws), function.layout.split(draws)
-    lowered = (logits - drop[:, None].astype(logits.dtype) for drop in drops)
-    return np.array([function.pooling.values(each, block.segments, p) for each in lowered])

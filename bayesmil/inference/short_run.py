@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.data.training import Training
+from bayesmil.inference.blockwise import OnSubsets
 from bayesmil.inference.checks.convergence import effective_draws
 from bayesmil.inference.fit import Fit
 from bayesmil.inference.hamiltonian import Chains
@@ -58,14 +59,15 @@ def short_run(
     stats = {name: (("chain", "draw"), named[name]) for name in ("acceptance_rate", "run")}
     groups = {"sample_stats": xr.Dataset(stats, {"chain": [0], "draw": np.arange(draws)})}
     p = {name: named[name] for name in model.layout.dims}
+    theta = model.layout.join(p)
     return Fit.of_draws(
         model,
         data,
-        model.layout.join(p),
+        chains.on_all_instances(theta[0])[None],
         named,
         groups=groups | others.pop("groups", {}),
         by_task={"effective_draws": effective.clip(max=draws)},
         log_prior=model.prior.log_density(p, named),
-        subsets=chains.subsets,
+        on_subsets=OnSubsets.of(model.function, chains.subsets, theta[0]),
         **others,
     )

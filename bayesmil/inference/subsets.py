@@ -29,6 +29,10 @@ _ROUNDS, _SETTLED = 10, 0.012
 """The rounds end when one converges within this much log evidence, for each bag, of its start."""
 _STEPS = 5
 """Each round may take this many more steps than the last: early subsets do not hold for long."""
+_MEASURED_DRAWS, _SPREAD_INSTANCES = 16, 200
+_DROPS = np.array([-1, 0, 0.5, 1, 2, 3, 5, 9])
+_PULL = 0.5
+"""Towards no drop, as of two bags. Bags that are all far from even odds say nothing about it."""
 
 
 def most_of_a_bag(data: Training, budget: float) -> int:
@@ -58,6 +62,27 @@ def _subset(
     subset = by_slope(block, pooled.slopes.mean(axis=0), most, starts, spread_over)
     subset.segments.corrections = (pooled.values - function.values(subset, draws)).mean(axis=0)
     return subset
+
+
+def missed(exact: LogLikelihood, subset: LogLikelihood, task: int, draws: np.ndarray) -> np.ndarray:
+    """How far each draw's logits must drop for all instances to give what the subset gave.
+
+    The further a draw's weights are from the others', the higher lie some instances that the subset
+    lacks, and chains make up for those through the intercept. One pass measures that for a few
+    draws, and the rest follow a smooth curve in the spread of their logits.
+    """
+    function, block, y = exact.function, subset.sources[task].whole, exact.labels[task]
+    rows = block.take(block.segments.sample(_SPREAD_INSTANCES, np.random.default_rng(0)))
+    spread = (function.layout.split(draws - draws.mean(axis=0))["w"] @ rows.T).std(axis=1)
+    some = np.argsort(spread)[np.linspace(0, len(draws) - 1, _MEASURED_DRAWS).astype(int)]
+    tried = np.repeat(_DROPS[:, None], len(some), axis=1)
+    on_all = np.concatenate(exact.sources[task].map(function.lowered, draws[some], tried), axis=-1)
+    likelihood = exact.given(draws[some])
+    wanted = likelihood.score(function.values(block, draws[some]), y).sum(axis=1)
+    excess = likelihood.score(on_all, y).sum(axis=-1) - wanted + _PULL * tried
+    drops = [np.interp(0, each, _DROPS) for each in excess.T]
+    curve = np.column_stack([np.ones(len(draws)), spread, np.sqrt(1 + spread**2)])
+    return curve @ np.linalg.lstsq(curve[some], drops, rcond=1e-3)[0]
 
 
 def climb(

@@ -62,6 +62,12 @@ class BagFunction:
             ]
         )
 
+    def lowered(self, block: Block, draws: np.ndarray, drops: np.ndarray) -> np.ndarray:
+        """`values` with each row of `drops` (row, draw) taken from the logits: (row, draw, bag)."""
+        logits, p = self.instance_logits(block, draws), self.layout.split(draws)
+        lowered = (logits - drop[:, None].astype(logits.dtype) for drop in drops)
+        return np.array([self.pooling.values(each, block.segments, p) for each in lowered])
+
     def at(self, block: Block, theta: np.ndarray, previous: "Pass | None" = None) -> "Pass":
         """One pass over a block. A `previous` pass over the same block may save work."""
         return Pass(self, block, theta, previous)

@@ -200,6 +200,10 @@ class Likelihood(Part, ABC):
         """The density by which labels are drawn and scored. A loss names another."""
         return self
 
+    def within(self, y: np.ndarray) -> Self:
+        """The same for a part of the bags whose labels are `y`, if it depends on all labels."""
+        return self
+
     def powers(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """What multiplies each bag's log density, if it stands for `weights` bags."""
         return weights

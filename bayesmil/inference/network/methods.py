@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
+from bayesmil.inference.blockwise import OnSubsets
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.inference.network.chains import NetworkChains
@@ -90,4 +91,5 @@ class Ensemble(_FromPoints):
             parts[-1][:, free] += gaussian.sample(rng, len(share))
         u = np.concatenate(parts)[None]
         theta, draws = model.prior.theta(u)[:, :, None], model.prior.scales(u)
-        return Fit.of_draws(model, data, theta, draws, subsets=found.objective.subsets, **account)
+        seen = OnSubsets.of(model.function, found.objective.subsets, theta[0])
+        return Fit.of_draws(model, data, theta, draws, on_subsets=seen, **account)

@@ -51,8 +51,9 @@ class Objective:
         """The same for the bags at these positions."""
         if len(bags) == len(self.y):
             return self
+        model = replace(self.model, likelihood=self.model.likelihood.within(self.y))
         bags = np.sort(bags)
-        return replace(self, block=self.block[bags], y=self.y[bags], powers=self.powers[bags])
+        return type(self)(model, self.block[bags], self.y[bags], self.powers[bags])
 
     def at(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The bags' values, the log-likelihood and its gradient, for `u` of shape (..., size)."""

@@ -4,8 +4,8 @@ They are equations 5 and 7 of Manivannan et al. (2017), with `C` (lambda) on the
 has it on the penalty.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
@@ -19,6 +19,8 @@ class CrossEntropy(Bernoulli):
     """The Bernoulli log density, weighted."""
 
     C: float
+    counts: tuple[int, ...] | None = field(default=None, kw_only=True)
+    """Of each class, if only a part of the bags is given at a time."""
 
     generalised = True
 
@@ -43,11 +45,14 @@ class CrossEntropy(Bernoulli):
         weights = self.C / pm.math.where(y, y.sum(), (1 - y).sum()).astype("float64")
         pm.Potential("generalised_likelihood", -weights * self._graph_cost(values, y), dims="bag")
 
+    def within(self, y: np.ndarray) -> Self:
+        return replace(self, counts=self.counts or tuple(np.bincount(y).tolist()))
+
     def powers(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return weights * np.bincount(y)[y] / np.bincount(y, weights)[y]
 
     def _weights(self, y: np.ndarray) -> np.ndarray:
-        return self.C / np.bincount(y)[y]
+        return self.C / (np.bincount(y) if self.counts is None else np.array(self.counts))[y]
 
     def _graph_cost(self, values: Any, y: Any) -> Any:
         import pytensor.tensor as pt
