@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"\n## {title}\n\n{table}\n", flush=True)
         if not context.quick:
             for title in sorted(tables.keys() - write_tables(tables, HERE.parent)):
-                print(f"No page has the marker <!-- benchmark: {title} -->.", file=sys.stderr)
+                print(f"No page shows {title}.", file=sys.stderr)
     # The data is not in the repository, so a quick check must be able to pass without it.
     return int(skipped and not context.quick)
 

@@ -12,7 +12,7 @@ from benchmarks import data
 from benchmarks.harness import Context, cross_validate, markdown_table, target
 from benchmarks.harness.accuracy import accuracy
 
-# Candidate AUC and features kept, from Raykar et al.'s ICML 2008 talk on MIRVM.
+# Candidate AUC and features kept, from Raykar et al. (2008).
 PUBLISHED = {
     "musk1": (0.942, 14),
     "musk2": (0.987, 17),

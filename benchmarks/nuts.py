@@ -20,8 +20,9 @@ def run(context: Context) -> dict[str, str]:
     calls = [(ours, name, short) for name in names] + [(textbook, "musk1", short)]
     *fits, centred = context.map(measure, calls, label="NUTS")
     health = [[name, *cells(fit)] for name, fit in zip(names, fits, strict=True)]
-    for name, (rhat, ess, divergent, _) in zip(names, fits, strict=True):
+    for name, (rhat, ess, divergent, seconds) in zip(names, fits, strict=True):
         target(f"{name}: a healthy run", rhat <= 1.01 and ess >= 400 and divergent <= 0.001)
+        target(f"{name}: 25 effective draws a second", ess / seconds >= 25 or name != "musk2")
     rates = [ess / seconds for _, ess, _, seconds in (fits[0], centred)]
     target("50 times the textbook's ESS per second", rates[0] >= 50 * rates[1])
     efficiency = [

@@ -1,4 +1,4 @@
-"""The tables of the MIRVM talk and the SCC-MIL paper: the published figures beside ours."""
+"""The tables of Raykar et al. (2008) and the SCC-MIL paper: the published figures beside ours."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -11,10 +11,10 @@ from benchmarks.baselines import BASELINES
 from benchmarks.harness import Context, markdown_table
 from benchmarks.peers import Runs, repeat, with_error
 
-TALK_SEEDS, PAPER_SEEDS = 2, 5
-# Raykar et al.'s ICML 2008 talk: its sets, AUCs and mean numbers of selected features.
-TALK_SETS = ("musk1", "musk2", "elephant", "tiger")
-TALK_AUC = {
+RAYKAR_SEEDS, PAPER_SEEDS = 2, 5
+# Raykar et al. (2008): their sets, AUCs and mean numbers of selected features.
+RAYKAR_SETS = ("musk1", "musk2", "elephant", "tiger")
+RAYKAR_AUC = {
     "MIRVM": (0.942, 0.987, 0.962, 0.980),
     "RVM": (0.951, 0.985, 0.979, 0.970),
     "MI": (0.922, 0.982, 0.953, 0.956),
@@ -22,7 +22,11 @@ TALK_AUC = {
     "MI-LR": (0.846, 0.795, 0.814, 0.890),
     "MI-SVM": (0.899, None, 0.959, 0.945),
 }
-TALK_FEATURES = {"MIRVM": (14, 17, 16, 19), "RVM": (39, 90, 42, 56), "MIL-Boost": (33, 32, 33, 37)}
+RAYKAR_FEATURES = {
+    "MIRVM": (14, 17, 16, 19),
+    "RVM": (39, 90, 42, 56),
+    "MIL-Boost": (33, 32, 33, 37),
+}
 # Table VI of the SCC-MIL paper: UCSB's AUC and DR's accuracy.
 PAPER = {
     "MI-SVM": ("0.90", "none"),
@@ -34,7 +38,7 @@ PAPER = {
 }
 
 
-def talk_model(prior: str) -> MIRVM:
+def raykar_model(prior: str) -> MIRVM:
     return MIRVM(
         prior=prior, bag_size="ignore", inference="laplace", progress=False, random_state=0
     )
@@ -44,7 +48,7 @@ class RVM(ClassifierMixin, BaseEstimator):
     """MIRVM on bags of one that inherit their bags' labels. A bag scores its top instance."""
 
     def fit(self, X: Bags, y: np.ndarray) -> Self:
-        self.model_ = talk_model("ard").fit(np.concatenate(list(X)), np.repeat(y, X.sizes))
+        self.model_ = raykar_model("ard").fit(np.concatenate(list(X)), np.repeat(y, X.sizes))
         self.coef_ = self.model_.coef_
         return self
 
@@ -63,37 +67,37 @@ def features_used(model: Any) -> int:
 
 
 def run(context: Context) -> dict[str, str]:
-    names, n_seeds = (TALK_SETS[:1], 1) if context.quick else (TALK_SETS, TALK_SEEDS)
-    models = {"MIRVM": talk_model("ard"), "RVM": RVM(), "MI": talk_model("ridge"), **BASELINES}
+    names, n_seeds = (RAYKAR_SETS[:1], 1) if context.quick else (RAYKAR_SETS, RAYKAR_SEEDS)
+    models = {"MIRVM": raykar_model("ard"), "RVM": RVM(), "MI": raykar_model("ridge"), **BASELINES}
     results = {}
-    for label in TALK_AUC:
-        extras = features_used if label in TALK_FEATURES else None
+    for label in RAYKAR_AUC:
+        extras = features_used if label in RAYKAR_FEATURES else None
         results[label] = repeat(context, label, models[label], names, n_seeds, extras)
     return {
-        "papers-talk-auc": talk_auc(results, names),
-        "papers-talk-features": talk_features(results, names),
+        "papers-raykar-auc": raykar_auc(results, names),
+        "papers-raykar-features": raykar_features(results, names),
         "papers-sccmil-baselines": paper_baselines(context),
     }
 
 
-def talk_auc(results: Mapping[str, Runs], names: Sequence[str]) -> str:
+def raykar_auc(results: Mapping[str, Runs], names: Sequence[str]) -> str:
     rows = []
     for position, name in enumerate(names):
-        for label, published in TALK_AUC.items():
+        for label, published in RAYKAR_AUC.items():
             seeds = results[label][name]
             candidate = with_error([result.candidate_auc for result in seeds])
             bag = with_error([result.auc for result in seeds])
             rows.append([name, label, published[position] or "none", candidate, bag])
-    return markdown_table(["set", "method", "the talk", "candidate AUC", "bag AUC"], rows)
+    return markdown_table(["set", "method", "published", "candidate AUC", "bag AUC"], rows)
 
 
-def talk_features(results: Mapping[str, Runs], names: Sequence[str]) -> str:
+def raykar_features(results: Mapping[str, Runs], names: Sequence[str]) -> str:
     rows = []
-    for label, published in TALK_FEATURES.items():
+    for label, published in RAYKAR_FEATURES.items():
         counts = [[np.mean(result.extras) for result in results[label][name]] for name in names]
         cells = [f"{with_error(c, '.1f')} ({n})" for c, n in zip(counts, published, strict=False)]
         rows.append([label, *cells])
-    return markdown_table(["features: ours (the talk)", *names], rows)
+    return markdown_table(["features: ours (published)", *names], rows)
 
 
 def paper_baselines(context: Context) -> str:

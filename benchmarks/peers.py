@@ -35,7 +35,6 @@ MEMBERS = {
 }
 HEADLINE = (
     "AutoMIL",
-    "its linear MIRVM",
     "RBF set kernel",
     "mi-Graph",
     FOREST,
@@ -69,10 +68,12 @@ def tables(context: Context, names: Sequence[str], n_seeds: int) -> dict[str, st
         results[label] = repeat(context, label, model, names, n_seeds)
     aucs = {label: measure(runs, "auc").mean(axis=1) for label, runs in results.items()}
     targets(results, aucs)
+    shown = ["AutoMIL", *BASELINES]
     return {
         "peers-headline": summary(results, HEADLINE),
-        "peers-summary": summary(results, list(results)),
-        "peers-auc": markdown_table(["bag-level AUC", *names], [[k, *v] for k, v in aucs.items()]),
+        "peers-summary": summary(results, shown),
+        "peers-auc": markdown_table(["bag-level AUC", *names], [[k, *aucs[k]] for k in shown]),
+        "peers-members": summary(results, list(MEMBERS.values())),
         "peers-weights": weighting(fits),
         "peers-references": references(results, names),
     }

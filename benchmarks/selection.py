@@ -46,11 +46,10 @@ def accuracy(context: Context) -> str:
         counts.append(kept := [np.mean(result.extras) for result in results])
         seconds.append(np.array([np.median(result.fit_seconds) for result in results]))
         losses = [result.log_loss for result in results]
-        rows += [
-            [label, "bag-level AUC", *own, np.mean(own)],
-            ["", "log loss", *losses, np.mean(losses)],
-            ["", "features selected", *(f"{count:.1f}" for count in (*kept, np.mean(kept)))],
-        ]
+        rows.append([label, "features selected", *(f"{n:.1f}" for n in (*kept, np.mean(kept)))])
+        if label != "`MIRVM`":  # Its accuracy has a table of its own.
+            rows.append(["", "bag-level AUC", *own, np.mean(own)])
+            rows.append(["", "log loss", *losses, np.mean(losses)])
     ratios, (sparse, full, ard) = seconds[0] / seconds[1], np.mean(aucs, axis=1)
     rows.insert(3, ["", "fit time / MIRVM's", *(f"{r:.1f}" for r in (*ratios, gmean(ratios)))])
     target("at most 20 features, and one on each", np.mean(counts[0]) <= 20 and min(counts[0]) >= 1)

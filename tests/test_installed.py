@@ -47,6 +47,9 @@ def test_demo_runs_outside_the_checkout(source, tmp_path):
     imported = run(sys.executable, "-c", "import bayesmil; print(bayesmil.__file__)", **outside)
     assert Path(imported.strip()).is_relative_to(site)
     assert (site / "bayesmil" / "py.typed").is_file()
+    if source is git_url:  # It holds what the wheel does, so the demo need not run twice.
+        assert (site / "bayesmil" / "report" / "templates" / "demo.html").is_file()
+        return
     output = run(site / "bin" / "bayesmil", "demo", **outside).lower()
     for expected in ["bag", "instance", "auc", "pixel_"]:
         assert expected in output

@@ -1,7 +1,9 @@
 """`bayesmil report`, read as a browser would read it. All data are simulated."""
 
 import re
+from base64 import b64decode
 from html.parser import HTMLParser
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -181,7 +183,19 @@ def test_a_folder_of_images_gets_maps():
     page = Page()
     assert "Not held-out" in page["summary"]
     assert page["maps"].count("Used in training") == 6
-    assert sum(a["src"].startswith("data:image/jpeg") for t, a in page.tags if t == "img") == 6
+    pictures = [a for tag, a in page.tags if tag == "img"]
+    assert sum(a["alt"].startswith("Region map") for a in pictures) == 6
+
+    # The first map is of a positive image, and its first patch is the model's highest there.
+    first = next(a for a in pictures if a["alt"].startswith("The patch"))
+    path = next(a["alt"] for a in pictures if a["alt"].startswith("Region")).split()[-1]
+    extractor, model = bm.load("m.nc")
+    bag = extractor.transform([Path("photos", path)])
+    top, left, bottom, right = bag.boxes[0][model.predict_instance_proba(bag)[0].argmax()]
+    assert first["alt"] == f"The patch at x {left}, y {top}"
+    shown = Image.open(BytesIO(b64decode(first["src"].split(",")[1]))).convert("L")
+    true = Image.open(Path("photos", path)).crop((left, top, right, bottom)).convert("L")
+    assert np.abs(np.subtract(shown, true, dtype=float)).mean() < 5
 
 
 @pytest.mark.usefixtures("model")

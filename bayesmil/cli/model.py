@@ -33,14 +33,16 @@ _ONLY_FOR = {
 }
 
 
-def add_model_arguments(parser: argparse.ArgumentParser, *, tasks: bool = False) -> None:
+def add_model_arguments(
+    parser: argparse.ArgumentParser, *, tasks: bool = False, usual: str = "mirvm"
+) -> None:
     flags = parser.add_argument_group("model")
     for flag, (names, meaning) in _CHOICES.items():
         flags.add_argument(
             flag,
             type=lambda text: text.lower().replace("_", "-"),
             choices=names,
-            help=f"{meaning} (default: {names[0]})",
+            help=f"{meaning} (default: {usual if flag == '--model' else names[0]})",
         )
     flags.add_argument(
         "--margin", type=float, metavar="GAMMA", help="sccmil: for --loss margin (default: 0.3)"

@@ -105,7 +105,7 @@ class GraphEstimator(BagEstimator):
         """The same model in PyMC, fresh, to sample or extend. The estimator need not be fitted.
 
         Its features are standardised. `bag_offset` is zero and is added to every instance logit of
-        its bag, and `bag_logit` is the pooled logit. docs/nuts.md lists the other variables.
+        its bag, and `bag_logit` is the pooled logit. docs/pymc.md lists the other variables.
         """
         return build_graph(*self._with_graph(X, y))
 

@@ -54,9 +54,9 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         evidence chooses among 0.2, 0.4 and 0.8, and a wider one if many bags have outliers.
     inference : {"auto", "laplace", "nuts"}, default "auto"
         "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "auto" goes
-        on to sample weights and precisions from there, unless the data are large (docs/mirvm.md
-        has the rule) or the prior is "ard". "nuts" samples `build_model`; there "ard" has the
-        proper hyperprior ``Gamma(1, rate=1 / n_features)`` and prunes nothing.
+        on to sample weights and precisions from there, unless the bags are very many
+        (docs/models.md has the rule) or the prior is "ard". "nuts" samples `build_model`; there
+        "ard" has the proper hyperprior ``Gamma(1, rate=1 / n_features)`` and prunes nothing.
     precision : float or array-like of shape (n_features,), optional
         Fix the precisions, on standardised features, instead of learning them under `prior`.
     prior_mean : array-like of shape (n_features,), optional

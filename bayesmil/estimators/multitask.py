@@ -26,18 +26,18 @@ class MultiTaskMIRVM(MIRVM):
 
         w_tk ~ Normal(m_k, 1 / precision_[k])
 
-    In the talk (Raykar et al. 2008) ``m = 0``, so tasks share which features matter but not how.
-    Beyond the talk, the tasks' bag-size coefficients are drawn around a common value.
+    In Raykar et al. (2008) ``m = 0``, so tasks share which features matter but not how.
+    Unlike there, the tasks' bag-size coefficients are drawn around a common value.
     Each bag's task comes from ``Bags(tasks=...)`` or `Bags.from_tasks`, in fitting and prediction.
     Bags without tasks form one task, named "all". A task may have a single class.
 
     Parameters
     ----------
     share_mean : bool, default False
-        Beyond the talk: also learn common weights, ``m_k ~ Normal(0, ratio / precision_[k])``, and
+        Also learn common weights, ``m_k ~ Normal(0, ratio / precision_[k])``, and
         the ratio. This suits tasks that are the same problem at different sites.
     borrow : {"learn", "all"}, default "learn"
-        Beyond the talk, "learn" averages each task's part of the joint fit with a fit of that task
+        Unlike the paper, "learn" averages each task's part of the joint fit with a fit of that task
         alone, by their evidence. With "all", or ``prior="ard"``, the joint fit stands, which is the
         model of `build_model`.
 

@@ -44,7 +44,7 @@ class SCCMIL(GraphEstimator, BagClassifier):
 
     The published method is ``SCCMIL(inference="map", loss="margin")``. The default departs from it
     with Gaussian priors on both layers and the unweighted Bernoulli likelihood: see
-    docs/scc-mil.md.
+    docs/models.md.
 
     Parameters
     ----------

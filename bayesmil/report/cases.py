@@ -1,29 +1,40 @@
 """Single bags: those that are unusual, those that the model is least sure of, and region maps."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesmil.estimators.findings import instance_quantity
-from bayesmil.images import region_map
-from bayesmil.images.maps import RegionMap
+from bayesmil.estimators.findings import instance_quantity, of_class
+from bayesmil.images.loading import as_float
+from bayesmil.images.maps import Patches, RegionMap
 from bayesmil.plots.regions import region_overlay, scale_end
-from bayesmil.report.parts import Table, embedded
+from bayesmil.report.parts import Table, chance, embedded, thumbnail
 from bayesmil.report.subject import Subject
 from bayesmil.runtime import progress_bar
 
 _UNCERTAIN, _UNUSUAL, _MAPS_OF_EACH_KIND, _MAP_PIXELS = 10, 25, 3, 600
+_TOP_PATCHES = 6
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Where it lies, its estimate in words, and its pixels if the bag has a photograph."""
+
+    place: str
+    estimate: str
+    picture: str | None
 
 
 @dataclass(frozen=True)
 class Map:
-    """The picture of the bag at `index`, and why it was chosen."""
+    """The picture of the bag at `index`, why it was chosen, and its highest patches."""
 
     index: int
     reason: str
     picture: str
     slide: str | None
+    patches: list[Patch]
 
 
 def uncertain(subject: Subject) -> Table:
@@ -67,14 +78,14 @@ def maps(subject: Subject) -> list[Map]:
     doubtful = [k for k in subject.by_doubt if k not in likeliest][:_MAPS_OF_EACH_KIND]
     reasons = dict.fromkeys(likeliest, subject.orders[0]) | dict.fromkeys(doubtful, "least certain")
     with progress_bar(True, "Drawing maps", 2 * len(reasons), "step") as bar:
-        regions, slides, drawn = {}, {}, []
+        regions, slides, top, drawn = {}, {}, {}, []
         for k in reasons:
             slides[k] = _likeliest_slide(subject, k)
-            regions[k] = _regions(subject, k, slides[k])
+            regions[k], top[k] = _regions(subject, k, slides[k])
             bar.update()
         end = max(scale_end(each.mean) for each in regions.values())  # One scale for the page.
         for k, reason in reasons.items():
-            drawn.append(Map(k, reason, _picture(subject, regions[k], end), slides[k]))
+            drawn.append(Map(k, reason, _picture(subject, regions[k], end), slides[k], top[k]))
             bar.update()
     return drawn
 
@@ -85,11 +96,31 @@ def _likeliest_slide(subject: Subject, k: int) -> str | None:
     return subject.bags.slides[k][subject.instance_scores(k).argmax()]
 
 
-def _regions(subject: Subject, k: int, slide: str | None) -> RegionMap:
+def _regions(subject: Subject, k: int, slide: str | None) -> tuple[RegionMap, list[Patch]]:
     image = subject.images and subject.images[slide or subject.bags.ids[k]]
-    options: dict[str, Any] = {"max_side": _MAP_PIXELS, "prob": subject.prob, "crop": True}
-    options["class_name"] = subject.class_of(k)
-    return region_map(subject.model, subject.bags[[k]], image=image, slide=slide, **options)
+    patches = Patches.of(subject.model, subject.bags[[k]], image, slide=slide)
+    table = subject.model.predict_interval(patches.bag, "instance", prob=subject.prob)
+    regions = patches.cropped().interval_map(table, subject.prob, _MAP_PIXELS, subject.class_of(k))
+    own = of_class(table, subject.class_of(k)).iloc[patches.rows]
+    shown = chance if regions._is_probability else "{:.2g}".format
+    top = []
+    for j in _highest_apart(patches.boxes, own["mean"]):
+        (y0, x0, y1, x1), row = patches.boxes[j].clip(min=0), own.iloc[j]
+        interval = f" ({shown(row['lower'])} to {shown(row['upper'])})" * subject.has_intervals
+        pixels = None if patches.image is None else as_float(patches.image[y0:y1, x0:x1])
+        picture = None if pixels is None else thumbnail(pixels)
+        top.append(Patch(f"x {x0:,}, y {y0:,}", shown(row["mean"]) + interval, picture))
+    return regions, top
+
+
+def _highest_apart(boxes: np.ndarray, scores: pd.Series) -> list[int]:
+    """The highest patches, leaving out any that overlaps a higher one."""
+    left, chosen = np.argsort(-scores.to_numpy(), kind="stable"), list[int]()
+    while len(left) and len(chosen) < _TOP_PATCHES:
+        chosen.append(left[0])
+        best, rest = boxes[left[0]], boxes[left := left[1:]]
+        left = left[((rest[:, :2] >= best[2:]) | (rest[:, 2:] <= best[:2])).any(axis=1)]
+    return chosen
 
 
 def _picture(subject: Subject, regions: RegionMap, end: float) -> str:

@@ -18,8 +18,19 @@ from bayesmil.report.relevance import advice, covariates, relevance
 from bayesmil.report.subject import Subject
 
 
-def write_report(subject: Subject, path: Path, *, data_name: str, model_name: str) -> None:
-    """Write the page, whole or not at all. The two names are only shown."""
+def write_report(
+    subject: Subject,
+    path: Path,
+    *,
+    data_name: str,
+    model_name: str,
+    template: str | None = None,
+    **extras: object,
+) -> None:
+    """Write the page, whole or not at all. The two names are only shown.
+
+    A `template` that extends the usual one is given the `extras` too.
+    """
     plt.switch_backend("agg")
     templates = Environment(
         loader=PackageLoader("bayesmil.report"),
@@ -31,7 +42,7 @@ def write_report(subject: Subject, path: Path, *, data_name: str, model_name: st
     templates.filters |= {"counted": counted, "plural": plural}
     templates.tests["bar"] = lambda cell: isinstance(cell, Bar)
     bags, other = subject.bags, isinstance(subject, OutcomeSubject)
-    page = templates.get_template("outcome.html" if other else "binary.html").render(
+    page = templates.get_template(template or ("outcome.html" if other else "binary.html")).render(
         subject=subject,
         data_name=data_name,
         model_name=model_name,
@@ -58,6 +69,7 @@ def write_report(subject: Subject, path: Path, *, data_name: str, model_name: st
         covariates=covariates(subject),
         version=__version__,
         today=date.today(),
+        **extras,
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from io import BytesIO
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ def embedded(figure: Figure, *, photograph: bool = False) -> str:
         plt.close(figure)
     kind = "jpeg" if photograph else "svg+xml"
     return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"
+
+
+def thumbnail(pixels: np.ndarray) -> str:
+    """RGB values from 0 to 1, as a small JPEG's data URI."""
+    image = Image.fromarray((255 * pixels).round().astype(np.uint8))
+    image.thumbnail((192, 192))
+    image.save(buffer := BytesIO(), "jpeg", quality=90)
+    return f"data:image/jpeg;base64,{b64encode(buffer.getvalue()).decode()}"
 
 
 def chance(probability: float) -> str:

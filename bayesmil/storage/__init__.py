@@ -1,1 +1,1 @@
-"""Model files. Their format is described in docs/model-files.md."""
+"""Model files. Their format is described in docs/architecture.md."""

@@ -1,4 +1,4 @@
-"""Save and load fitted models. The layout is described in docs/model-files.md."""
+"""Save and load fitted models. The layout is described in docs/architecture.md."""
 
 import hashlib
 import io

@@ -1,8 +1,6 @@
-"""The commands of docs/study.md, on the simulated study."""
+"""The commands, on the simulated study."""
 
 import json
-import re
-import shlex
 from contextlib import chdir
 from pathlib import Path
 
@@ -16,7 +14,6 @@ import bayesmil as bm
 from bayesmil.cli import main
 
 pytestmark = pytest.mark.usefixtures("unsampled")
-PAGE = Path(__file__).parents[2] / "docs" / "study.md"
 DATA = "study/slides --labels study/patients.csv --labels study/slides.csv --bag patient"
 
 
@@ -26,20 +23,6 @@ def folder(tmp_path_factory):
         bm.datasets.make_study("study", 60, n_sites=3, random_state=0)
         bm.datasets.make_study("new", 4, n_sites=3, random_state=1)
         yield
-
-
-def test_the_pages_commands_run_from_files_to_a_report():
-    for block in re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL):
-        for line in block.replace("\\\n", "").splitlines():
-            if line.startswith("bayesmil"):
-                assert main(shlex.split(line)[1:]) == 0, line
-    model, bags, patches = bm.load("model.nc"), *map(pd.read_csv, ("new.csv", "patches.csv"))
-    assert ((bags["probability"] > model.threshold_) == (bags["prediction"] == "cancer")).all()
-    assert {"information", "novelty", "unusual"} <= set(bags)
-    slides = set(pd.read_csv("new/slides.csv")["slide"])
-    assert set(patches["slide"]) == slides
-    assert {path.name for path in Path("new-maps").iterdir()} == {f"{s}-map.png" for s in slides}
-    assert "sex: male" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_the_scores_are_those_of_the_written_predictions(capsys):

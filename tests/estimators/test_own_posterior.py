@@ -30,31 +30,6 @@ def drawn(graph):
     return xr.DataTree.from_dict({name: node.to_dataset() for name, node in groups.items()})
 
 
-@pytest.fixture(scope="module")
-def documented(request):
-    """The names that the examples of docs/nuts.md leave behind."""
-    page = (request.config.rootpath / "docs" / "nuts.md").read_text()
-    blocks = page.split("## Extending the PyMC model")[1].split("```python")[1:]
-    names = {"bm": bm}
-    for block in blocks:
-        exec(block.split("```")[0], names)
-    return names
-
-
-@pytest.mark.slow
-def test_the_documented_site_effects_are_recovered(documented):
-    effects = documented["by_site"]["posterior"]["effect"].stack(sample=("chain", "draw"))
-    error = effects.mean("sample") - documented["true_effects"]
-    assert (np.abs(error) < np.minimum(3 * effects.std("sample"), 0.5)).all()
-
-
-@pytest.mark.slow
-def test_the_documented_prior_is_used_and_plotted(documented):
-    model, free = documented["model"], bm.MIRVM().fit(documented["bags"], documented["y"])
-    assert np.abs(model.coef_).max() < 0.7 * np.abs(free.coef_).max()
-    assert len(documented["figure"].viz["figure"].item().axes) >= model.n_features_in_
-
-
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_own_draws_predict_what_their_graph_does_and_are_saved(estimator, tmp_path):
     idata = drawn(estimator.build_model(X, Y))

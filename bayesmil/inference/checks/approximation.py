@@ -98,7 +98,7 @@ def check_left_out(idata: xr.DataTree) -> Check | None:
 
 
 def check_laplace(idata: xr.DataTree) -> Check:
-    """Judge each task by itself. docs/diagnostics.md has the coverage behind the limits."""
+    """Judge each task by itself. The limits are a guide, set on simulated bags."""
     stats: Any = idata.children.get("fit_stats")
     if not is_binary(idata):
         names, table, rarer = [""], stats, stats["n_informative"].to_numpy()

@@ -4,7 +4,7 @@ From the instance logits ``z_ij``::
 
     S_i = sum_j softplus(z_ij),    P_i = 1 - exp(-S_i),    logit_i = S_i + log(1 - exp(-S_i))
 
-The formula for ``p_i`` in Raykar et al.'s (2008) presentation lacks the "1 -".
+The formula for ``p_i`` in the slides of Raykar et al. (2008) lacks the "1 -".
 """
 
 from dataclasses import dataclass

@@ -16,7 +16,8 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import Matrix
 from bayesmil.data.access import is_large
-from bayesmil.data.blocks import Block, Copied, InPlace
+from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.in_place import InPlace
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training

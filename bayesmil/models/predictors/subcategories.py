@@ -18,7 +18,8 @@ from numpy.typing import DTypeLike
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import is_sparse, pieces, precision_for, spans_of
-from bayesmil.data.blocks import Block, Copied, WithOnes
+from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.in_place import WithOnes
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training

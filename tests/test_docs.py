@@ -1,0 +1,94 @@
+"""The manual: its examples run, its links lead somewhere, and its tables are the benchmarks'."""
+
+import re
+import shlex
+from contextlib import chdir
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmil as bm
+from bayesmil.cli import main
+from tests.contract.conftest import short_runs
+
+pytestmark = [
+    pytest.mark.usefixtures("unsampled"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
+
+
+def check_study(names):
+    model, bags, patches = bm.load("model.nc"), *map(pd.read_csv, ("new.csv", "patches.csv"))
+    assert ((bags["probability"] > model.threshold_) == (bags["prediction"] == "cancer")).all()
+    assert {"information", "novelty", "unusual"} <= set(bags)
+    slides = set(pd.read_csv("new/slides.csv")["slide"])
+    assert set(patches["slide"]) == slides
+    assert {path.name for path in Path("new-maps").iterdir()} == {f"{s}-map.png" for s in slides}
+    assert "sex: male" in Path("report.html").read_text(encoding="utf-8")
+
+
+def check_pymc(names):
+    effects = names["by_site"]["posterior"]["effect"].stack(sample=("chain", "draw"))
+    error = effects.mean("sample") - names["true_effects"]
+    assert (np.abs(error) < np.minimum(3 * effects.std("sample"), 0.5)).all()
+    np.testing.assert_allclose(
+        names["model"].coef_, [1.5, -1, 0], atol=3 * names["model"].feature_relevance()["sd"].max()
+    )
+    assert len(names["figure"].viz["figure"].item().axes) >= 3
+
+
+def check_readme(names):
+    np.testing.assert_array_equal(names["model"].support_, names["data"].coef != 0)
+
+
+CHECKS = {"study": check_study, "pymc": check_pymc, "README": check_readme}
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.stem
+)
+def test_a_pages_examples_run_in_order(page, tmp_path):
+    names = {"__name__": "__main__"}
+    with chdir(tmp_path), short_runs("docs"):
+        for language, code in BLOCK.findall(page.read_text("utf-8")):
+            if language == "python":
+                exec(code, names)
+                continue
+            for line in code.replace("\\\n", "").splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                if program == "python":
+                    exec(arguments[1], {})
+                elif program != "make":
+                    assert (program, main(arguments)) == ("bayesmil", 0), line
+        CHECKS.get(page.stem, len)(names)
+    plt.close("all")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("notebooks/*.ipynb")], ids=lambda p: p.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_each_table_stands_once_and_is_filled_by_a_benchmark():
+    code = "".join(path.read_text("utf-8") for path in ROOT.glob("benchmarks/*.py"))
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    names, tables = zip(
+        *re.findall(r"<!-- benchmark: (\S+) -->(.*?)<!--", text, re.DOTALL), strict=True
+    )
+    assert len(set(names)) == len(names)
+    assert [name for name in names if f'"{name}"' not in code] == []
+    assert [name for name, table in zip(names, tables, strict=True) if "|" not in table] == []
