@@ -52,7 +52,9 @@ def run(args: argparse.Namespace) -> None:
     print(f"Fitting on {len(train)} bags.", flush=True)
     model = make_model(args, bags).fit(bags[train], y[train])
 
-    subject = Subject(model, bags[test], np.array(["no eights", "eights"]), y[test])
+    subject = Subject(
+        model, bags[test], np.array([f"without an {_DIGIT}", f"with an {_DIGIT}"]), y[test]
+    )
     truth, scores = (
         [data.instance_labels[i] for i in test],
         model.predict_instance_proba(bags[test]),
@@ -61,11 +63,11 @@ def run(args: argparse.Namespace) -> None:
     print(f"  bag AUC       {roc_auc_score(y[test], subject.proba):.3f}")
     print(f"  instance AUC  {roc_auc_score(np.concatenate(truth), np.concatenate(scores)):.3f}")
     heading = "probability" + " (90% interval)" * subject.has_intervals
-    print(f"\n  {'bag':<5}{heading:<28}{'label':<10}likeliest image")
+    print(f"\n  {'bag':<5}{heading:<28}{'label':<14}likeliest image")
     for k in shown_bags(subject):
         best = scores[k].argmax()
         found = f"{best + 1} of {len(scores[k])}, {'an' if truth[k][best] else 'not an'} {_DIGIT}"
-        print(f"  {subject.name(k):<5}{subject.estimate(k):<28}{subject.label(k):<10}{found}")
+        print(f"  {subject.name(k):<5}{subject.estimate(k):<28}{subject.label(k):<14}{found}")
     print_summary(model, bags[train])
     print(f"\nChecks of the fit: {str(model.diagnose()).splitlines()[0]}")
 
