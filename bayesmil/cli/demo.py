@@ -8,7 +8,7 @@ from bayesmil.cli.output import check_outputs, print_summary
 
 SUMMARY = "fit bags of handwritten digits and write a report; needs no download"
 EXAMPLES = ("bayesmil demo", "bayesmil demo --prior ard -o digits.html")
-_DIGIT, _BAGS, _SIZES = 8, 200, (4, 10)
+_DIGIT, _BAGS, _SIZES = 8, 200, (3, 8)
 """An 8 is the digit that is most easily taken for another, so some bags are truly in doubt."""
 
 

@@ -23,7 +23,7 @@ from bayesmil.estimators.validation import check_choice, check_count, check_rang
 from bayesmil.estimators.weights import Weighted, linear_results
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import Fit, Method
-from bayesmil.inference.landmarks import Landmarks
+from bayesmil.inference.landmarks import Landmarks, check_kernel_memory
 from bayesmil.inference.screening import Screen
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.model import BagFunction, Model
@@ -138,6 +138,8 @@ class RelevanceMachine(GraphEstimator, Weighted):
     def _check_memory(self, bags: Bags, method: Method) -> None:
         n_instances = int(bags.sizes.sum())
         width = min(self.n_landmarks, n_instances) if self._has_kernel else bags.n_features
+        if self._has_kernel and self.landmarks is None:
+            check_kernel_memory(bags, width)  # Before the screening, which takes long.
         require_memory(
             method.memory(bags, width, width * len(self._tasks(bags))),
             f"A fit to {len(bags):,} bags, {n_instances:,} instances and {width:,} features",

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import stack
+from bayesmil.data.access import block_spans, stack
 from bayesmil.data.memory import require_memory
 from bayesmil.data.segments import Segments
 from bayesmil.data.shards import Shards
@@ -30,6 +30,8 @@ from bayesmil.models.predictors.subcategories import Subcategories
 from bayesmil.models.priors.anchored import Anchored
 from bayesmil.models.priors.damping import Damping
 from bayesmil.models.priors.effects import Effects
+
+_INSTANCES_AT_ONCE = 200_000
 
 
 class SCCMIL(GraphEstimator, BagClassifier):
@@ -153,14 +155,25 @@ class SCCMIL(GraphEstimator, BagClassifier):
         """
         check_count("top", top)
         bags = self._new_data(X)
-        logits = self._subcategory_logits(bags)
-        best = np.argsort(-logits, axis=1, kind="stable")[:, :top]
-        which = np.repeat(np.arange(len(best)), best.shape[1])
-        table = unit_table(bags, "instance").iloc[best.ravel()].reset_index(drop=True)
+        ends, logits, best = bags.sizes.cumsum(), [], []
+        # Only each run's best are kept, so that memory does not grow with the data.
+        for span in block_spans(bags.sizes, _INSTANCES_AT_ONCE):
+            own = self._subcategory_logits(bags[span])
+            first = np.argsort(-own, axis=1, kind="stable")[:, :top]
+            logits.append(np.take_along_axis(own, first, axis=1))
+            best.append(first + ends[span.stop - 1] - own.shape[1])
+        order = np.argsort(-np.hstack(logits), axis=1, kind="stable")[:, :top]
+        logit, position = (
+            np.take_along_axis(np.hstack(v), order, 1).ravel() for v in (logits, best)
+        )
+        owners, within = Segments(bags.sizes).locate(position)
+        which = np.repeat(np.arange(len(order)), order.shape[1])
+        table = unit_table(bags, "bag").iloc[owners].reset_index(drop=True).assign(instance=within)
+        if bags.slides is not None:
+            table["slide"] = [bags.slides[i][j] for i, j in zip(owners, within, strict=True)]
         table.insert(0, "subcategory", which)
         table.insert(1, "weight", self.subcategory_weights_[which])
-        table["response"] = expit(logits[which, best.ravel()])
-        return table
+        return table.assign(response=expit(logit))
 
     def _subcategory_logits(self, bags: Bags) -> np.ndarray:
         """Shape (n_subcategories, instances)."""

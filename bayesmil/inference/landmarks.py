@@ -46,7 +46,7 @@ class Landmarks:
         out, where a sample misses them. Then some bags' furthest instances are landmarks too.
         Large data are known by `Shards.sample`, which does depend on their order.
         """
-        _check_memory(shards.bags, most)
+        check_kernel_memory(shards.bags, most)
         bags = (sample := shards.sample(held_width(most))).bags
         scaling, segments = by_range(shards, bags), Segments(bags.sizes)
         by_task = zip(shards.tasks.index(bags), bags, strict=True)
@@ -66,7 +66,7 @@ class Landmarks:
     @classmethod
     def given(cls, shards: Shards, values: np.ndarray) -> Self:
         """The user's own, in the units of the first task."""
-        _check_memory(shards.bags, count := len(values))
+        check_kernel_memory(shards.bags, count := len(values))
         scaling = by_range(shards, shards.sample(held_width(count)).bags)
         basis = Basis.on(scaling, in_range(scaling[0], values))
         origins = {"bag": np.full(count, "(given)"), "instance": np.arange(count)}
@@ -103,7 +103,7 @@ class Landmarks:
         return max(candidates, key=score)
 
 
-def _check_memory(bags: Bags, n_landmarks: int) -> None:
+def check_kernel_memory(bags: Bags, n_landmarks: int) -> None:
     count = min(n_landmarks, int(bags.sizes.sum()))
     require_memory(
         count * (6 * count + 4 * bags.n_features + (largest := int(bags.sizes.max()))),

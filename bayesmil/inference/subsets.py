@@ -98,13 +98,18 @@ def climb(
     if not (costly and most and bags.sizes.sum() >= _SAVING * np.minimum(bags.sizes, most).sum()):
         return maximise_evidence(likelihood, prior, start, **options)
     u = np.zeros_like(prior.variance) if start is None else start
+    paths = []
     for turn in range(_ROUNDS):
         subset = near(likelihood, (prior.mean + u[0] + u[1:])[None], most, turn)
         brief: dict[str, Any] = {"max_iter": min(_STEPS * (turn + 1), options["max_iter"])}
         mode = maximise_evidence(subset, prior, u, **options | brief)
         prior, u = mode.prior, mode.point.u
+        paths.append((mode.evidence_path, mode.precision_path))
         if mode.converged and abs(mode.evidence_path[-1] - mode.evidence_path[0]) < _SETTLED * len(
             data.y
         ):
             break
-    return maximise_evidence(likelihood, prior, u, **options)
+    mode = maximise_evidence(likelihood, prior, u, **options)
+    paths.append((mode.evidence_path, mode.precision_path))
+    evidence, precision = map(np.concatenate, zip(*paths, strict=True))
+    return replace(mode, evidence_path=evidence, precision_path=precision)

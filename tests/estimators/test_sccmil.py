@@ -82,7 +82,8 @@ def test_exceedance_and_share_equal_counts_of_draws(model):
     assert list(table["bag"]) == list(NEW.ids)
 
 
-def test_responses_and_top_instances_equal_brute_force(model):
+def test_responses_and_top_instances_equal_brute_force(model, monkeypatch):
+    monkeypatch.setattr("bayesmil.estimators.sccmil._INSTANCES_AT_ONCE", 20)
     expected = [expit(b @ model.subcategory_coef_.T + model.subcategory_intercept_) for b in NEW]
     np.testing.assert_allclose(np.vstack(model.predict_subcategories(NEW)), np.vstack(expected))
     table = model.top_instances(NEW, top=4)

@@ -1,5 +1,7 @@
 """Weighted subsets of large bags, against all of their instances."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -60,8 +62,9 @@ def test_a_search_on_subsets_ends_at_the_plain_ones_mode(monkeypatch):
     X, y = simulate((60, 500, 16))
     plain = bm.MIRVM(inference="laplace", draws=50, **QUIET).fit(X, y)
     monkeypatch.setattr("bayesmil.inference.subsets._COSTLY", 1)
-    ours = bm.MIRVM(inference="laplace", draws=50, **QUIET).fit(X, y)
-    assert ours.n_iter_ < plain.n_iter_ / 2
+    with mock.patch("bayesmil.inference.subsets.near", side_effect=near) as rounds:
+        ours = bm.MIRVM(inference="laplace", draws=50, **QUIET).fit(X, y)
+    assert rounds.call_count > 1
     assert ours.log_evidence_ == pytest.approx(plain.log_evidence_, abs=0.05)
     np.testing.assert_allclose(ours.coef_, plain.coef_, atol=0.02)
 
