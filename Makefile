@@ -12,7 +12,7 @@ install: $(INSTALLED)
 
 # Options go in ARGS: make test ARGS="-k metrics". ARGS="-m slow" runs the tests that are left out.
 test: $(INSTALLED)
-	$(ONE_THREAD) $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(ONE_THREAD) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

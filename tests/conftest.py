@@ -28,3 +28,8 @@ def unsampled():
         for methods in (_PARTS["mirvm inference"], _PARTS["sccmil inference"]):
             patch.setitem(methods, "auto", methods["laplace"])
         yield
+
+
+def pytest_collection_modifyitems(items):
+    """Long files of few tests come first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_notebooks.py", "test_docs.py"))

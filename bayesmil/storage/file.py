@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil import __version__
 from bayesmil.io.atomic import atomic_path
 from bayesmil.storage import format_1, reading
-from bayesmil.storage.writing import model_tree
+from bayesmil.storage.writing import below, groups_of, model_groups
 
 FORMAT_VERSION = 2
 _READERS = {1: format_1.read_model, 2: reading.read_model}
@@ -35,8 +35,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model)
     # The estimator's own results lie at the root, where ArviZ looks for them.
     own = getattr(model[-1] if isinstance(model, Pipeline) else model, "idata_", None)
-    tree = xr.DataTree() if own is None else own.copy()
-    tree[_GROUP] = model_tree(model, own)
+    groups = ({} if own is None else groups_of(own)) | below(f"/{_GROUP}", model_groups(model, own))
+    tree = xr.DataTree.from_dict({path or "/": group for path, group in groups.items()})
     tree[_GROUP].attrs["written_by"] = f"bayesmil {__version__}"
     tree[_GROUP].attrs["checksum"] = _checksum(tree, FORMAT_VERSION)
     tree.attrs = {**tree.attrs, _VERSION: FORMAT_VERSION}
@@ -76,8 +76,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     for node in tree.subtree:
         for variable in node.variables.values():
             variable.encoding = {}
+    results = {
+        path or "/": g
+        for path, g in groups_of(tree).items()
+        if not f"{path}/".startswith(f"/{_GROUP}/")
+    }
     try:
-        return _READERS[int(version)](stored, tree.drop_nodes(_GROUP))
+        return _READERS[int(version)](stored, xr.DataTree.from_dict(results))
     except reading.UnknownError as error:
         raise ValueError(
             f"{path} comes from a newer bayesmil: it holds {error}, which this release does not "

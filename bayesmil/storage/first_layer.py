@@ -9,33 +9,29 @@ import xarray as xr
 
 from bayesmil.models.predictors.subcategories import MANY_WEIGHTS
 
-_FULL, _BIAS = "draws_M", "draws_M_bias"
+_FULL, _BIAS, _COEF = "draws_M", "draws_M_bias", "subcategory_coef"
+_SCALING = "function/predictor/scaling"
 
 
-def leave_out(state: xr.DataTree, idata: xr.DataTree | None) -> None:
-    """In place."""
-    posterior = state.children.get("posterior")
-    if idata is None or posterior is None or _FULL not in posterior.data_vars:
+def leave_out(groups: dict[str, xr.Dataset], idata: xr.DataTree | None) -> None:
+    """In place, from an estimator's `groups` by path."""
+    posterior = groups.get("/state/posterior", xr.Dataset())
+    if idata is None or _FULL not in posterior or posterior[_FULL].size <= MANY_WEIGHTS:
         return
-    M = posterior.variables[_FULL]
-    if M.size <= MANY_WEIGHTS or "subcategory_coef" not in idata["posterior"]:
-        return
-    if np.array_equal(_weights(posterior, idata), M.data[..., :-1, :]):
-        posterior[_BIAS] = M.isel(input=-1)
-        del posterior[_FULL]
+    M, gain = posterior.variables[_FULL], groups[f"/state/posterior/{_SCALING}"]["gain"].data
+    if _COEF in idata["posterior"] and np.array_equal(_weights(idata, gain), M.data[..., :-1, :]):
+        groups["/state/posterior"] = posterior.drop_vars(_FULL).assign({_BIAS: M.isel(input=-1)})
 
 
 def put_back(state: xr.DataTree, idata: xr.DataTree) -> None:
     """In place."""
     posterior = state.children.get("posterior")
     if posterior is not None and _BIAS in posterior.data_vars:
-        bias = posterior.variables[_BIAS].data[..., None, :]
-        M = np.concatenate([_weights(posterior, idata), bias], axis=-2)
+        weights = _weights(idata, posterior[_SCALING]["gain"].data)
+        M = np.concatenate([weights, posterior.variables[_BIAS].data[..., None, :]], axis=-2)
         posterior[_FULL] = xr.Variable(("chain", "draw", "task", "input", "subcategory"), M)
         del posterior[_BIAS]
 
 
-def _weights(posterior: xr.DataTree, idata: xr.DataTree) -> np.ndarray:
-    gain = posterior["function/predictor/scaling"].variables["gain"].data[0]
-    coef = idata["posterior"].variables["subcategory_coef"].data
-    return (coef / np.where(gain > 0, gain, 1)).mT[:, :, None]
+def _weights(idata: xr.DataTree, gain: np.ndarray) -> np.ndarray:
+    return (idata["posterior"][_COEF].data / np.where(gain > 0, gain, 1)).mT[:, :, None]

@@ -16,7 +16,7 @@ class UnknownError(ValueError):
 
 
 def read_model(group: xr.DataTree, at_root: xr.DataTree) -> Any:
-    """The inverse of `writing.model_tree`. A setting that the file lacks takes its default."""
+    """The inverse of `writing.model_groups`. A setting that the file lacks takes its default."""
     names = json.loads(group.attrs["members"])
     _refuse_others(group, {"state", "idata", *(f"member_{k}" for k in range(len(names)))})
     members = [

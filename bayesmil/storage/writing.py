@@ -14,7 +14,11 @@ from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable
 _SEPARATELY = {"idata_", "members_", "_metadata_request"}
 
 
-def model_tree(model: Any, at_root: xr.DataTree | None) -> xr.DataTree:
+type Groups = dict[str, xr.Dataset]
+"""By path, which is empty for the top one. Nested `DataTree`s would be copied at every level."""
+
+
+def model_groups(model: Any, at_root: xr.DataTree | None) -> Groups:
     """An estimator's group, with `state`, and any `idata` and `members`.
 
     The `idata_` that is `at_root` of the file is not repeated. A ``memory`` setting is left out: it
@@ -34,13 +38,21 @@ def model_tree(model: Any, at_root: xr.DataTree | None) -> xr.DataTree:
     plain = [member is None or isinstance(member, str) for _, member in members]
     names = [pair if kept else pair[:1] for pair, kept in zip(members, plain, strict=True)]
     attrs = {"settings": json.dumps(settings.encode(given)), "members": json.dumps(names)}
-    children = {"state": _part_tree(model, kind)}
+    groups = {"": xr.Dataset(attrs=attrs)} | below("/state", _part_groups(model, kind))
     for k in np.flatnonzero(np.logical_not(plain)):
-        children[f"member_{k}"] = model_tree(members[k][1], at_root)
-    first_layer.leave_out(children["state"], idata := vars(model).get("idata_"))
+        groups |= below(f"/member_{k}", model_groups(members[k][1], at_root))
+    first_layer.leave_out(groups, idata := vars(model).get("idata_"))
     if idata is not None and idata is not at_root:
-        children["idata"] = idata.copy()
-    return xr.DataTree(xr.Dataset(attrs=attrs), children)
+        groups |= below("/idata", groups_of(idata))
+    return groups
+
+
+def groups_of(tree: xr.DataTree) -> Groups:
+    return {path.rstrip("/"): group for path, group in tree.to_dict().items()}
+
+
+def below(path: str, groups: Groups) -> Groups:
+    return {path + own: group for own, group in groups.items()}
 
 
 def _kind_of(value: Any, allowed: tuple[str, ...]) -> str:
@@ -62,7 +74,7 @@ def _warn_of_unsaved(model: Any, kind: str, given: set[str]) -> None:
         warnings.warn(message, UserWarning, stacklevel=4)
 
 
-def _part_tree(value: Any, kind: str) -> xr.DataTree:
+def _part_groups(value: Any, kind: str) -> Groups:
     schema, variables = KINDS[kind], {}
     for name, variable in schema.variables.items():
         if (found := _attribute(value, variable.attribute)) is not None:
@@ -72,11 +84,11 @@ def _part_tree(value: Any, kind: str) -> xr.DataTree:
         for key, array in layout.split(getattr(value, vector.attribute)).items():
             variables[f"{name}_{key}"] = _stored(array, vector.of(layout.dims[key]))
     present = {name: kinds for name, kinds in schema.optional_parts.items() if getattr(value, name)}
-    children = {
-        name.strip("_"): _part_tree(part := getattr(value, name), _kind_of(part, allowed))
-        for name, allowed in {**schema.parts, **present}.items()
-    }
-    return xr.DataTree(xr.Dataset(variables, attrs={"kind": kind}), children)
+    groups = {"": xr.Dataset(variables, attrs={"kind": kind})}
+    for name, allowed in {**schema.parts, **present}.items():
+        part = getattr(value, name)
+        groups |= below(f"/{name.strip('_')}", _part_groups(part, _kind_of(part, allowed)))
+    return groups
 
 
 def _attribute(value: Any, path: str) -> Any:

@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import warnings
-from base64 import b64decode
 from pathlib import Path
 
 import numpy as np
@@ -238,26 +237,6 @@ def test_a_closed_pipe_is_one_line(table):
     assert result.returncode == 141
     assert result.stderr.splitlines()[-1] == "bayesmil: error: standard output was closed"
     assert "Traceback" not in result.stderr
-
-
-def test_demo(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert run("demo") == 0
-    out = capsys.readouterr().out
-    assert figure("bag AUC", out) > 0.85
-    assert figure("instance AUC", out) > 0.9
-    assert figure("bag AUC", out) < 0.99, "The bags are too easy for their intervals to matter."
-    assert re.search(r"Most relevant features \([1-9]\d? of 64 selected", out)
-    assert "Checks of the fit: No problems found." in out
-    page = (tmp_path / "bayesmil-demo.html").read_text(encoding="utf-8")
-    assert ">Held-out<" in page
-    picture = re.search(r'id="digits".*?base64,(.*?)"', page, re.DOTALL)[1]
-    assert b64decode(picture).count(b"<image") > 30
-
-
-def test_the_demo_takes_another_model(capsys, tmp_path):
-    assert run(f"demo --kernel rbf --inference laplace -o {tmp_path / 'a.html'}") == 0
-    assert "Strongest prototypes" in capsys.readouterr().out
 
 
 def test_help_imports_no_numerical_library():

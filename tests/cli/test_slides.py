@@ -119,7 +119,7 @@ def test_fit_on_a_cluster(capsys):
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
     ) as cluster:  # fmt: skip
         command = f"{FIT} --scheduler {cluster.scheduler_address}"
-        assert "only to a linear" in error(f"{command} --kernel rbf", capsys)
+        assert "nor to NUTS" in error(f"{command} --inference nuts", capsys)
         with mock.patch.dict(sys.modules, distributed=None):
             assert "bayesmil[dask]" in error(command, capsys)
         with mock.patch("distributed.Client", side_effect=OSError("Timed out")):

@@ -38,6 +38,8 @@ def short_runs(name):
             patch.setattr(chains, "most_sweeps", lambda *_: 1)
         patch.setattr("bayesmil.inference.short_run._ROUND", 15)
         if name == "AutoMIL":
+            for member in ("automil", "whole_bags"):
+                patch.setattr(f"bayesmil.estimators.{member}._LANDMARKS", 60)
             patch.setattr(
                 "bayesmil.estimators.automil.MIRVM", partial(bm.MIRVM, inference="laplace")
             )

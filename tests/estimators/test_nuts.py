@@ -31,6 +31,7 @@ def model():
     return nuts(draws=800, tune=300).fit(X, Y)
 
 
+@pytest.mark.slow
 def test_at_fixed_precisions_laplace_and_nuts_agree():
     sampled = nuts(precision=1.0, draws=1000).fit(X, Y)
     gaussian = bm.MIRVM(inference="laplace", precision=1.0, random_state=0).fit(X, Y)

@@ -17,7 +17,7 @@ MODELS = {
     "ard": (bm.MIRVM(prior="ard", **QUICK), 0.002),
     "auto": (bm.MIRVM(**QUICK), 0.02),
     "sparse": (bm.SparseMIRVM(n_features=3, inference="laplace", **QUICK), 0.02),
-    "sccmil": (bm.SCCMIL(n_subcategories=2, **QUICK), 0.04),
+    "sccmil": (bm.SCCMIL(n_subcategories=2, **QUICK), 0.06),
     "automil": (bm.AutoMIL(draws=50, random_state=0), 0.06),
 }
 

@@ -201,7 +201,7 @@ def test_a_streamed_fit_holds_few_slides_at_once(arrays, monkeypatch):
     monkeypatch.setattr("bayesmil.data.access.LARGE", 1)
     monkeypatch.setattr("bayesmil.data.access.BLOCK_VALUES", 8400)
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
-    monkeypatch.setattr("bayesmil.data.sources.allowed_threads", lambda: 1)
+    monkeypatch.setattr("bayesmil.data.shards.allowed_threads", lambda: 1)
     bm.MIRVM().fit(*read())
     assert 1 <= max(counts) <= 4
 

@@ -13,7 +13,7 @@ import xarray as xr
 import bayesmil as bm
 from bayesmil.io.atomic import atomic_path
 from bayesmil.storage.file import FORMAT_VERSION
-from bayesmil.storage.writing import model_tree
+from bayesmil.storage.writing import groups_of, model_groups
 from tests import fixtures
 from tests.fixtures.offered import offered
 
@@ -170,11 +170,11 @@ def with_a_new_pooling(state):
 )
 def test_a_sound_file_that_breaks_the_schema_is_refused(model, path, monkeypatch, change, message):
     def changed(*arguments):
-        tree = model_tree(*arguments)
+        tree = xr.DataTree.from_dict({k or "/": v for k, v in model_groups(*arguments).items()})
         change(tree["state"])
-        return tree
+        return groups_of(tree)
 
-    monkeypatch.setattr("bayesmil.storage.file.model_tree", changed)
+    monkeypatch.setattr("bayesmil.storage.file.model_groups", changed)
     bm.save(model, path)
     with pytest.raises(ValueError, match=message):
         bm.load(path)
