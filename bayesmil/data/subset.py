@@ -66,6 +66,23 @@ def by_slope(
     return subset
 
 
+def flattened(subset: Copied, slopes: np.ndarray) -> Copied:
+    """In place: in each bag, the instances that stand for others move to their weighted mean.
+
+    `slopes` are the subset's own, and exponential in such instances' logits. A bag's Jacobian then
+    stays as it was, but a search can no longer fit the luck of its sample.
+    """
+    segments = subset.segments
+    assert segments.counts is not None
+    slopes, sampled = slopes + np.finfo(np.float32).tiny, segments.counts > 1
+    weights = slopes * sampled / segments.spread(segments.sum(slopes * sampled).clip(min=1e-300))
+    means = subset.sums(weights).astype(np.float32)
+    subset.rows[sampled] = means.repeat(segments.sum(sampled).astype(int), axis=0)
+    at_mean = np.exp(segments.sum(weights * np.log(slopes.astype(float) / segments.counts)))
+    segments.counts[sampled] = (slopes / segments.spread(at_mean))[sampled]
+    return subset
+
+
 def _chosen(
     block: Block, included: np.ndarray, starts: np.ndarray, order: np.ndarray | None = None
 ) -> tuple[Copied, np.ndarray]:

@@ -7,19 +7,29 @@ from typing import Protocol, Self
 import numpy as np
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import block_spans, check_finite, cut, is_large, is_sparse, loaded
+from bayesmil.data.access import (
+    block_spans,
+    check_finite,
+    cut,
+    instances,
+    is_large,
+    is_sparse,
+    loaded,
+)
 from bayesmil.data.blocks import Block
+from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.posteriors.draws import Draws, Level, Posterior
 from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import BagFunction
-from bayesmil.models.parts import Likelihood
+from bayesmil.models.parts import Likelihood, Predictor
 from bayesmil.runtime import blas_threads, progress_bar
 
 _BLOCK_VALUES = 4_000_000
 """A block's features, or the draws of its instances, take about 32 MB."""
 _SPARSE_WIDTH = 1_000
 """A sparse instance counts as this many values, however many features there are."""
+_SOME_INSTANCES = 100
 _CHECKED_DRAWS = 16
 """They share one pass over all instances, and the mean over all bags is already precise."""
 
@@ -67,6 +77,13 @@ def training_logits(posterior: Posterior, bags: Bags) -> np.ndarray:
     """Draws of the bags' values, shape (chain, draw, bag)."""
     logits = blockwise(bags, posterior, lambda block: posterior.logits(block, "bag"), "bag")
     return logits.reshape(*posterior.shape, -1)
+
+
+def some_instances(predictor: Predictor, data: Training, task: int) -> Block:
+    """A fixed sample of one task's, as bags of one: enough to show the spread of their logits."""
+    segments = Segments((bags := data.bags[data.members[task]]).sizes)
+    chosen = segments.sample(_SOME_INSTANCES, np.random.default_rng(0))
+    return predictor.copied(instances(bags, *segments.locate(chosen)), task)
 
 
 @dataclass(frozen=True)

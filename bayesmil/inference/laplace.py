@@ -17,10 +17,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import instances, is_sparse
-from bayesmil.data.segments import Segments
+from bayesmil.data.access import is_sparse
 from bayesmil.data.training import Training
-from bayesmil.inference.blockwise import score_gaps, training_logits
+from bayesmil.inference.blockwise import score_gaps, some_instances, training_logits
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.fit import Fit, Method, is_affordable
 from bayesmil.inference.left_out import by_newton_step
@@ -39,7 +38,7 @@ _LEAST_STAND_IN = 100
 """Where a covariance is too large to keep, this many draws give a logit's sd to within 7%."""
 _BENDS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 1])
 """The bend is interpolated among these."""
-_CHECKED_DRAWS, _CHECKED_RUNS, _RUN_INSTANCES, _CHECKED_INSTANCES = 16, 12, 2_000, 100
+_CHECKED_DRAWS, _CHECKED_RUNS, _RUN_INSTANCES = 16, 12, 2_000
 """The bend is fitted on a few runs of bags, at the cost of a few steps of the search."""
 _GAIN_FROM_NOISE, _COST_OF_INTERCEPT = 0.5, 4
 """In log evidence. On random labels, the search gains up to the first for each determined weight.
@@ -176,11 +175,7 @@ def _bend(
 ) -> tuple[np.ndarray, float]:
     """How far each draw's intercept drops, and the gap in probability that remains on average."""
     bags, function = data.bags[data.members[task]], model.function
-    segments = Segments(bags.sizes)
-    alone = instances(
-        bags, *segments.locate(segments.sample(_CHECKED_INSTANCES, np.random.default_rng(0)))
-    )
-    block = model.predictor.copied(alone, task)
+    block = some_instances(model.predictor, data, task)
     spread = model.predictor.logits(block, function.layout.split(steps)).var(axis=1)
 
     some = np.unique(np.linspace(0, len(steps) - 1, _CHECKED_DRAWS).astype(int))

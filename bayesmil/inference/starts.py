@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import dense, first_rows, is_large
+from bayesmil.data.access import first_rows, is_large, pieces
 from bayesmil.data.blocks import Block
 from bayesmil.data.sources import InMemory, Source, Streamed
 from bayesmil.data.training import Training
@@ -143,11 +143,15 @@ def _most_unusual(
 def _ranked(
     bags: Bags, center: np.ndarray, gain: np.ndarray, explained: np.ndarray, wanted: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    found = []
-    for bag in (dense(bags[int(k)]) for k in np.flatnonzero(wanted)):
-        z = (bag - center.astype(bag.dtype)) * gain.astype(bag.dtype)
+    def highest(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        z = (rows - center.astype(rows.dtype)) * gain.astype(rows.dtype)
         length, usual = np.vecdot(z, z), z @ explained.astype(z.dtype)
         scores = [length, length - np.vecdot(usual, usual), np.abs(z).max(axis=1)]
         rank = np.argsort(np.argsort(np.negative(scores), axis=1), axis=1).min(axis=0)
-        found.append((bag[rank < max(_KEPT)], rank[rank < max(_KEPT)]))
+        return rows[rank < max(_KEPT)], rank[rank < max(_KEPT)]
+
+    found = []
+    for k in np.flatnonzero(wanted):
+        parts = [*map(highest, pieces(bags[[k]]))]
+        found.append(highest(np.vstack([rows for rows, _ in parts])) if parts[1:] else parts[0])
     return found

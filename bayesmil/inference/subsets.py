@@ -13,22 +13,28 @@ import numpy as np
 from bayesmil.data.access import is_sparse
 from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.sources import InMemory, Source
-from bayesmil.data.subset import by_slope, starts_for
+from bayesmil.data.subset import by_slope, flattened, starts_for
 from bayesmil.data.training import Training
+from bayesmil.inference.blockwise import some_instances
 from bayesmil.inference.evidence import Mode, maximise_evidence
 from bayesmil.inference.fit import pass_cost
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.models.model import BagFunction
 from bayesmil.models.priors.shrinkage import Shrinkage
 
-_COSTLY = 20_000_000
-"""The `pass_cost` from which a search runs on subsets."""
+_COSTLY, _BUDGET = 20_000_000, 5_000_000
+"""The `pass_cost` from which a search runs on subsets, and that which they aim at."""
 _LEAST, _MOST_VALUES, _SAVING = 24, 25_000_000, 8
 """A subset has this many instances of a bag, this many values, and is this many times smaller."""
 _ROUNDS, _SETTLED = 10, 0.012
 """The rounds end when one converges within this much log evidence, for each bag, of its start."""
 _STEPS = 5
 """Each round may take this many more steps than the last: early subsets do not hold for long."""
+_REACH = 1.5, 0.5
+"""A round may move the instances' logits by this sd, plus this share of the sd that they have."""
+_BAGS_PER_COLUMN, _SHARP = 4, 1.0
+"""With fewer bags, a search could fit the labels to the luck of the samples. So those are
+`flattened` until the logits have this sd, and a few instances decide."""
 _MEASURED_DRAWS, _SPREAD_INSTANCES = 16, 200
 _DROPS = np.array([-1, 0, 0.5, 1, 2, 3, 5, 9])
 _PULL = 0.5
@@ -43,23 +49,32 @@ def most_of_a_bag(data: Training, budget: float) -> int:
     return most * (few * width <= _MOST_VALUES and not (is_sparse(bags) and data.features is None))
 
 
-def near(likelihood: LogLikelihood, draws: np.ndarray, most: int, turn: int) -> LogLikelihood:
+def near(
+    likelihood: LogLikelihood, draws: np.ndarray, most: int, turn: int, flat: bool = False
+) -> LogLikelihood:
     """On subsets that suit `draws` of shape (draws, tasks, parameters). Each `turn` has its own."""
     sources: list[Source] = []
     for task, (source, y) in enumerate(zip(likelihood.sources, likelihood.labels, strict=True)):
-        given = likelihood.function, draws[:, task], most
+        given = likelihood.function, draws[:, task], most, flat
         parts = source.map(_subset, *given, per_bag=starts_for(len(y), turn))
         sources.append(InMemory(Copied.joined(parts)))
     return replace(likelihood, sources=sources)
 
 
 def _subset(
-    block: Block, function: BagFunction, draws: np.ndarray, most: int, starts: np.ndarray
+    block: Block,
+    function: BagFunction,
+    draws: np.ndarray,
+    most: int,
+    flat: bool,
+    starts: np.ndarray,
 ) -> Copied:
     logits = function.instance_logits(block, draws)
     pooled = function.pooling.pool(logits, block.segments, function.layout.split(draws))
     spread_over = None if function.pooling.selective else logits.mean(axis=0)
     subset = by_slope(block, pooled.slopes.mean(axis=0), most, starts, spread_over)
+    if flat:
+        subset = flattened(subset, function.at(subset, draws[0]).pooled.slopes)
     subset.segments.corrections = (pooled.values - function.values(subset, draws)).mean(axis=0)
     return subset
 
@@ -93,23 +108,54 @@ def climb(
     **options: Any,
 ) -> Mode:
     """`maximise_evidence`, whose first steps are on subsets if passes are costly."""
-    bags, most = data.bags, most_of_a_bag(data, _COSTLY / 4)
+    bags, most = data.bags, most_of_a_bag(data, _BUDGET)
     costly = pass_cost(bags.sizes.sum(), len(data.coords["feature"]), len(data.tasks)) >= _COSTLY
     if not (costly and most and bags.sizes.sum() >= _SAVING * np.minimum(bags.sizes, most).sum()):
         return maximise_evidence(likelihood, prior, start, **options)
-    u = np.zeros_like(prior.variance) if start is None else start
-    paths = []
+    mode = _on_subsets(likelihood, data, most, prior, start, options)
+    if mode is None:
+        return maximise_evidence(likelihood, prior, start, **options)
+    exact = maximise_evidence(likelihood, mode.prior, mode.point.u, **options)
+    return _after(mode, exact)
+
+
+def _on_subsets(
+    likelihood: LogLikelihood,
+    data: Training,
+    most: int,
+    prior: Shrinkage,
+    start: np.ndarray | None,
+    options: dict[str, Any],
+) -> Mode | None:
+    """Search in rounds, each on a new subset. None if they do not settle."""
+    function, u = likelihood.function, np.zeros_like(prior.variance) if start is None else start
+    wide = min(map(len, data.labels)) < _BAGS_PER_COLUMN * len(data.coords["feature"])
+    samples = [some_instances(function.predictor, data, task) for task in range(len(data.tasks))]
+
+    def spread(offsets: np.ndarray) -> float:
+        """The sd of the instances' logits, in the task where that is largest."""
+        weights = function.layout.split(offsets[0] + offsets[1:])["w"]
+        return max(block.times(w).std() for block, w in zip(samples, weights, strict=True))
+
+    so_far = None
     for turn in range(_ROUNDS):
-        subset = near(likelihood, (prior.mean + u[0] + u[1:])[None], most, turn)
+        flat = wide and function.pooling.selective and spread(u) < _SHARP
+        subset = near(likelihood, (prior.mean + u[0] + u[1:])[None], most, turn, flat)
         brief: dict[str, Any] = {"max_iter": min(_STEPS * (turn + 1), options["max_iter"])}
         mode = maximise_evidence(subset, prior, u, **options | brief)
-        prior, u = mode.prior, mode.point.u
-        paths.append((mode.evidence_path, mode.precision_path))
-        if mode.converged and abs(mode.evidence_path[-1] - mode.evidence_path[0]) < _SETTLED * len(
-            data.y
-        ):
-            break
-    mode = maximise_evidence(likelihood, prior, u, **options)
-    paths.append((mode.evidence_path, mode.precision_path))
-    evidence, precision = map(np.concatenate, zip(*paths, strict=True))
-    return replace(mode, evidence_path=evidence, precision_path=precision)
+        so_far = mode if so_far is None else _after(so_far, mode)
+        step, reach = mode.point.u - u, _REACH[0] + _REACH[1] * spread(u)
+        gain = abs(mode.evidence_path[-1] - mode.evidence_path[0])
+        if mode.converged and gain < _SETTLED * len(data.y) and spread(step) < reach:
+            return so_far
+        prior, u = mode.prior, u + step * reach / max(spread(step), reach)
+    return None
+
+
+def _after(first: Mode, second: Mode) -> Mode:
+    """`second`, with the steps of both."""
+    return replace(
+        second,
+        evidence_path=np.concatenate([first.evidence_path, second.evidence_path]),
+        precision_path=np.concatenate([first.precision_path, second.precision_path]),
+    )

@@ -22,7 +22,7 @@ def test_demo(capsys, tmp_path, monkeypatch):
     page = (tmp_path / "bayesmil-demo.html").read_text(encoding="utf-8")
     assert ">Held-out<" in page
     picture = re.search(r'id="digits".*?base64,(.*?)"', page, re.DOTALL)[1]
-    assert b64decode(picture).count(b"<image") > 30
+    assert all(text in b64decode(picture) for text in (b"<image", b"Which digits", b"Which pixels"))
 
 
 def test_the_demo_takes_another_model(capsys, tmp_path):

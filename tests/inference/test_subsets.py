@@ -62,11 +62,23 @@ def test_a_search_on_subsets_ends_at_the_plain_ones_mode(monkeypatch):
     X, y = simulate((60, 500, 16))
     plain = bm.MIRVM(inference="laplace", draws=50, **QUIET).fit(X, y)
     monkeypatch.setattr("bayesmil.inference.subsets._COSTLY", 1)
+    monkeypatch.setattr("bayesmil.inference.subsets._BUDGET", 1)
     with mock.patch("bayesmil.inference.subsets.near", side_effect=near) as rounds:
         ours = bm.MIRVM(inference="laplace", draws=50, **QUIET).fit(X, y)
     assert rounds.call_count > 1
     assert ours.log_evidence_ == pytest.approx(plain.log_evidence_, abs=0.05)
     np.testing.assert_allclose(ours.coef_, plain.coef_, atol=0.02)
+
+
+def test_a_search_does_not_fit_the_luck_of_its_samples(monkeypatch):
+    """With more features than bags, a few instances of each can explain any labels."""
+    monkeypatch.setattr("bayesmil.inference.subsets._COSTLY", 1)
+    monkeypatch.setattr("bayesmil.inference.subsets._BUDGET", 1)
+    X, y = simulate((100, 1500, 200))
+    with mock.patch("bayesmil.inference.subsets.near", side_effect=near) as rounds:
+        model = bm.MIRVM(inference="laplace", draws=20, **QUIET).fit(X, y)
+    assert rounds.call_count < 10
+    assert model.coef_[:5].min() > 2 * np.abs(model.coef_[5:]).max()
 
 
 def test_shares_are_sampled_on_subsets_too(monkeypatch):
