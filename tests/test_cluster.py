@@ -31,7 +31,7 @@ def data():
 @pytest.fixture(scope="module")
 def slide_study(tmp_path_factory):
     """Large enough for several blocks, and so for several workers."""
-    X, y = simulate((16, 4200, 64), shift=3)
+    X, y = simulate((16, 4200, 128), shift=3)
     return X, y, as_slides(X, y, tmp_path_factory.mktemp("slides"))
 
 

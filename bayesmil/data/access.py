@@ -16,9 +16,10 @@ from bayesmil.data.segments import WORTH_A_CALL
 
 LARGE = 20_000_000
 """From this many values on, dense data are read in place, and not from a standardised copy."""
-BLOCK_VALUES = 2**21
-"""A block is read twice in a row, and at this size the second read finds it in cache."""
-_BLOCKS_HELD = 8
+BLOCK_VALUES = 2**22
+"""A block is read twice in a row, and at this size the second read finds it in cache. With smaller
+ones, threads wait for the interpreter's lock."""
+_BLOCKS_HELD = 4
 """A stored bag larger than this many blocks is read again when needed, and not held."""
 _LIKE_A_SLIDE = 1_000
 
@@ -111,8 +112,8 @@ def _rows_in_a_block(width: int) -> int:
 
 
 def pieces(bags: Bags, width: int = 1) -> Iterator[np.ndarray]:
-    """All instances in order, as dense arrays of at most a block's size at this `width`."""
-    most = _rows_in_a_block(max(bags.n_features, width))
+    """All instances in order, as dense arrays of at most half a block at this `width`."""
+    most = _rows_in_a_block(2 * max(bags.n_features, width))
     for span in block_spans(bags.sizes, most):
         if span.stop == span.start + 1:
             yield from map(dense, _Cut(bags._items[span.start], most))

@@ -31,7 +31,7 @@ _ROUNDS, _SETTLED = 10, 0.012
 _STEPS = 5
 """Each round may take this many more steps than the last: early subsets do not hold for long."""
 _REACH = 1.5, 0.5
-"""A round may move the instances' logits by this sd, plus this share of the sd that they have."""
+"""With few bags, a round may move the logits by this sd, plus this share of the sd they have."""
 _BAGS_PER_COLUMN, _SHARP = 4, 1.0
 """With fewer bags, a search could fit the labels to the luck of the samples. So those are
 `flattened` until the logits have this sd, and a few instances decide."""
@@ -145,6 +145,7 @@ def _on_subsets(
         mode = maximise_evidence(subset, prior, u, **options | brief)
         so_far = mode if so_far is None else _after(so_far, mode)
         step, reach = mode.point.u - u, _REACH[0] + _REACH[1] * spread(u)
+        reach = reach if wide else max(reach, 2 * spread(step))
         gain = abs(mode.evidence_path[-1] - mode.evidence_path[0])
         if mode.converged and gain < _SETTLED * len(data.y) and spread(step) < reach:
             return so_far
