@@ -159,7 +159,7 @@ def files_table(context: Context) -> str:
     models = [MIRVM()] if context.quick else [MIRVM(), SCCMIL(), AutoMIL()]
     sizes = context.map(file_megabytes, [(model, shape) for model in models], label="files")
     target("files of at most 40 MB", max(sizes) <= 40)
-    names = [f"`{model}`" for model in models]
+    names = [f"`{type(model).__name__}()`" for model in models]
     return markdown_table(["", *names], [["saved file, MB", *(f"{size:.0f}" for size in sizes)]])
 
 
