@@ -25,7 +25,7 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 _COSTLY, _BUDGET = 20_000_000, 5_000_000
 """The `pass_cost` from which a search runs on subsets, and that which they aim at."""
 _LEAST, _MOST_VALUES, _SAVING = 24, 25_000_000, 8
-"""A subset has this many instances of a bag, this many values, and is this many times smaller."""
+"""The fewest instances of a bag; the most values; how many times smaller a search's must be."""
 _ROUNDS, _SETTLED = 10, 0.012
 """The rounds end when one converges within this much log evidence, for each bag, of its start."""
 _STEPS = 5
@@ -110,7 +110,9 @@ def climb(
     """`maximise_evidence`, whose first steps are on subsets if passes are costly."""
     bags, most = data.bags, most_of_a_bag(data, _BUDGET)
     costly = pass_cost(bags.sizes.sum(), len(data.coords["feature"]), len(data.tasks)) >= _COSTLY
-    if not (costly and most and bags.sizes.sum() >= _SAVING * np.minimum(bags.sizes, most).sum()):
+    saves = most and bags.sizes.sum() >= _SAVING * np.minimum(bags.sizes, most).sum()
+    # What is pruned on the strength of a subset would never come back.
+    if prior.prunes or not (costly and saves):
         return maximise_evidence(likelihood, prior, start, **options)
     mode = _on_subsets(likelihood, data, most, prior, start, options)
     if mode is None:

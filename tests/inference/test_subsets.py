@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import bayesmil as bm
 from bayesmil.data.subset import by_rank
 from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.network.search import _for_ranking
 from bayesmil.inference.subsets import near
 from benchmarks.scale import simulate
 
@@ -121,3 +122,9 @@ def test_screening_finds_five_features_among_many(model, monkeypatch):
     X, y = simulate((110, 400, 128), shift=3)
     model.set_params(inference="laplace", draws=60, **QUIET).fit(X[:70], y[:70])
     assert roc_auc_score(y[70:], model.predict_proba(X[70:])[:, 1]) > 0.95
+
+
+def test_a_rare_class_is_among_the_bags_that_rank_the_starts():
+    y = (np.arange(5000) < 30).astype(int)
+    chosen = _for_ranking(y)
+    assert (len(set(chosen)), y[chosen].sum()) == (400, 30)

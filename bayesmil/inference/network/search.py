@@ -78,7 +78,7 @@ class Search:
         starts.append(prior.start(max(powers), _NEARLY_LINEAR, line))
         block = _cut(model, data, starts[-1:], most, 0) if most else data.sources[0].whole
         objective = Objective(model, block, data.y, model.likelihood.powers(data.y, data.weights))
-        ranking = objective.on(np.random.default_rng(0).permutation(len(data.y))[:RANKING_BAGS])
+        ranking = objective.on(_for_ranking(data.y))
         modes = [self._mode(ranking, start, 0 * start, _ROUGH_TOL) for start in starts]
         scores = np.array([_left_out_score(ranking, mode) for mode in modes])
         shares = softmax(scores / _SCORE_ERROR).cumsum()
@@ -107,6 +107,13 @@ def most_of_a_bag(count: int, bags: Bags) -> int:
     sizes, affordable = bags.sizes, _AFFORDABLE // instance_cost(count, bags.n_features)
     most = max(affordable // len(sizes), _LEAST_OF_A_BAG)
     return most if sizes.sum() > max(affordable, np.minimum(sizes, most).sum()) else 0
+
+
+def _for_ranking(y: np.ndarray) -> np.ndarray:
+    """A random sample of the bags, in which a rare class has a tenth of the places, if it can."""
+    order = np.random.default_rng(0).permutation(len(y))
+    assured = np.concatenate([order[y[order] == k][: RANKING_BAGS // 10] for k in (0, 1)])
+    return np.concatenate([assured, order[~np.isin(order, assured)]])[:RANKING_BAGS]
 
 
 def _cut(
