@@ -87,6 +87,7 @@ def read_inputs(
     With `labels`, those that DATA has are matched to the model's classes. `outputs` are the files
     that the command will write: they are checked before any long work.
     """
+    from bayesmil.io.table import NoColumnError
     from bayesmil.storage.file import load
 
     check_outputs(outputs, inputs=input_paths(args))
@@ -97,16 +98,15 @@ def read_inputs(
         what = "this command" if binary_only else "--positive"
         raise ValueError(f"{what} is for two classes, but {args.model} has --outcome {outcome}")
     if labels and args.label is None and outcome in ("survival", "labels"):
-        usual = SURVIVAL_COLUMNS.split(",") if outcome == "survival" else model.classes_.tolist()
+        names = SURVIVAL_COLUMNS.split(",") if outcome == "survival" else model.classes_.tolist()
+        usual = [*map(str, names)]
         try:
-            named = argparse.Namespace(**vars(args) | {"label": [*map(str, usual)]})
+            named = argparse.Namespace(**vars(args) | {"label": usual})
             return _read(named, extractor, model, labels, outputs)
-        except ValueError as error:
-            absent = ["needs a table", "no table was given"]
-            absent += [f"there is no column {str(name)!r}" for name in usual]
-            if not any(words in str(error) for words in absent):
+        except NoColumnError as error:
+            if error.name not in (None, *usual):
                 raise
-        print(f"No labels: found no columns {', '.join(map(str, usual))}; name them with --label")
+        print(f"No labels: found no columns {', '.join(usual)}; name them with --label")
         labels = False
     return _read(args, extractor, model, labels, outputs)
 

@@ -18,7 +18,7 @@ from bayesmil.io.covariates import covariates_in
 from bayesmil.io.joining import as_paths
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.labels import Positive, encode_labels, unify_spellings, unlabelled
-from bayesmil.io.table import Column, option
+from bayesmil.io.table import Column, NoColumnError, naming, option
 from bayesmil.io.unusable import Faults, settle, some
 
 __all__ = ["read_folder"]
@@ -129,7 +129,7 @@ def scan(
     elif request.names or any(
         getattr(request, r) is not None for r in ("bag", "label", "task", "group")
     ):
-        raise ValueError(f"columns were named, but no table was given; pass {option('labels')}")
+        raise NoColumnError(f"columns were named, but no table was given; pass {option('labels')}")
     elif with_labels:
         joined = _by_subfolder(folder, ids, positive)
     else:
@@ -138,11 +138,8 @@ def scan(
     settle(
         table or folder, joined.faults, "image", skip=request.skip_unusable, any_left=not rows.empty
     )
-    try:
+    with naming(table or f"{folder}, with its subfolders as classes"):
         labels = encode_labels(rows["label"], positive) if "label" in rows else None
-    except ValueError as error:
-        source = table or f"{folder}, with its subfolders as classes"
-        raise ValueError(f"{source}: {error}") from None
     ids = [ids[position] for position in rows["position"]]
     return ImageFolder(
         [folder / name for name in ids],

@@ -18,7 +18,7 @@ from bayesmil.io.formats.detect import read_table
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.second_file import split_request
 from bayesmil.io.slide_file import Slide, Unusable, open_slide
-from bayesmil.io.table import option
+from bayesmil.io.table import NoColumnError, option
 from bayesmil.io.unusable import Faults, settle, some
 from bayesmil.runtime import progress_bar
 
@@ -121,7 +121,9 @@ def _split(
     given = {role: getattr(there, role) for role in ("bag", "label", "task", "group")}
     for name, value in {**given, "ignore": there.ignore or None, "sheet": sheet}.items():
         if not labels and value is not None and value is not False:
-            raise ValueError(f"{folder}: {option(name)} needs a table, given as {option('labels')}")
+            raise NoColumnError(
+                f"{folder}: {option(name)} needs a table, given as {option('labels')}"
+            )
     return replace(here, covariates=()), there
 
 

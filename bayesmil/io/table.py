@@ -26,6 +26,14 @@ _PLAIN = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")
 _GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 
 
+class NoColumnError(ValueError):
+    """The column `name` was asked for and is not there. Without a name, no table was given."""
+
+    def __init__(self, message: str, name: str | None = None) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 def option(name: str) -> str:
     """An option as Python and the command line spell it, for messages."""
     return f"{name}= (--{name.replace('_', '-')})"
@@ -41,6 +49,8 @@ def naming(path: Path | str) -> Iterator[None]:
     """Begin an error's message with the file that it is about."""
     try:
         yield
+    except NoColumnError as error:
+        raise NoColumnError(f"{path}: {error}", error.name) from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -157,7 +167,7 @@ class Table:
             return int(wanted) - 1
         known = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
         known = known or f"numbered 1 to {width}, as there is no header"
-        raise ValueError(f"there is no column {wanted!r}; the columns are {known}")
+        raise NoColumnError(f"there is no column {wanted!r}; the columns are {known}", wanted)
 
     def text(self, column: int) -> pd.Series:
         """A column as written, without surrounding spaces; ``""`` where empty."""

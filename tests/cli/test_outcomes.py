@@ -119,6 +119,16 @@ def test_slides_get_maps_and_a_report_needs_no_labels(kind, maps):
     assert "Region map of b0" in page
 
 
+def test_a_table_may_lack_the_labels_but_not_a_column_that_was_named(capsys):
+    run("fit survival.csv --label time,event -o model.nc")
+    run("report model.nc bare.csv -o report.html")
+    assert "found no columns time, event" in capsys.readouterr().out
+    run("report model.nc survival.csv --group ward -o report.html", 1)
+    printed = capsys.readouterr()
+    assert "there is no column 'ward'" in printed.err
+    assert "No labels" not in printed.out
+
+
 def test_several_columns_of_labels_as_users_save_them():
     clean, y = bm.read_bags("survival.csv", label=["time", "event"])
     table = pd.read_csv("survival.csv").rename(columns={"time": "Months", "event": "Status"})
