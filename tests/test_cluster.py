@@ -159,7 +159,17 @@ def test_members_spread_through_joblib(client, data):
     np.testing.assert_allclose(model.predict_proba(bags), local.predict_proba(bags), atol=1e-6)
 
 
-def test_a_worker_killed_in_mid_fit_changes_nothing(client, data, monkeypatch):
+@pytest.mark.parametrize(
+    "model",
+    [
+        MIRVM(),
+        pytest.param(MIRVM(kernel="rbf", n_landmarks=20, length_scale=0.4), marks=pytest.mark.slow),
+        pytest.param(SCCMIL(n_subcategories=3, n_init=1), marks=pytest.mark.slow),
+    ],
+    ids=["linear", "kernel", "sccmil"],
+)
+def test_a_worker_killed_in_mid_fit_changes_nothing(client, data, model, monkeypatch):
+    client.wait_for_workers(2)
     pids, gather = client.run(os.getpid), client.gather
     passes, killed = [], []
 
@@ -177,9 +187,11 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, data, monkeypatch):
 
     with monkeypatch.context() as patch, get_task_stream(client) as stream:
         patch.setattr(client, "gather", gather_and_kill)
-        model = MIRVM(**QUIET).fit(data.bags, data.y, client=client)
+        found = model.set_params(**QUIET).fit(data.bags, data.y, client=client)
+        proba = found.predict_proba(data.bags)
     assert len(passes) > 5
     assert not killed[0].is_running()
     built = [task for task in stream.data if str(task["key"]).startswith("_Held")]
     assert len(built) > passes[0], "The lost parts were not built again."
-    assert_same_fit(model, MIRVM(**QUIET).fit(data.bags, data.y), data.bags)
+    undisturbed = model.fit(data.bags, data.y, client=client).predict_proba(data.bags)
+    np.testing.assert_allclose(proba, undisturbed, atol=1e-9)

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -13,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 import bayesmil as bm
 from bayesmil.images import PatchExtractor, extractor, rnfl
 from bayesmil.storage.reading import read_model
-from bayesmil.storage.writing import model_tree
+from bayesmil.storage.writing import model_groups
 from tests import fixtures
 
 pytestmark = pytest.mark.usefixtures("unsampled")
@@ -114,7 +115,7 @@ def test_a_loaded_pipeline_has_no_cache_folder(tmp_path):
     assert (loaded.memory, loaded[0].memory, model[0].memory) == (None, None, folder)
     assert np.array_equal(loaded.predict_proba(IMAGES), model.predict_proba(IMAGES))
 
-    edited = model_tree(PatchExtractor(features="owner/model"), None)
+    edited = xr.DataTree.from_dict(model_groups(PatchExtractor(features="owner/model"), None))
     edited.attrs["settings"] = json.dumps({"dict": {"features": "owner/model", "memory": folder}})
     assert (
         read_model(edited, None).get_params() == PatchExtractor(features="owner/model").get_params()
