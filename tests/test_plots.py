@@ -1,4 +1,3 @@
-import copy
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
@@ -38,11 +37,6 @@ def data():
 @pytest.fixture(scope="module")
 def model(data):
     return MIRVM(random_state=0).fit(*data)
-
-
-@pytest.fixture(scope="module")
-def nuts(data):
-    return MIRVM(inference="nuts", chains=2, random_state=0).fit(*data)
 
 
 def rows(ax):
@@ -191,27 +185,6 @@ def test_calibration_curve_and_band():
     levels, observed = ax.lines[0].get_data()
     assert_allclose(observed, IsotonicRegression().fit(proba, y).predict(levels))
     assert_allclose(band_at(ax, 0.9), binom.ppf([0.05, 0.95], 200, 0.9) / 200, atol=0.01)
-
-
-def test_laplace_vs_nuts(model, nuts, data):
-    means, spread, proba, _ = plots.laplace_vs_nuts(model, nuts, data[0]).axes
-    sd, approximate = (m.feature_relevance()["sd"] for m in (nuts, model))
-    assert_allclose(sd, nuts.idata_.posterior["coef"].std(("chain", "draw")))
-    assert_allclose(means.lines[0].get_data(), [nuts.coef_ / sd, model.coef_ / sd])
-    assert_allclose(spread.lines[0].get_ydata(), approximate / sd)
-    assert_allclose(proba.lines[0].get_ydata(), model.predict_proba(data[0])[:, 1])
-    assert len(plots.laplace_vs_nuts(model, nuts).axes) == 2
-
-
-def test_plots_that_do_not_apply_say_why(model, nuts, data):
-    with pytest.raises(ValueError, match="no evidence path"):
-        plots.evidence_path(nuts)
-    with pytest.raises(ValueError, match="passed as laplace was fitted with inference='nuts'"):
-        plots.laplace_vs_nuts(nuts, model)
-    other = copy.copy(model).fit(list(data[0]), data[1])
-    with pytest.raises(ValueError, match="different features"):
-        plots.laplace_vs_nuts(other, nuts)
-    assert not plt.get_fignums()
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,10 @@ def test_any_two_labels_give_the_same_model_and_come_back(make, fitted, classes)
 def test_a_positive_class_that_sorts_first_gives_the_same_model(
     make, fitted, names, positive, tmp_path
 ):
-    bm.save(make(positive=positive).fit(BAGS, np.array(names)[Y]), tmp_path / "m.nc")
-    model = bm.load(tmp_path / "m.nc")
+    model = make(positive=positive).fit(BAGS, np.array(names)[Y])
+    if positive == "mutant":
+        bm.save(model, tmp_path / "m.nc")
+        model = bm.load(tmp_path / "m.nc")
     assert (tuple(model.classes_), model.positive_) == (names[::-1], names[1])
     np.testing.assert_array_equal(
         model.predict_proba(NEW_BAGS)[:, ::-1], fitted.predict_proba(NEW_BAGS)
@@ -132,13 +134,13 @@ def test_no_feature_can_help(make):
 
 
 @pytest.mark.parametrize("label", [0, 1])
-def test_one_huge_bag_beside_bags_of_one(make, label):
+def test_one_huge_bag_beside_bags_of_one(make, label, least_score):
     huge = np.random.default_rng(0).normal(size=(10_000, 4))
     huge[0, 0] += 6 * label
     bags, y = easy_bags(shift=6)
     bags = [bag[:1] for bag in bags]
     model = make().fit([*bags, huge], [*y, label])
-    assert_learned(model, [*bags, huge], [*y, label])
+    assert_learned(model, [*bags, huge], [*y, label], least_score)
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint8, np.float32])

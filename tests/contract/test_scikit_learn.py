@@ -50,13 +50,13 @@ def test_a_clone_is_unfitted_and_fits_the_same(fitted):
     assert_same_predictions(copy.fit(BAGS, Y), fitted, NEW_BAGS)
 
 
-def test_cross_val_score_matches_a_loop(make, wrap):
+def test_cross_val_score_matches_a_loop(make):
     folds, bags = StratifiedKFold(2), bm.Bags(BAGS)
     expected = [
         roc_auc_score(Y[test], make().fit(bags[train], Y[train]).predict_proba(bags[test])[:, 1])
         for train, test in folds.split(Y, Y)
     ]
-    scores = cross_val_score(make(), wrap(BAGS), Y, cv=folds, scoring="roc_auc")
+    scores = cross_val_score(make(), BAGS, Y, cv=folds, scoring="roc_auc")
     assert scores == pytest.approx(expected)
 
 

@@ -6,6 +6,7 @@ import signal
 import threading
 
 import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
@@ -14,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import cross_val_score
 
 import bayesmil as bm
+from bayesmil import plots
 
 DATA = bm.datasets.make_bags(500, 3, 2, size_range=(1, 5), random_state=0)
 X = bm.Bags(DATA.bags, ids=[f"bag {i}" for i in range(500)], feature_names=["a", "b", "c"])
@@ -73,10 +75,36 @@ def test_results_have_laplaces_names_and_dims(model):
 
 def test_arviz_takes_the_result_as_it_is(model):
     assert az.summary(model.idata_, var_names="coef")["r_hat"].max() < 1.02
+    assert az.psense_summary(model.idata_, var_names="coef")["prior"].max() < 0.1
     table = az.compare({"nuts": model.idata_, "auto": bm.MIRVM().fit(X, Y).idata_})
     assert np.ptp(table["elpd"]) < 3
     for plot in (az.plot_forest, az.plot_trace, az.plot_ppc_pava):
         assert plot(model.idata_, backend="matplotlib").viz["figure"].item().axes
+
+
+def test_the_plot_against_laplace(model):
+    laplace = bm.MIRVM(inference="laplace", random_state=0).fit(X, Y)
+    figure = plots.laplace_vs_nuts(laplace, model, X)
+    figure.draw_without_rendering()
+    means, spread, proba, _ = figure.axes
+    sd, approximate = (m.feature_relevance()["sd"] for m in (model, laplace))
+    np.testing.assert_allclose(sd, model.idata_.posterior["coef"].std(("chain", "draw")))
+    np.testing.assert_allclose(means.lines[0].get_data(), [model.coef_ / sd, laplace.coef_ / sd])
+    np.testing.assert_allclose(spread.lines[0].get_ydata(), approximate / sd)
+    np.testing.assert_allclose(proba.lines[0].get_ydata(), laplace.predict_proba(X)[:, 1])
+    assert len(plots.laplace_vs_nuts(laplace, model).axes) == 2
+
+
+def test_plots_that_do_not_apply_say_why(model):
+    plt.close("all")
+    unnamed = bm.MIRVM(inference="laplace").fit(list(X), Y)
+    with pytest.raises(ValueError, match="no evidence path"):
+        plots.evidence_path(model)
+    with pytest.raises(ValueError, match="passed as laplace was fitted with inference='nuts'"):
+        plots.laplace_vs_nuts(model, unnamed)
+    with pytest.raises(ValueError, match="different features"):
+        plots.laplace_vs_nuts(unnamed, model)
+    assert not plt.get_fignums()
 
 
 def test_bag_draws_are_the_noisy_or_of_instance_draws(model):
@@ -157,6 +185,7 @@ def test_a_seeded_fit_does_not_depend_on_earlier_fits(monkeypatch):
     assert posteriors[0].identical(posteriors[1])
 
 
+@pytest.mark.slow
 def test_prior_sensitivity_tells_a_prior_that_the_data_contradict(model):
     calm = az.psense_summary(model.idata_, var_names="coef")
     tight = az.psense_summary(nuts(precision=100.0, draws=1000).fit(X, Y).idata_, var_names="coef")

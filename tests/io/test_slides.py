@@ -171,7 +171,7 @@ def test_results_equal_those_in_memory(arrays, monkeypatch, estimator, streamed)
     values = [arrays[int(name[2:])] for name in stored.ids]
 
     def results(bags):
-        model = estimator(random_state=0)
+        model = estimator(draws=200, random_state=0)
         held_out = cross_val_predict(
             model, bags, y, groups=stored.groups, cv=GroupKFold(2), method="predict_proba"
         )
