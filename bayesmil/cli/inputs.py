@@ -123,7 +123,7 @@ def _read(
     if extractor is None:
         return (_read_slides if is_slides(args) else _read_tables)(args, model, labels)
     found = images.find_images(
-        args, positive=AS_WRITTEN, labelled=_skips(args, labels), model=model
+        args, positive=AS_WRITTEN, labelled=_together(args, labels), model=model
     )
     images.describe_images(args, found)
     check_outputs(outputs, inputs=found.images)
@@ -134,9 +134,9 @@ def _read(
     return Inputs(model, images.extract(extractor, found), y, extractor=extractor, found=found)
 
 
-def _skips(args: argparse.Namespace, labels: bool) -> bool:
-    """Whether the labels decide which bags there are, so that both must be read together."""
-    return labels and args.skip_unusable
+def _together(args: argparse.Namespace, labels: bool) -> bool:
+    """Whether the labels decide which bags there are, or which columns of --labels are used."""
+    return labels and bool(args.skip_unusable or args.labels)
 
 
 def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
@@ -166,7 +166,7 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
     parts, rows, ys = {}, [], {}
     for path in args.data:
         reading = read_table(
-            path, args, model, positive=AS_WRITTEN, with_labels=_skips(args, labels)
+            path, args, model, positive=AS_WRITTEN, with_labels=_together(args, labels)
         )
         describe_table(path, reading)
         bags = with_model_tasks(path, reading.bags, model, args.as_task)

@@ -89,8 +89,9 @@ def run(args: argparse.Namespace) -> None:
             f"Unlike the training bags, so check them first: {some(map(str, odd['bag']))}. "
             "About one ordinary bag in twenty is called so."
         )
-    what = "its probability" if outcome == "binary" else "the predictions"
-    print(f"Wrote {what}, with {100 * args.interval:g}% intervals, to", *tables)
+    what = "the probabilities" if outcome == "binary" else "the predictions"
+    files = " and ".join(map(str, tables))
+    print(f"Wrote {what}, with {100 * args.interval:g}% intervals, to {files}")
     if maps:
         print(f"Wrote a map of each {'image' if inputs.found else 'slide'} to {folder}")
     if (maps or args.instances) and outcome == "binary" and not calibrated(model, data).all():

@@ -129,6 +129,15 @@ def test_a_table_may_lack_the_labels_but_not_a_column_that_was_named(capsys):
     assert "No labels" not in printed.out
 
 
+def test_a_report_does_not_call_its_labels_unused(capsys):
+    run("fit count.csv --outcome count -o model.nc")
+    capsys.readouterr()
+    run("report model.nc bare.csv --labels count-by-bag.csv -o report.html")
+    printed = capsys.readouterr().out
+    assert "label: column 'label'" in printed
+    assert "'label'" not in printed.split("not used:")[1].splitlines()[0]
+
+
 def test_several_columns_of_labels_as_users_save_them():
     clean, y = bm.read_bags("survival.csv", label=["time", "event"])
     table = pd.read_csv("survival.csv").rename(columns={"time": "Months", "event": "Status"})
