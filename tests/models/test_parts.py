@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 from scipy.optimize import minimize
-from scipy.special import expit, gammaln
+from scipy.special import expit, gammaln, logsumexp, softmax
 
 import bayesmil as bm
 from bayesmil.data.segments import Segments
@@ -225,3 +225,26 @@ def test_a_new_pooling_and_a_new_likelihood_are_fitted_by_every_method(method):
     np.testing.assert_allclose(coef.mean("sample"), best[:3], atol=0.03)
     assert (np.abs(coef.mean("sample") - truth) < 3 * coef.std("sample")).all()
     assert idata["posterior_predictive"]["y"].mean() == pytest.approx(y.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("r", [1, 6, 100])
+@pytest.mark.parametrize("level", [15, 22, 30])
+def test_the_generalised_mean_of_nearly_sure_instances_holds_in_float32(level, r):
+    """There ``1 - P`` is the mean of ``exp(-z)`` for any r. Wrong slopes would strand a search."""
+    z = (level + np.random.default_rng(0).normal(size=115)).astype(np.float32)
+    p = {"log_r": np.log(np.array(float(r)))}
+    pooled = GeneralisedMean().pool(np.append(z, z - level), Segments(np.array([115, 115])), p)
+    assert pooled.values[0] == pytest.approx(np.log(115) - logsumexp(-z), abs=1e-3)
+    np.testing.assert_allclose(pooled.slopes[:115], softmax(-z), rtol=2e-3)
+    ordinary = np.mean(expit(z - level).astype(float) ** r) ** (1 / r)
+    assert expit(pooled.values[1]) == pytest.approx(ordinary, rel=1e-5)
+
+
+@pytest.mark.parametrize("pooling", POOLINGS, ids=lambda pooling: type(pooling).__name__)
+@pytest.mark.parametrize("level", [-25, -12, 12, 25])
+def test_every_pooling_keeps_its_value_and_slopes_in_float32_far_from_zero(pooling, level):
+    z = (level + np.random.default_rng(0).normal(size=BAGS.sizes.sum())).astype(np.float32)
+    segments, p = Segments(BAGS.sizes), {"log_r": np.array(1.5)}
+    single, double = (pooling.pool(logits, segments, p) for logits in (z, z.astype(float)))
+    np.testing.assert_allclose(single.values, double.values, rtol=1e-4)
+    np.testing.assert_allclose(single.slopes, double.slopes, rtol=1e-3, atol=1e-6)

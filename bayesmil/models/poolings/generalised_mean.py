@@ -21,6 +21,8 @@ from bayesmil.models.parts import Pooled, Pooling, Tensors
 LARGEST_R = 100.0
 _LARGEST_LOG_P = -1e-15
 """A bag's probability stays this far below one, so that its logit is finite."""
+_NEARLY_SURE = -1e-4
+"""Above this ``log P``, a mean of powers is too near one for float32 to hold what it lacks."""
 _LEAST_EXPONENT = -50
 """Smaller terms add nothing, and would be slow subnormal numbers in float32."""
 
@@ -65,8 +67,11 @@ def _powers(
     """``log p``, each instance's term of the mean over its bag's largest power, and ``log P``."""
     log_p, r = -softplus(-logits), np.exp(p["log_r"])[..., None]
     top = segments.max(log_p)
-    terms = np.exp((r.astype(top.dtype) * (log_p - segments.spread(top))).clip(min=_LEAST_EXPONENT))
+    exponents = r.astype(top.dtype) * (log_p - segments.spread(top))
+    terms = np.exp(exponents.clip(min=_LEAST_EXPONENT))
     terms *= segments.shares
-    # In float32 a mean of ones may round to just above one.
-    log_mean = np.log(segments.sum(terms)).clip(max=0)
-    return log_p, terms, np.minimum(top + log_mean / r, _LARGEST_LOG_P)
+    log_bag = top + np.log(segments.sum(terms)) / r
+    if (sure := log_bag > _NEARLY_SURE).any():
+        lack = segments.sum(np.expm1(exponents) * segments.shares)
+        log_bag = np.where(sure, top + np.log1p(lack * sure) / r, log_bag)
+    return log_p, terms, np.minimum(log_bag, _LARGEST_LOG_P)
