@@ -1,9 +1,11 @@
-"""Seeds, threads and progress bars for a fit."""
+"""Seeds, threads, progress bars and warnings."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,3 +58,8 @@ def progress_bar(shown: bool, what: str, total: int | None = None, unit: str = "
     return tqdm(
         desc=what, total=total, unit=unit, delay=3, mininterval=1, leave=False, disable=not shown
     )
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bayesmil.cli.images import is_folder
 from bayesmil.cli.inputs import add_input_arguments, read_inputs
-from bayesmil.cli.output import check_outputs
+from bayesmil.io.outputs import check_outputs
 
 SUMMARY = "make a saved model's instance probabilities and maps true to a few annotated bags"
 EXAMPLES = (
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.storage.file import save
 
     _check_annotations(args)
-    inputs = read_inputs(args, outputs=[args.output], labels=True, binary_only=True)
+    inputs = read_inputs(args, outputs={"model": args.output}, labels=True, binary_only=True)
     model, images = inputs.model, inputs.found.images if inputs.found else None
     labels = annotations_of(args.annotations, inputs.bags, args.mask_step, images)
     ones, zeros = (np.array([(values == k).sum() for values in labels]) for k in (1, 0))
@@ -73,6 +73,6 @@ def _check_annotations(args: argparse.Namespace) -> None:
     path.stat()
     if args.mask_step < 1:
         raise ValueError(f"--mask-step must be at least 1, not {args.mask_step}")
-    check_outputs([args.output], inputs=list(path.rglob("*.*")) if path.is_dir() else [path])
+    check_outputs({"model": args.output}, inputs=[path])
     if path.is_dir() and is_folder(args) and path.resolve().is_relative_to(data.resolve()):
         raise ValueError(f"the masks in {path} would pass for images; move them out of {data}")

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from bayesmil.cli.model import add_model_arguments, check_flags, make_model
-from bayesmil.cli.output import check_outputs, print_summary
+from bayesmil.cli.output import print_summary
+from bayesmil.io.outputs import check_outputs
 
 SUMMARY = "fit bags of handwritten digits and write a report; needs no download"
 EXAMPLES = ("bayesmil demo", "bayesmil demo --prior ard -o digits.html")
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     if not (args.model or args.kernel or args.prior or args.bag_size):
         args.model = "sparse"
     check_flags(args)
-    check_outputs([args.output], inputs=[])
+    check_outputs({"report": args.output}, inputs=[])
     data = load_digit_bags(n_bags=_BAGS, digit=_DIGIT, size_range=_SIZES, random_state=args.seed)
     bags, y = data.bags, data.y
     train, test = train_test_split(

@@ -16,8 +16,9 @@ from bayesmil.cli.covariates import proba_from_covariates
 from bayesmil.cli.data import add_data_arguments, input_paths, read_labelled
 from bayesmil.cli.model import add_model_arguments, check_flags
 from bayesmil.cli.outcome import check_outcome, outcome_model
-from bayesmil.cli.output import check_outputs, check_table_names, print_caveats, write_tables
+from bayesmil.cli.output import HELD_OUT, print_caveats, write_tables
 from bayesmil.cli.threshold import add_interval_argument, add_sensitivity_argument, choose_threshold
+from bayesmil.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,8 +82,9 @@ def run(args: argparse.Namespace) -> None:
 def _check(args: argparse.Namespace) -> None:
     check_flags(args)
     check_outcome(args)
-    check_table_names([args.predictions])
-    check_outputs([args.predictions], inputs=input_paths(args) if args.predictions else [])
+    check_outputs(
+        {HELD_OUT: args.predictions}, inputs=input_paths(args) if args.predictions else []
+    )
     if args.hold_out is not None and (args.folds is not None or args.compare):
         raise ValueError("--hold-out sets the folds, so leave out --folds and --compare")
     if args.compare and args.image_features == "rnfl":
@@ -145,7 +147,8 @@ def _of_two_classes(
     if bags.covariates is not None:
         held["covariates_alone"] = proba_from_covariates(bags, y, folds, args.seed)
     if args.predictions:
-        write_tables({args.predictions: [_predictions(bags, classes[y], classes, held, sites)]})
+        table = _predictions(bags, classes[y], classes, held, sites)
+        write_tables({HELD_OUT: (args.predictions, [table])})
     return {
         "classes": {"negative": str(classes[0]), "positive": str(classes[1])},
         **scores.held_out_scores(bags, y, held, sites, args),

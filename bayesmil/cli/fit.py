@@ -19,9 +19,10 @@ from bayesmil.cli.images import (
 )
 from bayesmil.cli.model import add_model_arguments, check_flags, given_settings
 from bayesmil.cli.outcome import check_outcome, outcome_model
-from bayesmil.cli.output import check_outputs, print_summary
+from bayesmil.cli.output import print_summary
 from bayesmil.cli.threshold import add_sensitivity_argument, choose_threshold
 from bayesmil.estimators.offers import offers
+from bayesmil.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     from bayesmil.estimators.multitask import MultiTaskMIRVM
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     check_flags(args)
     check_outcome(args)
     check_scheduler(args)
-    check_outputs([args.output], inputs=input_paths(args))
+    check_outputs({"model": args.output}, inputs=input_paths(args))
     with nullcontext() if args.scheduler is None else connected(args.scheduler) as client:
         _fit(args, client)
 
@@ -82,7 +83,6 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
     if is_folder(args):
         found = read_images(args)
         assert found.y is not None
-        check_outputs([args.output], inputs=found.images)
         if extractor is None:
             outcome_model(args, *outline(found))  # Refuses unsuitable flags before the long work.
             extractor = make_extractor(args).fit(found.images)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,11 +13,11 @@ from bayesmil.cli import images
 from bayesmil.cli.classes import add_positive_argument, class_names, describe_classes, match_classes
 from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
 from bayesmil.cli.outcome import SURVIVAL_COLUMNS
-from bayesmil.cli.output import check_outputs
 from bayesmil.cli.request import source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides
 from bayesmil.cli.tasks import check_stems, with_model_tasks
 from bayesmil.estimators.offers import offers
+from bayesmil.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -78,22 +78,22 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, labels: bool = False
 def read_inputs(
     args: argparse.Namespace,
     *,
-    outputs: Sequence[Path | None] = (),
+    outputs: Mapping[str, Path | None] | None = None,
     labels: bool = False,
     binary_only: bool = False,
 ) -> Inputs:
     """Load MODEL, read DATA for it, and say what was understood.
 
     With `labels`, those that DATA has are matched to the model's classes. `outputs` are the files
-    that the command will write: they are checked before any long work.
+    that the command will write, by kind: they are checked before any long work.
     """
     from bayesmil.io.table import NoColumnError
     from bayesmil.storage.file import load
 
-    check_outputs(outputs, inputs=input_paths(args))
+    check_outputs(outputs or {}, inputs=input_paths(args))
     extractor, model = images.split_model(load(args.model), args.model, args)
     if (outcome := offers(model).outcome) == "binary":
-        return _read(args, extractor, model, labels, outputs)
+        return _read(args, extractor, model, labels)
     if binary_only or getattr(args, "positive", None):
         what = "this command" if binary_only else "--positive"
         raise ValueError(f"{what} is for two classes, but {args.model} has --outcome {outcome}")
@@ -102,21 +102,17 @@ def read_inputs(
         usual = [*map(str, names)]
         try:
             named = argparse.Namespace(**vars(args) | {"label": usual})
-            return _read(named, extractor, model, labels, outputs)
+            return _read(named, extractor, model, labels)
         except NoColumnError as error:
             if error.name not in (None, *usual):
                 raise
         print(f"No labels: found no columns {', '.join(usual)}; name them with --label")
         labels = False
-    return _read(args, extractor, model, labels, outputs)
+    return _read(args, extractor, model, labels)
 
 
 def _read(
-    args: argparse.Namespace,
-    extractor: PatchExtractor | None,
-    model: Any,
-    labels: bool,
-    outputs: Sequence[Path | None],
+    args: argparse.Namespace, extractor: PatchExtractor | None, model: Any, labels: bool
 ) -> Inputs:
     from bayesmil.io.labels import AS_WRITTEN
 
@@ -126,7 +122,6 @@ def _read(
         args, positive=AS_WRITTEN, labelled=_together(args, labels), model=model
     )
     images.describe_images(args, found)
-    check_outputs(outputs, inputs=found.images)
     y = _image_labels(args, model, images.outline(found)[0]) if labels else None
     each = images.outline(replace(found, patients=None))[0]
     tasks = with_model_tasks(args.data[0], each, model, args.as_task).tasks

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from bayesmil.cli.classes import class_names
 from bayesmil.cli.slides import is_slides
 from bayesmil.estimators.offers import offers
+from bayesmil.io.outputs import MAP_MARK, check_replaceable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,11 +42,13 @@ def maps_folder(args: argparse.Namespace) -> Path:
             f"the maps in {folder} would mix with the {kind} in {args.data[0]}; "
             "choose a folder apart from them with --maps, or pass --no-maps"
         )
-    tables = [path.resolve() for path in (args.output, args.instances) if path]
+    tables = [path.resolve() for path in (args.output, args.instances, args.curves) if path]
     if maps in tables or (folder.exists() and not folder.is_dir()):
         raise ValueError(f"{folder} is a file; choose a folder for the maps with --maps")
     if not os.access(next(path for path in (maps, *maps.parents) if path.exists()), os.W_OK):
         raise ValueError(f"cannot write to {folder}: permission denied")
+    for path in folder.rglob("*-map.png"):
+        check_replaceable(path, "map")
     return folder
 
 
@@ -90,7 +93,7 @@ def write_map(
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     dpi = max(min(max(patches.shape), side) / PANEL_INCHES, 100)
-    with atomic_path(path) as temporary:
-        figure.savefig(temporary, dpi=dpi, pil_kwargs={"compress_level": 1})
+    with atomic_path(path, "map") as temporary:
+        figure.savefig(temporary, dpi=dpi, metadata=MAP_MARK, pil_kwargs={"compress_level": 1})
     figure.clear()  # Frees the pixels now, not at some later garbage collection.
     plt.close(figure)

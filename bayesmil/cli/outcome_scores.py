@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli import scores
 from bayesmil.cli.outcome import OF_CLASSES
-from bayesmil.cli.output import bag_table, write_tables
+from bayesmil.cli.output import HELD_OUT, bag_table, write_tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +84,7 @@ def results(
             "gains": scores.estimates(found.gains(alone, units, *how)),
         }
     if args.predictions:
-        write_tables({args.predictions: [_predictions(found, bags, y, sites)]})
+        write_tables({HELD_OUT: (args.predictions, [_predictions(found, bags, y, sites)])})
     return result
 
 

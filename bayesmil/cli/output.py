@@ -1,9 +1,8 @@
-"""What the commands write: checked paths, CSV tables and a fitted model's summary."""
+"""What the commands write: CSV tables and a fitted model's summary."""
 
 from __future__ import annotations
 
 import math
-import os
 import textwrap
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.sccmil import SCCMIL
 
+HELD_OUT = "table of held-out predictions"
 _FORMULA = r"^([=+\-@\t\r])"
 _SIGNED = "{:+.2f}".format
 _PER_SD = "An effect is the change in an instance's {}, per standard deviation of the feature."
@@ -30,45 +30,16 @@ _POOLINGS = {
 }
 
 
-def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, an output that is an input or cannot be written."""
-    taken = dict.fromkeys(map(_identity, inputs), "an input")
-    for path in filter(None, outputs):
-        if role := taken.get(_identity(path)):
-            raise ValueError(f"{path} is also {role}; choose another name for the output")
-        if path.exists() and not path.is_file():
-            kind = "a folder" if path.is_dir() else "a device or a pipe"
-            raise ValueError(f"{path} is {kind}; give the name of a file")
-        folder = (path.resolve() if path.is_symlink() else path).parent
-        if not folder.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {folder}")
-        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-            raise ValueError(f"cannot write {path}: permission denied")
-        taken[_identity(path)] = "another output"
-
-
-def _identity(path: Path) -> object:
-    """Equal for all names of one file: links, and other letter case where that is ignored."""
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
-
-
-def check_table_names(paths: Iterable[Path | None]) -> None:
-    """Refuse a name under which other programs would not read CSV."""
-    for path in filter(None, paths):
-        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json", ".tsv"):
-            raise ValueError(f"tables are written as CSV; use {path.with_suffix('.csv')}")
-
-
-def write_tables(tables: Mapping[Path, Iterable[pd.DataFrame]]) -> None:
-    """Write CSV files part by part, none of which appears before all are complete.
+def write_tables(tables: Mapping[str, tuple[Path, Iterable[pd.DataFrame]]]) -> None:
+    """Write a CSV file of each kind, part by part, none of which appears before all are complete.
 
     Text that a spreadsheet would take for a formula gets a leading apostrophe.
     """
     from bayesmil.io.atomic import atomic_path
 
     with ExitStack() as stack:
-        for path, parts in tables.items():
-            temporary = stack.enter_context(atomic_path(path))
+        for kind, (path, parts) in tables.items():
+            temporary = stack.enter_context(atomic_path(path, kind))
             for k, part in enumerate(parts):
                 safe = part.replace(_FORMULA, r"'\1", regex=True)
                 safe.columns = safe.columns.str.replace(_FORMULA, r"'\1", regex=True)

@@ -8,19 +8,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli.data import input_paths
 from bayesmil.cli.inputs import Inputs, add_input_arguments, read_inputs
 from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_map
 from bayesmil.cli.outcome import OF_CLASSES
-from bayesmil.cli.output import (
-    bag_table,
-    check_outputs,
-    check_table_names,
-    print_caveats,
-    write_tables,
-)
+from bayesmil.cli.output import bag_table, print_caveats, write_tables
 from bayesmil.cli.threshold import add_interval_argument
 from bayesmil.estimators.offers import offers
+from bayesmil.io.outputs import check_replaceable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +27,7 @@ EXAMPLES = (
     "bayesmil predict model.nc slides -o bags.csv --instances patches.csv",
     "bayesmil predict sites.nc new.csv -o bags.csv --as-task north",
 )
+_BAGS, _INSTANCES, _CURVES = "table of bags", "table of instances", "table of curves"
 _SIDES = ("top", "left", "bottom", "right")
 _ONLY_RANKS = "The instances' probabilities rank them, but do not say how many are positive"
 type _Maps = dict[int, list[tuple[str | None, Any, Path]]]
@@ -56,9 +51,9 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.estimators.findings import instance_quantity
     from bayesmil.io.unusable import some
 
-    check_table_names([args.output, args.instances, args.curves])
+    paths = {_BAGS: args.output, _INSTANCES: args.instances, _CURVES: args.curves}
     folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
-    inputs = read_inputs(args, outputs=[args.output, args.instances, args.curves])
+    inputs = read_inputs(args, outputs=paths)
     model, data, outcome = inputs.model, inputs.bags, offers(inputs.model).outcome
     if args.curves and outcome != "survival":
         raise ValueError(f"--curves is for a model of survival, which {args.model} is not")
@@ -71,15 +66,15 @@ def run(args: argparse.Namespace) -> None:
         bags = bag_table(outcome, intervals)
         verdict = _verdict(outcome, intervals, bags)
     bags = bags.join(quiet_triage(model, data)[["information", "novelty", "unusual"]])
-    tables: dict[Path, Iterable[pd.DataFrame]] = {args.output: [bags]}
+    tables: dict[str, Iterable[pd.DataFrame]] = {_BAGS: [bags]}
     instances = _instances(inputs, intervals, maps, args.interval)
     if args.instances:
         name = "probability" if instance_quantity(model)[1] else "value"
-        tables[args.instances] = (part.rename(columns={"mean": name}) for part in instances)
+        tables[_INSTANCES] = (part.rename(columns={"mean": name}) for part in instances)
     if args.curves:
         curves = model.predict_survival(data, prob=args.interval)
-        tables[args.curves] = [curves.rename(columns={"mean": "survival"})]
-    write_tables(tables)
+        tables[_CURVES] = [curves.rename(columns={"mean": "survival"})]
+    write_tables({kind: (paths[kind], parts) for kind, parts in tables.items()})
     if maps:
         deque(instances, maxlen=0)
 
@@ -90,7 +85,7 @@ def run(args: argparse.Namespace) -> None:
             "About one ordinary bag in twenty is called so."
         )
     what = "the probabilities" if outcome == "binary" else "the predictions"
-    files = " and ".join(map(str, tables))
+    files = " and ".join(str(paths[kind]) for kind in tables)
     print(f"Wrote {what}, with {100 * args.interval:g}% intervals, to {files}")
     if maps:
         print(f"Wrote a map of each {'image' if inputs.found else 'slide'} to {folder}")
@@ -144,9 +139,8 @@ def _plan_maps(args: argparse.Namespace, inputs: Inputs, folder: Path) -> _Maps:
     paths = map_paths(folder, names, parts)
     maps: _Maps = {}
     for (k, slide, name), path in zip(shown, paths, strict=True):
+        check_replaceable(path, "map")  # It may lie behind a linked folder.
         maps.setdefault(k, []).append((slide, name, path))
-    existing = [path for path in paths if path.exists()]
-    check_outputs(existing, inputs=[*input_paths(args), *(found.images if found else ())])
     return maps
 
 

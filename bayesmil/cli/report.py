@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    inputs = read_inputs(args, outputs=[args.output], labels=True)
+    inputs = read_inputs(args, outputs={"report": args.output}, labels=True)
 
     from bayesmil.report.outcomes import OutcomeSubject
     from bayesmil.report.page import write_report

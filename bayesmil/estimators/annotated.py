@@ -1,7 +1,5 @@
 """Judge annotations before a calibration, and say what a share means without one."""
 
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from bayesmil.bags.words import is_missing
 from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.training import Tasks
 from bayesmil.estimators.validation import check_order
+from bayesmil.runtime import warn
 
 _FEW_BAGS, _FEW_INSTANCES = 5, 10
 """With fewer, how bags differ, or where the classes part, comes mostly from the prior."""
@@ -40,7 +39,7 @@ def bag_status(
         "labelled positive, but has only negative instances": (known == 1) & (zeros == bags.sizes),
     }.items():
         if which.any():
-            _warn(
+            warn(
                 f"Annotations contradict a bag's label: bag {listing(bags.ids[which])} is {fault}. "
                 "The annotations were followed."
             )
@@ -55,7 +54,7 @@ def bag_status(
         else:
             bare.append(name)
     if bare:
-        _warn(f"Task {listing(bare)} has no annotations, so its instances are not calibrated.")
+        warn(f"Task {listing(bare)} has no annotations, so its instances are not calibrated.")
     return status
 
 
@@ -73,13 +72,13 @@ def warn_of_share(estimator: Any, bags: Bags, threshold: float) -> None:
         whose = ""
         if estimator._calibration is not None and bags.tasks is not None:
             whose = f" in task {listing(np.unique(bags.tasks[~covered]))}"
-        _warn(
+        warn(
             f"This is not the true share of positive instances{whose}, which bag labels cannot "
             "identify: it counts those whose probability exceeds the threshold, often far too few, "
             "and its interval need not hold the truth. Annotate a few bags for calibrate_instances."
         )
     if covered.any() and threshold != 0.5:
-        _warn("threshold has no effect on a calibrated share, which counts positive instances.")
+        warn("threshold has no effect on a calibrated share, which counts positive instances.")
 
 
 def _check_amount(ones: np.ndarray, zeros: np.ndarray, status: np.ndarray, whose: str) -> None:
@@ -95,7 +94,7 @@ def _check_amount(ones: np.ndarray, zeros: np.ndarray, status: np.ndarray, whose
             "Annotate their negative instances too, since negative bags say nothing of the share."
         )
     if n_bags < _FEW_BAGS or min(positive, negative) < _FEW_INSTANCES:
-        _warn(
+        warn(
             f"Too few annotations{whose} for a firm calibration: {positive} positive and "
             f"{negative} negative instances in {n_bags} positive bag{'s' * int(n_bags > 1)}. It "
             f"leans on its prior below {_FEW_BAGS} such bags or {_FEW_INSTANCES} instances of each "
@@ -126,7 +125,3 @@ def _given(estimator: Any, bags: Bags, y: ArrayLike) -> np.ndarray:
     known = np.full(len(bags), np.nan)
     known[present] = values[present] == estimator.positive_
     return known
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),))

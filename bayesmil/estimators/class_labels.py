@@ -1,7 +1,5 @@
 """Check the labels of several classes, and lay them out as a 0/1 column for each."""
 
-import warnings
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +11,7 @@ from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import side
 from bayesmil.estimators.outcome_labels import flags
 from bayesmil.estimators.validation import check_order, encode_classes, has_columns
+from bayesmil.runtime import warn
 
 
 class ClassLabels(NamedTuple):
@@ -53,8 +52,7 @@ def class_labels(y: Any, bags: Bags, background: Any) -> ClassLabels:
     names = labels.classes.tolist()
     if background is None:
         if (likely := usual_background(names)) is not None:
-            message = f"If no instance causes the class {likely!r}, pass background={likely!r}."
-            warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+            warn(f"If no instance causes the class {likely!r}, pass background={likely!r}.")
         return labels
     if np.ndim(background) or background not in names:
         raise ValueError(f"background must be one of {listing(names)}; got {background!r}.")

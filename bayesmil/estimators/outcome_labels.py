@@ -1,8 +1,6 @@
 """Check shares, counts, measurements, times and columns of 0 and 1. Errors name the bags."""
 
-import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import normalise, side
 from bayesmil.estimators.validation import check_order, has_columns, one_per_bag
+from bayesmil.runtime import warn
 
 _EVENTS = dict.fromkeys(["dead", "died", "death", "deceased", "event", "1deceased"], 1) | (
     dict.fromkeys(["alive", "living", "censored", "noevent", "0living"], -1)
@@ -52,7 +51,7 @@ def check_events(y: np.ndarray, bags: Bags) -> np.ndarray:
         raise ValueError(f"Times must differ, but all {len(y)} samples above zero have the same.")
     if (zero := y[:, 0] == 0).any():
         y[zero, 0] = y[~zero, 0].min() / 2
-        _warn(f"Bag {listing(bags.ids[zero])} has a time of 0, taken as {y[zero, 0][0]:g}.")
+        warn(f"Bag {listing(bags.ids[zero])} has a time of 0, taken as {y[zero, 0][0]:g}.")
     return y
 
 
@@ -71,7 +70,7 @@ def _time_and_event(y: Any, bags: Bags) -> tuple[Any, Any]:
     y = pd.DataFrame(y) if isinstance(y, Mapping) else y
     if not has_columns(y):
         time = one_per_bag(y, bags)
-        _warn("y has no event column, so no time counts as censored.")
+        warn("y has no event column, so no time counts as censored.")
         return time, np.ones(len(time))
     table = y if isinstance(y, pd.DataFrame) else pd.DataFrame(np.asarray(y))
     check_order(table, bags)
@@ -105,7 +104,3 @@ def _refuse(wrong: np.ndarray, bags: Bags, values: np.ndarray, rule: str) -> Non
         raise ValueError(
             f"{rule}, but bag {listing(bags.ids[wrong])} has {listing(values[wrong])}."
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),))

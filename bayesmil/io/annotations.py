@@ -17,9 +17,9 @@ from bayesmil.io import vocabulary
 from bayesmil.io.columns import named
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.label_table import BAG_COLUMNS, NameIndex
-from bayesmil.io.table import Table, naming, option, warn
+from bayesmil.io.table import Table, naming, option
 from bayesmil.io.unusable import some
-from bayesmil.runtime import progress_bar
+from bayesmil.runtime import progress_bar, warn
 
 _ROLES = {
     "bag": BAG_COLUMNS,

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 import socket
 import time
 import zlib
@@ -12,25 +13,30 @@ from pathlib import Path
 
 import psutil
 
+from bayesmil.io.outputs import check_replaceable
+
 _TEMPORARY = re.compile(r"\.bayesmil-(?P<host>[0-9a-f]{8})-(?P<pid>\d+)-[0-9a-f]{8}(\.[^.]*)?")
 _ABANDONED_AFTER = 24 * 3600
 """Seconds without a change. Whether another machine's process lives cannot be asked."""
 
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str], kind: str) -> Iterator[Path]:
     """Yield a temporary path beside `path`, which replaces `path` if the block succeeds.
 
-    An error in writing it names `path`. If the process is killed, the next write to that folder
-    removes the temporary file.
+    Only a file of the same `kind` is replaced, and its permissions are kept. An error in writing
+    names `path`. If the process is killed, the next write to that folder removes what it left.
     """
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
+    check_replaceable(Path(path), kind)
     _remove_abandoned(target.parent)
     mark = f"{_host()}-{os.getpid()}-{secrets.token_hex(4)}"
     temporary = target.with_name(f".bayesmil-{mark}{target.suffix}")
     try:
+        if target.exists():
+            _create_like(target, temporary)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
@@ -42,6 +48,18 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _create_like(old: Path, new: Path) -> None:
+    """An empty file that is at no time open to anyone to whom `old` is not."""
+    new.touch(0o600)
+    status = old.stat()
+    for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(AttributeError, OSError):  # Only root gives files away; Windows has no chown.
+            os.chown(new, *owner)
+    shutil.copystat(old, new)  # With any access control list.
+    if new.stat().st_gid != status.st_gid:
+        new.chmod(status.st_mode & ~0o070)
 
 
 def _host() -> str:

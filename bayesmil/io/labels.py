@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmil.bags.words import is_missing, positive_index, side
-from bayesmil.io.table import Table, option, warn
+from bayesmil.io.table import Table, option
 from bayesmil.io.unusable import some
+from bayesmil.runtime import warn
 
 __all__: list[str] = []
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from bayesmil.bags import Bags
-from bayesmil.io.table import option, warn
+from bayesmil.io.table import option
 from bayesmil.io.unusable import some
+from bayesmil.runtime import warn
 
 __all__: list[str] = []
 

@@ -31,8 +31,9 @@ from bayesmil.io.labels import (
 )
 from bayesmil.io.leaks import check_leaks
 from bayesmil.io.second_file import attach, split_request
-from bayesmil.io.table import Column, Table, naming, option, warn
+from bayesmil.io.table import Column, Table, naming, option
 from bayesmil.io.unusable import Faults, settle, some
+from bayesmil.runtime import warn
 
 __all__ = ["read_bags"]
 

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -37,11 +36,6 @@ class NoColumnError(ValueError):
 def option(name: str) -> str:
     """An option as Python and the command line spell it, for messages."""
     return f"{name}= (--{name.replace('_', '-')})"
-
-
-def warn(message: str) -> None:
-    """Warn at the user's own line."""
-    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 @contextmanager

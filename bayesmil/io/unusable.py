@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from bayesmil.io.table import warn
+from bayesmil.runtime import warn
 
 __all__: list[str] = []
 

@@ -71,5 +71,5 @@ def write_report(
         today=date.today(),
         **extras,
     )
-    with atomic_path(path) as temporary:
+    with atomic_path(path, "report") as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")

@@ -43,7 +43,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     # HDF5 does not survive a failed write, and would take the interpreter with it.
     # The buffer is ours, since Python 3.12.1 crashes on collecting the view that xarray would give.
     tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=_compression(tree))
-    with atomic_path(path) as temporary:
+    with atomic_path(path, "model") as temporary:
         temporary.write_bytes(content.getvalue())
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from bayesmil.io import limits
 from bayesmil.io.formats.arrays import as_text
-from bayesmil.io.table import Table, warn
+from bayesmil.io.table import Table
+from bayesmil.runtime import warn
 
 __all__: list[str] = []
 
