@@ -79,6 +79,8 @@ class Bags:
     """For a block of instances cut from one large bag, that bag's size."""
     _weights: np.ndarray | None = None
     """Within a fit, its `sample_weight`. It follows the bags through indexing."""
+    _units: np.ndarray | None = None
+    """Once they are known, the bags' `bayesmil.data.units.fold_units`. They follow too."""
 
     def __init__(
         self,
@@ -209,8 +211,7 @@ class Bags:
         subset._items = [self._items[i] for i in index]
         subset.sizes = self.sizes[index]
         vars(subset).update({name: take(values, index) for name, values in fields_of(self).items()})
-        if self._weights is not None:
-            subset._weights = self._weights[index]
+        subset._weights, subset._units = take(self._weights, index), take(self._units, index)
         return subset
 
     def _with_values(self, arrays: Iterable[Any]) -> "Bags":

@@ -43,6 +43,8 @@ class Inputs:
         For tables: each instance's row in its file.
     found
         For images: ``found.images`` has each image's file.
+    by_patient
+        Whether the column of bag ids is named as one of patients.
     """
 
     model: Any
@@ -51,6 +53,7 @@ class Inputs:
     rows: NDArray[Any] | None = None
     extractor: PatchExtractor | None = None
     found: ImageFolder | None = None
+    by_patient: bool = False
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -148,6 +151,8 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
     import numpy as np
 
     from bayesmil.bags import Bags
+    from bayesmil.bags.names import PATIENT
+    from bayesmil.bags.words import normalise
     from bayesmil.io.labels import AS_WRITTEN
 
     check_stems(args.data)
@@ -176,7 +181,9 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
         # The tasks ride in the place of labels, since a file's own column outranks its stem.
         joined, tasks = Bags.from_tasks({k: (b, np.asarray(t)) for k, (b, t) in parts.items()})
         bags = Bags(joined, tasks=tasks)
-    return Inputs(model, bags, np.concatenate([*ys.values()]) if ys else None, np.concatenate(rows))
+    y = np.concatenate([*ys.values()]) if ys else None
+    by_patient = normalise(reading.columns["bag"].removeprefix("column")) in PATIENT
+    return Inputs(model, bags, y, np.concatenate(rows), by_patient=by_patient)
 
 
 def _image_labels(args: argparse.Namespace, model: Any, bags: Bags) -> NDArray[Any] | None:

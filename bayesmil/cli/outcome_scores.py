@@ -56,7 +56,7 @@ def results(
     """The scores of all bags and by held-out site; and those of the covariates alone."""
     import numpy as np
 
-    from bayesmil.estimators.folds import fold_units
+    from bayesmil.data.units import fold_units
     from bayesmil.metrics.outcomes import Predicted, checked, risk_table
 
     found = Predicted(args.outcome, held, checked(model, args.outcome, y, bags)[0])

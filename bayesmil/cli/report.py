@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from bayesmil.cli.inputs import add_input_arguments, read_inputs
 from bayesmil.cli.threshold import add_interval_argument
@@ -30,7 +31,9 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.report.page import write_report
     from bayesmil.report.subject import Subject
 
-    model, given = inputs.model, (inputs.y, inputs.images, args.interval)
+    independent = str(args.group).casefold() == "none"
+    ids_name: Any = "nothing" if independent else "patients" if inputs.by_patient else "bags"
+    model, given = inputs.model, (inputs.y, inputs.images, args.interval, ids_name)
     if offers(model).outcome == "binary":
         subject = Subject(model, inputs.bags, inputs.classes, *given)
     else:

@@ -27,8 +27,8 @@ def held_out_scores(
     """Counts and scores of all bags, by task and by held-out site; and those of the covariates."""
     import numpy as np
 
+    from bayesmil.data.units import fold_units
     from bayesmil.diagnostics.transfer import paired_scores
-    from bayesmil.estimators.folds import fold_units
     from bayesmil.estimators.tables import interval_tails
     from bayesmil.inference.checks.calibration import beats_base_rate
     from bayesmil.metrics.clinical import rates

@@ -18,7 +18,8 @@ def folds_of(
     model: Any, bags: Bags, y: NDArray[Any], sites: Any, args: argparse.Namespace
 ) -> list[Fold]:
     """Shuffled ones, or one for each of the `sites`. Each can be trained on."""
-    from bayesmil.estimators.folds import fold_units, make_folds, outcome_folds
+    from bayesmil.data.units import fold_units
+    from bayesmil.estimators.folds import make_folds, outcome_folds
     from bayesmil.metrics.outcomes import checked
 
     if sites is not None:
@@ -48,7 +49,7 @@ def _check_labels(model: Any, bags: Bags, y: NDArray[Any], folds: list[Fold]) ->
 
 
 def count_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
-    from bayesmil.estimators.folds import fold_units
+    from bayesmil.data.units import fold_units
 
     most = min(len(set(fold_units(bags)[y == label])) for label in (0, 1))
     unit = "bag" if bags.groups is None else "group"
@@ -100,7 +101,7 @@ def _site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
     """A group that has a bag at the held-out site is not trained on at all."""
     import numpy as np
 
-    from bayesmil.estimators.folds import fold_units
+    from bayesmil.data.units import fold_units
 
     units, folds = fold_units(bags), []
     for site in np.unique(sites).tolist():

@@ -18,6 +18,7 @@ from bayesmil.bags import Bags
 from bayesmil.data.access import dense, is_large
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.training import Tasks, kept_bags
+from bayesmil.data.units import fold_units
 from bayesmil.data.workers import Workers
 from bayesmil.runtime import allowed_threads
 
@@ -46,7 +47,7 @@ class Novelty:
     def learn(cls, bags: Bags, scaling: Scaling, tasks: Tasks) -> Self:
         bags = bags[kept_bags(len(bags))]
         means, statistics, line = _summaries(bags, scaling, tasks)
-        fold = pd.factorize(bags.ids if bags.groups is None else bags.groups)[0] % _FOLDS
+        fold = pd.factorize(fold_units(bags))[0] % _FOLDS
         fold = fold if fold.any() else np.arange(len(bags)) % _FOLDS
         for own in (fold == k for k in np.unique(fold)):
             statistics[own, 0] = _distance(means[own], *_principal(means[~own]))

@@ -11,6 +11,7 @@ from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.data.blocks import Copied
 from bayesmil.data.sources import Source, Streamed
+from bayesmil.data.units import are_alone, fold_units
 
 if TYPE_CHECKING:
     from bayesmil.data.shards import Shards
@@ -93,6 +94,13 @@ class Training:
     def weights(self) -> np.ndarray:
         """How many bags each one stands for."""
         return np.ones(len(self.y)) if self.bags._weights is None else self.bags._weights
+
+    @cached_property
+    def alone(self) -> np.ndarray:
+        """Of the `kept` bags: which have no copy, and no bag of their patient, in their task."""
+        return are_alone(fold_units(self.bags) * len(self.tasks) + self.tasks.index(self.bags))[
+            self.kept
+        ]
 
     def of_task(self, task: int) -> Self:
         """One task's, as if it were the only one."""

@@ -10,7 +10,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import as_bags
-from bayesmil.estimators.folds import Fold, fold_units, make_folds
+from bayesmil.data.units import fold_units
+from bayesmil.estimators.folds import Fold, make_folds
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.tables import interval_tails
 from bayesmil.metrics.weighted import weighted_auc, weighted_log_loss

@@ -1,7 +1,6 @@
 """An average of bayesmil's models that needs no choices."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil.bags import Bags
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Tasks, Training, bag_labels
-from bayesmil.estimators.base import fit_quietly
+from bayesmil.estimators.base import fit_quietly, left_out_proba
 from bayesmil.estimators.classifier import BagClassifier
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
@@ -58,8 +57,8 @@ class AutoMIL(BagClassifier):
     ----------
     weights : {"stacking", "equal"}, default "stacking"
         "stacking" favours the members that best predict each training bag when it is left out
-        (by reweighting, not a refit). It is shrunk towards equal weights, strongly so for few
-        bags.
+        (by reweighting; if most bags share a patient, by three refits). It is shrunk towards equal
+        weights, strongly so for few bags.
     draws : int, default 500
     n_jobs : int, optional
         Fit the members in parallel, through joblib. The result does not depend on it.
@@ -117,7 +116,7 @@ class AutoMIL(BagClassifier):
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, client: Any = None
     ) -> Self:
         """As `MIRVM.fit`. With a `client` the members are fitted in turn, whatever `n_jobs` is."""
-        return self._fit_with(partial(self._fit, client=client), X, y, sample_weight, streamed=True)
+        return self._fit_with(self._fit, X, y, sample_weight, streamed=True, client=client)
 
     def _fit(
         self, bags: Bags, y: np.ndarray, rng: np.random.Generator, *, client: Any = None
@@ -140,17 +139,16 @@ class AutoMIL(BagClassifier):
             "sccmil": SCCMIL(n_subcategories=10, n_init=2, **shared),
             "set": SetKernelMIL(**shared),
         }
-        jobs = [delayed(fit_quietly)(member, bags, y, client=client) for member in members.values()]
+        jobs = [delayed(_fitted)(member, bags, y, client) for member in members.values()]
+        data, left_out = Training(bags, y, Tasks(), []), np.empty((len(jobs), len(bags)))
         with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
             fits = Parallel(self.n_jobs if client is None else 1, return_as="generator")(jobs)
-            for name, member in zip(list(members), fits, strict=True):
-                members[name] = member
+            for k, (name, fit) in enumerate(zip(list(members), fits, strict=True)):
+                members[name], left_out[k] = fit
                 bar.update()
 
-        data = Training(bags, y, Tasks(), [])
-        kept, counts = data.kept, data.weights[data.kept]
-        left_out = np.array([member._left_out for member in members.values()])
-        right = np.where(y[kept], left_out, 1 - left_out)
+        kept, known = data.kept, ~np.isnan(left_out).any(axis=0)
+        right, counts = np.where(y, left_out, 1 - left_out)[:, known], data.weights[known]
         weights = np.full(len(members), 1 / len(members))
         if self.weights == "stacking":
             weights = stacking_weights(right, counts, _PSEUDO_BAGS)
@@ -172,7 +170,11 @@ class AutoMIL(BagClassifier):
             "posterior": idata.draws_dataset(proba, {"bag": labels}),
             **idata.pointwise_groups(logits, y[kept], bags.sizes[kept], labels, rng, Bernoulli()),
         }
-        groups["fit_stats"] = idata.fit_stats(data, Bernoulli(), weights @ left_out, {})
+        groups["fit_stats"] = idata.fit_stats(data, Bernoulli(), weights @ left_out[:, kept], {})
         converged = min(member.idata_.attrs["converged"] for member in members.values())
         tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))
         return {"members_": members, "_posterior": average, "idata_": tree}
+
+
+def _fitted(member: Any, bags: Bags, y: np.ndarray, client: Any) -> tuple[Any, np.ndarray]:
+    return fit_quietly(member, bags, y, client), left_out_proba(member, bags, y, client)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from inspect import get_annotations
 from typing import Any, Self
 
@@ -9,26 +10,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import align, as_bags
 from bayesmil.data.access import is_large
-from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.novelty import Novelty
 from bayesmil.data.ranges import unlike_training
+from bayesmil.data.seen import Seen, name_digests
+from bayesmil.data.sketches import Sketches
+from bayesmil.data.training import kept_bags
+from bayesmil.data.units import with_units
 from bayesmil.estimators.covariates import coding_of, effects_table
+from bayesmil.estimators.folds import inner_folds
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.tables import interval_tails, unit_table
 from bayesmil.estimators.validation import warn_of_idle, weighted
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks import Diagnosis, diagnose, fit_warning
+from bayesmil.inference.left_out import is_mostly_known
 from bayesmil.inference.posteriors.draws import Level, Posterior
 from bayesmil.runtime import blas_threads, generator
 
 _UNUSUAL = 0.05
+_REFITS = 3
 
 
 class BagEstimator(BaseEstimator):
@@ -43,7 +50,10 @@ class BagEstimator(BaseEstimator):
     n_features_in_: int
     idata_: xr.DataTree
     _posterior: Posterior
-    _fingerprints: np.ndarray
+    _seen: Seen | None = None
+    _names: np.ndarray | None = None
+    _fingerprints: np.ndarray | None = None
+    """What files of formats 1 and 2 have in place of `_seen` and `_names`."""
     _novelty: Novelty | None = None
     """Files of format 1 lack it."""
 
@@ -65,8 +75,8 @@ class BagEstimator(BaseEstimator):
         """The labels as `_fit` takes them, and the fitted attributes that they settle."""
         raise NotImplementedError
 
-    def _remember(self, fitted: dict[str, Any], hashes: np.ndarray, y: Any) -> None:
-        """Settle what else is kept in `fitted`, given the training bags' fingerprints."""
+    def _remember(self, fitted: dict[str, Any], bags: Bags, y: Any) -> None:
+        """Settle what else is kept in `fitted`."""
 
     def _information(self, bags: Bags) -> np.ndarray:
         """For `triage`."""
@@ -88,19 +98,22 @@ class BagEstimator(BaseEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         streamed: bool = False,
+        client: Any = None,
     ) -> Self:
         if sample_weight is not None:
             X, y = weighted(as_bags(X), y, sample_weight)
         bags, encoded, settled = self._training_data(X, y)
         warn_of_idle(self, self._idle_settings())
+        fit = fit if client is None else partial(fit, client=client)
         with blas_threads(is_large(bags) and not streamed):
+            bags = with_units(bags, sketches := Sketches.of(bags, client=client))
             fitted = fit(bags, encoded, generator(self.random_state))
         if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
             warnings.warn(warning, stacklevel=3)
         fitted |= settled | {"n_features_in_": bags.n_features}
-        fitted["_fingerprints"] = np.unique(hashes := fingerprints(bags))
+        fitted |= {"_seen": Seen.of(sketches), "_names": name_digests(bags)}
         fitted["_novelty"] = Novelty.learn(bags, *fitted["_posterior"].inputs)
-        self._remember(fitted, hashes, encoded)
+        self._remember(fitted, bags, encoded)
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         self.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted(self, k)} | fitted
@@ -190,11 +203,6 @@ class BagEstimator(BaseEstimator):
         return tags
 
 
-def seen_in_training(estimator: BagEstimator, X: Any) -> np.ndarray:
-    """Which bags have the values of a training bag, whatever their ids."""
-    return np.isin(fingerprints(estimator._aligned(X)), estimator._fingerprints)
-
-
 def quiet_triage(estimator: BagEstimator, X: Any) -> pd.DataFrame:
     """`triage` beside a prediction, which has warned of these bags already."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -205,6 +213,20 @@ def fit_quietly[T: BagEstimator](member: T, bags: Bags, y: np.ndarray, client: A
     """The estimator that holds a member gives the one warning about it."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return member.fit(bags, y, **({} if client is None else {"client": client}))
+
+
+def left_out_proba(member: Any, bags: Bags, y: np.ndarray, client: Any = None) -> np.ndarray:
+    """What a member would say of each of its bags had it seen none of that patient's, or NaN.
+
+    Its fit knows that for a sample of the bags that are alone. If those are few, it is refitted.
+    """
+    proba = np.full(len(bags), np.nan)
+    proba[kept_bags(len(bags))] = own = member.idata_["fit_stats"]["left_out_proba"].to_numpy()
+    for train, test in [] if is_mostly_known(own) else inner_folds(bags, y, _REFITS, 0):
+        refit = fit_quietly(clone(member), bags[train], y[train], client)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            proba[test] = refit.predict_proba(bags[test])[:, 1]
+    return proba
 
 
 def _members_idata(fitted: Mapping[str, Any]) -> dict[str, xr.DataTree]:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.bags.annotations import as_instance_labels
+from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Tasks
 from bayesmil.estimators.annotated import bag_status, labelled_fingerprints, warn_of_share
@@ -213,10 +214,10 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         positive = positive_class(classes, self.positive)
         return encoded if positive else 1 - encoded, {"classes_": classes, "_positive": positive}
 
-    def _remember(self, fitted: dict[str, Any], hashes: np.ndarray, y: np.ndarray) -> None:
+    def _remember(self, fitted: dict[str, Any], bags: Bags, y: np.ndarray) -> None:
         for member in fitted.get("members_", {}).values():
             member.classes_, member._positive = fitted["classes_"], fitted["_positive"]
-        fitted["_labelled"] = np.unique(labelled_fingerprints(hashes, y))
+        fitted["_labelled"] = np.unique(labelled_fingerprints(fingerprints(bags), y))
 
     def _summarised(
         self,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from bayesmil.bags import Bags
+from bayesmil.data.units import fold_units
 from bayesmil.estimators.validation import check_count
 
 type Fold = tuple[np.ndarray, np.ndarray]
@@ -15,15 +16,10 @@ type Fold = tuple[np.ndarray, np.ndarray]
 _MOST_STRATA = 5
 
 
-def fold_units(bags: Bags) -> np.ndarray:
-    """What must stay in one fold: a group, or else an id, which several tasks may have labelled."""
-    return bags.ids if bags.groups is None else bags.groups
-
-
 def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0) -> list[Fold]:
     """Shuffled (train, test) indices, stratified by label and task, with each unit in one fold.
 
-    Without groups, tasks or repeated ids these are those of
+    Without tasks, and with a unit for each bag, these are those of
     ``StratifiedKFold(cv, shuffle=True, random_state=...)``.
     """
     check_count("cv", cv, 2)
@@ -35,10 +31,10 @@ def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0)
         strata = _strata(labels, np.unique(bags.tasks, return_inverse=True)[1], cv)
     units = fold_units(bags)
     n_units = len(np.unique(units))
-    unit = "bags" if bags.groups is None else "groups"
+    grouped = n_units < len(bags)
+    unit = "groups" if grouped else "bags"
     if cv > n_units:
         raise ValueError(f"cv={cv} is too many folds: there are only {n_units} {unit}.")
-    grouped = bags.groups is not None or n_units < len(bags)
     kind = StratifiedGroupKFold if grouped else StratifiedKFold
     splitter = kind(cv, shuffle=True, random_state=random_state)
     with warnings.catch_warnings():

@@ -85,9 +85,7 @@ class GraphEstimator(BagEstimator):
         streamed = self._method().streams
         if client is not None and not streamed:
             raise ValueError("A fit on a cluster cannot use NUTS, which holds all instances.")
-        return self._fit_with(
-            partial(self._fit, client=client), X, y, sample_weight, streamed=streamed
-        )
+        return self._fit_with(self._fit, X, y, sample_weight, streamed=streamed, client=client)
 
     def with_posterior(self, idata: xr.DataTree, X: Any, y: ArrayLike) -> Self:
         """A fitted copy of this estimator, whose posterior is your own draws from `build_model`.

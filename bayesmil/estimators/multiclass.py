@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil.bags import Bags
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Tasks, bag_labels, kept_bags
-from bayesmil.estimators.base import BagEstimator, fit_quietly
+from bayesmil.data.units import are_alone, fold_units
+from bayesmil.estimators.base import BagEstimator, fit_quietly, left_out_proba
 from bayesmil.estimators.class_labels import ClassLabels, class_labels
 from bayesmil.estimators.classifier import BagClassifier, mutual_information
 from bayesmil.estimators.mirvm import MIRVM
@@ -238,6 +239,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         if type(inner) is not MIRVM:
             return {name: (clone(inner), bags, own) for name, own in y.caused.items()}
         tasks = Bags.from_tasks({name: (bags, own) for name, own in y.caused.items()})
+        tasks[0]._units = np.tile(fold_units(bags), len(y.caused))
         if bags._weights is not None:
             tasks[0]._weights = np.tile(bags._weights, len(y.caused))
         return {_SHARED: (clone(MultiTaskMIRVM(**inner.get_params() | {"borrow": "all"})), *tasks)}
@@ -253,10 +255,13 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         posterior = Classes(_posteriors(members, names), None)
         if y.codes is not None:
             proba = _summary(posterior, bags[kept], "bag", lambda draws: draws.mean(axis=0))
-            left_out = _left_out(members, len(names), len(bags))[:, kept]
+            parts = [left_out_proba(*fit) for fit in plan.values()]
+            left_out = np.reshape(parts, (len(names), len(bags)))[:, kept]
+            # Of very many bags a fit knows a sample. There, one that is alone matters little.
+            usable = are_alone(fold_units(bags))[kept] | ~np.isnan(left_out).any(axis=0)
             logits = logit(np.where(np.isnan(left_out), proba, left_out).clip(_LEAST, 1 - _LEAST))
             weights = np.ones(len(bags)) if bags._weights is None else bags._weights
-            link = learn_link(logits, y.codes[kept], weights[kept], y.background)
+            link = learn_link(logits, y.codes[kept], weights[kept] * usable, y.background)
             posterior = replace(posterior, link=link)
         draws = _summary(posterior, bags[kept], "bag", np.asarray)
         idata = tree_of_classes(
@@ -270,7 +275,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         found = {"_posterior": posterior, "_link": posterior.link}
         return found | {"members_": members, "idata_": idata}
 
-    def _remember(self, fitted: dict[str, Any], hashes: np.ndarray, y: Any) -> None:
+    def _remember(self, fitted: dict[str, Any], bags: Bags, y: Any) -> None:
         del fitted["_posterior"]  # It is a view of the members'.
 
     def __sklearn_tags__(self) -> Tags:
@@ -286,16 +291,6 @@ def _posteriors(members: dict[str, Any], classes: list[Any]) -> list[Posterior]:
     joint, tasks = members[_SHARED]._posterior, members[_SHARED].tasks_.tolist()
     positions = (tasks.index(str(name)) for name in classes)
     return [replace(joint, tasks=Tasks(), theta=joint.theta[:, :, k : k + 1]) for k in positions]
-
-
-def _left_out(members: dict[str, Any], n_classes: int, n_bags: int) -> np.ndarray:
-    """Shape (classes, bags). NaN where a fit kept none: of very many bags, one matters little."""
-    parts = []
-    for member in members.values():
-        count, stats = n_classes * n_bags // len(members), member.idata_["fit_stats"]
-        parts.append(np.full(count, np.nan))
-        parts[-1][kept_bags(count)] = stats.get("left_out_proba", np.nan)
-    return np.reshape(parts, (n_classes, n_bags))
 
 
 def _summary(

@@ -12,6 +12,7 @@ from bayesmil.data.training import Tasks, Training
 from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.recognition import inherit_training
 from bayesmil.estimators.validation import check_choice
 from bayesmil.inference.fit import Fit
 from bayesmil.models.model import Model
@@ -136,7 +137,7 @@ class MultiTaskMIRVM(MIRVM):
         model = self._single_task(prior=choices("prior")[0], **taught).fit(bags, y)
         if "landmarks" in taught:
             model._origins = self._origins
-        model._fingerprints = np.union1d(model._fingerprints, self._fingerprints)
+        inherit_training(model, self, bags)
         return model
 
     def _single_task(self, **changes: Any) -> MIRVM:

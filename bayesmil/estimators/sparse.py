@@ -8,8 +8,9 @@ import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.data.memory import require_memory
+from bayesmil.data.units import fold_units
 from bayesmil.estimators.base import fit_quietly
-from bayesmil.estimators.folds import fold_units, inner_folds
+from bayesmil.estimators.folds import inner_folds
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.noisy_or import NoisyOrClassifier

@@ -1,6 +1,5 @@
 """`AutoMIL`'s member for labels that show in the whole bag, and not in a few of its instances."""
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -50,7 +49,7 @@ class SetKernelMIL(BagClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, client: Any = None) -> Self:
         """As `MIRVM.fit`."""
-        return self._fit_with(partial(self._fit, client=client), X, y, sample_weight, streamed=True)
+        return self._fit_with(self._fit, X, y, sample_weight, streamed=True, client=client)
 
     def _fit(
         self, bags: Bags, y: np.ndarray, rng: np.random.Generator, *, client: Any = None

@@ -92,6 +92,7 @@ class Fit:
         pointwise = likelihood.log_density(logits, data.y[data.kept])
         powers = likelihood.powers(data.y, data.weights)[data.kept]
         density = pointwise @ powers if density is None else density
+        left_out = by_reweighting(likelihood, logits, pointwise, powers)
         shared = draws.get("w_shared")
         return cls(
             posterior=posterior,
@@ -99,7 +100,7 @@ class Fit:
             best=theta[np.unravel_index(np.argmax(density), posterior.shape)],
             hyperparameters=model.prior.hyperparameters(draws),
             shared=None if shared is None else (shared.mean(axis=(0, 1)), shared.var(axis=(0, 1))),
-            left_out=by_reweighting(likelihood, logits, pointwise, powers),
+            left_out=np.where(data.alone, left_out, np.nan),
             **others,
         )
 

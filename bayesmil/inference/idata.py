@@ -91,6 +91,7 @@ def fit_stats(
     stats: dict[str, Any] = {name: ("task", values) for name, values in by_task.items()}
     stats["n_bags"] = "task", [len(y) for y in data.labels]
     stats["task_index"] = "bag", data.tasks.index(data.bags)[data.kept]
+    stats["n_dependent"] = (), np.count_nonzero(~data.alone)
     if isinstance(likelihood, Outcome):
         stats["n_informative"] = "task", [likelihood.n_informative(y) for y in data.labels]
         stats["left_out_gain"] = "bag", left_out - likelihood.baseline(data.y[data.kept])

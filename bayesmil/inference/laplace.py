@@ -120,7 +120,7 @@ class Laplace(Method):
             moments=(theta.mean(axis=0), sd),
             shared=shared,
             log_evidence=mode.log_evidence,
-            left_out=left_out,
+            left_out=np.where(data.alone, left_out, np.nan),
         )
 
     def find_mode(self, model: Model[Shrinkage], data: Training) -> Mode:

@@ -1,7 +1,8 @@
 """What a fit would have said of each training bag, had that bag been left out.
 
 For labels of 0 and 1 that is the probability of a 1. For an `Outcome` it is the log density of the
-bag's own label.
+bag's own label. Neither way here can take out a whole patient: on look-alike slides with random
+labels both then still give an AUC near 1. So a fit has NaN for a bag that is not `Training.alone`.
 """
 
 import numpy as np
@@ -13,6 +14,11 @@ from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.parts import Likelihood
 
 _NODES = 31
+
+
+def is_mostly_known(left_out: np.ndarray) -> bool:
+    """Whether the bags that have a value can speak for all."""
+    return bool(np.isnan(left_out).mean() <= 0.5)
 
 
 def importance_weights(log_likelihood: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmil import plots
+from bayesmil.data.units import fold_units
 from bayesmil.estimators.findings import BAG_QUANTITY, of_class
-from bayesmil.estimators.folds import fold_units
 from bayesmil.metrics.outcomes import Predicted, risk_table, summary_of_labels
 from bayesmil.report.parts import Bar, Table, embedded, plural
 from bayesmil.report.performance import Score, shown_scores

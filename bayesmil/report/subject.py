@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
+from bayesmil.data.seen import namesakes, of_training_patients
+from bayesmil.data.units import fold_units
 from bayesmil.estimators.annotated import calibrated
-from bayesmil.estimators.base import quiet_triage, seen_in_training
+from bayesmil.estimators.base import quiet_triage
 from bayesmil.estimators.offers import Offers, offers
+from bayesmil.estimators.recognition import seen_in_training, training_names
 from bayesmil.report.parts import Bar, chance
 
 
@@ -30,6 +33,8 @@ class Subject:
         The picture that boxes refer to, by the id of a bag or of one of its `slides`.
     prob : float
         The probability within every interval.
+    ids_name : {"bags", "patients", "nothing"}
+        What an id is known to name. Ids that only count the bags are no patients' by default.
     """
 
     model: Any
@@ -38,6 +43,7 @@ class Subject:
     y: np.ndarray | None = None
     images: Mapping[str, Path] | None = None
     prob: float = 0.9
+    ids_name: Literal["bags", "patients", "nothing"] = "bags"
 
     @property
     def quantity(self) -> str:
@@ -67,16 +73,22 @@ class Subject:
 
     @cached_property
     def held_out(self) -> np.ndarray:
-        """The other bags, less those whose group (the patient) has a training bag here."""
-        groups = self.bags.groups
-        related = self.seen if groups is None else np.isin(groups, groups[self.seen])
-        return ~related
+        """The other bags, less those of a patient who has a training bag."""
+        related = self.seen.copy()
+        if self.ids_name != "nothing":
+            sure = self.ids_name == "patients" or self.bags.slides is not None
+            names = training_names(self.model)
+            related |= of_training_patients(names, self.bags, ids_are_patients=sure)
+        return ~np.isin(self.units, self.units[related])
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        return fold_units(self.bags)
 
     @cached_property
     def namesakes(self) -> int:
-        """How many held-out bags have the id of a training bag: a hint, and no more."""
-        trained = self.model.idata_["observed_data"]["bag"].to_numpy().astype(str)
-        return int(np.isin(self.bags.ids[self.held_out].astype(str), trained).sum())
+        """How many held-out bags have the number of a training bag: a hint, and no more."""
+        return int(namesakes(training_names(self.model), self.bags)[self.held_out].sum())
 
     @cached_property
     def offers(self) -> Offers:

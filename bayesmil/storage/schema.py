@@ -66,7 +66,8 @@ _LABELS = "biufUO"
 _ESTIMATOR = {
     "n_features": Variable("n_features_in_", values="i"),
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
-    "fingerprints": Variable("_fingerprints", "fingerprint", values="i"),
+    "fingerprints": Variable("_fingerprints", "fingerprint", optional=True, values="i"),
+    "name_digests": Variable("_names", "name_digest", optional=True, values="i"),
 }
 _CLASSES = {"classes": Variable("classes_", "class", values=_LABELS)}
 _CLASSIFIER = {
@@ -153,8 +154,8 @@ def _outcome(home: str, **variables: Variable) -> Kind:
     return Kind(f"bayesmil.models.likelihoods.{home}", variables | {"typical": Variable("typical")})
 
 
-_NOVELTY = {"_novelty": ("novelty",)}
-_classifier = partial(Kind, optional_parts={"_calibration": ("calibration",), **_NOVELTY})
+_SUMMARIES = {"_novelty": ("novelty",), "_seen": ("seen",)}
+_classifier = partial(Kind, optional_parts={"_calibration": ("calibration",), **_SUMMARIES})
 
 ESTIMATORS = {
     "MIRVM": _classifier("bayesmil.estimators.mirvm:MIRVM", _MIRVM, _POSTERIOR),
@@ -176,17 +177,19 @@ ESTIMATORS = {
     "MultiClassMIL": Kind(
         "bayesmil.estimators.multiclass:MultiClassMIL",
         _CLASSES | _ESTIMATOR,
-        optional_parts={"_link": ("link",), **_NOVELTY},
+        optional_parts={"_link": ("link",), **_SUMMARIES},
     ),
     "MILRegressor": Kind(
         "bayesmil.estimators.regressor:MILRegressor",
         _OUTCOME,
-        {**_POSTERIOR, **_NOVELTY, "_outcome": ("normal", "beta_binomial", "negative_binomial")},
+        {**_POSTERIOR, "_outcome": ("normal", "beta_binomial", "negative_binomial")},
+        optional_parts=_SUMMARIES,
     ),
     "MILSurvival": Kind(
         "bayesmil.estimators.survival:MILSurvival",
         _OUTCOME,
-        {**_POSTERIOR, **_NOVELTY, "_outcome": ("weibull",)},
+        {**_POSTERIOR, "_outcome": ("weibull",)},
+        optional_parts=_SUMMARIES,
     ),
     "PatchExtractor": Kind(
         "bayesmil.images.extractor:PatchExtractor",
@@ -245,6 +248,14 @@ PARTS = {
             "variances": Variable("variances", "variance"),
             "usual": Variable("usual", "moment coefficient novelty_statistic"),
             "scores": Variable("scores", "novelty_bag"),
+        },
+    ),
+    "seen": Kind(
+        "bayesmil.data.seen:Seen",
+        {
+            "gain": Variable("gain", "feature"),
+            "tolerance": Variable("tolerance"),
+            "contents": Variable("contents", "content_digest", values="i"),
         },
     ),
     "tasks": Kind(

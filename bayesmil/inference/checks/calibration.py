@@ -1,5 +1,7 @@
 """Are bags positive as often as the model says?"""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from scipy.special import chdtrc, logit
@@ -7,6 +9,7 @@ from scipy.special import chdtrc, logit
 from bayesmil.bags.matrices import listing
 from bayesmil.inference.checks.draws import is_binary, pointwise, task_prefix, tasks_of
 from bayesmil.inference.checks.verdict import Check, worst
+from bayesmil.inference.left_out import is_mostly_known
 
 NO_SKILL = "On left-out bags{}, the model does not do clearly better than the base rate."
 NO_GAIN = "On left-out bags, the model does not do clearly better than one guess for all."
@@ -40,19 +43,21 @@ def check_calibration(idata: xr.DataTree, held_out: np.ndarray | None) -> Check:
 
 def check_skill(idata: xr.DataTree) -> Check | None:
     """Say so if a task's left-out bags are predicted no better than by their base rate."""
-    if not is_binary(idata):
-        clear = is_clear_gain(idata["fit_stats"]["left_out_gain"].to_numpy())
-        unclear = idata.attrs.get("unclear_signal") and "term" not in idata["posterior"].dims
-        return None if clear and not unclear else Check("skill", "note", NO_GAIN)
-    if "fit_stats" not in idata.children or "left_out_proba" not in (stats := idata["fit_stats"]):
+    stats: Any = idata.children.get("fit_stats", {})
+    name = "left_out_proba" if is_binary(idata) else "left_out_gain"
+    if name not in stats or not is_mostly_known(left_out := stats[name].to_numpy()):
         return None
-    proba, y = stats["left_out_proba"].to_numpy(), idata["observed_data"]["y"].to_numpy()
     # Laplace's left-out bags have had their say in the precisions, so its evidence decides too.
     unclear = idata.attrs.get("unclear_signal") and "term" not in idata["posterior"].dims
+    known, y = ~np.isnan(left_out), idata["observed_data"]["y"].to_numpy()
+    if not is_binary(idata):
+        clear = is_clear_gain(left_out[known]) and not unclear
+        return None if clear else Check("skill", "note", NO_GAIN)
+    tasks = [(name, own[known[own]]) for name, own in tasks_of(idata)]
     failed = [
         name
-        for name, own in tasks_of(idata)
-        if 0 < y[own].sum() < len(own) and (unclear or not beats_base_rate(proba[own], y[own]))
+        for name, own in tasks
+        if 0 < y[own].sum() < len(own) and (unclear or not beats_base_rate(left_out[own], y[own]))
     ]
     whose = f" in the tasks {listing(failed)}" if failed != [""] else ""
     return Check("skill", "note", NO_SKILL.format(whose)) if failed else None

@@ -1,0 +1,103 @@
+"""What the ids of bags, and the names of columns, say of where the bags come from."""
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.words import normalise
+
+_PEOPLE = "patient case subject participant"
+_ALSO_FEATURES = "donor person individual animal mouse rat volunteer proband"
+_ENDS = "id ids name no nr num number code key barcode identifier uid uuid submitterid"
+_STARTS = ("", "metadata", "bcr", "study", "unique", "anon", "anonymous")
+
+PATIENT = frozenset(
+    start + name
+    for start in _STARTS
+    for name in (
+        *f"{_PEOPLE} pid ptid mrn eid usubjid submitterid medicalrecordnumber nhsnumber".split(),
+        *(a + b for a in f"{_PEOPLE} {_ALSO_FEATURES} pat pt subj".split() for b in _ENDS.split()),
+    )
+)
+"""The usual names for a patient's column, normalised."""
+PERHAPS_PATIENT = frozenset(start + name for start in _STARTS for name in _ALSO_FEATURES.split())
+"""Such a column may also count words, or a molecule's hydrogen donors."""
+
+_BARCODE = re.compile(r"tcga[-_.](\w\w)[-_.]([0-9a-z]{4})")
+_WORDS = "|".join(f"{_PEOPLE} {_ALSO_FEATURES} pat pt sub subj mrn".split())
+_NAMED = re.compile(rf"(?<![a-z])({_WORDS})[\W_]*(?:id)?[\W_]*0*(\d+)")
+_CUT = re.compile(r"\d+(?=[\W_].|[a-z]+\d*$)")
+_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$")
+_LEAST_PATIENTS, _LEAST_FOLDERS, _MOST_EACH = 4, 11, 20
+"""Fewer beginnings, or larger ones, are more likely sites or years; and few folders, classes."""
+
+_WELL = re.compile(r"[A-Pa-p]\d\d?")
+_PART = re.compile(r"(metadata)?(well|field|fov|core|spot|roi)(id|name|no|number|position)?")
+_WHOLE = re.compile(
+    r"(metadata)?(assay)?((plate|batch|experiment|dish|chip|tma|slide)(id|name|no|number)?"
+    r"|(plate)?barcode)"
+)
+
+
+def barcode_patients(ids: np.ndarray) -> np.ndarray:
+    """The patient in each TCGA barcode; any other id as it is."""
+    names = ids.astype(str).tolist()
+    found = (_BARCODE.search(name.lower()) for name in names)
+    pairs = zip(names, found, strict=True)
+    return np.array(["TCGA-{}-{}".format(*m.groups()).upper() if m else own for own, m in pairs])
+
+
+def suggested_patients(ids: np.ndarray) -> np.ndarray:
+    """The part of each id that may name its patient, as in ``patient_4_node_2`` or ``17_left``."""
+    codes, names = pd.factorize(ids.astype(str))
+    found = [_patient_in(name) for name in names]
+    cuts = [[] if own else beginnings(name) for name, own in zip(names, found, strict=True)]
+    for depth in range(max(map(len, cuts))):
+        stems = {k: own[depth] for k, own in enumerate(cuts) if len(own) > depth}
+        in_folders = any(names[k][len(stem) :].startswith("/") for k, stem in stems.items())
+        least = max(_LEAST_FOLDERS if in_folders else _LEAST_PATIENTS, len(stems) / _MOST_EACH)
+        if len(set(stems.values())) >= least:
+            found = [stems.get(k, own) for k, own in enumerate(found)]
+            break
+    return np.array([own or name for name, own in zip(names, found, strict=True)])[codes]
+
+
+def beginnings(name: str) -> list[str]:
+    """Each one that ends in a number, and is followed by a further part."""
+    name = _SUFFIX.sub("", name.lower())
+    return [name[: number.end()] for number in _CUT.finditer(name)]
+
+
+def _patient_in(name: str) -> str:
+    if (barcode := barcode_patients(np.array([name]))[0]).startswith("TCGA-"):
+        return str(barcode)
+    return "{}_{}".format(*named.groups()) if (named := _NAMED.search(name.lower())) else ""
+
+
+def is_numbering(ids: np.ndarray) -> bool:
+    """Whether the ids only count the bags, from 0 or 1, so that any other set may have them too."""
+    names = pd.Series(level_keys(pd.unique(ids))).str.replace(_SUFFIX, "", regex=True)
+    numbers = names.str.extract(r"^\D*?(\d{1,9})$")[0].dropna().astype(int)
+    if len(numbers) < len(names) or names.str.contains(rf"(?<![a-z])(?:{_WORDS}|p)[\W_]*\d").any():
+        return False
+    return bool(numbers.min() <= 1 and numbers.max() - numbers.min() < numbers.nunique())
+
+
+def check_one_place(name: Hashable, ids: Any, others: Mapping[Any, Any]) -> None:
+    """Refuse ids such as wells' that recur on several plates, which one of the `others` names."""
+    wholes = [key for key in others if _WHOLE.fullmatch(normalise(str(key)))]
+    if not wholes or normalise(str(name)) in PATIENT | PERHAPS_PATIENT:
+        return
+    ids = np.asarray(ids)
+    if _PART.fullmatch(normalise(str(name))) or all(map(_WELL.fullmatch, map(str, set(ids)))):
+        for key in wholes:
+            if (counts := pd.Series(np.asarray(others[key])).groupby(ids).nunique()).max() > 1:
+                raise ValueError(
+                    f"{name} {str(counts.idxmax())!r} occurs under {counts.max()} values of "
+                    f"{key!r}, so it is not one bag; name the bags by both columns, as "
+                    f"bag={[key, name]!r} (--bag {key},{name})"
+                )
