@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bayesmil.cli.images import is_folder
 from bayesmil.cli.inputs import add_input_arguments, read_inputs
+from bayesmil.cli.saving import add_saving_arguments, check_savable, save_model
 from bayesmil.io.outputs import check_outputs
 
 SUMMARY = "make a saved model's instance probabilities and maps true to a few annotated bags"
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="PATH",
-        help="table with the columns bag, instance (from 0) and label; or a folder of masks, each "
+        help="table with the columns bag, instance and label; or a folder of masks, each "
         "named after its image or slide",
     )
     parser.add_argument(
@@ -34,21 +35,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="pixels of the image or slide, along a side, to one of a mask (default: %(default)s)",
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="MODEL2", help="model file to write"
-    )
+    add_saving_arguments(parser, "MODEL2")
 
 
 def run(args: argparse.Namespace) -> None:
     import numpy as np
-    from sklearn.pipeline import make_pipeline
 
     from bayesmil.io.annotations import annotations_of
-    from bayesmil.storage.file import save
 
     _check_annotations(args)
     inputs = read_inputs(args, outputs={"model": args.output}, labels=True, binary_only=True)
     model, images = inputs.model, inputs.found.images if inputs.found else None
+    check_savable(model, args)
     labels = annotations_of(args.annotations, inputs.bags, args.mask_step, images)
     ones, zeros = (np.array([(values == k).sum() for values in labels]) for k in (1, 0))
     print(
@@ -60,11 +58,9 @@ def run(args: argparse.Namespace) -> None:
     if inputs.y is not None:
         y = model.classes_[np.where(inputs.y, model._positive, 1 - model._positive)]
     calibrated = model.calibrate_instances(inputs.bags, labels, y=y)
-    if inputs.extractor is not None:
-        calibrated = make_pipeline(inputs.extractor.set_params(n_jobs=None), calibrated)
-    save(calibrated, args.output)
+    saved = save_model(calibrated, inputs.extractor, args)
     print("\nInstance probabilities and maps now follow the annotations. Bags score as before.")
-    print(f"Saved the calibrated model to {args.output}")
+    print(saved)
 
 
 def _check_annotations(args: argparse.Namespace) -> None:

@@ -20,6 +20,7 @@ from bayesmil.cli.images import (
 from bayesmil.cli.model import add_model_arguments, check_flags, given_settings
 from bayesmil.cli.outcome import check_outcome, outcome_model
 from bayesmil.cli.output import print_summary
+from bayesmil.cli.saving import add_saving_arguments, check_savable, save_model
 from bayesmil.cli.threshold import add_sensitivity_argument, choose_threshold
 from bayesmil.estimators.offers import offers
 from bayesmil.io.outputs import check_outputs
@@ -49,9 +50,7 @@ EXAMPLES = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser, labelled=True)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="MODEL", help="model file to write"
-    )
+    add_saving_arguments(parser, "MODEL")
     parser.add_argument(
         "--transfer-from",
         type=Path,
@@ -75,10 +74,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _fit(args: argparse.Namespace, client: Any) -> None:
-    from sklearn.pipeline import make_pipeline
-
-    from bayesmil.storage.file import save
-
     extractor, source = _source(args) if args.transfer_from else (None, None)
     if is_folder(args):
         found = read_images(args)
@@ -88,7 +83,6 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
             extractor = make_extractor(args).fit(found.images)
         bags, y, classes = extract(extractor, found), outline(found)[1], found.classes
         print(f"  {bags.sizes.sum()} patches, {bags.n_features} features")
-        extractor.set_params(n_jobs=None, memory=None)
     else:
         bags, y, classes = read_labelled(args, source)
     model: Any
@@ -105,18 +99,14 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         model.class_names_ = classes
     if args.sensitivity is not None:
         model.threshold_ = choose_threshold(model, bags, y, args)
-    save(model if extractor is None else make_pipeline(extractor, model), args.output)
+    saved = save_model(model, extractor, args)
     print_summary(model, bags)
     if args.sensitivity is not None:
         print(
             f"\nThreshold for a sensitivity of {args.sensitivity:g}: a probability above "
             f"{model.threshold_:.3g}. `bayesmil evaluate --sensitivity` measures what it achieves."
         )
-    print(f"\nSaved the model to {args.output}")
-    if offers(model).holds_instances:
-        print(
-            "It holds training instances, the kernel's landmarks: share it as you would the data."
-        )
+    print(f"\n{saved}")
 
 
 def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskMIRVM]:
@@ -134,5 +124,6 @@ def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskM
         )
     if args.kernel not in (None, source.kernel):
         raise ValueError(f"{args.transfer_from} sets the kernel, so leave out --kernel")
+    check_savable(source, args)
     source.set_params(**given_settings(args))
     return extractor, source

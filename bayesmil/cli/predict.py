@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         bags = bag_table(outcome, intervals)
         verdict = _verdict(outcome, intervals, bags)
-    bags = bags.join(quiet_triage(model, data)[["information", "novelty", "unusual"]])
+    bags = bags.join(quiet_triage(model, data)[["information", "novelty", "unusual", "reason"]])
     tables: dict[str, Iterable[pd.DataFrame]] = {_BAGS: [bags]}
     instances = _instances(inputs, intervals, maps, args.interval)
     if args.instances:
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
     if len(odd := bags[bags["unusual"]].sort_values("novelty", kind="stable")):
         print(
             f"Unlike the training bags, so check them first: {some(map(str, odd['bag']))}. "
-            "About one ordinary bag in twenty is called so."
+            "The column `reason` says why. About one ordinary bag in twenty is called so."
         )
     what = "the probabilities" if outcome == "binary" else "the predictions"
     files = " and ".join(str(paths[kind]) for kind in tables)

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from bayesmil.report.page import write_report
     from bayesmil.report.subject import Subject
 
-    independent = str(args.group).casefold() == "none"
+    independent = (args.group or "").casefold() == "none"
     ids_name: Any = "nothing" if independent else "patients" if inputs.by_patient else "bags"
     model, given = inputs.model, (inputs.y, inputs.images, args.interval, ids_name)
     if offers(model).outcome == "binary":

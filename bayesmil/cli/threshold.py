@@ -54,6 +54,11 @@ def choose_threshold(
     from bayesmil.estimators.folds import inner_folds
     from bayesmil.metrics.clinical import positives_needed, threshold_for
 
+    if (count := int(y.sum())) < (needed := positives_needed(args.sensitivity)):
+        raise ValueError(
+            f"a sensitivity of {args.sensitivity:g} needs {needed} positive bags to train on, but "
+            f"there are {count}; those allow --sensitivity {100 * count // (count + 1) / 100:g}"
+        )
     if not (folds := inner_folds(bags, y, _FOLDS, args.seed)):
         raise ValueError(
             "--sensitivity needs at least two bags, or groups, of each class to train on"
@@ -64,10 +69,4 @@ def choose_threshold(
         parts = map_folds(class_proba, model, bags, y, folds, progress=progress)
     proba = np.concatenate(parts)[:, 1]
     positives = proba[y[np.concatenate([test for _, test in folds])] == 1]
-    if len(positives) < (needed := positives_needed(args.sensitivity)):
-        warnings.warn(
-            f"A sensitivity of {args.sensitivity:g} needs {needed} positive training bags. With "
-            "fewer, the threshold is their lowest probability, and will find less than that.",
-            stacklevel=2,
-        )
     return threshold_for(positives, args.sensitivity)

@@ -4,9 +4,10 @@
 - Two levels are one term, at -1/2 and 1/2. More levels have a term each, and are partly pooled.
 - A missing level is a level of its own. Without one in training, it is an unseen level.
 - Every covariate with levels has a term for those unseen in training, which no training bag uses.
+- So that a model holds no one bag's value, levels that occur once are joined into one, and a number
+  that only one or two bags have is not used.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,8 +17,12 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import as_numbers, has_levels, level_keys
 from bayesmil.bags.matrices import listing
+from bayesmil.runtime import warn
 
 NUMBER, CONTRAST, LEVEL, MISSING, UNSEEN = "number", "contrast", "level", "missing", "unseen"
+RARE = "(seen once)"
+SEVERAL = 3
+"""What a model keeps of the features is an average over at least so many bags."""
 
 
 @dataclass(frozen=True)
@@ -92,11 +97,8 @@ class Coding:
                 kind == NUMBER and MISSING not in own and (count := as_numbers(values).isna().sum())
             ):
                 found.append(f"{name!r} is missing in {count}, which gets the training mean")
-            if kind == NUMBER and np.median(np.abs(design[:, k])) > _FAR:
-                found.append(f"{name!r} is far outside its range, as if in other units")
         if found:
-            message = f"These {len(bags)} bags are unlike any in training: {'; '.join(found)}."
-            warnings.warn(message, UserWarning, stacklevel=4)
+            warn(f"These {len(bags)} bags are unlike any in training: {'; '.join(found)}.")
 
     def _numbers(self, values: pd.Series, own: np.ndarray) -> np.ndarray:
         z = (as_numbers(values).to_numpy() - self.center[own[0]]) * self.gain[own[0]]
@@ -113,15 +115,27 @@ class Coding:
         return columns
 
 
-_FAR = 6
-"""In training sds."""
+def without_rare_levels(bags: Bags) -> Bags:
+    """For training: the same bags, in which every level of a single bag has become `RARE`."""
+    for name, values in () if bags.covariates is None else bags.covariates.items():
+        keys = pd.Series(level_keys(values))
+        once = ~keys.duplicated(keep=False) & ~keys.isin(["", RARE])
+        if has_levels(values) and once.any():
+            warn(f"The levels of {name!r} that occur in only one bag are fitted as one, {RARE!r}.")
+            values = values.cat.add_categories(RARE) if values.dtype == "category" else values
+            bags, frame = bags[:], pd.DataFrame(bags.covariates).copy()
+            frame[name] = values.mask(once, RARE)
+            bags.covariates = frame
+    return bags
+
+
 type _Term = tuple[str, str, str, float, float, int]
 
 
 def _of_numbers(values: pd.Series) -> list[_Term]:
     known = as_numbers(values).dropna().to_numpy()
-    center, sd = (known.mean(), known.std()) if known.size else (0.0, 0.0)
-    gain = 1 / sd if known.size and np.ptp(known) > 1e-12 * abs(center) else 0.0
+    center, sd = (known.mean(), known.std()) if known.size >= SEVERAL else (0.0, 0.0)
+    gain = 1 / sd if sd and np.ptp(known) > 1e-12 * abs(center) else 0.0
     return [(NUMBER, "", "", center, gain, len(known)), *_missing(len(values) - len(known))]
 
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import nnls
 
 from bayesmil.bags import Bags
@@ -24,7 +25,7 @@ from bayesmil.runtime import allowed_threads
 
 _RUNS, _RUN_ROWS, _MOST_FEATURES = 4, 32, 2_048
 """A large bag is known by a few evenly spaced runs of instances, which are cheap to read."""
-_RANK, _FOLDS = 10, 5
+_RANK, _FOLDS, _GRID = 10, 5, 64
 _FAR = 3.0
 """In sds. A rare feature's sd comes from a few training bags, which it flatters beside new ones."""
 _FLOOR = 1e-4
@@ -35,7 +36,7 @@ _FLOOR = 1e-4
 class Novelty:
     """`center` and `directions` (rank, features) describe bags' means; `variances` ends with that
     of all other directions. `usual` (2, 2, statistics) gives each statistic's mean and variance as
-    a line in ``1 / size``. `scores` are the training bags', sorted."""
+    a line in ``1 / size``. `scores` are the training bags', sorted and rounded up."""
 
     center: np.ndarray
     directions: np.ndarray
@@ -52,7 +53,8 @@ class Novelty:
         for own in (fold == k for k in np.unique(fold)):
             statistics[own, 0] = _distance(means[own], *_principal(means[~own]))
         usual = np.stack([_usual(values, line) for values in statistics.T], axis=-1)
-        return cls(*_principal(means), usual, np.sort(_scores(statistics, line, usual)))
+        scores = np.ceil(_scores(statistics, line, usual) * _GRID) / _GRID
+        return cls(*_principal(means), usual, np.sort(scores))
 
     def p_values(self, bags: Bags, scaling: Scaling, tasks: Tasks) -> np.ndarray:
         means, statistics, line = _summaries(bags, scaling, tasks)
@@ -98,15 +100,20 @@ def _moments(
     return means, others
 
 
-def _sample(bag: Any, used: np.ndarray) -> np.ndarray:
-    """A copy of the `used` columns. Only a bag that is too large to read whole may stay float32."""
+def some_rows(bag: Any) -> Any:
+    """All the instances of a small bag, or a few runs of a large one's."""
     if (size := bag.shape[0]) <= _RUNS * _RUN_ROWS:
-        return dense(bag[:][:, used]).astype(np.float64)
+        return bag[:]
     starts = (k * (size - _RUN_ROWS) // (_RUNS - 1) for k in range(_RUNS))
     runs = [bag[start : start + _RUN_ROWS] for start in starts]
-    return np.concatenate(
-        [dense(run if len(used) == run.shape[1] else run[:, used]) for run in runs]
-    )
+    return sparse.vstack(runs, "csr") if sparse.issparse(bag) else np.concatenate(runs)
+
+
+def _sample(bag: Any, used: np.ndarray) -> np.ndarray:
+    """A copy of the `used` columns. Only a bag that is too large to read whole may stay float32."""
+    rows = some_rows(bag)
+    rows = dense(rows if len(used) == rows.shape[1] else rows[:, used])
+    return rows.astype(np.float64) if len(rows) == bag.shape[0] else rows
 
 
 def _principal(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

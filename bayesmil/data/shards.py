@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import is_large, is_sparse, pieces
-from bayesmil.data.coding import Coding
+from bayesmil.data.coding import SEVERAL, Coding
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.sources import InMemory, Reader, Source, Streamed
 from bayesmil.data.training import Tasks, Training
@@ -53,8 +53,11 @@ class Shards:
 
     @cached_property
     def scaling(self) -> Scaling:
-        """With a row for each task. It takes one pass."""
+        """With a row for each task, in one pass. A task of one or two bags has that of all."""
         scalings = self._each(lambda t: Scaling.learn(self.parts[t], self.workers[t]))
+        if few := [t for t, part in enumerate(self.parts) if len(part) < SEVERAL]:
+            of_all = Scaling.learn(self.bags)
+            scalings = [of_all if t in few else own for t, own in enumerate(scalings)]
         return replace(Scaling.of_tasks(scalings), coding=Coding.learn(self.bags))
 
     def sample(self, width: int = 0) -> Sample:

@@ -1,4 +1,4 @@
-"""Judge annotations before a calibration, and say what a share means without one."""
+"""Judge annotations before a calibration, and say which bags it covers."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from bayesmil.bags.words import is_missing
 from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.training import Tasks
 from bayesmil.estimators.validation import check_order
+from bayesmil.inference.posteriors.calibrated import Calibration
 from bayesmil.runtime import warn
 
 _FEW_BAGS, _FEW_INSTANCES = 5, 10
@@ -65,20 +66,17 @@ def calibrated(estimator: Any, bags: Bags) -> np.ndarray:
     return calibration.n_bags[calibration.tasks.index(bags)] > 0
 
 
-def warn_of_share(estimator: Any, bags: Bags, threshold: float) -> None:
-    """For `predict_share`."""
-    covered = calibrated(estimator, bags)
-    if not covered.all():
-        whose = ""
-        if estimator._calibration is not None and bags.tasks is not None:
-            whose = f" in task {listing(np.unique(bags.tasks[~covered]))}"
-        warn(
-            f"This is not the true share of positive instances{whose}, which bag labels cannot "
-            "identify: it counts those whose probability exceeds the threshold, often far too few, "
-            "and its interval need not hold the truth. Annotate a few bags for calibrate_instances."
-        )
-    if covered.any() and threshold != 0.5:
-        warn("threshold has no effect on a calibrated share, which counts positive instances.")
+def calibration_of(estimator: Any, bags: Bags) -> Calibration:
+    """For `predict_share`, which has no answer without one."""
+    if (covered := calibrated(estimator, bags)).all():
+        return estimator._calibration
+    whose = ""
+    if estimator._calibration is not None and bags.tasks is not None:
+        whose = f" in task {listing(np.unique(bags.tasks[~covered]))}"
+    raise ValueError(
+        f"Labels of yes and no cannot tell the share of positive instances{whose}. Annotate about "
+        'ten positive bags for calibrate_instances, or fit MILRegressor("share") to known shares.'
+    )
 
 
 def _check_amount(ones: np.ndarray, zeros: np.ndarray, status: np.ndarray, whose: str) -> None:

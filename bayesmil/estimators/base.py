@@ -1,6 +1,7 @@
 """What all bayesmil estimators share: the handling of input, and of a fit."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import get_annotations
@@ -17,8 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil.bags import Bags
 from bayesmil.bags.container import align, as_bags
 from bayesmil.data.access import is_large
+from bayesmil.data.coding import without_rare_levels
 from bayesmil.data.novelty import Novelty
-from bayesmil.data.ranges import unlike_training
+from bayesmil.data.ranges import Ranges, unlike_training
 from bayesmil.data.seen import Seen, name_digests
 from bayesmil.data.sketches import Sketches
 from bayesmil.data.training import kept_bags
@@ -32,7 +34,7 @@ from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks import Diagnosis, diagnose, fit_warning
 from bayesmil.inference.left_out import is_mostly_known
 from bayesmil.inference.posteriors.draws import Level, Posterior
-from bayesmil.runtime import blas_threads, generator
+from bayesmil.runtime import blas_threads, generator, warn
 
 _UNUSUAL = 0.05
 _REFITS = 3
@@ -56,6 +58,10 @@ class BagEstimator(BaseEstimator):
     """What files of formats 1 and 2 have in place of `_seen` and `_names`."""
     _novelty: Novelty | None = None
     """Files of format 1 lack it."""
+    _ranges: Ranges | None = None
+    """Files of formats 1 and 2 lack it."""
+    _averaged: bool | None = None
+    """Whether a kernel's landmarks are known to be no training instances."""
 
     def _check_settings(self) -> None:
         raise NotImplementedError
@@ -113,6 +119,7 @@ class BagEstimator(BaseEstimator):
         fitted |= settled | {"n_features_in_": bags.n_features}
         fitted |= {"_seen": Seen.of(sketches), "_names": name_digests(bags)}
         fitted["_novelty"] = Novelty.learn(bags, *fitted["_posterior"].inputs)
+        fitted["_ranges"] = Ranges.learn(bags, *fitted["_posterior"].inputs)
         self._remember(fitted, bags, encoded)
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
@@ -147,18 +154,22 @@ class BagEstimator(BaseEstimator):
             A row for each `bag`. `information` is what its label would tell about the parameters,
             in nats: for classes ``H(mean P) - mean H(P)`` over the draws, and for other outcomes
             its Gaussian approximation; NaN for a point estimate. `novelty` is a p-value for its
-            features being like the training bags', and it is `unusual` if that is at most 0.05, as
-            up to one ordinary bag in twenty is. With n training bags none is below ``1 / (n + 1)``.
+            features being like the training bags'; with n of those, none is below ``1 / (n + 1)``.
+            A bag is `unusual`, for the `reason` given, if that is at most 0.05, as for up to one
+            ordinary bag in twenty; or if its size, or one feature or covariate, lies far outside
+            the training range. The last is also judged on all of `X` together.
         """
         bags = self._new_data(X)
 
         table = unit_table(bags, "bag").assign(information=self._blockwise(bags, self._information))
+        inputs, novelty = self._posterior.inputs, np.full(len(bags), np.nan)
         if self._novelty is None:
-            message = "This model is from an earlier release: fit it again to find unusual bags."
-            warnings.warn(message, UserWarning, stacklevel=2)
-            return table.assign(novelty=np.nan, unusual=False)
-        novelty = self._novelty.p_values(bags, *self._posterior.inputs)
-        return table.assign(novelty=novelty, unusual=novelty <= _UNUSUAL + 1e-12)
+            warn("This model is from an earlier release: fit it again to find unusual bags.")
+        else:
+            novelty = self._novelty.p_values(bags, *inputs)
+        reason = unlike_training(self._ranges, bags, *inputs)
+        reason[(reason == "") & (novelty <= _UNUSUAL + 1e-12)] = "its features, taken together"
+        return table.assign(novelty=novelty, unusual=reason != "", reason=reason)
 
     def diagnose(self) -> Diagnosis:
         """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
@@ -168,7 +179,7 @@ class BagEstimator(BaseEstimator):
     def _training_data(self, X: Any, y: Any) -> tuple[Bags, Any, dict[str, Any]]:
         """The bags, and the two results of `_encode`."""
         self._check_settings()
-        bags = as_bags(X)
+        bags = without_rare_levels(as_bags(X))
         return bags, *self._encode(y, bags)
 
     def _new_data(self, X: Any) -> Bags:
@@ -176,8 +187,12 @@ class BagEstimator(BaseEstimator):
         bags = self._aligned(X)
         if (coding := coding_of(self)) is not None:
             coding.check(bags)
-        if message := unlike_training(bags, *self._posterior.inputs):
-            warnings.warn(message, UserWarning, stacklevel=3)
+        reasons = unlike_training(self._ranges, bags, *self._posterior.inputs, quick=True)
+        if found := [reason for reason, _ in Counter(filter(None, reasons)).most_common(2)]:
+            warn(
+                f"Some bags are unlike those in training, with {'; or '.join(found)}. Their "
+                "predictions may be meaningless, and are marked as unusual by triage()."
+            )
         return bags
 
     def _aligned(self, X: Any) -> Bags:

@@ -18,7 +18,7 @@ from bayesmil.bags.annotations import as_instance_labels
 from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Tasks
-from bayesmil.estimators.annotated import bag_status, labelled_fingerprints, warn_of_share
+from bayesmil.estimators.annotated import bag_status, calibration_of, labelled_fingerprints
 from bayesmil.estimators.base import BagEstimator
 from bayesmil.estimators.tables import (
     check_room,
@@ -34,7 +34,6 @@ from bayesmil.estimators.validation import (
     encode_labels,
     positive_class,
 )
-from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.instance_calibration import learn_calibration
 from bayesmil.inference.posteriors.calibrated import Calibrated, Calibration
 from bayesmil.inference.posteriors.draws import Level
@@ -48,7 +47,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     _positive: int
     """The position of the positive class in `classes_`."""
     _labelled: np.ndarray | None = None
-    """The training bags' fingerprints with their labels. Older files lack them."""
+    """The training bags' fingerprints with their labels. A file may lack them."""
     _calibration: Calibration | None = None
 
     def calibrate_instances(
@@ -73,7 +72,8 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             `bayesmil.read_annotations` reads files. A bag may be annotated in part, if the part
             was chosen without regard to its labels.
         y : array-like of shape (n_bags,), optional
-            The bags' labels, to check the annotations against. Those of training bags are known.
+            The bags' labels, to check the annotations against. Those of training bags are known,
+            unless the model was saved without `include_training`.
         """
         bags = self._new_data(X)
         check_order(instance_labels, bags, "instance_labels")
@@ -171,36 +171,17 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         )
         return Segments(bags.sizes).split(above)
 
-    def predict_share(self, X: Any, *, threshold: float = 0.5, prob: float = 0.9) -> pd.DataFrame:
-        """The share of each bag's instances that are positive, after `calibrate_instances`.
-
-        Bag labels cannot identify that share. So without annotations it warns, and gives the share
-        of instances whose probability exceeds `threshold`, which may be far from it.
+    def predict_share(self, X: Any, *, prob: float = 0.9) -> pd.DataFrame:
+        """The share of each bag's instances that are positive. It needs `calibrate_instances`.
 
         Returns
         -------
         DataFrame
             Its posterior mean and interval, as from `predict_interval`.
         """
-        check_range("threshold", threshold, 0, 1)
-        tails = interval_tails(prob)
-
-        def summarise(block: Bags) -> np.ndarray:
-            above = blockwise(
-                block,
-                self._posterior,
-                lambda rows: self._draws(rows, "instance") > threshold,
-                "instance",
-            )
-            counts = np.add.reduceat(above, Segments(block.sizes).offsets[:-1], axis=1, dtype=int)
-            return summary_of(counts / block.sizes, tails)
-
-        bags = self._new_data(X)
-        warn_of_share(self, bags, threshold)
-        if self._calibration is None:
-            return interval_table(bags, "bag", self._blockwise(bags, summarise))
-        calibrated = Calibrated(self._posterior, self._calibration, self.progress)
-        return interval_table(bags, "bag", calibrated.shares(bags, tails, summarise))
+        tails, bags = interval_tails(prob), self._new_data(X)
+        calibrated = Calibrated(self._posterior, calibration_of(self, bags), self.progress)
+        return interval_table(bags, "bag", calibrated.shares(bags, tails))
 
     def _draws(self, bags: Bags, level: Level) -> np.ndarray:
         return expit(self._posterior.logits(bags, level))

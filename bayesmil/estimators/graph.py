@@ -50,8 +50,6 @@ class GraphEstimator(BagEstimator):
     _methods: ClassVar[str]
     """Its inference methods' entry in the table of choices."""
     _posterior: Draws
-    _left_out: np.ndarray
-    """What the fit would have said of each bag in `idata_` without it, if the method gives that."""
 
     def _assemble(
         self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
@@ -142,12 +140,11 @@ class GraphEstimator(BagEstimator):
         self._check_memory(bags, method)
         model, data, attributes = self._assemble(bags, y, method, client)
         fit = (supplied or self._around(method, data)).fit(model, data, rng)
-        optional = {"log_evidence_": fit.log_evidence, "_left_out": fit.left_out}
         return {
             "_posterior": fit.posterior,
             "idata_": tree_of(model, data, fit, rng),
             "n_iter_": fit.n_iter,
-            **{name: value for name, value in optional.items() if value is not None},
+            **({} if fit.log_evidence is None else {"log_evidence_": fit.log_evidence}),
             **self._results(model, data, fit),
             **attributes,
         }

@@ -35,7 +35,7 @@ from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.hierarchical import Hierarchical
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import Normal, Shrinkage, linear_terms
-from bayesmil.runtime import progress_bar
+from bayesmil.runtime import progress_bar, warn
 
 _CLEAR_GAIN = 1.0
 """In log evidence. Of forms that do about as well, the first is kept."""
@@ -74,7 +74,7 @@ class RelevanceMachine(GraphEstimator, Weighted):
     n_iter_: int
     landmarks_: np.ndarray
     length_scale_: float
-    _origins: dict[str, np.ndarray]
+    _origins: dict[str, np.ndarray] | None = None
     _methods = "mirvm inference"
 
     def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
@@ -87,15 +87,18 @@ class RelevanceMachine(GraphEstimator, Weighted):
         Returns
         -------
         DataFrame
-            The `landmark`'s row in `landmarks_`, its training `bag` and `instance`, and the columns
-            of `feature_relevance`. Instances near a landmark with a positive `z` tend to be
-            positive.
+            The `landmark`'s row in `landmarks_`, the training `bag` and `instance` that are an
+            example of it, and the columns of `feature_relevance`. Instances near a landmark with a
+            positive `z` tend to be positive. A file has the examples only by `include_training`.
         """
         table = self.feature_relevance(prob=prob)
         if not isinstance(self._posterior.function.predictor, RBF):
             raise ValueError('Only a model fitted with kernel="rbf" has prototypes.')
         rows = np.arange(len(table)) % len(self.landmarks_)
-        origins = pd.DataFrame(self._origins).iloc[rows].reset_index(names="landmark")
+        if self._origins is None:
+            warn("The examples are left out, as this model was saved without include_training.")
+        origins = pd.DataFrame(self._origins, index=range(len(self.landmarks_)))
+        origins = origins.iloc[rows].reset_index(names="landmark")
         table = origins.join(table.reset_index().drop(columns="feature"))
         return table.sort_values("z", key=np.abs, ascending=False, ignore_index=True)
 
@@ -157,7 +160,7 @@ class RelevanceMachine(GraphEstimator, Weighted):
         if self._has_kernel:
             landmarks, scale = self._kernel_on(shards, y, forms[-1])
             found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
-            found["length_scale_"] = scale
+            found |= {"length_scale_": scale, "_averaged": landmarks.averaged}
         predictor, data = landmarks.predictor(scale, y) if found else Linear.learn(shards, y)
         models = [self._model(predictor, form, kind) for form in forms]
         if len(models) == 1:

@@ -16,7 +16,7 @@ from bayesmil.estimators.recognition import inherit_training
 from bayesmil.estimators.validation import check_choice
 from bayesmil.inference.fit import Fit
 from bayesmil.models.model import Model
-from bayesmil.models.predictors.rbf import RBF
+from bayesmil.models.predictors.rbf import RBF, Basis
 from bayesmil.models.priors.shrinkage import Shrinkage
 
 
@@ -132,11 +132,12 @@ class MultiTaskMIRVM(MIRVM):
         check_is_fitted(self)
         bags, taught = self._aligned(X), {"borrow": self.borrow, **self._learned_prior}
         if isinstance(predictor := self._posterior.function.predictor, RBF):
-            taught["landmarks"] = predictor.basis.landmarks_for(bags)
-            taught["length_scale"] = self.length_scale_
+            taught["landmarks"] = (basis := predictor.basis).landmarks_for(bags)
+            spread = Basis.on(basis.scaling, basis.landmarks, basis.emphasis).length
+            taught["length_scale"] = basis.length / spread
         model = self._single_task(prior=choices("prior")[0], **taught).fit(bags, y)
         if "landmarks" in taught:
-            model._origins = self._origins
+            model._origins, model._averaged = self._origins, self._averaged
         inherit_training(model, self, bags)
         return model
 

@@ -18,11 +18,6 @@ class Offers(NamedTuple):
     sparse: bool = False
     outcome: str = "binary"
 
-    @property
-    def holds_instances(self) -> bool:
-        """Whether a saved model holds training instances, as a kernel's landmarks."""
-        return self.kind in ("kernel", "average")
-
 
 def offers(estimator: Any) -> Offers:
     """By its settings, so it need not be fitted."""

@@ -19,6 +19,13 @@ from bayesmil.inference.posteriors.draws import Level
 from bayesmil.models.likelihoods.weibull import Weibull
 
 _STEPS = 50
+_ROUND = np.array([1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12])
+
+
+def horizon(longest: float) -> float:
+    """The next round number, which is no one's own time."""
+    candidates = _ROUND * 10 ** np.floor(np.log10(longest))
+    return float(candidates[candidates > longest][0])
 
 
 class MILSurvival(OutcomeEstimator):
@@ -44,6 +51,9 @@ class MILSurvival(OutcomeEstimator):
     >>> MILSurvival(random_state=0).fit(bags, y).score(bags, y) > 0.7
     True
     """
+
+    _horizon: float | None = None
+    """Files of format 2 lack it."""
 
     def __init__(
         self,
@@ -87,7 +97,8 @@ class MILSurvival(OutcomeEstimator):
     ) -> pd.DataFrame:
         """The probability of having had no event yet, with a pointwise posterior band.
 
-        By default the `times` are 51 evenly spaced ones, from zero to the longest in `idata_`.
+        By default the `times` are 51 evenly spaced ones, from zero to the longest training time,
+        rounded up.
 
         Returns
         -------
@@ -96,7 +107,8 @@ class MILSurvival(OutcomeEstimator):
         """
         tails, bags = interval_tails(prob), self._new_data(X)
         if times is None:
-            times = np.linspace(0, float(self.idata_["observed_data"]["y"].max()), _STEPS + 1)
+            longest = self._horizon or float(self.idata_["observed_data"]["y"].max())
+            times = np.linspace(0, longest, _STEPS + 1)
         grid = np.atleast_1d(np.asarray(times, dtype=float))
         if grid.ndim != 1 or not grid.size or not (np.isfinite(grid) & (grid >= 0)).all():
             raise ValueError(f"times must be one or more numbers of at least 0; got {times!r}.")
@@ -124,7 +136,8 @@ class MILSurvival(OutcomeEstimator):
         return super()._offers()._replace(outcome="survival")
 
     def _encode(self, y: Any, bags: Bags) -> tuple[np.ndarray, dict[str, Any]]:
-        return check_events(times(y, bags), bags), {}
+        y = check_events(times(y, bags), bags)
+        return y, {"_horizon": horizon(y[:, 0].max())}
 
     def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
         reference = float(np.exp(np.log(y[:, 0]).mean()))

@@ -64,7 +64,7 @@ class SetKernelMIL(BagClassifier):
         fit = Laplace(self.draws, 100, 1e-4, self.progress).fit(model, data, rng)
         idata = tree_of(model, data, fit, rng)
         idata.attrs["inference"] = "set kernel"
-        return {"_posterior": fit.posterior, "idata_": idata, "_left_out": fit.left_out}
+        return {"_posterior": fit.posterior, "idata_": idata, "_averaged": True}
 
     def _blockwise(self, bags: Bags, predict: Any, level: Level = "bag") -> np.ndarray:
         if level == "instance":

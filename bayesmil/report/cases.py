@@ -58,9 +58,12 @@ def uncertain(subject: Subject) -> Table:
 
 def unusual(subject: Subject) -> Table | None:
     """The bags that are unlike the training bags, the most unlike first."""
-    if not len(odd := subject.triage.query("unusual")["novelty"].sort_values(kind="stable")):
+    if not len(odd := subject.triage.query("unusual").sort_values("novelty", kind="stable")):
         return None
-    rows = [_row(subject, k) | {"p-value": f"{p:.2g}"} for k, p in odd.head(_UNUSUAL).items()]
+    rows = [
+        _row(subject, k) | {"What is unusual": reason, "p-value": f"{p:.2g}"}
+        for k, p, reason in odd[["novelty", "reason"]].head(_UNUSUAL).itertuples()
+    ]
     more = f"; the first {_UNUSUAL} are shown" * (len(odd) > _UNUSUAL)
     return Table(f"{len(odd):,} of {len(subject.bags):,}{more}", rows)
 

@@ -1,5 +1,6 @@
 """What the model relies on: features, prototypes, sub-categories or members."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -34,18 +35,29 @@ def _explained(subject: Subject, model: Any) -> list[Table]:
     if kind == "subcategories":
         return [_subcategories(subject, model)]
     if kind == "kernel":
-        table = model.prototypes(prob=subject.prob)
-        names = [
-            f"{subject.instance} {instance + 1} of training {subject.bag} {bag}"
-            for bag, instance in zip(table["bag"], table["instance"], strict=True)
-        ]
-        return _by_task(table.assign(name=names), "Prototype", part)
+        return _by_task(_prototypes(subject, model), "Prototype", part)
     table = (
         model.feature_relevance(prob=subject.prob).reset_index().rename(columns={"feature": "name"})
     )
     if kind == "average":
         return [_members(model), *_by_task(table, "Feature", part, "Linear member: ")]
     return _by_task(table, "Feature", part)
+
+
+def _prototypes(subject: Subject, model: Any) -> pd.DataFrame:
+    """Each is named after its training example; without that, after the nearest instance here."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        table = model.prototypes(prob=subject.prob)
+    if "bag" in table:
+        form, pairs = "{} {} of training {} {}", table[["bag", "instance"]].to_numpy()
+    else:
+        basis, bags = model._posterior.function.predictor.basis, subject.bags
+        tasks = model._posterior.tasks.index(bags) if model is subject.model else [0] * len(bags)
+        owners, places = basis.nearest(bags, tasks)
+        form = "like {} {} of {} {}"
+        pairs = np.array([bags.ids[owners], places], dtype=object).T[table["landmark"]]
+    names = [form.format(subject.instance, j + 1, subject.bag, bag) for bag, j in pairs]
+    return table.assign(name=names)
 
 
 def covariates(subject: Subject) -> Table | None:

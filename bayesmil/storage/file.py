@@ -15,24 +15,33 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil import __version__
 from bayesmil.io.atomic import atomic_path
 from bayesmil.storage import format_1, reading
+from bayesmil.storage.private import without_training
+from bayesmil.storage.seal import check_sound, sealed
 from bayesmil.storage.writing import below, groups_of, model_groups
 
-FORMAT_VERSION = 2
-_READERS = {1: format_1.read_model, 2: reading.read_model}
+FORMAT_VERSION = 3
+_READERS = {1: format_1.read_model, 2: reading.read_model, 3: reading.read_model}
 _GROUP = "bayesmil"
 _VERSION = "bayesmil_format_version"
 _DESCRIPTIONS = ("kind", "settings", "members")
 _COMPRESSED = ("precision", "subcategory_coef")
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, include_training: bool = False) -> None:
     """Write a fitted model to one netCDF file, which ArviZ opens too.
 
-    The file holds the settings, the posterior, each feature's mean and spread, and the training
-    bags' ids and labels. It holds no pickle, and no training features but a kernel's landmarks. It
-    is written whole or not at all.
+    The file holds the settings, the posterior, the diagnosis, averages of the features, and digests
+    that recognise the training bags. It holds no pickle, and is written whole or not at all. It
+    replaces only another model file, whose permissions it keeps.
+
+    Parameters
+    ----------
+    include_training : bool, default False
+        Also keep what is known of single training bags: their ids and labels, their part of
+        `idata_`, which ``az.loo`` and predictive checks need, and the examples of `prototypes`.
     """
     check_is_fitted(model)
+    model = model if include_training else without_training(model)
     # The estimator's own results lie at the root, where ArviZ looks for them.
     own = getattr(model[-1] if isinstance(model, Pipeline) else model, "idata_", None)
     groups = ({} if own is None else groups_of(own)) | below(f"/{_GROUP}", model_groups(model, own))
@@ -44,7 +53,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     # The buffer is ours, since Python 3.12.1 crashes on collecting the view that xarray would give.
     tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=_compression(tree))
     with atomic_path(path, "model") as temporary:
-        temporary.write_bytes(content.getvalue())
+        temporary.write_bytes(sealed(content.getvalue()))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -56,6 +65,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is damaged, is not a bayesmil model, or comes from a newer release.
     """
     with Path(path).open("rb") as file:
+        check_sound(file, path)
         try:
             with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as opened:
                 tree = opened.load()

@@ -1,4 +1,4 @@
-"""Build a model from the groups of format 2, checking each against the schema."""
+"""Build a model from the groups of format 2 or 3, checking each against the schema."""
 
 import json
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Format 2: every kind of thing that a model file can hold, and its variables with their dims.
+"""Formats 2 and 3: every kind of thing that a model file can hold, and its variables and dims.
 
 The keys here are the format, and never change. What they stand for in Python is beside them, and
 may. A later release can add a kind, a part or an optional variable under the same version: a reader
@@ -68,6 +68,7 @@ _ESTIMATOR = {
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
     "fingerprints": Variable("_fingerprints", "fingerprint", optional=True, values="i"),
     "name_digests": Variable("_names", "name_digest", optional=True, values="i"),
+    "landmarks_averaged": Variable("_averaged", optional=True, values="b"),
 }
 _CLASSES = {"classes": Variable("classes_", "class", values=_LABELS)}
 _CLASSIFIER = {
@@ -154,7 +155,7 @@ def _outcome(home: str, **variables: Variable) -> Kind:
     return Kind(f"bayesmil.models.likelihoods.{home}", variables | {"typical": Variable("typical")})
 
 
-_SUMMARIES = {"_novelty": ("novelty",), "_seen": ("seen",)}
+_SUMMARIES = {"_novelty": ("novelty",), "_seen": ("seen",), "_ranges": ("ranges",)}
 _classifier = partial(Kind, optional_parts={"_calibration": ("calibration",), **_SUMMARIES})
 
 ESTIMATORS = {
@@ -187,7 +188,7 @@ ESTIMATORS = {
     ),
     "MILSurvival": Kind(
         "bayesmil.estimators.survival:MILSurvival",
-        _OUTCOME,
+        _OUTCOME | {"horizon": Variable("_horizon", optional=True)},
         {**_POSTERIOR, "_outcome": ("weibull",)},
         optional_parts=_SUMMARIES,
     ),
@@ -249,6 +250,10 @@ PARTS = {
             "usual": Variable("usual", "moment coefficient novelty_statistic"),
             "scores": Variable("scores", "novelty_bag"),
         },
+    ),
+    "ranges": Kind(
+        "bayesmil.data.ranges:Ranges",
+        {"sizes": Variable("sizes", "task end"), "levels": Variable("levels", "task mark measure")},
     ),
     "seen": Kind(
         "bayesmil.data.seen:Seen",

@@ -1,4 +1,4 @@
-"""Lay a fitted model out as the groups of format 2, by the schema."""
+"""Lay a fitted model out as the groups of a file, by the schema."""
 
 import json
 import warnings

@@ -11,7 +11,7 @@ from bayesmil.inference.checks.convergence import sampling_problems
 from bayesmil.inference.checks.draws import is_binary
 from bayesmil.inference.checks.loo import check_loo
 from bayesmil.inference.checks.outcomes import check_coverage
-from bayesmil.inference.checks.verdict import Check, Diagnosis, merged
+from bayesmil.inference.checks.verdict import Check, Diagnosis, merged, stored_checks
 
 __all__ = ["Diagnosis", "diagnose", "fit_warning", "sampling_problems"]
 
@@ -47,8 +47,10 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
 
     The root's attributes say how the fit was made: `inference`, `n_bags`, an optimiser's
     `converged`, and optionally `generalised` and `judge_on`. The group `fit_stats` has what is
-    known of each task.
+    known of each task. A tree without the training bags has its verdict in the group `diagnosis`.
     """
+    if (stored := stored_checks(idata)) is not None:
+        return Diagnosis(stored)
     own = [check for _, check in _of_the_fit(idata)]
     for name, member in (members or {}).items():
         own += [

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, logit
 
 from bayesmil.bags.matrices import listing
 from bayesmil.inference.checks.draws import is_binary, pointwise, task_prefix, tasks_of
-from bayesmil.inference.checks.verdict import Check, worst
+from bayesmil.inference.checks.verdict import Check, stored_checks, worst
 from bayesmil.inference.left_out import is_mostly_known
 
 NO_SKILL = "On left-out bags{}, the model does not do clearly better than the base rate."
@@ -43,6 +43,8 @@ def check_calibration(idata: xr.DataTree, held_out: np.ndarray | None) -> Check:
 
 def check_skill(idata: xr.DataTree) -> Check | None:
     """Say so if a task's left-out bags are predicted no better than by their base rate."""
+    if (stored := stored_checks(idata)) is not None:
+        return next((check for check in stored if check.name == "skill"), None)
     stats: Any = idata.children.get("fit_stats", {})
     name = "left_out_proba" if is_binary(idata) else "left_out_gain"
     if name not in stats or not is_mostly_known(left_out := stats[name].to_numpy()):

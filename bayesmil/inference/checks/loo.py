@@ -1,6 +1,7 @@
 """Can leave-one-out predictions be had by Pareto-smoothed importance sampling?"""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -24,7 +25,8 @@ def check_loo(idata: xr.DataTree) -> tuple[Check, np.ndarray | None]:
         return unusable("PSIS-LOO does not apply, as a margin loss is not a likelihood.")
     if idata.attrs["inference"] == "projection":
         return unusable("PSIS-LOO would ignore the search for features; path_ does not.")
-    if "fit_stats" in idata.children and (count := int(idata["fit_stats"].get("n_dependent", 0))):
+    stats: Any = idata.children.get("fit_stats", {})
+    if count := int(stats.get("n_dependent", 0)):
         return unusable(f"PSIS-LOO would leak, as {count} bags share a patient or their content.")
     if is_point(idata):
         return unusable("PSIS-LOO does not apply to a point estimate.")

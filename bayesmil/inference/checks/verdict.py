@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+import xarray as xr
+
 _MOST_SHOWN = 3
 
 
@@ -30,6 +33,21 @@ def merged(checks: Sequence[Check]) -> tuple[Check, ...]:
     """The `worst` under each name."""
     names = dict.fromkeys(check.name for check in checks)
     return tuple(worst([check for check in checks if check.name == name]) for name in names)
+
+
+def as_group(checks: Sequence[Check]) -> xr.Dataset:
+    """For the group `diagnosis` of a tree."""
+    columns = np.array(checks, dtype=object).reshape(-1, len(Check._fields)).T
+    return xr.Dataset(
+        {name: ("check", own) for name, own in zip(Check._fields, columns, strict=True)}
+    )
+
+
+def stored_checks(idata: xr.DataTree) -> tuple[Check, ...] | None:
+    """Those in its group `diagnosis`, if it has one."""
+    if (group := idata.children.get("diagnosis")) is None:
+        return None
+    return tuple(map(Check, *(group[name].to_numpy().tolist() for name in Check._fields)))
 
 
 @dataclass(frozen=True, repr=False)

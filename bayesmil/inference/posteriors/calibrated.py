@@ -9,6 +9,7 @@ probability if its bag is positive. ``z`` is `scores`, and ``u`` the unknown eff
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -69,10 +70,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Calibrated:
-    """Predictions of a posterior and its calibration, made block by block.
-
-    Each method takes `plain`, which predicts a block of a task that is not calibrated.
-    """
+    """Predictions of a posterior and its calibration, made block by block."""
 
     posterior: Posterior
     calibration: Calibration
@@ -89,7 +87,10 @@ class Calibrated:
         of_draws: Callable[[np.ndarray], np.ndarray],
         plain: Callable[[Bags], np.ndarray],
     ) -> np.ndarray:
-        """Apply `of_draws` to probabilities of shape (draws, instances), and join the results."""
+        """Apply `of_draws` to probabilities of shape (draws, instances), and join the results.
+
+        `plain` predicts a block of a task that is not calibrated.
+        """
 
         def predict(task: int, block: Bags) -> np.ndarray:
             of_bag, owner = self._of_bag(block), np.repeat(np.arange(len(block)), block.sizes)
@@ -98,9 +99,7 @@ class Calibrated:
 
         return self._by_task(bags, "instance", predict, plain)
 
-    def shares(
-        self, bags: Bags, tails: tuple[float, float], plain: Callable[[Bags], np.ndarray]
-    ) -> np.ndarray:
+    def shares(self, bags: Bags, tails: tuple[float, float]) -> np.ndarray:
         """The mean and the two bounds of the share of positive instances, shape (3, bags).
 
         In each draw the share is 0 with probability ``1 - P_i``, and otherwise the mean of labels
@@ -123,7 +122,7 @@ class Calibrated:
             bounds = np.quantile(values, tails, axis=0, weights=weights, method="inverted_cdf")
             return np.vstack([(of_bag * expected).mean(axis=0), bounds]) / block.sizes
 
-        return self._by_task(bags, "bag", predict, plain)
+        return self._by_task(bags, "bag", predict)
 
     def _of_bag(self, block: Bags) -> np.ndarray:
         """``P``, shape (the posterior's draws, bags)."""
@@ -144,7 +143,7 @@ class Calibrated:
         bags: Bags,
         level: Level,
         predict: Callable[[int, Bags], np.ndarray],
-        plain: Callable[[Bags], np.ndarray],
+        plain: Any = None,
     ) -> np.ndarray:
         task_of_bag, parts = self.calibration.tasks.index(bags), []
         for task in np.unique(task_of_bag):

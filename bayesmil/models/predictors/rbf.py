@@ -1,4 +1,4 @@
-"""A basis of RBF functions on landmark instances, which makes MIRVM non-linear.
+"""A basis of RBF functions on landmarks, which makes MIRVM non-linear.
 
 With landmarks ``l_1 ... l_m`` and ``k(x, l) = exp(-|x - l|^2 / (2 length^2))``, an instance
 becomes::
@@ -13,7 +13,7 @@ Distances are taken after dividing each feature by its range. Dividing by the st
 would let one rare value of a nearly constant feature put an instance far from everything.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -24,6 +24,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from bayesmil.bags import Bags
 from bayesmil.data.access import pieces, spans_of, stack
 from bayesmil.data.blocks import Block, Copied, Mixed
+from bayesmil.data.coding import SEVERAL
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.shards import Shards
@@ -62,7 +63,11 @@ class Basis:
         """The same places among another task's bags, in their units."""
         shards = Shards.of(bags, Tasks())
         scaling = by_range(shards, shards.sample(held_width(len(self.landmarks))).bags)[0]
-        return scaling.center + self.landmarks / np.where(scaling.varies, scaling.gain, np.inf)
+        return from_range(scaling, self.landmarks)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"landmark {k}" for k in range(len(self.landmarks))]
 
     def stretched(self, factor: float) -> Self:
         """The same landmarks, with the length multiplied by `factor`."""
@@ -78,6 +83,16 @@ class Basis:
         """The same before the `whitening`."""
         for rows in pieces(bags, len(self.landmarks)):
             yield self._kernel(in_range(self.scaling[task], rows, dtype))
+
+    def nearest(self, bags: Bags, tasks: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
+        """For each landmark, the position of the bag with the nearest instance, and that one's."""
+        best, found = np.full(len(self.landmarks), -1.0), np.zeros((2, len(self.landmarks)), int)
+        for k, task in enumerate(tasks):
+            own = np.concatenate([*self.kernels(bags[[k]], task, np.float32)])
+            nearer = own.max(axis=0) > best
+            found[0, nearer], found[1, nearer] = k, own.argmax(axis=0)[nearer]
+            best = np.maximum(best, own.max(axis=0))
+        return found[0], found[1]
 
     def _kernel(self, rows: np.ndarray) -> np.ndarray:
         weights = np.broadcast_to(1.0 if self.emphasis is None else self.emphasis, rows.shape[1:])
@@ -95,18 +110,17 @@ class RBF(Linear):
     basis: Basis
 
     @classmethod
-    def on(
-        cls, basis: Basis, shards: Shards, y: np.ndarray, names: list[str]
-    ) -> tuple[Self, Training]:
-        """The predictor, and the bags as it reads them. `names` are the landmarks'."""
-        width, scalings = held_width(len(names)), []
+    def on(cls, basis: Basis, shards: Shards, y: np.ndarray) -> tuple[Self, Training]:
+        """The predictor, and the bags as it reads them."""
+        width, scalings = held_width(len(basis.landmarks)), []
         sample = shards.sample(width).bags
         for task, index in enumerate(shards.tasks.members(sample)):
-            phi = np.concatenate([*basis.phi(part := sample[index], task)])
+            part = sample[index] if len(index) >= SEVERAL else sample
+            phi = np.concatenate([*basis.phi(part, task)])
             own = Scaling.learn(part._with_values(Segments(part.sizes).split(phi))).evened()
             scalings.append(replace(shards.scaling[task], center=own.center, gain=own.gain))
         predictor = cls(Scaling.of_tasks(scalings), basis)
-        return predictor, shards.training(predictor, y, width, names)
+        return predictor, shards.training(predictor, y, width, basis.names)
 
     def of_task(self, task: int) -> Self:
         basis = replace(self.basis, scaling=Scaling.of_tasks([self.basis.scaling[task]]))
@@ -154,3 +168,8 @@ def in_range(scaling: Scaling, rows: np.ndarray, dtype: DTypeLike = np.float64) 
     """No feature counts for more than one range from its mean."""
     scaled = scaling.transform(rows, dtype)
     return scaled.clip(-1, 1, out=scaled)
+
+
+def from_range(scaling: Scaling, scaled: np.ndarray) -> np.ndarray:
+    """The inverse of `in_range`."""
+    return scaling.center + scaled / np.where(scaling.varies, scaling.gain, np.inf)

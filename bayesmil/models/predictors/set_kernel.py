@@ -26,13 +26,12 @@ class SetKernel(RBF):
     """Its blocks have one row for each bag, so it says nothing of instances. It has no tasks."""
 
     @classmethod
-    def on(
-        cls, basis: Basis, shards: Shards, y: np.ndarray, names: list[str]
-    ) -> tuple[Self, Training]:
+    def on(cls, basis: Basis, shards: Shards, y: np.ndarray) -> tuple[Self, Training]:
         means = shards.workers[0].map(_means, basis, precision_for(shards.bags))
         rows = shards.bags._with_values(np.concatenate(means)[:, None])
         scaling = replace(Scaling.learn(rows).evened(), coding=shards.scaling.coding)
-        data = Training(shards.bags, y, shards.tasks, [InMemory(Copied.of(rows, scaling))], names)
+        source = InMemory(Copied.of(rows, scaling))
+        data = Training(shards.bags, y, shards.tasks, [source], basis.names)
         return cls(Scaling.of_tasks([scaling]), basis), data
 
     def copied(self, bags: Bags, task: int) -> Copied:

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from bayesmil.data.blocks import Copied
+from bayesmil.data.coding import SEVERAL
 from bayesmil.models.maths import softplus
 
 _ANCHOR_SPREAD, _ANCHOR_QUANTILE = 1.0, 0.75
@@ -65,7 +66,10 @@ def cluster_anchors(rows: np.ndarray, count: int, rng: np.random.Generator) -> n
     """A quick `svm_start`: each unit faces a k-means centre, and favours a quarter."""
     M = random_anchors(rows, count, rng)
     # Outliers would take clusters of their own.
-    centers = _k_means(rows.clip(-4, 4), count, rng).cluster_centers_
+    found = _k_means(clipped := rows.clip(-4, 4), count, rng)
+    centers, sizes = found.cluster_centers_, np.bincount(found.labels_, minlength=found.n_clusters)
+    for k in np.flatnonzero(sizes < SEVERAL):  # No weights are to point at one instance.
+        centers[k] = clipped[found.transform(clipped)[:, k].argsort()[:SEVERAL]].mean(axis=0)
     if len(centers) > 1:
         M[:-1, : len(centers)] = centers.T
     scores = rows @ M[:-1]

@@ -1,0 +1,71 @@
+"""What a model file holds by default: nothing about any one training bag."""
+
+import copy
+from typing import Any
+
+import xarray as xr
+from sklearn.pipeline import Pipeline
+
+from bayesmil.bags.names import PATIENT
+from bayesmil.bags.words import normalise
+from bayesmil.data.coding import CONTRAST, LEVEL, NUMBER, RARE, SEVERAL
+from bayesmil.estimators.base import BagEstimator
+from bayesmil.estimators.covariates import coding_of
+from bayesmil.estimators.offers import offers
+from bayesmil.estimators.recognition import training_names
+from bayesmil.estimators.survival import MILSurvival, horizon
+from bayesmil.inference.checks.verdict import as_group
+
+_KEPT_GROUPS = ("posterior", "sample_stats", "log_prior", "evidence_path")
+_BY_BAG = ("bag", "region")
+_OF_SINGLE_BAGS = ("_left_out", "_labelled", "_origins")
+_NOTE = "Left out. For observed_data and log_likelihood, save with include_training=True."
+
+
+def without_training(model: Any) -> Any:
+    """A copy that predicts the same. Its diagnosis is made now, while the bags are known."""
+    if isinstance(model, Pipeline):
+        model = copy.copy(model)
+        model.steps = [(name, without_training(step)) for name, step in model.steps]
+    if not isinstance(model, BagEstimator):
+        return model
+    check_private(model)
+    bare, tree = copy.copy(model), model.idata_
+    state: Any = vars(bare)
+    for name in _OF_SINGLE_BAGS:
+        state.pop(name, None)
+    state["_names"] = training_names(model)
+    if isinstance(model, MILSurvival) and model._horizon is None:
+        state["_horizon"] = horizon(float(tree["observed_data"]["y"].max()))
+    if "members_" in state:
+        state["members_"] = {name: without_training(m) for name, m in state["members_"].items()}
+    groups = {
+        name: tree[name].to_dataset().drop_dims(_BY_BAG, errors="ignore")
+        for name in _KEPT_GROUPS
+        if name in tree.children
+    }
+    groups["/"] = xr.Dataset(attrs={**tree.attrs, "training_bags": _NOTE})
+    bare.idata_ = xr.DataTree.from_dict(groups | {"diagnosis": as_group(model.diagnose().checks)})
+    return bare
+
+
+def check_private(model: Any) -> None:
+    """Refuse a model that cannot predict without something of a single bag or patient."""
+    for member in (members := vars(model).get("members_", {})).values():
+        check_private(member)
+    held = ""
+    if not members and offers(model).kind == "kernel" and not model._averaged:
+        held = "landmarks that may be training instances; a new fit's own are averages"
+    elif (coding := coding_of(model)) is not None:
+        terms = zip(coding.covariate.tolist(), coding.kind, coding.level, coding.count, strict=True)
+        for name, kind, level, count in terms:
+            rare = count == 1 and level != RARE
+            if kind in (LEVEL, CONTRAST) and (rare or normalise(name) in PATIENT):
+                held = f"levels of the covariate {name!r} that single out a bag or a patient"
+            elif kind == NUMBER and count < SEVERAL and coding.center[coding.labels.index(name)]:
+                held = f"the only values of the covariate {name!r}"
+    if held:
+        raise ValueError(
+            f"This model holds {held}. To save it all the same, pass include_training=True "
+            "(--include-training), and share the file as you would the data."
+        )
