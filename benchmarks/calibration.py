@@ -73,7 +73,7 @@ def run(context: Context) -> dict[str, str]:
 
 
 def cells(row: pd.Series) -> list[str]:
-    return [format(row[name], spec) for name, spec in FORMATS.items()]
+    return ["" if np.isnan(row[k]) else format(row[k], spec) for k, spec in FORMATS.items()]
 
 
 def load(context: Context, name: str) -> Annotated:
@@ -124,7 +124,9 @@ def held_out(model: MIRVM, found: Annotated, test: np.ndarray) -> pd.DataFrame:
     """A true share needs every label, so for that bags are cut down to labelled instances."""
     known = {i: ~np.isnan(found.labels[i]) for i in test if not np.isnan(found.labels[i]).all()}
     proba = model.predict_instance_proba(found.bags[list(known)])
-    shares = model.predict_share([found.bags[i][rows] for i, rows in known.items()])
+    shares = pd.DataFrame(np.nan, range(len(known)), ["mean", "lower", "upper"])
+    if model._calibration is not None:
+        shares = model.predict_share([found.bags[i][rows] for i, rows in known.items()])
     return shares.assign(
         y=found.y[list(known)],
         labels=[found.labels[i][rows] for i, rows in known.items()],
@@ -136,6 +138,7 @@ def scores(table: pd.DataFrame) -> pd.Series:
     labels, proba = (np.concatenate(table[column].tolist()) for column in ("labels", "proba"))
     truth, positive = table["labels"].map(np.mean), table["y"] == 1
     covered, width, score = interval_scores(table, truth.to_numpy())
+    covered = np.where(table["mean"].isna(), np.nan, covered)
     of_shares = [truth, table["mean"], covered, width, score]
     values = [roc_auc_score(labels, proba), brier_score_loss(labels, proba)]
     values += [column[positive].mean() for column in of_shares]

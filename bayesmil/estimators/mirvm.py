@@ -42,21 +42,22 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         last term above, so an instance's probability then depends on the size of its bag. A
         float learns it too, with that prior mean in place of -0.5.
     kernel : {"linear", "rbf"}, default "linear"
-        "rbf" replaces the features with one RBF function per landmark instance. `coef_`,
-        `precision_` and `support_` then describe the landmarks, and a saved model holds their
-        values.
+        "rbf" replaces the features with one RBF function per landmark. `coef_`, `precision_` and
+        `support_` then describe the landmarks.
     n_landmarks : int, default 300
-        The most landmarks. They are an even sample of the training instances, whatever their order.
+        The most landmarks. Each is the mean of three near instances, of different patients.
     landmarks : array-like of shape (n_landmarks, n_features), optional
-        Your own, in place of that sample.
+        Your own, in their place.
     length_scale : float, optional
-        The RBF's width, as a multiple of the median distance between landmarks. By default the
-        evidence chooses among 0.2, 0.4 and 0.8, and a wider one if many bags have outliers.
+        The RBF's width, as a multiple of the median distance between instances, or between given
+        `landmarks`. By default the evidence chooses among 0.2, 0.4 and 0.8, and a wider one if many
+        bags have outliers.
     inference : {"auto", "laplace", "nuts"}, default "auto"
         "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "auto" goes
-        on to sample weights and precisions from there, unless the bags are very many
-        (docs/models.md has the rule) or the prior is "ard". "nuts" samples `build_model`; there
-        "ard" has the proper hyperprior ``Gamma(1, rate=1 / n_features)`` and prunes nothing.
+        on to sample weights and precisions from there, unless the bags are enough for
+        the Gaussian (docs/models.md has the rule) or the prior is "ard". "nuts" samples
+        `build_model`; there "ard" has the proper hyperprior ``Gamma(1, rate=1 / n_features)`` and
+        prunes nothing.
     precision : float or array-like of shape (n_features,), optional
         Fix the precisions, on standardised features, instead of learning them under `prior`.
     prior_mean : array-like of shape (n_features,), optional

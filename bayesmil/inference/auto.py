@@ -1,6 +1,7 @@
-"""The default method for a `Shrinkage` prior: find the mode, then sample if that is affordable.
+"""The default method for a `Shrinkage` prior: find the mode, then sample.
 
-Where bags are too large for that, the chains run on the instances that matter.
+Where that is dear, the Gaussian at the mode stands if there are bags enough for it. Of large bags
+the chains read the instances that matter.
 """
 
 from collections import deque
@@ -13,19 +14,19 @@ from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
 from bayesmil.inference.checks.approximation import bags_suffice
 from bayesmil.inference.evidence import ROUGH, Mode
-from bayesmil.inference.fit import Fit, is_affordable, pass_cost
+from bayesmil.inference.fit import Fit, is_affordable
 from bayesmil.inference.gibbs import Gibbs
 from bayesmil.inference.laplace import Laplace, evidence_path
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.short_run import CHAINS, short_run
 from bayesmil.inference.starts import MANY_BAGS
-from bayesmil.inference.subsets import missed, most_of_a_bag, near
+from bayesmil.inference.subsets import MOST_VALUES, missed, most_of_a_bag, near
 from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 
-_BUDGET, _LARGEST, _OF_A_PASS = 2_500_000, 20_000_000, 0.02
-"""The `pass_cost` that a subset aims at. It may reach the second, or this share of a full pass."""
+_BUDGET = 2_500_000
+"""The `pass_cost` that a subset aims at."""
 _RENEWAL, _STATES, _APART = 45, 8, 3
 """At this sweep the subsets are chosen anew, for so many states of each chain, so far apart."""
 
@@ -35,14 +36,18 @@ class Auto(Laplace):
     """A prior that prunes is defined by its evidence updates, so it is never sampled here."""
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
-        whole = is_affordable(data.bags, len(data.coords["feature"]), len(data.tasks))
-        if model.prior.prunes or not (whole or (most := _of_a_bag(data))):
+        width, n_instances = len(data.coords["feature"]), data.bags.sizes.sum()
+        quick = is_affordable(data.bags, width, len(data.tasks))
+        most = 0 if quick else most_of_a_bag(data, _BUDGET)
+        few = np.minimum(data.bags.sizes, most).sum()
+        whole = not most or 2 * few > n_instances
+        if model.prior.prunes or (not quick and not most and n_instances * width > MOST_VALUES):
             return super().fit(model, data, rng)
         many = len(data.y) >= MANY_BAGS
         # Over large data, a mode that only starts the chains is not worth its last few passes.
         search = self if whole or many else replace(self, tol=max(self.tol, ROUGH["tol"]))
         mode, likelihood = search.find_mode(model, data), LogLikelihood.of(model, data)
-        if not whole and many and _gaussian_will_do(model, data, mode):
+        if not quick and (whole or many) and _gaussian_will_do(model, data, mode):
             return self.around(mode, model, data, rng)
         chains = (
             Gibbs(likelihood, mode, CHAINS, rng)
@@ -94,14 +99,6 @@ class _OnSubsets(Gibbs):
     @property
     def subsets(self) -> list[Block]:
         return [source.whole for source in self._likelihood.sources]
-
-
-def _of_a_bag(data: Training) -> int:
-    """How many instances of each bag the chains can afford; zero if no subset is of use."""
-    most, sizes = most_of_a_bag(data, _BUDGET), data.bags.sizes
-    shape, few = (len(data.coords["feature"]), len(data.tasks)), np.minimum(sizes, most).sum()
-    limit = max(_LARGEST, _OF_A_PASS * pass_cost(sizes.sum(), *shape))
-    return most * (2 * few <= sizes.sum() and pass_cost(few, *shape) <= limit)
 
 
 def _gaussian_will_do(model: Model[Shrinkage], data: Training, mode: Mode) -> bool:

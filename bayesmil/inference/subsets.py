@@ -24,7 +24,7 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 
 _COSTLY, _BUDGET = 20_000_000, 5_000_000
 """The `pass_cost` from which a search runs on subsets, and that which they aim at."""
-_LEAST, _MOST_VALUES, _SAVING = 24, 25_000_000, 8
+_LEAST, MOST_VALUES, _SAVING = 24, 25_000_000, 8
 """The fewest instances of a bag; the most values; how many times smaller a search's must be."""
 _ROUNDS, _SETTLED = 10, 0.012
 """The rounds end when one converges within this much log evidence, for each bag, of its start."""
@@ -46,7 +46,7 @@ def most_of_a_bag(data: Training, budget: float) -> int:
     bags, width = data.bags, len(data.coords["feature"])
     most = max(int(budget / (width + 64) / len(bags)), _LEAST)
     few = np.minimum(bags.sizes, most).sum()
-    return most * (few * width <= _MOST_VALUES and not (is_sparse(bags) and data.features is None))
+    return most * (few * width <= MOST_VALUES and not (is_sparse(bags) and data.features is None))
 
 
 def near(
