@@ -1,7 +1,7 @@
 """What the ids of bags, and the names of columns, say of where the bags come from."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,15 +30,23 @@ PERHAPS_PATIENT = frozenset(start + name for start in _STARTS for name in _ALSO_
 _BARCODE = re.compile(r"tcga[-_.](\w\w)[-_.]([0-9a-z]{4})")
 _WORDS = "|".join(f"{_PEOPLE} {_ALSO_FEATURES} pat pt sub subj mrn".split())
 _NAMED = re.compile(rf"(?<![a-z])({_WORDS})[\W_]*(?:id)?[\W_]*0*(\d+)")
-_CUT = re.compile(r"\d+(?=[\W_].|[a-z]+\d*$)")
-_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$")
+_CUT = re.compile(r"\d+(?=[\W_].|[a-z]+\d*$)|[a-z](?=[\W_](left|right)(?![a-z]))")
+_NO_CUT = re.compile(
+    r"(?<!\d)(19|20)\d\d([-_.]?)(0\d|1[012])\2[0-3]\d(?!\d)"
+    r"|(plate|batch|site|cent(re|er)|hospital|class|grade|fold)[\W_]?\d+"
+    r"|^(?=.*(cc|[=(]))[bcnopsfilrh\d()=#@+\[\]/\\.-]+$"
+)
+"""Dates, sites and SMILES."""
+_SUFFIX = re.compile(r"\.(?!left)[a-z]\w{1,3}$")
 _LEAST_PATIENTS, _LEAST_FOLDERS, _MOST_EACH = 4, 11, 20
 """Fewer beginnings, or larger ones, are more likely sites or years; and few folders, classes."""
 
 _WELL = re.compile(r"[A-Pa-p]\d\d?")
-_PART = re.compile(r"(metadata)?(well|field|fov|core|spot|roi)(id|name|no|number|position)?")
+_PART = re.compile(
+    r"(image)?(metadata)?(well|field|fov|core|spot|roi)(id|name|no|number|position)?"
+)
 _WHOLE = re.compile(
-    r"(metadata)?(assay)?((plate|batch|experiment|dish|chip|tma|slide)(id|name|no|number)?"
+    r"(image)?(metadata)?(assay)?((plate|batch|experiment|dish|chip|tma|slide)(id|name|no|number)?"
     r"|(plate)?barcode)"
 )
 
@@ -61,15 +69,18 @@ def suggested_patients(ids: np.ndarray) -> np.ndarray:
         in_folders = any(names[k][len(stem) :].startswith("/") for k, stem in stems.items())
         least = max(_LEAST_FOLDERS if in_folders else _LEAST_PATIENTS, len(stems) / _MOST_EACH)
         if len(set(stems.values())) >= least:
+            bare, known = [_SUFFIX.sub("", name.lower()) for name in names], set(stems.values())
+            stems |= {k: own for k, own in enumerate(bare) if own in known and not found[k]}
             found = [stems.get(k, own) for k, own in enumerate(found)]
             break
     return np.array([own or name for name, own in zip(names, found, strict=True)])[codes]
 
 
 def beginnings(name: str) -> list[str]:
-    """Each one that ends in a number, and is followed by a further part."""
+    """Each one that ends in a number and is followed by a further part, or is before a side."""
     name = _SUFFIX.sub("", name.lower())
-    return [name[: number.end()] for number in _CUT.finditer(name)]
+    masked = _NO_CUT.sub(lambda other: "#" * len(other[0]), name)
+    return [name[: number.end()] for number in _CUT.finditer(masked)]
 
 
 def _patient_in(name: str) -> str:
@@ -87,17 +98,39 @@ def is_numbering(ids: np.ndarray) -> bool:
     return bool(numbers.min() <= 1 and numbers.max() - numbers.min() < numbers.nunique())
 
 
-def check_one_place(name: Hashable, ids: Any, others: Mapping[Any, Any]) -> None:
-    """Refuse ids such as wells' that recur on several plates, which one of the `others` names."""
-    wholes = [key for key in others if _WHOLE.fullmatch(normalise(str(key)))]
-    if not wholes or normalise(str(name)) in PATIENT | PERHAPS_PATIENT:
+def compound_ids(parts: Sequence[pd.Series]) -> pd.Series:
+    """Ids such as ``plate/well``. They are empty where a part is. A lone column stays as it is."""
+    if len(parts) == 1:
+        return parts[0]
+    first, *rest = texts = [part.astype(str).str.replace("/", "%2F") for part in parts]
+    return first.str.cat(rest, sep="/").mask(np.any([own == "" for own in texts], axis=0), "")
+
+
+def check_one_place(
+    name: Hashable | list[Any], ids: Any, others: Mapping[Any, Any], tasks: Any = None
+) -> None:
+    """Refuse ids such as wells' that recur on several plates, which one of the `others` names.
+
+    `name` is the ids' column, or columns. An id under two `tasks` is two bags already.
+    """
+    names = name if isinstance(name, list) else [name]
+    own = {normalise(str(each)) for each in names}
+    wholes = [key for key in others if key not in names and _WHOLE.fullmatch(normalise(str(key)))]
+    if not wholes or own <= PATIENT | PERHAPS_PATIENT:
         return
-    ids = np.asarray(ids)
-    if _PART.fullmatch(normalise(str(name))) or all(map(_WELL.fullmatch, map(str, set(ids)))):
-        for key in wholes:
-            if (counts := pd.Series(np.asarray(others[key])).groupby(ids).nunique()).max() > 1:
-                raise ValueError(
-                    f"{name} {str(counts.idxmax())!r} occurs under {counts.max()} values of "
-                    f"{key!r}, so it is not one bag; name the bags by both columns, as "
-                    f"bag={[key, name]!r} (--bag {key},{name})"
-                )
+    ids, is_part = np.asarray(ids), any(map(_PART.fullmatch, own))
+    if not is_part and not all(map(_WELL.fullmatch, map(str, set(ids)))):
+        return
+    for key in wholes:
+        places = pd.Series(np.asarray(others[key]))
+        counts = places.groupby([ids] if tasks is None else [ids, np.asarray(tasks)]).nunique()
+        # Samples may be called P1 and P2 too, but wells lie in rows, and share their plates.
+        in_rows = is_part or len({str(each)[0] for each in set(ids)}) > 1
+        shared = counts.sum() >= 1.5 * places.nunique()
+        if counts.max() > 1 and ((in_rows and shared) or "plate" in str(key).lower()):
+            well = counts.index.get_level_values(0)[counts.argmax()]
+            raise ValueError(
+                f"{names[-1]} {str(well)!r} occurs under {counts.max()} values of {key!r}, so it "
+                f"is not one bag; name the bags by both, as bag={[key, *names]!r} "
+                f"(--bag {','.join(map(str, [key, *names]))})"
+            )

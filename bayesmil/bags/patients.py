@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesmil.bags.container import Bags, fields_of
 from bayesmil.bags.fields import take
@@ -61,4 +62,4 @@ def _end_to_end(parts: list[Any]) -> Any:
         return parts[0]
     if isinstance(parts[0], StoredBag):
         return _Joined(tuple(parts), (sum(part.shape[0] for part in parts), parts[0].shape[1]))
-    return np.concatenate(parts)
+    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)

@@ -22,7 +22,7 @@ from bayesmil.cli.outcome import (
     positive_of,
     settle_outcome,
 )
-from bayesmil.cli.request import column_request, source_of_labels
+from bayesmil.cli.request import check_groups, column_request, source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
 
@@ -70,10 +70,12 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         "columns", "Needed only if the file is ambiguous. Give names, or numbers from 1."
     )
     for role, meaning in {
-        "bag": "bag ids; or patients, to join each one's slides into a bag",
+        "bag": "bag ids; or several columns, such as plate,well; or patients, to join each one's "
+        "slides into a bag",
         "label": "bag labels; or several columns, such as time,event",
         "task": "each bag's task",
-        "group": "each bag's group, such as its patient",
+        "group": "each bag's group, such as its patient; or guess, for the patients that the data "
+        "suggest; or none, if the bags are independent",
     }.items():
         flags.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
     for role, meaning in {"features": "use only these", "ignore": "leave these out"}.items():
@@ -202,6 +204,7 @@ def _read_labelled_slides(
     if not args.labels:
         raise ValueError(f"{args.data[0]}: slides need a table of labels; give it as --labels")
     found = open_slides(args, model, with_labels=True)
+    check_groups(args, args.data[0], found.doubt)
     labels = encode_labels(found.labels, positive_of(args))
     if not settle_outcome(args, source_of_labels(args), labels.y):
         describe_outcome(args, found.bags, labels.y)
@@ -230,6 +233,7 @@ def _read_for_training(
         raise ValueError(
             f"{path}: found no label column; name it with --label, or give a file as --labels"
         )
+    check_groups(args, path, reading.doubt)
     if not several or len(set(reading.labels.y.tolist())) > 1:
         source = f"{path}: {reading.columns.get('label', 'the file')}"
         settle_outcome(args, source, reading.labels.y)

@@ -99,20 +99,23 @@ def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
         raise ValueError("--compare needs several tasks: give several files, or --task COLUMN")
     sites = None if args.hold_out is None else splits.sites_of(bags, args)
+    units = splits.units_of(images.thumbnails(found, args.jobs) if found else bags)
+    bags._units = units
     folds = splits.folds_of(model, bags, y, sites, args)
     if found and args.image_features == "rnfl":
         by_fold = images.with_dictionaries(images.make_extractor(args), found, folds)
     else:
         bags = images.extract(images.make_extractor(args), found) if found else bags
         by_fold = iter([bags] * len(folds))
-    by_fold = (splits.without_sites(own, args) for own in by_fold)
-    bags = splits.without_sites(bags, args)
+    by_fold = (splits.for_fitting(own, units, args) for own in by_fold)
+    bags = splits.for_fitting(bags, units, args)
+    grouped = bags.groups is not None or len(set(units)) < len(bags)
     result = {
         "model": type(model).__name__,
         "outcome": args.outcome,
         "folds": len(folds),
         "seed": args.seed,
-        "groups": None if bags.groups is None else len(set(bags.groups)),
+        "groups": len(set(units)) if grouped else None,
         "interval": args.interval,
         "hold_out": args.hold_out,
     }

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from bayesmil.cli.classes import describe_classes
 from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.outcome import describe_outcome, positive_of, settle_outcome
-from bayesmil.cli.request import column_request, source_of_labels
+from bayesmil.cli.request import check_groups, column_request, source_of_labels
 from bayesmil.cli.slides import is_slides
 
 if TYPE_CHECKING:
@@ -91,6 +91,7 @@ def read_images(args: argparse.Namespace) -> ImageFolder:
     """Find labelled images, settle ``args.outcome``, and say what was understood."""
     found = find_images(args, positive=positive_of(args))
     describe_images(args, found)
+    check_groups(args, args.data[0], found.doubt)
     assert found.y is not None
     if not settle_outcome(args, source_of_labels(args), found.y):
         describe_outcome(args, *outline(found))
@@ -136,10 +137,28 @@ def extract(extractor: PatchExtractor, found: ImageFolder) -> Bags:
 
 
 def outline(found: ImageFolder) -> tuple[Bags, Any]:
-    """Bags without features, and any labels: enough to choose a model and folds."""
+    """Bags without features, and any labels: enough to choose a model."""
     import numpy as np
 
     return found.label(np.zeros((len(found.ids), 1, 1)))
+
+
+def thumbnails(found: ImageFolder, jobs: int | None) -> Bags:
+    """Bags with just enough of each image to know its copies."""
+    import numpy as np
+    from PIL import Image
+    from sklearn.utils.parallel import Parallel, delayed
+
+    from bayesmil.images.loading import load_pixels
+
+    def shrunk(path: Path) -> Any:
+        pixels = load_pixels(path)
+        grey = pixels.mean(axis=2, dtype=np.float32) / (255 if pixels.dtype == np.uint8 else 1)
+        return np.array(Image.fromarray(grey).resize((8, 8), Image.Resampling.BOX)).reshape(1, -1)
+
+    paths = dict.fromkeys(found.images)
+    small = Parallel(jobs or -1, prefer="threads")(map(delayed(shrunk), paths))
+    return found.label([*map(dict(zip(paths, small, strict=True)).get, found.images)])[0]
 
 
 def with_dictionaries(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -26,10 +27,20 @@ def column_request(args: argparse.Namespace, model: Any = None) -> Request:
         covariates=covariates,
         categorical=levelled,
         **{name: getattr(args, name) for name in flags},
+        held_out=getattr(args, "hold_out", None) or "",
         ignore=args.ignore or (),
         n_features=None if model is None else model.n_features_in_,
         feature_names=None if names is None else list(names),
     )
+
+
+def check_groups(args: argparse.Namespace, path: Path, doubt: str) -> None:
+    """Stop if the command cross-validates, and the patients are in `doubt`."""
+    chooses = args.model == "auto" or (args.model == "sparse" and args.n_features is None)
+    if doubt and (chooses or "folds" in args or args.sensitivity is not None):
+        raise ValueError(
+            f"{path}: cross-validation must keep a patient's bags together, and {doubt}"
+        )
 
 
 def source_of_labels(args: argparse.Namespace) -> str:

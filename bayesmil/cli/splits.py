@@ -14,6 +14,17 @@ if TYPE_CHECKING:
 FOLDS = 10
 
 
+def units_of(bags: Bags) -> NDArray[Any]:
+    """The bags' `fold_units`. It says how many are copies of a bag with another id."""
+    from bayesmil.data.sketches import Sketches
+    from bayesmil.data.units import fold_units, joined, with_units
+
+    sketches = Sketches.of(bags)
+    if count := len(set(bags.ids)) - len(set(joined(bags.ids, pairs=sketches.copies()))):
+        print(f"  copies of another bag, each kept in one fold with it: {count}")
+    return fold_units(with_units(bags, sketches))
+
+
 def folds_of(
     model: Any, bags: Bags, y: NDArray[Any], sites: Any, args: argparse.Namespace
 ) -> list[Fold]:
@@ -51,9 +62,12 @@ def _check_labels(model: Any, bags: Bags, y: NDArray[Any], folds: list[Fold]) ->
 def count_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
     from bayesmil.data.units import fold_units
 
-    most = min(len(set(fold_units(bags)[y == label])) for label in (0, 1))
-    unit = "bag" if bags.groups is None else "group"
+    units = fold_units(bags)
+    most = min(len(set(units[y == label])) for label in (0, 1))
+    unit = "bag" if len(set(units)) == len(bags) else "group"
     counted = f"the smaller class has {most} {unit}{'s' * (most != 1)}"
+    if unit == "group" and bags.groups is not None:
+        counted += " (if the bags are independent, pass --group none)"
     if most < 2:
         raise ValueError(f"{', '.join(map(str, args.data))}: cannot cross-validate, as {counted}")
     count = min(FOLDS, most) if args.folds is None else args.folds
@@ -74,17 +88,17 @@ def sites_of(bags: Bags, args: argparse.Namespace) -> NDArray[Any]:
     return values.to_numpy(dtype=str)
 
 
-def without_sites(bags: Bags, args: argparse.Namespace) -> Bags:
-    """The column of ``--hold-out`` stays a covariate only if it was also named as one."""
+def for_fitting(bags: Bags, units: NDArray[Any], args: argparse.Namespace) -> Bags:
+    """With these `units`. The column of ``--hold-out`` stays only if it was named a covariate."""
     from bayesmil.bags import Bags
     from bayesmil.bags.words import normalise
 
-    if args.hold_out is None or normalise(args.hold_out) in map(
-        normalise, [*args.covariates, *args.categorical]
-    ):
-        return bags
-    assert bags.covariates is not None
-    return Bags(bags, covariates=bags.covariates.drop(columns=_held_column(bags, args)))
+    named = map(normalise, [*args.covariates, *args.categorical])
+    if args.hold_out is not None and normalise(args.hold_out) not in named:
+        assert bags.covariates is not None
+        bags = Bags(bags, covariates=bags.covariates.drop(columns=_held_column(bags, args)))
+    bags._units = units
+    return bags
 
 
 def _held_column(bags: Bags, args: argparse.Namespace) -> str:
@@ -107,7 +121,10 @@ def _site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
     for site in np.unique(sites).tolist():
         train = np.flatnonzero(~np.isin(units, units[sites == site]))
         if len(set(y[train].tolist())) < 2:
-            raise ValueError(f"cannot hold out {site!r}, as the other bags lack a class")
+            also = ", less those of its patients and its copies," * (
+                len(train) < sum(sites != site)
+            )
+            raise ValueError(f"cannot hold out {site!r}, as the other bags{also} lack a class")
         folds.append((train, np.flatnonzero(sites == site)))
     return folds
 

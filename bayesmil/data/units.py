@@ -25,16 +25,26 @@ def with_units(bags: Bags, sketches: Sketches | None = None) -> Bags:
     """The same bags, which remember their `fold_units`. Finding those takes a pass."""
     if bags._units is not None:
         return bags
-    patients = suggested_patients(bags.ids) if bags.groups is None else level_keys(bags.groups)
+    patients = [suggested_patients(bags.ids)] if bags.groups is None else _of_groups(bags)
     barcodes = barcode_patients(bags.ids).astype(object)
     others = ~pd.Series(barcodes).str.startswith("TCGA-").to_numpy(dtype=bool)
     barcodes[others] = np.flatnonzero(others)  # Ids may repeat in different groups.
     known = bags[:]
-    known._units = joined(patients, barcodes, pairs=(sketches or Sketches.of(bags)).copies())
+    known._units = joined(*patients, barcodes, pairs=(sketches or Sketches.of(bags)).copies())
     if bags.groups is not None:  # Numbered in the groups' order, on which shuffled folds depend.
         rank = pd.Series(np.unique(bags.groups, return_inverse=True)[1])
         known._units = rank.groupby(known._units).transform("min").to_numpy()
     return known
+
+
+def _of_groups(bags: Bags) -> list[np.ndarray]:
+    """Where only some bags have a group, the others bear their id, and go where that points."""
+    groups, ids = level_keys(bags.groups), level_keys(bags.ids)
+    if (lacking := groups == ids).all() or not lacking.any() or bags.tasks is None:
+        return [groups]
+    suggested = level_keys(suggested_patients(bags.ids))
+    namesakes = np.where(np.isin(ids, ids[lacking]), ids, groups)
+    return [groups, np.where(lacking, suggested, groups), namesakes]
 
 
 def joined(*partitions: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:

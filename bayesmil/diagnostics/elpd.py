@@ -36,7 +36,8 @@ def kfold_elpd(
     estimator : classifier or pipeline with `predict_proba`
         ``progress=False`` on it also hides this function's progress bar.
     X : Bags, or any other form that the estimators take
-        Each of ``Bags.groups`` stays in one fold; without groups, each id does.
+        Each of ``Bags.groups`` stays in one fold; without groups, each id, or patient that the ids
+        suggest, does. So do copies of a bag.
         Folds are stratified by label and ``Bags.tasks``.
     y : array-like of shape (n_bags,)
     cv : int, default 10

@@ -10,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import as_bags
-from bayesmil.data.units import fold_units
+from bayesmil.data.units import fold_units, with_units
 from bayesmil.estimators.folds import Fold, make_folds
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.tables import interval_tails
@@ -48,7 +48,7 @@ def compare_transfer(
     estimator : MultiTaskMIRVM
         It is cloned, and need not be fitted.
     X : Bags
-        With at least two tasks. Each group stays in one fold; without groups, each id does.
+        With at least two tasks. A patient's bags, and copies of a bag, stay in one fold.
     y : array-like of shape (n_bags,)
     cv : int, default 5
         The number of folds.
@@ -77,6 +77,7 @@ def compare_transfer(
     bags = as_bags(X)
     if bags.tasks is None or len(names := np.unique(bags.tasks)) < 2:
         raise ValueError("compare_transfer needs at least two tasks: see Bags.from_tasks.")
+    bags = with_units(bags)
     labels = estimator._training_data(bags, y)[1]
     estimator = clone(estimator).set_params(positive=None)
     folds = make_folds(bags, labels, cv=cv, random_state=random_state)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -15,11 +15,13 @@ from bayesmil.bags.patients import by_patient
 from bayesmil.images.loading import SUFFIXES
 from bayesmil.io.columns import Request
 from bayesmil.io.covariates import covariates_in
+from bayesmil.io.grouping import clues_in, find_groups
 from bayesmil.io.joining import as_paths
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.labels import Positive, encode_labels, unify_spellings, unlabelled
 from bayesmil.io.table import Column, NoColumnError, naming, option
 from bayesmil.io.unusable import Faults, settle, some
+from bayesmil.runtime import warn
 
 __all__ = ["read_folder"]
 
@@ -41,13 +43,15 @@ class ImageFolder:
     classes : ndarray or None
         The names of the negative and the positive class, if there are two.
     groups, tasks : list of str or None
-        From the table of labels.
+        From the table of labels. Groups may also come from the names, as in `read_bags`.
     patients, covariates : list of str and DataFrame, or None
         From that table, if `bag` named a column of patients or `covariates` were asked for.
     columns : dict
         Which of the table's columns took each role.
     unused : list of str
         The table's other columns, and the files that are not images.
+    doubt : str
+        If the groups are only a guess: why, and how to settle it.
     """
 
     images: list[Path] = field(repr=False)
@@ -60,6 +64,7 @@ class ImageFolder:
     unused: list[str] = field(default_factory=list, repr=False)
     patients: list[str] | None = field(default=None, repr=False)
     covariates: pd.DataFrame | None = field(default=None, repr=False)
+    doubt: str = field(default="", repr=False)
 
     def label(self, bags: Any) -> tuple[Bags, NDArray[Any] | None]:
         """``(bags, y)`` from a bag for each image, as from `PatchExtractor.transform`.
@@ -75,10 +80,10 @@ def read_folder(
     folder: str | os.PathLike[str],
     *,
     labels: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
-    bag: Column | None = None,
+    bag: Column | Sequence[Column] | None = None,
     label: Column | None = None,
     task: Column | None = None,
-    group: Column | None = None,
+    group: Column | Literal[False] | None = None,
     covariates: Sequence[Column] = (),
     positive: Positive = None,
     skip_unusable: bool = False,
@@ -94,6 +99,7 @@ def read_folder(
         Several tables are joined, and `bag` may name the patient, as for `read_bags`.
     bag, label, task, group
         The columns of `labels` with image ids, labels, tasks and patients, if it is ambiguous.
+        `group` may also be ``"guess"`` or False, as for `read_bags`.
     covariates, positive, skip_unusable
         As for `read_bags`.
 
@@ -106,7 +112,10 @@ def read_folder(
     if covariates:
         wanted = [covariates] if isinstance(covariates, str) else list(covariates)
         request = replace(request, covariates=wanted)
-    return scan(Path(folder), as_paths(labels), request, positive=positive)
+    found = scan(Path(folder), as_paths(labels), request, positive=positive)
+    if found.doubt:
+        warn(f"{folder}: {found.doubt}")
+    return found
 
 
 def scan(
@@ -133,7 +142,7 @@ def scan(
     elif with_labels:
         joined = _by_subfolder(folder, ids, positive)
     else:
-        return ImageFolder([folder / name for name in ids], ids, unused=others)
+        joined = Joined(pd.DataFrame({"position": range(len(ids))}), defaultdict(list), {}, [])
     rows = joined.rows
     settle(
         table or folder, joined.faults, "image", skip=request.skip_unusable, any_left=not rows.empty
@@ -141,17 +150,20 @@ def scan(
     with naming(table or f"{folder}, with its subfolders as classes"):
         labels = encode_labels(rows["label"], positive) if "label" in rows else None
     ids = [ids[position] for position in rows["position"]]
+    owners = rows.get("patient", ids)
+    groups, doubt = find_groups(owners, clues_in(rows), request, whole="patient" in rows)
     return ImageFolder(
         [folder / name for name in ids],
         ids,
         y=None if labels is None else labels.y,
         classes=None if labels is None else labels.classes,
-        groups=rows["group"].tolist() if "group" in rows else None,
+        groups=None if groups is None else groups.tolist(),
         tasks=rows["task"].tolist() if "task" in rows else None,
         columns=joined.columns,
         unused=joined.unused + others,
         patients=rows["patient"].tolist() if "patient" in rows else None,
         covariates=covariates_in(rows),
+        doubt=doubt,
     )
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags.indexed import is_named
-from bayesmil.bags.words import normalise
+from bayesmil.bags.names import PATIENT, PERHAPS_PATIENT, check_one_place, compound_ids
+from bayesmil.bags.words import normalise, side
 from bayesmil.io import vocabulary
 from bayesmil.io.headerless import guess_bag_and_label, is_label_like, without_missing
 from bayesmil.io.leaks import ENOUGH, REMEDY
@@ -17,7 +18,8 @@ from bayesmil.io.table import Column, Table, option
 
 __all__: list[str] = []
 
-_ID_NAME = re.compile(r".*([\W_](id|Id|ID)|[a-z](Id|ID))")
+_ID_NAME = re.compile(r".*([\W_](id|Id|ID)|[a-z](Id|ID)|[\W_](?i:u?uid|identifier|barcode))")
+_AS_GROUP = f"if it is the patient, or else ties bags together, pass it as {option('group')}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +28,11 @@ class Request:
 
     `n_features` and `feature_names` are what a fitted model expects. They settle which columns
     are features, unless the user has listed those. `labelled_elsewhere` says that the labels are
-    in a second file, and `bag_is_here` that only that file can have the column `bag`.
+    in a second file, and `bag_is_here` that only that file can have the column `bag`. A `group`
+    that names no column becomes the `grouping`. `held_out` is the column that makes the folds.
     """
 
-    bag: Column | None = None
+    bag: Column | Sequence[Column] | None = None
     label: Column | Sequence[Column] | Literal[False] | None = None
     task: Column | None = None
     group: Column | None = None
@@ -42,18 +45,19 @@ class Request:
     feature_names: Sequence[str] | None = None
     labelled_elsewhere: bool = False
     bag_is_here: bool = False
+    grouping: str | None = None
+    held_out: str = ""
+
+    def __post_init__(self) -> None:
+        word = "none" if self.group is False else str(self.group).casefold()
+        if self.group is not None and word in ("none", "guess"):
+            vars(self).update(group=None, grouping=word)
 
     @property
     def names(self) -> list[str]:
         named = [self.bag, self.label, self.task, self.group, *(self.features or ()), *self.ignore]
-        parts = self._labels if len(self._labels) > 1 else ()
-        return [name for name in (*named, *parts, *self.covariates) if isinstance(name, str)]
-
-    @property
-    def _labels(self) -> Sequence[Column]:
-        if isinstance(self.label, str):
-            return self.label.split(",")
-        return self.label if isinstance(self.label, Sequence) else ()
+        named += [*parts_of(self.bag), *parts_of(self.label), *self.covariates]
+        return list(dict.fromkeys(name for name in named if isinstance(name, str)))
 
     def covariate_columns(self, table: Table) -> list[int]:
         try:
@@ -65,11 +69,33 @@ class Request:
             raise ValueError(f"the model needs the covariates {needed}, but {error}") from None
 
     def roles(self, table: Table) -> dict[str, int]:
-        """The columns that were given a role. Further labels are "label 2" and so on."""
+        """The columns that were given a role. Further ones are "bag 2", "label 2" and so on."""
         given = {role: getattr(self, role) for role in ("bag", "label", "task", "group")}
-        if self._labels and not (isinstance(self.label, str) and table.has(self.label)):
-            given |= {f"label {k + 1}" if k else "label": c for k, c in enumerate(self._labels)}
+        for role in ("bag", "label"):
+            for k, column in enumerate(parts_of(given[role], table)):
+                given[f"{role} {k + 1}" if k else role] = column
         return {r: table.find(c) for r, c in given.items() if c is not None and c is not False}
+
+
+def parts_of(wanted: object, table: Table | None = None) -> Sequence[Column]:
+    """The columns in a list, or between commas, unless the `table` has that very name."""
+    if isinstance(wanted, str):
+        return [wanted] if table and table.has(wanted) else wanted.split(",")
+    return wanted if isinstance(wanted, Sequence) else ()
+
+
+def ids_in(table: Table, roles: dict[str, int], role: str = "bag", *, filled: bool) -> pd.Series:
+    """Each row's id, from the one or more columns of this role."""
+    read = table.filled_text if filled else table.text
+    return compound_ids([read(c) for name, c in roles.items() if name.startswith(role)])
+
+
+def check_wells(table: Table, roles: dict[str, int], role: str = "bag") -> None:
+    """`check_one_place`, for the columns of this role."""
+    own = [table.name(c) for name, c in roles.items() if name.startswith(role)]
+    others = {table.name(c): table.cells[c] for c in table.columns if table.name(c)}
+    tasks = table.text(roles["task"]) if "task" in roles else None
+    check_one_place(own, ids_in(table, roles, role, filled=False), others, tasks)
 
 
 @dataclass(frozen=True)
@@ -92,12 +118,13 @@ def assign_columns(table: Table, request: Request) -> Layout:
         listed = list(dict.fromkeys(sources.get(str(wanted), wanted) for wanted in listed))
     features = [table.find(wanted, by_number=listed is request.features) for wanted in listed or ()]
     covariates = request.covariate_columns(table)
-    taken = [*roles.values(), *features, *{table.find(wanted) for wanted in request.ignore}]
-    # A site may also be the group.
-    taken += [column for column in covariates if column != roles.get("group")]
+    aside = [*{table.find(wanted) for wanted in request.ignore}, *covariates]
+    # A site may also be the group, or a part of the bag's name. Each bag may be its own group.
+    parts = {c for role, c in roles.items() if role.startswith("bag") and "bag 2" in roles}
+    taken = [c for role, c in roles.items() if role != "group" or c != roles.get("bag")]
+    taken += [*features, *(c for c in aside if c != roles.get("group"))]
     for column, count in pd.Series(taken).value_counts().items():
-        # Each bag may be its own group.
-        if count > 1 + (roles.get("bag") == column == roles.get("group")):
+        if count > 1 and (column not in parts or column in features):
             raise ValueError(f"{table.describe(column)} is given more than one role")
     spoken = set(taken)
     for role, column in table.declared.items():
@@ -115,8 +142,14 @@ def assign_columns(table: Table, request: Request) -> Layout:
     elif "bag" not in roles:
         raise ValueError(f"cannot tell which column holds the bag ids; pass {option('bag')}")
 
+    if table.names is not None:
+        check_wells(table, roles)
     if listed is None:
-        features = [c for c in free if c not in roles.values() and not _is_bookkeeping(table, c)]
+        spoken = {
+            *roles.values(),
+            *patient_columns(table, free, ids_in(table, roles, filled=False)),
+        }
+        features = [c for c in free if c not in spoken and not _is_bookkeeping(table, c)]
         if len(features) != request.n_features:
             _refuse_doubtful_features(table, roles, features, find_label=find_label)
     if not features:
@@ -143,8 +176,8 @@ def _assign_by_name(
     if find_label:
         assign_role(table, roles, "label", named(table, vocabulary.LABEL, free, roles))
     assign_role(table, roles, "task", named(table, vocabulary.TASK, free, roles))
-    assign_role(table, roles, "group", named(table, vocabulary.GROUP, free, roles))
-    if normalise(table.name(roles["bag"])) in vocabulary.PATIENT:
+    assign_group(table, roles, free)
+    if normalise(table.name(roles["bag"])) in PATIENT:
         assign_role(table, roles, "slide", named(table, vocabulary.BAG[1:2], free, roles)[:1])
 
 
@@ -162,6 +195,48 @@ def assign_role(table: Table, roles: dict[str, int], role: str, candidates: list
             choices = " or ".join(map(table.describe, candidates))
             raise ValueError(f"the {role} may be {choices}; pass {option(role)}")
         roles[role] = candidates[0]
+
+
+def assign_group(table: Table, roles: dict[str, int], free: list[int]) -> None:
+    """A column named as the group; or else the first that names every row's patient."""
+    found = named(table, vocabulary.GROUP[:1], free, roles)
+    patients = patient_columns(table, named(table, [PATIENT], free, roles))
+    full = [c for c in patients if (table.text(c) != "").all()]
+    assign_role(table, roles, "group", found or full[:1])
+
+
+def patient_columns(table: Table, among: list[int], bags: pd.Series | None = None) -> list[int]:
+    """Those that name patients, with cases last, as a patient may have several.
+
+    Beside the features of `bags`, a bare word such as ``donor`` needs text, alike within a bag.
+    """
+    found = {}
+    for column in among if table.names else ():
+        if (key := normalise(table.name(column))) not in PATIENT and key not in PERHAPS_PATIENT:
+            continue
+        text = table.text(column)
+        if (key == "case" or key not in PATIENT) and _is_yes_or_no(text):
+            continue
+        if (
+            key in PATIENT
+            or bags is None
+            or (_is_text(table, column) and is_label_like(text, bags))
+        ):
+            found[column] = ("case" in key, key not in PATIENT, key)
+    return sorted(found, key=found.__getitem__)
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name)) or any(normalise(name) in tier for tier in vocabulary.BAG)
+
+
+def _is_yes_or_no(text: pd.Series) -> bool:
+    return text.nunique() == 2 and {*map(side, text.unique())} == {-1, 1}
+
+
+def _is_text(table: Table, column: int) -> bool:
+    words = np.isnan(table.numbers(column)) & (table.text(column) != "")
+    return column in table.levels or bool(words.mean() > 0.5)
 
 
 def _is_bookkeeping(table: Table, column: int) -> bool:
@@ -184,15 +259,17 @@ def _refuse_doubtful_features(
     table: Table, roles: dict[str, int], features: list[int], *, find_label: bool
 ) -> None:
     """Stop at a column that would leak the answer, or the order of the file, into a model."""
-    bags = pd.factorize(table.text(roles["bag"]))[0]
+    bags = pd.factorize(ids_in(table, roles, filled=False))[0]
     labels = table.text(roles["label"]).str.casefold() if "label" in roles else None
     for column in features:
         name, values = table.name(column), table.numbers(column)
         key, doubt = normalise(name), None
         if table.names is not None and not name:
             doubt = "has no name"
-        elif _ID_NAME.fullmatch(name) or any(key in tier for tier in vocabulary.BAG):
-            doubt = "is named like an id"
+        elif is_id_name(name):
+            doubt = f"is named like an id: {_AS_GROUP}"
+        elif key in PERHAPS_PATIENT and bags.any() and is_label_like(values, bags):
+            doubt = f"never varies within a bag, so it may be an id or a count: {_AS_GROUP}"
         elif key in vocabulary.LABEL[0]:
             doubt = "is named like a label"
         elif len(values) < ENOUGH or not np.isfinite(values).all():
@@ -208,7 +285,8 @@ def _refuse_doubtful_features(
                     "or pass label=False if the file has no labels"
                 )
         if doubt:
-            raise ValueError(f"{table.describe(column)} {doubt}; {REMEDY}")
+            otherwise = "otherwise " * doubt.endswith(_AS_GROUP)
+            raise ValueError(f"{table.describe(column)} {doubt}; {otherwise}{REMEDY}")
 
 
 def _same_partition(values: np.ndarray, labels: pd.Series) -> bool:

@@ -49,6 +49,11 @@ def guess_bag_and_label(
         if find_label and not labels and n_features is not None:
             labels = [c for c in keys if keys[c].nunique() == 1]
 
+    if "bag 2" in roles and "label" not in roles and labels:
+        raise ValueError(f"there is no header to say which is the label; pass {option('label')}")
+    if "bag 2" in roles:
+        return
+
     pairs = [(bag, label) for bag in bags for label in labels if bag != label]
     fitting = [(b, c) for b, c in pairs if is_label_like(keys[c], table.text(b))]
     # Any label fits a column of instance ids, so those count as bags only if nothing else does.

@@ -39,14 +39,17 @@ def read_joined(
     is_value: Callable[[str], bool],
     sheet: str | None,
     faults: Faults,
-) -> Table:
-    """The tables joined on their common columns. Rows without a partner go among the `faults`."""
+) -> tuple[Table, dict[str, set[str]]]:
+    """The tables joined on their common columns, and all that each column held before that.
+
+    Rows without a partner go among the `faults`.
+    """
     tables = []
     for path in paths:
         with naming(path):
             tables.append(read_table(path, expected, is_value, sheet=sheet))
     if len(tables) == 1:
-        return tables[0]
+        return tables[0], {}
     whole, *rest = map(_Part.of, tables, paths)
     while rest:
         k = next((k for k, part in enumerate(rest) if whole.key_with(part)), None)
@@ -57,15 +60,23 @@ def read_joined(
             raise ValueError(f"the tables need one column of ids in common, but {columns}")
         whole = whole.joined(rest.pop(k), faults)
     places, cells = whole.cells[_PLACE], whole.cells[whole.columns].replace("", np.nan)
-    return Table(cells.set_axis(range(cells.shape[1]), axis=1), whole.columns, place=places.get)
+    table = Table(cells.set_axis(range(cells.shape[1]), axis=1), whole.columns, place=places.get)
+    return table, whole.written
+
+
+def _twins(spellings: Collection[str]) -> set[str]:
+    """The keys that stand for several things, as they are spelled in several ways."""
+    keys = pd.Series(level_keys(list(spellings)))
+    return set(keys[keys.duplicated()])
 
 
 @dataclass(frozen=True)
 class _Part:
-    """Named columns of text."""
+    """Named columns of text. `written` has their values, with those of rows that a join lost."""
 
     name: str
     cells: pd.DataFrame
+    written: dict[str, set[str]]
 
     @classmethod
     def of(cls, table: Table, path: Path) -> Self:
@@ -79,7 +90,8 @@ class _Part:
             if table.decimal == ",":
                 text = text.mask(np.isfinite(table.numbers(column)), text.str.replace(",", "."))
             cells[table.name(column)] = text
-        return cls(path.name, pd.DataFrame(cells, index=table.cells.index))
+        written = {name: set(text) for name, text in cells.items()}
+        return cls(path.name, pd.DataFrame(cells, index=table.cells.index), written)
 
     @property
     def columns(self) -> list[str]:
@@ -95,25 +107,30 @@ class _Part:
         shared = self.shared(other)
         for tier in vocabulary.BAG:
             found = [(a, b) for b, a in shared.items() if normalise(a) in tier]
-            named = [[c for c in part.columns if normalise(c) in tier] for part in (self, other)]
-            if found or all(len(names) == 1 for names in named):
-                return found[0] if found else (named[0][0], named[1][0])
+            ours, theirs = ([c for c in p.columns if normalise(c) in tier] for p in (self, other))
+            found = found or [(a, b) for a in ours for b in theirs if self._meets(a, other, b)]
+            if len(found) == 1 or any(b in shared for _, b in found):
+                return max(found, key=lambda pair: self.cells[pair[0]].nunique())
         pairs = [(a, b) for b, a in shared.items()]
         ids = [(a, b) for a, b in pairs if self.cells[a].is_unique or other.cells[b].is_unique]
         return next((each[0] for each in (pairs, ids) if len(each) == 1), None)
 
+    def _meets(self, ours: str, other: Self, theirs: str) -> bool:
+        return bool({*level_keys(self.cells[ours])} & {*level_keys(other.cells[theirs])} - {""})
+
     def joined(self, other: Self, faults: Faults) -> Self:
         pair = self.key_with(other)
         assert pair is not None
-        sides = [
-            pd.DataFrame({"key": level_keys(part.cells[column]), "row": range(len(part.cells))})
-            for part, column in zip((self, other), pair, strict=True)
-        ]
+        twins, sides = [*_twins(self.written[pair[0]]) | _twins(other.written[pair[1]])], []
+        for ids in (self.cells[pair[0]], other.cells[pair[1]]):
+            keys = np.where(np.isin(keys := level_keys(ids), twins), ids, keys)
+            sides.append(pd.DataFrame({"key": keys, "row": range(len(ids))}))
         for k, (part, partner) in enumerate([(self, other), (other, self)]):
             keys = sides[k]["key"].to_numpy()
+            alone = ~sides[k]["key"].isin(sides[1 - k]["key"]).to_numpy()
             for place in part.cells[_PLACE][keys == ""]:
                 faults[f"no {pair[k]}"].append(place)
-            for name in part.cells[pair[k]][(keys != "") & ~np.isin(keys, sides[1 - k]["key"])]:
+            for name in part.cells[pair[k]][(keys != "") & alone]:
                 faults[f"{pair[k]} in {part.name}, but not in {partner.name}"].append(name)
         rows = sides[0][sides[0]["key"] != ""].merge(sides[1], on="key")
         if rows.empty:
@@ -121,6 +138,7 @@ class _Part:
         left = self.cells.iloc[rows["row_x"]].reset_index(drop=True)
         right = other.cells.iloc[rows["row_y"]].reset_index(drop=True)
         left[_PLACE] += " with " + right.pop(_PLACE)
+        written = other.written | self.written
         for theirs, ours in (self.shared(other) | {pair[1]: pair[0]}).items():
             a, b = level_keys(left[ours]), level_keys(values := right.pop(theirs))
             if (clash := (a != b) & (a != "") & (b != "")).any():
@@ -130,4 +148,6 @@ class _Part:
                     f"{left[ours][k]!r} and {values[k]!r}, in {left[_PLACE][k]}"
                 )
             left[ours] = left[ours].mask(a == "", values)
-        return type(self)(f"{self.name} and {other.name}", left.join(right))
+            lost = other.written[theirs] - set(values)
+            written[ours] = self.written[ours] | set(left[ours]) | lost
+        return type(self)(f"{self.name} and {other.name}", left.join(right), written)

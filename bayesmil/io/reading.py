@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,9 +15,10 @@ from numpy.typing import NDArray
 from bayesmil.bags import Bags
 from bayesmil.bags.indexed import index_names
 from bayesmil.bags.patients import by_patient
-from bayesmil.io.columns import Layout, Request, assign_columns
+from bayesmil.io.columns import Layout, Request, assign_columns, ids_in
 from bayesmil.io.covariates import covariates_in, read_covariates
 from bayesmil.io.formats.detect import read_table
+from bayesmil.io.grouping import clues_in, find_groups, read_clues, with_clues
 from bayesmil.io.headerless import is_label_like
 from bayesmil.io.joining import as_paths, file_names
 from bayesmil.io.label_table import Joined, NameIndex, conflict, join_labels
@@ -44,7 +46,8 @@ class Reading:
 
     `rows` has the file's row number for each instance, in the order of the bags. `columns` says in
     words which column took each role, and `unused` which took none. `unread` is the part of
-    `unused` that is no column, such as a further array.
+    `unused` that is no column, such as a further array. If the groups are only a guess from the
+    `clues`, `doubt` says why, and how to settle it.
     """
 
     bags: Bags
@@ -53,15 +56,17 @@ class Reading:
     columns: dict[str, str]
     unused: list[str]
     unread: list[str]
+    clues: pd.DataFrame
+    doubt: str = ""
 
 
 def read_bags(
     path: str | os.PathLike[str],
     *,
-    bag: Column | None = None,
+    bag: Column | Sequence[Column] | None = None,
     label: Column | Sequence[Column] | Literal[False] | None = None,
     task: Column | None = None,
-    group: Column | None = None,
+    group: Column | Literal[False] | None = None,
     features: Column | Iterable[Column] | None = None,
     ignore: Column | Iterable[Column] | None = None,
     positive: Positive = None,
@@ -86,12 +91,17 @@ def read_bags(
         of slides' ``.h5`` files, or of one ``.npy``, ``.pt`` or ``.csv`` file per bag.
     bag
         The column of bag ids, which stay text. The rows of a bag need not be together. It may be
-        a column of patients in `labels`: each patient's slides then form one bag.
+        a column of patients in `labels`: each patient's slides then form one bag. A list of
+        columns, such as ``["plate", "well"]``, names each bag by them all.
     label
         The column of bag labels, or False to say that the file has none. A list of columns, such
         as ``["time", "event"]``, makes `y` a DataFrame of them.
-    task, group
-        The columns of each bag's task and group (patient).
+    task
+        The column of each bag's task.
+    group
+        The column of each bag's group. Columns that are named like a patient's, and TCGA barcodes,
+        give groups too. Where ids or another column only suggest patients, those become the groups,
+        with a warning; ``"guess"`` accepts them, and False says that the bags are independent.
     features
         The feature columns. By default, all that have no other role and are not instance ids.
     ignore
@@ -144,10 +154,14 @@ def read_bags(
 
         found = read_slides(Path(path), second, request, positive=positive, sheet=sheet)
         encoded = None if found.labels is None else encode_labels(found.labels, positive)
+        if found.doubt:
+            warn(f"{path}: {found.doubt}")
         return found.bags, _as_y(encoded)
     reading = read_file(Path(path), request, positive=positive, labels=second, sheet=sheet)
     if reading.unread:
         warn(f"{path}: not used: {', '.join(reading.unread)}")
+    if reading.doubt:
+        warn(f"{path}: {reading.doubt}")
     return reading.bags, _as_y(reading.labels)
 
 
@@ -179,12 +193,14 @@ def read_file(
     settle(path, faults, "bag", skip=request.skip_unusable, any_left=not table.cells.empty)
     with naming(path):
         reading = _gather(table, layout, here, written, positive)
+    whole = "bag 2" in layout.roles
     if labels:
         index = NameIndex(pd.unique(reading.bags.ids).tolist(), "bag")
         sheet = sheet if table.sheet is None else None
         joined = join_labels(
             labels, index, there, positive=positive, with_labels=with_labels, sheet=sheet
         )
+        whole |= "patient" in joined.rows
         with naming(path):
             rows = attach(reading.bags, joined)
         source = " and ".join(map(str, labels))
@@ -198,7 +214,8 @@ def read_file(
         if reading.labels is not None:
             titles = [table.describe(c) for c in layout.features for _ in table.feature_names(c)]
             check_leaks(path, reading.bags, reading.labels.y, titles, strict=bool(labels))
-    return reading
+    reading.bags.groups, doubt = find_groups(reading.bags.ids, reading.clues, request, whole=whole)
+    return replace(reading, doubt=doubt)
 
 
 def _with_second_file(
@@ -214,7 +231,8 @@ def _with_second_file(
     bags, patients = reading.bags[sources], rows.get("patient")
     both = [each for each in (bags.covariates, covariates_in(rows)) if each is not None]
     covariates = pd.concat(both, axis=1) if both else None
-    bags = Bags(bags, tasks=rows.get("task"), groups=rows.get("group"), covariates=covariates)
+    clues = pd.concat([clues_in(reading.clues.iloc[sources]), clues_in(rows)], axis=1)
+    bags = Bags(bags, tasks=rows.get("task"), covariates=covariates)
     if patients is not None:
         _check_patients(reading.bags[sources].covariates, patients)
         sources = sources[
@@ -229,6 +247,7 @@ def _with_second_file(
         bags=bags,
         labels=encode_labels(rows["label"].iloc[first], positive) if "label" in rows else None,
         rows=np.concatenate([numbers[source] for source in sources]),
+        clues=clues_in(clues.iloc[first]),
         columns=columns,
         unused=[*replaced, *reading.unused, *(f"{column} of {name}" for column in joined.unused)],
     )
@@ -249,7 +268,9 @@ def _as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
 
 def _bag_codes(table: Table, layout: Layout) -> NDArray[Any]:
     """Each row's bag. The same id under two tasks makes two bags."""
-    keys = [table.filled_text(layout.roles[r]) for r in ("bag", "task") if r in layout.roles]
+    keys = [
+        ids_in(table, layout.roles, r, filled=True) for r in ("bag", "task") if r in layout.roles
+    ]
     return pd.factorize(pd.MultiIndex.from_arrays(keys))[0]
 
 
@@ -269,7 +290,7 @@ def _labelled_rows(
         label = pd.Series(values[is_positive].iloc[0], settled)
         values, missing[settled] = pd.concat([values.drop(settled, errors="ignore"), label]), False
     if missing.any():
-        ids = table.text(layout.roles["bag"])[missing].unique()
+        ids = ids_in(table, layout.roles, filled=True)[missing].unique()
         where = table.cell(row := missing.idxmax(), lacking.loc[row].idxmax())
         faults[f"no label, as where {where}"].extend(ids)
         table = replace(table, cells=table.cells[~np.isin(codes, codes[missing])])
@@ -281,7 +302,7 @@ def _gather(
 ) -> Reading:
     codes = _bag_codes(table, layout)
     first_rows = np.unique(codes, return_index=True)[1]
-    ids = table.text(layout.roles["bag"]).to_numpy()[first_rows]
+    ids = ids_in(table, layout.roles, filled=True).to_numpy()[first_rows]
     matrix = table.matrix(layout.features)
 
     def per_bag(role: str, values: pd.Series) -> pd.Series:
@@ -304,10 +325,11 @@ def _gather(
     if table.first_index is not None:
         names = index_names(table.first_index + c for c in layout.features)
     order = np.argsort(codes, kind="stable")
-    arrays = np.split(matrix[order], ends := np.cumsum(np.bincount(codes))[:-1])
+    matrix, ends = matrix[order], np.r_[0, np.bincount(codes).cumsum()]
+    arrays = [matrix[start:stop] for start, stop in pairwise(ends)]
     slides, covariates = None, read_covariates(table, request)
     if "slide" in layout.roles:
-        slides = np.split(table.filled_text(layout.roles["slide"]).to_numpy()[order], ends)
+        slides = np.split(table.filled_text(layout.roles["slide"]).to_numpy()[order], ends[1:-1])
     for name, values in covariates.items():
         if (differs := values.groupby(codes).nunique() > 1).any():
             own = values[codes == differs.idxmax()].dropna().drop_duplicates()
@@ -323,11 +345,18 @@ def _gather(
         covariates=covariates_in(covariates.groupby(codes).first()),
         feature_names=names,
     )
+    rows = table.cells.index
+    clues = read_clues(table, layout.roles, request, pd.Series(codes, rows), layout.features)
+    kept = np.arange(len(rows)) < (ends[:-1] + bags.sizes)[codes[order]]  # Padding is no instance.
     return Reading(
         bags,
         None if written is None else encode_labels(per_bag("label", written), positive),
-        rows=table.cells.index.to_numpy()[order],
-        columns={role: table.describe(column) for role, column in layout.roles.items()},
-        unused=[table.describe(column) for column in layout.unused] + table.unread,
+        rows.to_numpy()[order][kept],
+        *with_clues(
+            {role: table.describe(column) for role, column in layout.roles.items()},
+            [table.describe(column) for column in layout.unused] + table.unread,
+            clues,
+        ),
         unread=table.unread,
+        clues=clues_in(clues.iloc[first_rows]),
     )

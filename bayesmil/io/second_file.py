@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
-from bayesmil.io.columns import Request
+from bayesmil.io.columns import Request, parts_of
 from bayesmil.io.label_table import Joined
 from bayesmil.io.table import Column, Table
 from bayesmil.io.unusable import some
@@ -22,7 +22,8 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
     for column in request.ignore:
         ignored[table.has(column)].append(column)
     # The bag may be a column of the labels alone, which then join the data's bags by patient.
-    elsewhere = isinstance(request.bag, str) and not table.has(request.bag)
+    parts = parts_of(request.bag, table)
+    elsewhere = not all(map(table.has, parts))
     data = replace(
         request,
         bag=None if elsewhere else request.bag,
@@ -38,12 +39,13 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
         labelled_elsewhere=True,
     )
     return data, Request(
-        bag=request.bag if isinstance(request.bag, str) else None,
+        bag=request.bag if parts else None,
         label=request.label,
         ignore=ignored[False],
         covariates=[column for column in request.covariates if column not in data.covariates],
         categorical=request.categorical,
         n_features=request.n_features,
+        held_out=request.held_out,
         bag_is_here=elsewhere,
         labelled_elsewhere=True,
         **there,
@@ -53,10 +55,16 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
 def attach(bags: Bags, joined: Joined) -> pd.DataFrame:
     """The joined rows, each with its bag's position as "source". Other bags go among the faults.
 
-    The labels may list a bag under several tasks, which repeats it.
+    The labels may list a bag under several tasks, which repeats it. Where both files name the
+    same groups, they must agree on whose each bag is.
     """
+    ours, theirs = (
+        set(() if bags.groups is None else bags.groups),
+        set(joined.rows.get("group", ())),
+    )
+    same = 2 * len(ours & theirs) >= max(len(ours), len(theirs))
     left = pd.DataFrame({"position": pd.factorize(bags.ids)[0], "source": range(len(bags))})
-    for key, values in (("task", bags.tasks), ("group", bags.groups)):
+    for key, values in (("task", bags.tasks), ("group", bags.groups if same else None)):
         if values is not None:
             left[key] = values
     right = joined.rows.assign(entry=np.arange(len(joined.rows)))

@@ -12,9 +12,10 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.bags.patients import by_patient
 from bayesmil.io.bag_file import open_array, open_table
-from bayesmil.io.columns import Request
+from bayesmil.io.columns import Request, patient_columns
 from bayesmil.io.covariates import covariates_in
 from bayesmil.io.formats.detect import read_table
+from bayesmil.io.grouping import clues_in, find_groups, read_clues
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.second_file import split_request
 from bayesmil.io.slide_file import Slide, Unusable, open_slide
@@ -32,12 +33,13 @@ _SCANS = (".svs", ".ndpi", ".mrxs", ".scn", ".tif", ".tiff", ".bif", ".czi", ".v
 
 @dataclass(frozen=True)
 class SlideFolder:
-    """Bags, and their labels as written. `columns` and `unused` are as in `Reading`."""
+    """Bags, and their labels as written. The rest is as in `Reading`."""
 
     bags: Bags
     labels: pd.Series | None
     columns: dict[str, str]
     unused: list[str]
+    doubt: str
 
 
 def slide_files(folder: Path) -> list[Path]:
@@ -90,12 +92,28 @@ def read_slides(
         [slide.features for slide in chosen],
         ids=[files[position].stem for position in rows["position"]],
         tasks=rows.get("task"),
-        groups=rows.get("group"),
         boxes=None if chosen[0].coords is None else [boxes[k] for k in rows["position"]],
         covariates=covariates_in(rows),
     )
     bags, first = by_patient(bags, rows.get("patient"))
-    return SlideFolder(bags, rows.iloc[first].get("label"), joined.columns, joined.unused)
+    rows = rows.iloc[first]
+    inside = _clues_inside([files[position] for position in rows["position"]], here)
+    clues = pd.concat([clues_in(rows), inside], axis=1)
+    groups, doubt = find_groups(bags.ids, clues, request, whole="patient" in rows)
+    bags.groups = groups
+    return SlideFolder(bags, rows.get("label"), joined.columns, joined.unused, doubt)
+
+
+def _clues_inside(files: list[Path], request: Request) -> pd.DataFrame:
+    """The patients that the bags' own tables name, if the first one does."""
+    found: list[pd.Series] = []
+    for file in files if files[0].suffix.lower() in _TABLES else ():
+        table = read_table(file, request.names)
+        bag = pd.Series(0, table.cells.index)
+        if not found and not patient_columns(table, table.columns, bag):
+            break
+        found.append(read_clues(table, {}, request, bag, ()).iloc[0])
+    return pd.DataFrame(found).reset_index(drop=True)
 
 
 def _split(
@@ -130,11 +148,12 @@ def _split(
 class _SlideIndex(NameIndex):
     """An id may also be a file's name, or that of the scan that the features came from."""
 
-    def find(self, text: str) -> list[int]:
-        found = super().find(text)
+    def _ranked(self, text: str) -> tuple[int, list[int]]:
+        rank, found = super()._ranked(text)
         if not found and text.lower().endswith(SUFFIXES + _SCANS):
-            return super().find(text.rpartition(".")[0])
-        return found
+            rank, found = super()._ranked(text.rpartition(".")[0])
+            rank += 100
+        return rank, found
 
 
 def _open_all(files: list[Path], request: Request, noun: str, faults: Faults) -> dict[int, Slide]:

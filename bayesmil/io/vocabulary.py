@@ -1,5 +1,9 @@
 """The column names that are understood without an option, in normalised form."""
 
+import re
+
+from bayesmil.bags.names import PATIENT, PERHAPS_PATIENT
+
 __all__: list[str] = []
 
 
@@ -13,7 +17,6 @@ def _ids(text: str) -> frozenset[str]:
     )
 
 
-PATIENT = _ids("patient case subject")
 # Earlier sets win: beside `slide`, `patient` is not the bag.
 BAG = (_ids("bag"), _ids("slide image molecule recording document"), _ids("sample"), PATIENT)
 LABEL = (_words("label labels baglabel bagclass"), _words("class target outcome diagnosis y"))
@@ -21,6 +24,17 @@ TASK = (_ids("task"),)
 GROUP = (_ids("group"), PATIENT)
 SITE = _ids("site centre center hospital clinic institution batch scanner cohort lab")
 """Covariates whose values are names, even if they are written as numbers."""
+ORIGIN = PERHAPS_PATIENT | _ids(
+    "specimen block biopsy accession family household litter lesion exam visit encounter speaker "
+    "user author study hospital paciente paziente patienten id rid sid uid uuid"
+) - _words("visit visitno visitnumber visitname study studyname")
+"""What several bags may come from, although the name does not end in an id."""
+NO_PATIENT = re.compile(
+    r"(site|cent(re|er)|hospital(?!n[ou])|clinic|institution|batch|scanner|cohort|lab|plate|well"
+    r"|device|camera|stain|run|project|dataset|fold|split|class|label|category|type|grade|task)"
+    r"s?(id|name|no|number|code|barcode)?$"
+)
+"""The end of a name whose values repeat for another reason."""
 INSTANCE = _ids("instance inst patch tile conformation row") | _words(
     "id index level0 indexlevel0 instanceindex instancelabel instlabel patchlabel tilelabel"
 )
