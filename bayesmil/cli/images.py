@@ -149,12 +149,12 @@ def thumbnails(found: ImageFolder, jobs: int | None) -> Bags:
     from PIL import Image
     from sklearn.utils.parallel import Parallel, delayed
 
-    from bayesmil.images.loading import load_pixels
+    from bayesmil.images.loading import as_float, load_pixels
 
     def shrunk(path: Path) -> Any:
-        pixels = load_pixels(path)
-        grey = pixels.mean(axis=2, dtype=np.float32) / (255 if pixels.dtype == np.uint8 else 1)
-        return np.array(Image.fromarray(grey).resize((8, 8), Image.Resampling.BOX)).reshape(1, -1)
+        planes = (as_float(plane) for plane in load_pixels(path).transpose(2, 0, 1))
+        small = [Image.fromarray(plane).resize((8, 8), Image.Resampling.BOX) for plane in planes]
+        return np.array(small).reshape(1, -1)
 
     paths = dict.fromkeys(found.images)
     small = Parallel(jobs or -1, prefer="threads")(map(delayed(shrunk), paths))

@@ -74,7 +74,9 @@ class Request:
         for role in ("bag", "label"):
             for k, column in enumerate(parts_of(given[role], table)):
                 given[f"{role} {k + 1}" if k else role] = column
-        return {r: table.find(c) for r, c in given.items() if c is not None and c is not False}
+        return {
+            r: table.find(c) for r, c in given.items() if c not in (None, []) and c is not False
+        }
 
 
 def parts_of(wanted: object, table: Table | None = None) -> Sequence[Column]:
@@ -168,6 +170,8 @@ def _assign_by_name(
     assign_role(table, roles, "bag", named(table, vocabulary.BAG, free, roles))
     if "bag" not in roles:
         repeating = [c for c in free if keys[c] == "id" and not table.text(c).is_unique]
+        if not repeating and "group" in roles:  # Each bag may be its own group.
+            repeating = named(table, vocabulary.BAG, [roles["group"]], {})
         if len(repeating) != 1:
             raise ValueError(f"cannot tell which column holds the bag ids; pass {option('bag')}")
         roles["bag"] = repeating[0]
