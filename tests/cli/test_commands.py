@@ -16,6 +16,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 import bayesmil as bm
 from bayesmil.cli import inputs, main
 from bayesmil.metrics.scores import bag_scores
+from tests import fixtures
 
 pytestmark = pytest.mark.usefixtures("unsampled")
 
@@ -206,12 +207,12 @@ def test_a_failed_write_leaves_the_old_output(table, capsys, monkeypatch, error,
         path.write_text("half")
         raise error
 
-    Path("m.nc").write_text("old")
+    Path("m.nc").write_bytes(old := (fixtures.FOLDER / "v1/mirvm-laplace.nc").read_bytes())
     monkeypatch.setattr("pathlib.Path.write_bytes", fail)
     assert run("fit data.csv -o m.nc") == status
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
-    assert (sorted(os.listdir()), Path("m.nc").read_text()) == (["data.csv", "m.nc"], "old")
+    assert (sorted(os.listdir()), Path("m.nc").read_bytes()) == (["data.csv", "m.nc"], old)
 
 
 def test_an_unwritable_folder_is_refused_before_reading(table, capsys, monkeypatch):

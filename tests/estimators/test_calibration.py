@@ -62,16 +62,10 @@ def test_held_out_instances_and_shares_become_true(model, calibrated):
     assert (table.upper - table.lower).mean() < np.ptp(np.quantile(shares, [0.05, 0.95]))
 
 
-def test_only_a_share_without_annotations_warns(model, calibrated):
-    with pytest.warns(UserWarning, match="not the true share") as caught:
-        model.predict_share(NEW[:2])
-    assert caught[0].filename == __file__
-    with warnings.catch_warnings(action="error"):
-        model.calibrate_instances(FEW, FEW_LABELS).predict_share(NEW[:2])
-    with pytest.warns(UserWarning, match="threshold has no effect"):
-        calibrated.predict_share(NEW[:2], threshold=0.2)
-    with pytest.warns(UserWarning, match="not the true share"):
-        pickle.loads(pickle.dumps(calibrated)).fit(X, Y).predict_share(NEW[:2])
+def test_a_share_without_annotations_is_refused(model, calibrated):
+    for bare in (model, pickle.loads(pickle.dumps(calibrated)).fit(X, Y)):
+        with pytest.raises(ValueError, match=r'calibrate_instances.*MILRegressor\("share"\)'):
+            bare.predict_share(NEW[:2])
 
 
 def test_every_summary_is_of_the_same_draws(calibrated):
@@ -156,7 +150,7 @@ def test_each_task_has_its_own_calibration_or_none():
     mixed = bags[[31, 1, 33]]
     np.testing.assert_allclose(flat(half, mixed)[:30], flat(model, mixed)[:30])
     assert flat(half, mixed)[30:60].sum() > flat(model, mixed)[30:60].sum()
-    with pytest.warns(UserWarning, match="not the true share .* task 'b'"):
+    with pytest.raises(ValueError, match="share of positive instances in task 'b'"):
         half.predict_share(mixed)
 
 

@@ -202,10 +202,9 @@ def test_20000_sparse_features_are_never_made_dense():
 )
 def test_a_bag_cut_into_blocks_keeps_its_intervals(model, monkeypatch):
     model.fit(DATA.bags, DATA.y)
-    whole = model.predict_interval(DATA.bags[:9], "instance"), model.predict_share(DATA.bags[:9])
+    whole = model.predict_interval(DATA.bags[:9], "instance")
     monkeypatch.setattr("bayesmil.inference.blockwise._BLOCK_VALUES", 7 * model.draws)
-    np.testing.assert_allclose(model.predict_interval(DATA.bags[:9], "instance"), whole[0])
-    np.testing.assert_allclose(model.predict_share(DATA.bags[:9]), whole[1])
+    np.testing.assert_allclose(model.predict_interval(DATA.bags[:9], "instance"), whole)
 
 
 def test_idata_stays_small_for_many_bags():

@@ -72,14 +72,10 @@ def test_the_draws_in_idata_give_the_predictions(model):
     )
 
 
-def test_exceedance_and_share_equal_counts_of_draws(model):
+def test_exceedance_equals_counts_of_draws(model):
     above = [draws > 0.3 for draws in instance_draws(model)]
     for ours, bag in zip(model.predict_exceedance(NEW, threshold=0.3), above, strict=True):
         np.testing.assert_allclose(ours, bag.mean(axis=0))
-    table = model.predict_share(NEW, threshold=0.3, prob=0.8)
-    expected = [[b.mean(), *np.quantile(b.mean(axis=1), [0.1, 0.9])] for b in above]
-    np.testing.assert_allclose(table[["mean", "lower", "upper"]], expected, atol=1e-12)
-    assert list(table["bag"]) == list(NEW.ids)
 
 
 def test_responses_and_top_instances_equal_brute_force(model, monkeypatch):

@@ -6,7 +6,7 @@ import bayesmil as bm
 from tests import fixtures
 from tests.contract.helpers import easy_bags
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*units")
+pytestmark = pytest.mark.filterwarnings("ignore:Some bags are unlike")
 
 
 def slides(seed, n_bags):
@@ -31,6 +31,44 @@ def test_ordinary_bags_have_uniform_p_values(model):
 def test_blank_shifted_and_rescaled_bags_are_unusual(model, factor, shift):
     table = model.triage([factor * bag + shift for bag in slides(1, 100)[0]])
     assert table["unusual"].mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda bag: np.tile(bag, (100, 1)), "far more instances"),
+        (lambda bag: bag * np.r_[1, 0.01, [1] * 18], "the feature 1 far outside"),
+        (lambda bag: bag * np.r_[[1] * 19, 2.54], "the feature 19 far outside"),
+        (lambda bag: bag + np.r_[273, [0] * 19], "the feature 0 far outside"),
+    ],
+)
+def test_bags_beyond_the_training_range_are_marked_with_the_reason(model, change, reason):
+    bags = [change(bag) for bag in slides(1, 40)[0]]
+    table = model.triage(bags)
+    assert table["unusual"].all()
+    assert table["reason"].str.contains(reason).all()
+    with pytest.warns(UserWarning, match=reason):
+        model.predict_proba(bags)
+
+
+def test_one_bag_in_other_units_is_marked_alone(model):
+    bags = slides(1, 40)[0]
+    bags[7] = bags[7] * np.r_[1, 0.01, [1] * 18]
+    assert model.triage(bags).query("reason.str.contains('units')")["bag"].tolist() == [7]
+
+
+def test_a_covariate_in_other_units_is_marked():
+    (bags, y), years = slides(0, 40), np.linspace(40, 80, 40)
+    model = bm.MIRVM(inference="laplace", draws=30).fit(bm.Bags(bags, covariates={"age": years}), y)
+    reasons = model.triage(bm.Bags(bags, covariates={"age": years / 10}))["reason"]
+    assert reasons.str.contains("the covariate 'age'").all()
+
+
+def test_real_bags_of_the_same_source_are_within_the_range(shared):
+    data = np.load(shared / "benchmarks/tiger.npz")
+    bags = bm.Bags(np.split(data["X"], np.cumsum(data["sizes"])[:-1]))
+    model = bm.MIRVM(inference="laplace", draws=30, random_state=0).fit(bags[::2], data["y"][::2])
+    assert model.triage(bags[1::2])["reason"].str.contains("far").mean() <= 0.02
 
 
 def test_information_is_the_mutual_information_of_label_and_draw(model):

@@ -30,7 +30,7 @@ def model():
 
 @pytest.fixture
 def path(model, tmp_path):
-    bm.save(model, tmp_path / "model.nc")
+    bm.save(model, tmp_path / "model.nc", include_training=True)
     return tmp_path / "model.nc"
 
 
@@ -41,7 +41,10 @@ def test_files_of_every_released_format_open_whole(file):
     for name, values in fixtures.outputs(loaded, fixtures.inputs(file.stem)[0]).items():
         np.testing.assert_allclose(values, expected[name], atol=1e-5)
     estimator = loaded[-1] if hasattr(loaded, "steps") else loaded
-    assert {"posterior", "observed_data"} <= set(estimator.idata_.children)
+    whole = file.parent.name in ("v1", "v2") or file.stem == "whole"
+    assert {"posterior", "observed_data" if whole else "diagnosis"} <= set(
+        estimator.idata_.children
+    )
 
 
 def correct(expected, found):
@@ -64,6 +67,8 @@ def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
     if file.parent.name == "v1":
         correct(expected, found)
     for name, values in expected.items():
+        if name.startswith("share") and file.stem != "calibrated":
+            continue  # It was wrong, and is refused.
         if np.asarray(values).dtype.kind == "f":
             np.testing.assert_allclose(found[name], values, rtol=1e-4, atol=1e-5, err_msg=name)
         else:
@@ -81,7 +86,7 @@ def test_arviz_opens_the_file(model, path):
 
 
 def test_a_loaded_model_is_whole_and_can_replace_its_own_file(model, path):
-    bm.save(bm.load(path), path)
+    bm.save(bm.load(path), path, include_training=True)
     loaded = bm.load(path)
     assert loaded.idata_.identical(model.idata_)
     assert vars(loaded).keys() == vars(model).keys()
@@ -98,7 +103,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_file_and_the_model(path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
     try:
         with pytest.raises(OSError, match=r"too large.*model\.nc'"):
-            bm.save(model, path)
+            bm.save(model, path, include_training=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
@@ -110,7 +115,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_file_and_the_model(path):
 def test_an_old_file_saved_again_loses_nothing(file, tmp_path):
     old = bm.load(file)
     with warnings.catch_warnings(action="error"):
-        bm.save(old, tmp_path / "again.nc")
+        bm.save(old, tmp_path / "again.nc", include_training=True)
     new, X = bm.load(tmp_path / "again.nc"), fixtures.inputs(file.stem)[0]
     assert fixtures.outputs(new, X) == fixtures.outputs(old, X)
     assert repr(new) == repr(old)
@@ -201,6 +206,25 @@ def test_a_truncated_or_foreign_file_is_refused(path, spoil):
         bm.load(path)
 
 
+@pytest.mark.parametrize("is_sealed", [True, False])
+def test_damage_on_which_hdf5_would_loop_is_refused(path, is_sealed, monkeypatch):
+    monkeypatch.setattr("bayesmil.storage.seal._SECONDS", 1)
+    content = bytearray(path.read_bytes()[: None if is_sealed else -48])
+    start = content.index(b"GCOL") + 16
+    content[start : start + 64] = bytes(64)
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        bm.load(path)
+
+
+def test_any_changed_byte_is_noticed(path):
+    content = path.read_bytes()
+    for at in np.random.default_rng(0).integers(len(content) - 48, size=50):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+        with pytest.raises(ValueError, match="damaged"):
+            bm.load(path)
+
+
 def test_another_programs_netcdf_file_is_refused(model, path):
     model.idata_.to_netcdf(path)
     with pytest.raises(ValueError, match="not a bayesmil model file"):
@@ -217,16 +241,17 @@ def test_a_large_first_layer_is_kept_once_and_comes_back_whole(tmp_path, monkeyp
     assert path.stat().st_size < 3 * 200 * 10 * 300
     loaded = bm.load(path)
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
-    assert loaded.idata_["posterior"].equals(model.idata_["posterior"])
+    name = "posterior/subcategory_coef"
+    assert loaded.idata_[name].equals(model.idata_[name])
 
 
 def test_what_a_killed_write_left_goes_with_the_next(tmp_path):
     write = "from bayesmil.io.atomic import atomic_path as a; import os, sys"
-    write += "\nwith a(sys.argv[1]) as path: path.touch(); os._exit(9)"
+    write += "\nwith a(sys.argv[1], 'model') as path: path.touch(); os._exit(9)"
     assert subprocess.run([sys.executable, "-c", write, tmp_path / "a.nc"]).returncode == 9
     assert len([*tmp_path.iterdir()]) == 1
-    with atomic_path(tmp_path / "b.nc") as under_way:
+    with atomic_path(tmp_path / "b.nc", "model") as under_way:
         under_way.touch()
-        with atomic_path(tmp_path / "c.nc") as inner:
+        with atomic_path(tmp_path / "c.nc", "model") as inner:
             inner.touch()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b.nc", "c.nc"]

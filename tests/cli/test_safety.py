@@ -1,0 +1,93 @@
+"""Outputs replace only their own kind, and a report's held-out bags are held-out."""
+
+import stat
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmil as bm
+from bayesmil.cli import main
+from bayesmil.io.outputs import check_replaceable
+from bayesmil.report.subject import Subject
+from tests import fixtures
+
+pytestmark = pytest.mark.usefixtures("unsampled")
+RNG = np.random.default_rng(0)
+X, OTHER, Y = RNG.normal(size=(24, 5, 4)), RNG.normal(size=(24, 5, 4)), np.arange(24) % 2
+
+
+def run(command):
+    return main(command.split())
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(np.vstack(X)).add_prefix("x").assign(bag=np.arange(120) // 5)
+    table.assign(label=Y.repeat(5)).to_csv("t.csv", index=False)
+    assert run("fit t.csv -o m.nc") == run("predict m.nc t.csv -o p.csv --instances i.csv") == 0
+    pd.read_csv("i.csv").assign(label=0).to_csv("marks.csv", index=False)
+    Path("thesis.csv").write_text("chapter,words\n1,9000\n")
+    Path("link.csv").symlink_to("thesis.csv")
+    Path("hard.csv").hardlink_to("t.csv")
+
+
+def test_an_output_replaces_no_other_kind_and_is_refused_before_the_work(files, capsys):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for name in ("thesis.csv", "link.csv", "hard.csv", "marks.csv"):
+        for command in (
+            "fit t.csv -o",
+            "predict m.nc t.csv -o",
+            "predict m.nc t.csv -o p.csv --instances",
+            "evaluate t.csv --predictions",
+            "report m.nc t.csv -o",
+            "calibrate m.nc t.csv --annotations marks.csv -o",
+            "demo -o",
+        ):
+            capsys.readouterr()
+            assert run(f"{command} {name}") == 1, command
+            assert not capsys.readouterr().out
+    assert run("predict m.nc t.csv -o i.csv") == run("fit t.csv -o p.csv") == 1
+    with pytest.raises(ValueError, match="is no model"):
+        bm.save(bm.load("m.nc"), "thesis.csv")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_output_replaces_its_own_kind_and_keeps_its_permissions(files):
+    for name in (names := ("m.nc", "p.csv", "i.csv")):
+        Path(name).chmod(0o600)
+    assert run("fit t.csv -o m.nc --include-training") == 0
+    assert run("predict m.nc t.csv -o p.csv --instances i.csv") == 0
+    assert "log_likelihood" in bm.load("m.nc").idata_.children
+    assert [stat.S_IMODE(Path(name).stat().st_mode) for name in names] == [0o600] * 3
+    for file in fixtures.FOLDER.glob("v*/*.nc"):
+        check_replaceable(file, "model")
+
+
+def test_a_sensitivity_out_of_reach_is_refused(files, capsys):
+    assert run("fit t.csv -o s.nc --sensitivity 0.95") == 1
+    assert "there are 12; those allow --sensitivity 0.92" in capsys.readouterr().err
+
+
+def named(form, arrays=OTHER, start=0, **fields):
+    return bm.Bags(arrays, ids=[form.format(start + k) for k in range(24)], **fields)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "held_out"),
+    [
+        (named("a{}", X), named("b{}", X.astype(np.float16)[:, ::-1]), 0),
+        (named("a{}", X), named("b{}", X.round(3)), 0),
+        (named("MRN-{}", X, 900), named("mrn-{}", start=912), 12),
+        (named("TCGA-AB-10{:02}-01Z", X), named("TCGA-AB-10{:02}-11A"), 0),
+        (named("patient_{}_node_0", X), named("patient_{}_node_1", start=6), 6),
+        (named("a{}", X, groups=np.arange(24) + 50), named("b{}", groups=np.arange(24) + 70), 20),
+        (named("bag{}", X), named("bag{}"), 24),
+    ],
+)
+def test_what_a_saved_model_calls_held_out(old, new, held_out, tmp_path):
+    bm.save(bm.MIRVM(draws=30, random_state=0).fit(old, Y), tmp_path / "m.nc")
+    model = bm.load(tmp_path / "m.nc")
+    assert Subject(model, new, model.classes_).held_out.sum() == held_out
