@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayesmil import metrics
+from bayesmil.inference.checks.concordance import concordance
 
 # Few distinct scores, so that ties are common. Each bag is (label, instance scores, patient).
 BAGS = st.lists(
@@ -82,3 +83,19 @@ def test_bad_input_is_named(y, scores, options, message):
 def test_equal_error_rate_needs_one_finite_score_per_bag(scores, message):
     with pytest.raises(ValueError, match=message):
         metrics.equal_error_rate([0, 1], scores)
+
+
+@given(st.integers(1, 40), st.sampled_from([1, 3, 1000]), st.sampled_from([1, 5, 1000]))
+def test_concordance_equals_a_count_of_weighted_pairs(count, times, risks):
+    rng = np.random.default_rng(count)
+    time, event, risk = rng.integers([times, 2, risks], size=(count, 3)).T
+    weights = rng.exponential(size=(3, count)) * (rng.random((3, count)) > 0.2)
+    right, pairs = np.zeros((2, 3))
+    for i, j in np.ndindex(count, count):
+        if event[i] and (time[j] > time[i] or (time[j] == time[i] and not event[j])):
+            pairs += (both := weights[:, i] * weights[:, j])
+            right += both * ((risk[i] > risk[j]) + (risk[i] == risk[j]) / 2)
+    with np.errstate(invalid="ignore"):
+        expected = right / pairs
+    found = concordance(np.c_[time, event], risk / 7, weights)
+    np.testing.assert_allclose(found, expected, atol=1e-12)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-_PAIRS_AT_ONCE = 4_000_000
-
 
 def concordance(y: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The share of pairs in which the bag with the earlier event has the higher risk.
@@ -11,12 +9,28 @@ def concordance(y: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndar
     `y` has the columns time and event. A pair counts if one bag is known to outlast the other's
     event, and equal risks count half. There is a result for each row of `weights` (rows, bags),
     which is NaN if no pair counts.
+
+    Of two ranks of risk, the higher has a 1 in the first bit that differs. So the pairs are summed
+    a bit at a time, in ``n log n`` steps for each row.
     """
-    time, event = y[:, 0], y[:, 1] > 0
-    right, pairs = np.zeros((2, len(weights)))
-    for own in np.array_split(np.flatnonzero(event), 1 + event.sum() * len(y) // _PAIRS_AT_ONCE):
-        later = (time > time[own, None]) | ((time == time[own, None]) & ~event)
-        agreed = later * (1 + np.sign(risk[own, None] - risk)) / 2
-        right += np.vecdot(weights @ agreed.T, weights[:, own])
-        pairs += np.vecdot(weights @ later.T, weights[:, own])
-    return np.divide(right, pairs, out=np.full_like(right, np.nan), where=pairs > 0)
+    event, by_bag = y[:, 1] > 0, np.ascontiguousarray(weights.T, dtype=float)
+    end = 2 * np.unique(y[:, 0], return_inverse=True)[1] + ~event  # The censored outlast a tie.
+    order, span = np.argsort(end, kind="stable"), 2 * len(y)
+    rank = np.unique(risk, return_inverse=True)[1]
+
+    def paired(group: np.ndarray, early: np.ndarray, late: np.ndarray) -> np.ndarray:
+        """The weight of pairs in one `group`: an `early` bag, and a `late` one that outlasts it."""
+        keys, others = group * span + end, order[late[order]]
+        others = others[np.argsort(group[others], kind="stable")]
+        sums = np.zeros((len(others) + 1, len(weights)))
+        np.cumsum(by_bag[others], axis=0, out=sums[1:])
+        first, last = keys[others].searchsorted([keys[early] + 1, (group[early] + 1) * span])
+        return np.einsum("ij,ij->j", by_bag[early], sums[last] - sums[first])
+
+    every = np.ones_like(event)
+    right, pairs = paired(rank, event, every) / 2, paired(0 * rank, event, every)
+    for bit in range(int(rank.max(initial=0)).bit_length()):
+        higher = (rank >> bit) % 2 == 1
+        right += paired(rank >> (bit + 1), event & higher, ~higher)
+    known = (pairs > 0) & ~np.isnan(risk).any()
+    return np.divide(right, pairs, out=np.full_like(right, np.nan), where=known).clip(max=1)
