@@ -30,7 +30,8 @@ class Runs:
         if not plain or data.ndim != 2 or data.file.userblock_size or not data.chunks:
             return None
         (count, width), (rows, columns) = data.shape, data.chunks
-        if columns != width or data.id.get_create_plist().get_nfilters():
+        # If the array may grow wider, HDF5 can report a chunk's place in it wrongly.
+        if not columns == width == data.maxshape[1] or data.id.get_create_plist().get_nfilters():
             return None
         found: list[Any] = []
         data.id.chunk_iter(found.append)
