@@ -1,7 +1,7 @@
 """Accept every form that the labels of instances may take: arrays, masks or a table."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import is_missing, side
 
 _LABELS = "1 (positive), 0 (negative), or NaN or empty (not annotated)"
+_PREDICTED = {"instance", "mean", "lower", "upper"}
+"""A table with these columns is one of our own, of instances' probabilities, and counts from 0."""
 
 
 def as_instance_labels(given: Any, bags: Bags) -> list[np.ndarray]:
@@ -49,32 +51,45 @@ def mask_labels(mask: np.ndarray, boxes: np.ndarray, step: int = 1) -> np.ndarra
 
 
 def table_labels(
-    owners: np.ndarray, instances: pd.Series, labels: pd.Series, bags: Bags
+    owners: np.ndarray, instances: pd.Series, labels: pd.Series, bags: Bags, names: Collection[Any]
 ) -> list[np.ndarray]:
     """From a row for each instance: its bag's position, its own within that bag, and its label.
 
-    Errors name a row by the index of `instances`.
+    `names` are all of the table's columns. Errors name a row by the index of `instances`.
     """
-    rows, sizes = instances.index, bags.sizes[owners]
+    rows, spans = instances.index, np.maximum(bags.sizes, bags._padded_to)
+    sizes = spans[owners]
     within = pd.to_numeric(instances, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    # Only a count from 1 reaches a bag's size. But one number alone may be a slip.
+    from_zero = (within == 0).any()
+    from_one = not from_zero and (within == sizes).any() and len(within) > 1
+    within = within - from_one
     if (astray := ~((within >= 0) & (within < sizes) & (within == within.round()))).any():
         k = astray.argmax()
         raise ValueError(
             f"row {rows[k]} has the instance {str(instances.iloc[k])!r}, but those of bag "
             f"{listing(bags.ids[owners[[k]]])} are numbered 0 to {sizes[k] - 1}"
+            + "; if some are counted from 1, subtract 1 from those"
+            * bool(within[k] == sizes[k])
         )
     values, strange = _encoded(labels.to_numpy())
     if strange.any():
         k = strange.argmax()
         raise ValueError(f"row {rows[k]} has the label {str(labels.iloc[k])!r}; write {_LABELS}")
-    ends, present = np.cumsum(bags.sizes), ~np.isnan(values)
+    ends, present = np.cumsum(spans), ~np.isnan(values)
     places = ends[owners] - sizes + within.astype(int)
     flat = np.full(ends[-1], np.nan)
     flat[places[present]] = values[present]
     if (clash := present & (flat[places] != values)).any():
         same = rows[present & (places == places[clash.argmax()])]
         raise ValueError(f"rows {listing(same)} give one instance conflicting labels")
-    return np.split(flat, ends[:-1])
+    if len(rows) and not (from_zero or from_one or set(names) >= _PREDICTED):
+        raise ValueError(
+            "no row has the instance 0, so the instances may be counted from 1. If they are, "
+            "subtract 1 from each. To show that they count from 0, add a row for instance 0 of "
+            "any bag, with an empty label"
+        )
+    return [flat[start : start + n] for start, n in zip(ends - spans, bags.sizes, strict=True)]
 
 
 def _from_frame(frame: pd.DataFrame, bags: Bags) -> list[np.ndarray]:
@@ -95,7 +110,8 @@ def _from_frame(frame: pd.DataFrame, bags: Bags) -> list[np.ndarray]:
         if key in known:
             fault = "several bags have: add a column task, or give distinct ids"
         raise ValueError(f"The annotations name the bag {' of task '.join(key)!r}, which {fault}.")
-    return table_labels(np.flatnonzero(single)[found], frame["instance"], frame["label"], bags)
+    owners = np.flatnonzero(single)[found]
+    return table_labels(owners, frame["instance"], frame["label"], bags, frame.columns)
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -108,6 +124,8 @@ def _of_bag(item: Any, bags: Bags, k: int) -> np.ndarray:
     if item is None:
         return np.full(size, np.nan)
     array = np.ma.filled(item.astype(object), np.nan) if np.ma.isMA(item) else np.asarray(item)
+    if array.shape in ((bags._padded_to,), (bags._padded_to, 1)):
+        array = array[:size]
     if array.ndim in (2, 3) and bags.boxes is not None and array.shape != (size, 1):
         if array.dtype.kind not in "biuf" or np.isnan(array).any():
             raise ValueError(f"The mask of bag {name} must hold numbers, and no NaN.")

@@ -21,6 +21,8 @@ def as_arrays(X: Any) -> tuple[Iterable[Any], list[Hashable] | None]:
         X = tidy_columns(X)
         rows = numeric_values(X, np.arange(len(X)))
         return rows[:, None, :], column_names(X)
+    if np.ma.is_masked(X):
+        X = X.astype(np.promote_types(X.dtype, np.float32)).filled(np.nan)
     if hasattr(X, "__array__"):
         X = np.asarray(X)
     if _holds_matrices(X):

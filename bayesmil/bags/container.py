@@ -21,6 +21,7 @@ from bayesmil.bags.fields import (
 from bayesmil.bags.frames import split_frame
 from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
+from bayesmil.bags.padding import trimmed, unpadded
 from bayesmil.bags.stored import StoredBag
 
 
@@ -51,6 +52,10 @@ class Bags:
         their index, and otherwise by position.
     feature_names : sequence of str, optional
         Estimators match named features by name, in any order.
+    padded : bool, optional
+        Whether bags of one size end in rows of zeros or NaN that are no instances. Such rows are
+        left out, with their boxes and slides. By default the values and the places of the rows
+        decide, and a warning says if any are left out.
 
     Attributes
     ----------
@@ -77,6 +82,8 @@ class Bags:
     _items: list[Matrix]
     _cut_from: int | None = None
     """For a block of instances cut from one large bag, that bag's size."""
+    _padded_to: int = 0
+    """If padding was left out, the size of the bags with it. Annotations may still cover it."""
     _weights: np.ndarray | None = None
     """Within a fit, its `sample_weight`. It follows the bags through indexing."""
     _units: np.ndarray | None = None
@@ -93,6 +100,7 @@ class Bags:
         slides: Sequence[ArrayLike] | None = None,
         covariates: Any = None,
         feature_names: Iterable[Hashable] | None = None,
+        padded: bool | None = None,
     ) -> None:
         given = {"ids": ids, "tasks": tasks, "groups": groups, "boxes": boxes, "slides": slides}
         known = arrays.ids if ids is None and isinstance(arrays, Bags) else ids
@@ -100,13 +108,20 @@ class Bags:
         if isinstance(arrays, Bags):
             given = fields_of(arrays) | {k: v for k, v in given.items() if v is not None}
             feature_names = arrays.feature_names if feature_names is None else feature_names
-            arrays = arrays._items
+            self._padded_to, padded, arrays = arrays._padded_to, bool(padded), arrays._items
         items = list(arrays)
         if not items:
             raise ValueError("There are no bags: at least one is needed.")
         vars(self).update(checked_fields(given, len(items)))
-        self._items, names = as_matrices(items, self.ids, feature_names)
+        items, names = as_matrices(items, self.ids, feature_names)
+        self._items = items
+        if padded is None or padded:
+            self._items = unpadded(items, self.ids, self.boxes, stated=bool(padded))
         self.sizes = np.array([item.shape[0] for item in self._items])
+        if self._items is not items:
+            self._padded_to = size = items[0].shape[0]
+            self.boxes = trimmed(self.boxes, size, self.sizes)
+            self.slides = trimmed(self.slides, size, self.sizes)
         self.n_features: int = self._items[0].shape[1]
         self.feature_names = None if names is None else check_names(names, self.n_features)
         check_boxes(self.boxes, self.ids, self.sizes)
@@ -183,7 +198,7 @@ class Bags:
         fields["tasks"] = [name for name, part in zip(data, parts, strict=True) for _ in part.ids]
         items = [item for part in parts for item in part._items]
         labels = np.concatenate([np.asarray(y) for _, y in data.values()])
-        return Bags(items, **fields, feature_names=parts[0].feature_names), labels
+        return Bags(items, **fields, feature_names=parts[0].feature_names, padded=False), labels
 
     @property
     def shape(self) -> tuple[int]:
@@ -216,7 +231,9 @@ class Bags:
 
     def _with_values(self, arrays: Iterable[Any]) -> "Bags":
         """The same bags as a predictor reads them."""
-        other = Bags(arrays, ids=self.ids, tasks=self.tasks, covariates=self.covariates)
+        other = Bags(
+            arrays, ids=self.ids, tasks=self.tasks, covariates=self.covariates, padded=False
+        )
         other._weights = self._weights
         return other
 
@@ -246,11 +263,13 @@ def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
     if is_indexed(names) != is_indexed(bags.feature_names):
         return bags
     if is_indexed(names):
-        arrays = align_indices(bags, bags.feature_names, names, who)
+        arrays = align_indices(list(bags), bags.feature_names, names, who)
     else:
         order = match_names(bags.feature_names, names, who)
         arrays = [bag[:, order] for bag in bags]
-    return Bags(arrays, **fields_of(bags), feature_names=names)
+    aligned = Bags(arrays, **fields_of(bags), feature_names=names, padded=False)
+    aligned._padded_to = bags._padded_to
+    return aligned
 
 
 def _like(bags: Bags, first: Bags, who: str) -> Bags:

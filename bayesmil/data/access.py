@@ -39,7 +39,7 @@ def dense(matrix: Matrix) -> np.ndarray:
 def instances(bags: Bags, owners: np.ndarray, within: np.ndarray) -> Bags:
     """Single instances, each given by its bag and its position there, as bags of one."""
     rows = (bags._items[i][j : j + 1] for i, j in zip(owners, within, strict=True))
-    return Bags(rows, covariates=take(bags.covariates, owners))
+    return Bags(rows, covariates=take(bags.covariates, owners), padded=False)
 
 
 def first_rows(bags: Bags, n_bags: int, n_rows: int) -> np.ndarray:
@@ -124,12 +124,8 @@ def pieces(bags: Bags, width: int = 1) -> Iterator[np.ndarray]:
 def cut(bag: Bags, most: int) -> Iterator[Bags]:
     """One bag as blocks of at most `most` instances, which remember the bag's size."""
     for rows in _Cut(bag._items[0], most):
-        block = Bags(
-            [rows],
-            **fields_of(bag) | {"boxes": None, "slides": None},
-            feature_names=bag.feature_names,
-        )
-        block._cut_from = bag.sizes[0]
+        block = Bags([rows], **fields_of(bag) | {"boxes": None, "slides": None}, padded=False)
+        block.feature_names, block._cut_from = bag.feature_names, bag.sizes[0]
         yield block
 
 

@@ -39,6 +39,8 @@ def read_annotations(
         A table with the columns `bag` (an id), `instance` (its position in the bag, from 0) and
         `label`, and `task` if ids repeat. Or a folder of PNG or TIFF masks, each named after its
         bag: a patch is positive if it holds a pixel that is neither black nor transparent.
+        A table without an instance 0 counts from 1 if it reaches a bag's size, and is otherwise
+        refused: a row for instance 0, whose label may be empty, shows that it counts from 0.
     bags : Bags
     mask_step : int, default 1
         How many pixels of the image or slide, along each side, make one of a mask's.
@@ -87,7 +89,7 @@ def _read_table(path: Path, bags: Bags, index: NameIndex) -> list[np.ndarray]:
         owners[name, task] = _only(found, bags, what)
     instances, labels = (_cells(table, roles[role]) for role in ("instance", "label"))
     positions = np.array([owners[key] for key in rows.itertuples(index=False, name=None)])
-    return table_labels(positions, instances, labels, bags)
+    return table_labels(positions, instances, labels, bags, table.names or ())
 
 
 def _cells(table: Table, column: int) -> pd.Series:
