@@ -5,10 +5,13 @@ Their names, ``index 0``, ``index 1``, ..., let a model tell which ones another 
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from bayesmil.bags.matrices import Matrix, listing
+from bayesmil.bags.matrices import Matrix, listing, stays_sparse
 
 type Names = Sequence[str] | np.ndarray | None
 
@@ -27,22 +30,22 @@ def is_named(names: Names) -> bool:
 
 
 def align_indices(
-    bags: Iterable[Matrix], own: np.ndarray, names: np.ndarray, who: str
-) -> list[np.ndarray]:
+    bags: Sequence[Matrix], own: np.ndarray, names: np.ndarray, who: str
+) -> list[Matrix]:
     """Bags with the indexed features `names`, which are zero beyond the ends of their `own`."""
-    have, want = ([int(name.split()[1]) for name in side] for side in (own, names))
-    if gaps := [k for k in sorted({*want} - {*have}) if min(have) < k < max(have)]:
+    have, want = (np.array([int(name.split()[1]) for name in side]) for side in (own, names))
+    absent = np.setdiff1d(want, have)
+    if len(gaps := absent[(have.min() < absent) & (absent < have.max())]):
         raise ValueError(f"{who} is missing the features of index {listing(gaps)}.")
-    shared, source, target = np.intersect1d(have, want, return_indices=True)
-    extra = ~np.isin(have, shared)
-    arrays = []
-    for bag in bags:
-        if (used := bag[:, extra].any(axis=0)).any():
-            raise ValueError(
-                f"{who} has values at index {listing(np.array(have)[extra][used])}, but the "
-                f"features have the indices {min(want)} to {max(want)}. Count from the same "
-                "index in every file, and write any zeros at both ends in one training row."
-            )
-        arrays.append(np.zeros((len(bag), len(want))))
-        arrays[-1][:, target] = bag[:, source]
-    return arrays
+    rows = sparse.vstack([sparse.csr_array(bag) for bag in bags], format="csr", dtype=float)
+    rows.eliminate_zeros()
+    target = pd.Index(want).get_indexer(have)[rows.indices]
+    if len(extra := np.unique(have[rows.indices[target < 0]])):
+        raise ValueError(
+            f"{who} has values at index {listing(extra)}, but the "
+            f"features have the indices {want.min()} to {want.max()}. Count from the same "
+            "index in every file, and write any zeros at both ends in one training row."
+        )
+    rows = sparse.csr_array((rows.data, target, rows.indptr), (rows.shape[0], len(want)))
+    rows = rows if stays_sparse(rows.shape[0], len(want), rows.nnz) else rows.toarray()
+    return [rows[a:b] for a, b in pairwise(np.cumsum([0, *(bag.shape[0] for bag in bags)]))]

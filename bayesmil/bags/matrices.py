@@ -13,6 +13,14 @@ from bayesmil.bags.stored import StoredBag
 type Matrix = Any
 """One bag's instances, shape (instances, features)."""
 
+_FEW_CELLS, _FEW_COLUMNS, _SPARSE = 4_000_000, 10_000, 0.1
+
+
+def stays_sparse(rows: int, columns: int, values: int) -> bool:
+    """Whether a matrix that comes as its non-zero `values` is too large and empty to fill in."""
+    large = rows * columns > _FEW_CELLS or columns > _FEW_COLUMNS
+    return large and values < _SPARSE * rows * columns
+
 
 def as_matrices(
     items: Sequence[Any], ids: np.ndarray, names: Iterable[Hashable] | None

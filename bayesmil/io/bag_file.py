@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmil.data.access import dense
 from bayesmil.io.columns import Request, assign_columns
 from bayesmil.io.formats.detect import read_table
+from bayesmil.io.limits import check_shape
 from bayesmil.io.slide_file import KEYS, Slide, SlideFeatures, Unusable, patch_shape, stamp_of
 
 __all__: list[str] = []
@@ -25,7 +27,7 @@ def open_table(path: Path, request: Request) -> Slide:
     """The columns are chosen as in a table of many bags."""
     try:
         table = read_table(path, request.names)
-        table.declared["bag"] = column = table.cells.shape[1]
+        table.declared["bag"] = column = table.width
         ids = pd.Series(path.stem, table.cells.index, name=column)
         table.cells, table.verbatim = pd.concat([table.cells, ids], axis=1), None
         first = [str(cell) for cell in table.cells.iloc[0]][:-1]
@@ -33,8 +35,9 @@ def open_table(path: Path, request: Request) -> Slide:
             raise ValueError("a first row of 0, 1, ... that may be a header; name the columns")
         table.names = table.names and [*table.names, ""]
         features = assign_columns(table, replace(request, bag=None, label=False)).features
+        check_shape(len(table.cells), len(features))
         names = table.names and [table.name(c) for c in features]
-        return Slide(pd.DataFrame(table.matrix(features), columns=names))
+        return Slide(pd.DataFrame(dense(table.matrix(features)), columns=names))
     except (ValueError, OSError) as error:
         raise Unusable(str(error)) from None
 

@@ -18,11 +18,12 @@ MAX_RATIO = 200
 SMALL_BYTES = 100_000_000
 
 
-def check_shape(rows: int, columns: int) -> None:
+def check_shape(rows: int, columns: int, values: int | None = None) -> None:
+    """Of a table that is held sparse, only the stored `values` count as cells."""
     for count, limit, what in (
         (columns, MAX_COLUMNS, "columns"),
         (rows, MAX_ROWS, "rows"),
-        (rows * columns, MAX_CELLS, "cells"),
+        (rows * columns if values is None else values, MAX_CELLS, "cells"),
     ):
         if count > limit:
             raise TooLargeError(f"the table has {count:,} {what} or more; the limit is {limit:,}")

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
+from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.words import normalise
 from bayesmil.io.limits import check_shape
 
@@ -23,6 +26,7 @@ type Column = str | int
 # Full-width characters, as East Asian keyboards type them, and the typographic minus.
 _PLAIN = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
 _GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
+_RARE = 0.01
 
 
 class NoColumnError(ValueError):
@@ -86,6 +90,8 @@ class Table:
         What messages call the row with a given number.
     why_empty
         What the format knows about an empty cell, given its row number and column.
+    sparse_cells
+        The numbers of the columns that `cells` lacks, and the row number of each of their rows.
     """
 
     cells: pd.DataFrame
@@ -104,13 +110,42 @@ class Table:
     sheet: str | None = None
     place: Callable[[Any], str] = field(default=lambda row: f"row {row}")
     why_empty: Callable[[int, int], str | None] = field(default=lambda row, column: None)
+    sparse_cells: tuple[sparse.csc_array, pd.Index] | None = None
     _texts: dict[int, pd.Series] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def width(self) -> int:
+        if self.sparse_cells is None:
+            return self.cells.shape[1]
+        return max(self.sparse_cells[0].shape[1], max(self.cells, default=0) + 1)
+
+    @cached_property
+    def _sparse(self) -> sparse.csc_array:
+        """The rows of `sparse_cells` that `cells` still has."""
+        assert self.sparse_cells is not None
+        matrix, rows = self.sparse_cells
+        return matrix[rows.get_indexer(self.cells.index)]
+
+    def is_rare(self, column: int) -> bool:
+        """Whether a column of a sparse table has too few values to be a counter or a label."""
+        if column in self.cells:
+            return False
+        starts = self._sparse.indptr
+        return bool(starts[column + 1] - starts[column] < _RARE * len(self.cells))
+
+    def _column(self, column: int) -> pd.Series:
+        if column in self.cells:
+            return self.cells[column]
+        matrix, values = self._sparse, np.zeros(len(self.cells))
+        own = slice(*matrix.indptr[column : column + 2])
+        values[matrix.indices[own]] = matrix.data[own]
+        return pd.Series(values, self.cells.index, copy=False)
 
     @cached_property
     def columns(self) -> list[int]:
         """Every column that has a name or a value; without a header, the gaps between them too."""
-        filled = self.cells.notna().any().tolist()
-        found = [c for c in self.cells.columns if filled[c] or self.name(c)]
+        filled = self.cells.notna().any().to_dict()
+        found = [c for c in range(self.width) if filled.get(c, True) or self.name(c)]
         if not found:
             raise ValueError("there are no rows of data")
         return found if self.names else list(range(found[0], found[-1] + 1))
@@ -143,7 +178,7 @@ class Table:
 
     def find(self, wanted: Column, *, by_number: bool = True) -> int:
         """The column with this name, or index from 0, or number from 1 written as text."""
-        width = self.cells.shape[1]
+        width = self.width
         if not isinstance(wanted, str):
             if -width <= wanted < width:
                 return int(wanted) % width
@@ -166,7 +201,9 @@ class Table:
     def text(self, column: int) -> pd.Series:
         """A column as written, without surrounding spaces; ``""`` where empty."""
         if column not in self._texts:
-            cells = self.verbatim(column) if self.verbatim else self.cells[column]
+            cells = (self.verbatim if self.verbatim and column in self.cells else self._column)(
+                column
+            )
             text = cells.loc[self.cells.index].astype("str").fillna("")
             self._texts[column] = text.str.strip().str.normalize("NFC")
         return self._texts[column]
@@ -194,7 +231,7 @@ class Table:
             levels = [unicodedata.normalize("NFC", level) for level in self.levels[column]]
             codes = {level: float(code) for code, level in enumerate(levels)}
             return np.array([codes.get(cell, np.nan) for cell in self.text(column)])
-        cells = self.cells[column]
+        cells = self._column(column)
         if not pd.api.types.is_numeric_dtype(cells):
             text = self.text(column).str.casefold().str.translate(_PLAIN)
             if self.decimal == ",":
@@ -203,8 +240,22 @@ class Table:
             cells = pd.to_numeric(text.replace({"true": "1", "false": "0"}), errors="coerce")
         return cells.to_numpy(dtype=np.float64, na_value=np.nan)
 
-    def matrix(self, columns: list[int]) -> NDArray[np.float64]:
-        """Columns as a (rows, columns) array; a cell that is no finite number is an error."""
+    def matrix(self, columns: list[int]) -> Matrix:
+        """Columns as a (rows, columns) array, or as CSR if any are sparse.
+
+        A cell that is no finite number is an error.
+        """
+        parts: list[Matrix] = []
+        for held, run in groupby(columns, set(self.cells).__contains__):
+            own = list(run)
+            parts.append(self._dense(own) if held else self._sparse[:, own])
+            if not held and not (finite := np.isfinite(parts[-1].data)).all():
+                self._dense([own[parts[-1].tocoo().col[finite.argmin()]]])  # raises
+        if not any(map(sparse.issparse, parts)):
+            return parts[0]
+        return sparse.hstack([*map(sparse.csc_array, parts)], dtype=np.float64).tocsr()
+
+    def _dense(self, columns: list[int]) -> NDArray[np.float64]:
         values = np.column_stack([self.numbers(c) for c in columns])
         bad = ~np.isfinite(values)
         if not bad.any():

@@ -211,7 +211,6 @@ def test_svmlight_instance_labels_qid_and_unwritten_zeros(write):
         (relational_arff(SAMPLE)[:-6], "quote that is never closed"),
         (relational_arff(SAMPLE).replace("'007'", "'7'"), "both hold a bag named '7'"),
         ("1:a:1 1:2\n2:b:0 99999999999999999999:1\n", "columns or more; the limit"),
-        ("1:a:1 99999:2\n" * 3000, "cells or more; the limit"),
         ("1:a:1 1:2\n2:b:0 1:2 3:\n", "row 2 holds '3:'"),
         ("1," * 100_001, "columns or more; the limit"),
         (gzip.compress(b"0" * 10**7) * 11, "unpacks to more than 200 times"),

@@ -9,7 +9,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 from bayesmil.bags.words import normalise
-from bayesmil.io.formats.attributes import Attribute, Row, declare_ids, declare_label, typed_table
+from bayesmil.io.formats.attributes import (
+    Attribute,
+    Row,
+    SparseRow,
+    by_column,
+    declare_ids,
+    declare_label,
+    typed_table,
+)
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
 from bayesmil.io.vocabulary import ANY_ROLE
@@ -35,7 +43,7 @@ def read_arff(text: str) -> Table:
     lines = ((number, line) for number, line in stripped if line and line[0] != "%")
     attributes, keel = _header(lines)
     data = list(lines)
-    check_shape(len(data), len(attributes))
+    check_shape(sum(line[0] != "{" for _, line in data), len(attributes))
     rows = {number: _row(line, attributes, f"row {number}") for number, line in data}
     if any(attribute.kind == "relational" for attribute in attributes):
         return _relational(attributes, rows)
@@ -109,7 +117,7 @@ def _list(tokens: list[str]) -> list[str]:
     return [_unquote(token).strip() for token in tokens if token != ","]
 
 
-def _row(line: str, attributes: list[Attribute], where: str) -> Row:
+def _row(line: str, attributes: list[Attribute], where: str) -> Row | SparseRow:
     plain = not _SPECIAL.search(line)
     tokens = line.replace(",", " ").split() if plain else _tokens(line, where)
     tokens = [token for token in tokens if token != ","]
@@ -118,7 +126,7 @@ def _row(line: str, attributes: list[Attribute], where: str) -> Row:
             raise ValueError(f"{where} has the weight {tokens[-2]}, but weights are not supported")
         del tokens[-3:]
     if tokens[:1] == ["{"]:
-        return _sparse(tokens, attributes, where)
+        return _sparse(tokens, len(attributes), where)
     if len(tokens) != len(attributes):
         raise ValueError(
             f"{where} has {len(tokens)} values, but {len(attributes)} attributes are declared"
@@ -130,39 +138,49 @@ def _value(token: str) -> str | None:
     return None if token in ("?", "<null>") else _unquote(token)
 
 
-def _sparse(tokens: list[str], attributes: list[Attribute], where: str) -> Row:
-    """A row of ``{index value, ...}``. What is left out is 0, or the first nominal value."""
+def _sparse(tokens: list[str], width: int, where: str) -> SparseRow:
+    """A row of ``{index value, ...}``."""
     indices, values = tokens[1:-1:2], tokens[2:-1:2]
     if tokens[-1] != "}" or len(indices) != len(values) or len(set(indices)) < len(indices):
         raise ValueError(f"{where} is not of the form {{index value, ...}}, with each index once")
-    row: Row = ["0" if a.kind == "number" else next(iter(a.levels), None) for a in attributes]
+    row: SparseRow = {}
     for index, value in zip(indices, values, strict=True):
-        if not index.isdecimal() or len(index) > 9 or int(index) >= len(row):
-            raise ValueError(f"{where} has the index {index[:20]}, but the last is {len(row) - 1}")
+        if not index.isdecimal() or len(index) > 9 or int(index) >= width:
+            raise ValueError(f"{where} has the index {index[:20]}, but the last is {width - 1}")
         row[int(index)] = _value(value)
     return row
 
 
-def _relational(attributes: list[Attribute], bags: dict[int, Row]) -> Table:
+def _relational(attributes: list[Attribute], bags: dict[int, Row | SparseRow]) -> Table:
     """One row per instance, on each of which its bag's other attributes are repeated."""
     at = next(c for c, a in enumerate(attributes) if a.kind == "relational")
     inner = attributes[at].children
     flat = [*attributes[:at], *inner, *attributes[at + 1 :]]
-    rows: dict[int, Row] = {}
+    rows: dict[int, Row | SparseRow] = {}
     places: list[str] = []
     seen: dict[str | None, int] = {}
-    for number, bag in bags.items():
+    count = 0
+    for number, written in bags.items():
+        given = by_column(written)
+        bag = [given.get(c, attribute.blank) for c, attribute in enumerate(attributes)]
         lines = [line for line in (bag[at] or "").splitlines() if line.strip()]
         if not lines:
             raise ValueError(f"the bag in row {number} has no instances")
         if at and (first := seen.setdefault(bag[0], number)) != number:
             raise ValueError(f"rows {first} and {number} both hold a bag named {bag[0]!r}")
-        check_shape(len(rows) + len(lines), len(flat))
-        own_id: Row = [] if at else [str(number)]
+        count += sum(len(bag) + (len(inner) if line[0] != "{" else 0) for line in lines)
+        check_shape(len(rows) + len(lines), len(flat), count)
+        before, after = bag[:at] or [str(number)], bag[at + 1 :]
         for k, line in enumerate(lines, 1):
             places.append(f"row {number}, instance {k}")
             instance = _row(line.strip(), inner, places[-1])
-            rows[len(places)] = [*own_id, *bag[:at], *instance, *bag[at + 1 :]]
+            rows[len(places)] = (
+                [*before, *instance, *after]
+                if isinstance(instance, list)
+                else by_column(before)
+                | by_column(instance, len(before))
+                | by_column(after, len(before) + len(inner))
+            )
     if not at:
         flat.insert(0, Attribute("row number", "text"))
     table = typed_table(flat, rows)

@@ -1,20 +1,25 @@
 """Tables whose columns are declared with types, as in ARFF, KEEL and C4.5."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from bayesmil.bags.matrices import stays_sparse
 from bayesmil.bags.words import normalise
 from bayesmil.io import vocabulary
 from bayesmil.io.headerless import is_label_like
+from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
 
 __all__: list[str] = []
 
 type Row = list[str | None]
+type SparseRow = dict[int, str | None]
 
 
 @dataclass
@@ -26,26 +31,57 @@ class Attribute:
     levels: list[str] = field(default_factory=list)
     children: list["Attribute"] = field(default_factory=list)
 
+    @property
+    def blank(self) -> str | None:
+        """Its value where a sparse row leaves it out."""
+        return "0" if self.kind == "number" else next(iter(self.levels), None)
 
-def typed_table(attributes: list[Attribute], rows: dict[int, Row]) -> Table:
+
+def typed_table(attributes: list[Attribute], rows: Mapping[int, Row | SparseRow]) -> Table:
     """A table of rows that are keyed by their numbers, with None for a missing value."""
     if not rows:
         raise ValueError("there are no rows of data")
-    grid = np.array(list(rows.values()), dtype=object)
-    index = pd.Index(list(rows))
-    columns = {}
-    for c, attribute in enumerate(attributes):
-        columns[c] = grid[:, c]
-        if attribute.kind == "number":
+    index, (written, rest) = pd.Index(list(rows)), _columns(attributes, list(rows.values()))
+    columns = dict(written)
+    for c, cells in written.items():
+        if attributes[c].kind == "number":
             with suppress(ValueError):  # The column stays text, and its bad cell is reported.
-                columns[c] = grid[:, c].astype(np.float64)
+                columns[c] = cells.astype(np.float64)
     return Table(
         pd.DataFrame(columns, index=index),
         [attribute.name for attribute in attributes],
-        verbatim=lambda column: pd.Series(grid[:, column], index),
+        verbatim=lambda column: pd.Series(written[column], index),
         levels={c: a.levels for c, a in enumerate(attributes) if a.kind == "nominal"},
         skipped={c for c, a in enumerate(attributes) if a.kind == "ignored"},
+        sparse_cells=None if rest is None else (rest, index),
     )
+
+
+def by_column(row: Row | SparseRow, first: int = 0) -> SparseRow:
+    """Either kind of row as a sparse one, whose columns count from `first`."""
+    return {first + c: v for c, v in (row.items() if isinstance(row, dict) else enumerate(row))}
+
+
+def _columns(
+    attributes: list[Attribute], rows: list[Row | SparseRow]
+) -> tuple[dict[int, np.ndarray], Any]:
+    """Columns as written; and any that stay sparse, as a matrix: sound numbers, mostly left out."""
+    if all(isinstance(row, list) for row in rows):
+        return dict(enumerate(np.array(rows, dtype=object).T)), None
+    given, shape = [by_column(row) for row in rows], (len(rows), len(attributes))
+    row = np.repeat(np.arange(len(given)), [len(each) for each in given])
+    column = np.array([c for each in given for c in each], dtype=int)
+    values = np.array([v for each in given for v in each.values()], dtype=object)
+    full = np.array([a.kind != "number" for a in attributes]) | (not stays_sparse(*shape, len(row)))
+    full |= np.bincount(column, minlength=len(full)) > len(rows) / 2  # Such as the bags' numbers.
+    full[column[pd.isna(pd.to_numeric(values, errors="coerce"))]] = True
+    check_shape(len(rows), full.sum())
+    blank = np.array([attribute.blank for attribute in attributes], dtype=object)
+    grid, own = np.tile(blank[full], (len(rows), 1)), full[column]
+    grid[row[own], full.cumsum()[column[own]] - 1] = values[own]
+    rest = sparse.csc_array((values[~own].astype(float), (row[~own], column[~own])), shape)
+    written = dict(zip(np.flatnonzero(full).tolist(), grid.T, strict=True))
+    return written, None if full.all() else rest
 
 
 def declare_label(table: Table, attributes: list[Attribute], label: int | None = None) -> None:

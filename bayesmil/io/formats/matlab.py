@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
+from bayesmil.bags.matrices import Matrix
+from bayesmil.data.access import dense
 from bayesmil.io import limits
 from bayesmil.io.formats.arrays import as_text, check_matrix, matrix_table
 from bayesmil.io.formats.matlab_check import check_skeleton
@@ -58,8 +61,8 @@ def read_matlab(content: bytes) -> Table:
 
 def _andrews(features: Any, bag_ids: Any, labels: Any = None) -> Table:
     """A matrix, with a bag for each instance and a label for each instance or bag."""
-    matrix, bags = _dense(features), _vector(bag_ids)
-    if matrix.ndim == 2 and len(matrix) != len(bags) == matrix.shape[1]:
+    matrix, bags = _matrix(features), _vector(bag_ids)
+    if matrix.ndim == 2 and matrix.shape[0] != len(bags) == matrix.shape[1]:
         matrix = matrix.T
     check_matrix(matrix, "features")
     roles = {"bag": ("variable 'bag_ids'", bags)}
@@ -80,29 +83,35 @@ def _cell(cell: NDArray[Any], name: str) -> Table:
     """Rows of {bag, label}. Each bag's last column often holds labels too."""
 
     def like_a_bag(item: Any) -> tuple[bool, bool]:
-        values = _dense(item)
-        return len(set(map(str, values.flat))) > 1, values.shape[-1] == _dense(cell[0, 0]).shape[-1]
+        values = _matrix(item)
+        varies = (
+            values.shape[1] > 1 if sparse.issparse(values) else len({*map(str, values.flat)}) > 1
+        )
+        return varies, values.shape[-1] == _matrix(cell[0, 0]).shape[-1]
 
     if cell.shape[1] != 2 or (len(cell) == 2 and like_a_bag(cell[0, 1]) > like_a_bag(cell[1, 0])):
         cell = cell.T
-    bags, labels, rows = [], [], 0
+    bags, labels, rows, values = [], [], 0, 0
     for number, (bag, label) in enumerate(cell, 1):
-        bags.append(_dense(bag))
+        bags.append(_matrix(bag))
         check_matrix(bags[-1], f"bag {number}")
         if (width := bags[-1].shape[1]) != bags[0].shape[1]:
             raise ValueError(f"bag {number} has {width} columns, but bag 1 has {bags[0].shape[1]}")
-        limits.check_shape(rows := rows + len(bags[-1]), width)
+        limits.check_shape(
+            rows := rows + bags[-1].shape[0], width, values := values + bags[-1].size
+        )
         if len(distinct := np.unique(_vector(label))) != 1:
             raise ValueError(f"bag {number} has {len(distinct)} labels, but needs one")
         labels.append(distinct[0])
-    codes = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
-    y, matrix = np.array(labels), np.concatenate(bags)
+    codes = np.repeat(np.arange(len(bags)), [bag.shape[0] for bag in bags])
+    y, thin = np.array(labels), any(map(sparse.issparse, bags))
+    matrix = sparse.vstack([*map(sparse.csr_array, bags)]) if thin else np.concatenate(bags)
     roles = {
         "bag": (f"the rows of {name!r}", codes + 1),
         "label": (f"the second column of {name!r}", y[codes]),
     }
     table = matrix_table(matrix, roles)
-    if _holds_labels(matrix[:, -1], codes, y):
+    if _holds_labels(dense(matrix[:, [-1]]).ravel(), codes, y):
         table.skipped.add(width - 1)
         table.titles[width - 1] = f"column {width}, which repeats the label"
     return table
@@ -119,7 +128,7 @@ def _holds_labels(values: NDArray[Any], codes: NDArray[Any], y: NDArray[Any]) ->
 
 def _prtools(fields: dict[str, Any]) -> Table:
     """A PRTools data set: `nlab` counts from 1 into `lablist`, and `ident.milbag` has the bags."""
-    matrix = _dense(fields["data"])
+    matrix = _matrix(fields["data"])
     check_matrix(matrix, "data")
     if (bags := _fields(fields.get("ident")).get("milbag")) is None:
         raise ValueError("the PRTools data set has no bags: it lacks ident.milbag")
@@ -165,15 +174,23 @@ def _fields(value: Any) -> dict[str, Any]:
     return {name: value[name].flat[0] for name in value.dtype.names or ()}
 
 
-def _dense(value: Any) -> NDArray[Any]:
-    if not hasattr(value, "toarray"):
+def _matrix(value: Any) -> Matrix:
+    """An array, or a sound sparse matrix. Rows cost a file nothing, so values must back them."""
+    if not sparse.issparse(value):
         return np.atleast_1d(value)
     with limits.parsing("MATLAB file"):
-        limits.check_shape(max(value.shape), min(value.shape))
+        backed = max(value.shape) <= max(limits.MAX_COLUMNS, limits.MAX_RATIO * value.nnz)
+        limits.check_shape(max(value.shape), min(value.shape), value.nnz if backed else None)
         (value := value.tocsc()).check_format(full_check=True)
         if (np.diff(value.indptr) < 0).any():
             raise ValueError("a sparse matrix is out of order")
-        return np.asarray(value.toarray())
+        return value.tocsr()  # Columns take no room, which matters for many small bags.
+
+
+def _dense(value: Any) -> NDArray[Any]:
+    if sparse.issparse(matrix := _matrix(value)):
+        limits.check_shape(max(matrix.shape), min(matrix.shape))
+    return dense(matrix)
 
 
 def _vector(value: Any) -> NDArray[Any]:

@@ -1,9 +1,10 @@
 """Multiple-instance svmlight: ``instance:bag:label index:value ...``, or ``label qid:bag ...``."""
 
 import re
+from array import array
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from bayesmil.io.formats.arrays import matrix_table
 from bayesmil.io.limits import check_shape
@@ -31,7 +32,7 @@ def is_svmlight(text: str) -> bool:
 
 def read_svmlight(text: str, n_features: int | None = None) -> Table:
     """Indices count from 1, unless a 0 occurs. A model's `n_features` may add columns of zeros."""
-    heads, rows = [], {}
+    heads, rows, ends, indices, values = [], [], [0], array("i"), array("d")
     for number, written in enumerate(text.split("\n"), 1):
         if not (line := written.partition("#")[0].strip()):
             continue
@@ -39,26 +40,26 @@ def read_svmlight(text: str, n_features: int | None = None) -> Table:
             raise ValueError(
                 f"row {number} does not begin with instance:bag:label, or a label and qid:bag"
             )
+        pairs = _pairs(line[head.end() :], number)
         heads.append((head["bag"], head["label"]))
-        rows[number] = _pairs(line[head.end() :], number)
-    indices = [index for index, _ in rows.values() if len(index)]
-    if not indices:
+        rows.append(number)
+        indices.extend(pairs)
+        values.extend(pairs.values())
+        ends.append(len(values))
+    if not values:
         raise ValueError("there are no feature values")
-    first = min(1, *(int(index.min()) for index in indices))
-    width = max(max(int(index.max()) for index in indices) + 1 - first, n_features or 0)
-    check_shape(len(rows), width)
-    matrix = np.zeros((len(rows), width))
-    for row, (index, values) in zip(matrix, rows.values(), strict=True):
-        row[index - first] = values
+    first = int(0 not in indices)
+    width = max(max(indices) + 1 - first, n_features or 0)
+    check_shape(len(rows), width, len(values))
+    matrix = sparse.csr_array((values, np.subtract(indices, first), ends), (len(rows), width))
     bags, labels = np.array(heads, dtype=object).T
     roles = {"bag": ("each row's bag field", bags), "label": ("each row's label field", labels)}
-    table = matrix_table(matrix, roles)
-    table.cells.index = pd.Index(list(rows))
+    table = matrix_table(matrix, roles, rows=rows)
     table.instance_labels, table.first_index = True, first
     return table
 
 
-def _pairs(text: str, number: int) -> tuple[np.ndarray, np.ndarray]:
+def _pairs(text: str, number: int) -> dict[int, float]:
     found: dict[int, float] = {}
     for pair in text.split():
         written, _, value = pair.partition(":")
@@ -70,4 +71,4 @@ def _pairs(text: str, number: int) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError(f"row {number} holds {pair[:40]!r}, which is not a new index:value")
         found[index] = found_value
     check_shape(1, max(found, default=0))
-    return np.array(list(found), dtype=np.int64), np.array(list(found.values()))
+    return found
