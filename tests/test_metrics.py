@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from bayesmil import metrics
 from bayesmil.inference.checks.concordance import concordance
+from bayesmil.metrics import bands
 
 # Few distinct scores, so that ties are common. Each bag is (label, instance scores, patient).
 BAGS = st.lists(
@@ -99,3 +100,13 @@ def test_concordance_equals_a_count_of_weighted_pairs(count, times, risks):
         expected = right / pairs
     found = concordance(np.c_[time, event], risk / 7, weights)
     np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_a_calibration_band_from_few_points_is_that_from_all(monkeypatch):
+    proba, found = np.random.default_rng(0).random(1500), []
+    monkeypatch.setattr(bands, "RESAMPLES", 100)
+    for most in (300, 1500):
+        monkeypatch.setattr(bands, "_MOST_LEVELS", most)
+        rng = np.random.default_rng(0)
+        found.append(bands.calibration_band(proba > 0.5, proba, (0.05, 0.95), rng)[2])
+    assert 0 < abs(found[0] - found[1]).mean() < 0.002

@@ -6,6 +6,8 @@ from scipy.optimize import isotonic_regression
 from scipy.sparse import csr_array
 
 RESAMPLES = 1000
+_MOST_LEVELS = 1000
+"""Of each simulated curve, so many points are kept. The band is interpolated between them."""
 
 
 def sensitivity_band(
@@ -63,5 +65,7 @@ def calibration_band(
     def fit(successes: np.ndarray) -> np.ndarray:
         return isotonic_regression(successes / counts, weights=counts).x
 
-    simulated = [fit(rng.binomial(counts, levels)) for _ in range(RESAMPLES)]
-    return levels, fit(np.bincount(level, positive)), np.quantile(simulated, tails, axis=0)
+    kept = np.unique(np.linspace(0, len(levels) - 1, _MOST_LEVELS).round().astype(int))
+    simulated = [fit(rng.binomial(counts, levels))[kept] for _ in range(RESAMPLES)]
+    band = [np.interp(levels, levels[kept], end) for end in np.quantile(simulated, tails, axis=0)]
+    return levels, fit(np.bincount(level, positive)), np.array(band)
