@@ -113,7 +113,7 @@ def test_a_mixture_is_scored_without_training_bags_or_their_patients(model):
     page = report(frame, "--group", "patient")
     bags, y = bags_of(new[new["bag"] > 102])
     assert "only the 37 held-out bags. Left out: 40 that" in page["performance"]
-    assert "3 from the same groups" in page["performance"]
+    assert "3 with the id or the patient of a training bag" in page["performance"]
     assert f"call for {(model.predict(bags) == model.classes_[y]).sum()} of 37" in page["summary"]
 
 

@@ -12,7 +12,7 @@ from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import is_missing, side
 
 _LABELS = "1 (positive), 0 (negative), or NaN or empty (not annotated)"
-_PREDICTED = {"instance", "mean", "lower", "upper"}
+_PREDICTED = {"instance", "lower", "upper"}
 """A table with these columns is one of our own, of instances' probabilities, and counts from 0."""
 
 

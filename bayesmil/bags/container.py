@@ -132,7 +132,7 @@ class Bags:
         cls,
         frame: pd.DataFrame,
         *,
-        bag: Hashable,
+        bag: Hashable | list[Hashable],
         label: Hashable | None = None,
         task: Hashable | None = None,
         group: Hashable | None = None,
@@ -147,6 +147,8 @@ class Bags:
         ----------
         frame : DataFrame
         bag, label, task, group : column names
+            `bag` may list several. Without `group`, a patient's column gives the groups; False says
+            that the bags are independent.
         features : sequence of column names, optional
             The default is every other column.
 

@@ -137,7 +137,7 @@ def _from_covariates(
     from bayesmil.estimators.mirvm import MIRVM
 
     sizes = bags.sizes if args.outcome in ("share", "count") else np.ones(len(bags), int)
-    blank = Bags([np.zeros((size, 1)) for size in sizes], covariates=bags.covariates)
+    blank = Bags([np.zeros((size, 1)) for size in sizes], covariates=bags.covariates, padded=False)
     plain: dict[str, Any] = {"inference": "laplace", "precision": 1.0, "random_state": args.seed}
     if args.outcome in OF_CLASSES:
         plain = {"estimator": MIRVM(**plain)}

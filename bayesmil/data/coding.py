@@ -115,17 +115,23 @@ class Coding:
         return columns
 
 
-def without_rare_levels(bags: Bags) -> Bags:
-    """For training: the same bags, in which every level of a single bag has become `RARE`."""
-    for name, values in () if bags.covariates is None else bags.covariates.items():
+def without_rare_values(bags: Bags) -> Bags:
+    """For training: a level of one bag becomes `RARE`, and a number of one or two is missing."""
+    if bags.covariates is None:
+        return bags
+    frame, ids, bags = bags.covariates.copy(), pd.Series(bags.ids), bags[:]
+    for name, values in frame.items():
         keys = pd.Series(level_keys(values))
-        once = ~keys.duplicated(keep=False) & ~keys.isin(["", RARE])
+        once = (ids.groupby(keys).transform("nunique") == 1) & ~keys.isin(["", RARE])
         if has_levels(values) and once.any():
             warn(f"The levels of {name!r} that occur in only one bag are fitted as one, {RARE!r}.")
-            values = values.cat.add_categories(RARE) if values.dtype == "category" else values
-            bags, frame = bags[:], pd.DataFrame(bags.covariates).copy()
+            if values.dtype == "category" and RARE not in values.cat.categories:
+                values = values.cat.add_categories(RARE)
             frame[name] = values.mask(once, RARE)
-            bags.covariates = frame
+        elif not has_levels(values) and 0 < ids[keys != ""].nunique() < SEVERAL:
+            warn(f"The covariate {name!r} is not used, as only one or two bags have a value.")
+            frame[name] = np.nan
+    bags.covariates = frame
     return bags
 
 
@@ -134,8 +140,8 @@ type _Term = tuple[str, str, str, float, float, int]
 
 def _of_numbers(values: pd.Series) -> list[_Term]:
     known = as_numbers(values).dropna().to_numpy()
-    center, sd = (known.mean(), known.std()) if known.size >= SEVERAL else (0.0, 0.0)
-    gain = 1 / sd if sd and np.ptp(known) > 1e-12 * abs(center) else 0.0
+    center, sd = (known.mean(), known.std()) if known.size else (0.0, 0.0)
+    gain = 1 / sd if known.size and np.ptp(known) > 1e-12 * abs(center) else 0.0
     return [(NUMBER, "", "", center, gain, len(known)), *_missing(len(values) - len(known))]
 
 

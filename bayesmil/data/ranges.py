@@ -23,7 +23,7 @@ from bayesmil.data.training import Tasks
 _TRAINING_BAGS, _QUICK_BAGS, _LEAST_BAGS, _VALUES = 500, 32, 10, 4_000_000
 _MARKS, _GRID = (0, 0.03, 0.97, 1), 8
 """The quantiles of the levels that are kept. They are rounded outwards, to be no one bag's."""
-_FACTOR, _WIDTHS, _ALONE = 1.3, 2.0, 2.0
+_FACTOR, _WIDTHS, _ALONE = 1.3, 1.5, 2.0
 """The margin is this factor, and so many usual ranges over the bags judged; and for one, more."""
 _SIZE_FACTOR, _AT_ONE_VALUE = 2, 0.3
 _FAR, _FAR_IN_ONE_BAG, _ROWS = 6, 60, 8

@@ -60,7 +60,7 @@ class DaskWorkers(Workers):
     def __init__(self, bags: Bags, client: Any) -> None:
         if not hasattr(client, "nthreads"):
             raise ValueError(f"client must be a distributed.Client; got {client!r}.")
-        lean = Bags(bags._items, ids=bags.ids, covariates=bags.covariates)
+        lean = Bags(bags._items, ids=bags.ids, covariates=bags.covariates, padded=False)
         lean._weights = bags._weights
         super().__init__(lean, max(sum(client.nthreads().values()), 1))
         self._client = client

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil.bags import Bags
 from bayesmil.bags.container import align, as_bags
 from bayesmil.data.access import is_large
-from bayesmil.data.coding import without_rare_levels
+from bayesmil.data.coding import without_rare_values
 from bayesmil.data.novelty import Novelty
 from bayesmil.data.ranges import Ranges, unlike_training
 from bayesmil.data.seen import Seen, name_digests
@@ -179,7 +179,7 @@ class BagEstimator(BaseEstimator):
     def _training_data(self, X: Any, y: Any) -> tuple[Bags, Any, dict[str, Any]]:
         """The bags, and the two results of `_encode`."""
         self._check_settings()
-        bags = without_rare_levels(as_bags(X))
+        bags = without_rare_values(as_bags(X))
         return bags, *self._encode(y, bags)
 
     def _new_data(self, X: Any) -> Bags:

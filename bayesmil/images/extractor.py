@@ -132,7 +132,7 @@ class PatchExtractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
             rows if columns is None or columns == names[0] else pd.DataFrame(rows, columns=columns)
             for rows, columns in zip(values, names, strict=True)
         ]
-        return Bags(tables, ids=_ids(images), boxes=boxes, feature_names=names[0])
+        return Bags(tables, ids=_ids(images), boxes=boxes, feature_names=names[0], padded=False)
 
     def _grid(self) -> Grid:
         """The checked settings, with their defaults filled in."""

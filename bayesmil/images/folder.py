@@ -72,7 +72,7 @@ class ImageFolder:
         They get the ids, tasks, groups and covariates. Each patient's images form one bag.
         """
         known = {name: getattr(self, name) for name in ("ids", "tasks", "groups", "covariates")}
-        named, first = by_patient(Bags(bags, **known), self.patients)
+        named, first = by_patient(Bags(bags, **known, padded=False), self.patients)
         return named, None if self.y is None else self.y[first]
 
 

@@ -77,7 +77,7 @@ def _learn(
             zs.append(scores(posterior, bags[[k]])[rows])
             parts.append(bags[k][rows])
             bar.update()
-    sample, z = Bags(parts), np.concatenate(zs)
+    sample, z = Bags(parts, padded=False), np.concatenate(zs)
     basis = _directions(stack(sample), Scaling.learn(sample))
     design = np.column_stack([z, np.zeros(len(z)), stack(sample) @ basis])
     center = design.mean(axis=0)

@@ -10,7 +10,7 @@ The bend is such that the training bags' exact values agree, on average, with th
 on which the Gaussian rests. It is near 1/2 for large bags, and zero for bags of one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ from bayesmil.runtime import progress_bar
 
 _LEAST_STAND_IN = 100
 """Where a covariance is too large to keep, this many draws give a logit's sd to within 7%."""
+_MOST_DRAWN = 20_000_000
+"""Of draws times parameters, for sparse bags, whose draws would dwarf their data."""
 _BENDS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 1])
 """The bend is interpolated among these."""
 _CHECKED_DRAWS, _CHECKED_RUNS, _RUN_INSTANCES = 16, 12, 2_000
@@ -57,8 +59,10 @@ class Laplace(Method):
     streams = True
 
     def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
-        jacobians = 0 if is_sparse(bags) else len(bags) * n_columns
-        return 4 * (jacobians + min(len(bags), n_columns) ** 2 + self.draws * n_parameters)
+        jacobians, drawn = len(bags) * n_columns, self.draws * n_parameters
+        if is_sparse(bags):
+            jacobians, drawn = 0, min(drawn, max(_MOST_DRAWN, 2 * _LEAST_STAND_IN * n_parameters))
+        return 4 * (jacobians + min(len(bags), n_columns) ** 2 + drawn)
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
         return self.around(self.find_mode(model, data), model, data, rng)
@@ -67,6 +71,9 @@ class Laplace(Method):
         self, mode: Mode, model: Model[Shrinkage], data: Training, rng: np.random.Generator
     ) -> Fit:
         point, prior, kept = mode.point, mode.prior, data.kept
+        most = max(_MOST_DRAWN // point.theta.size, 2 * _LEAST_STAND_IN)
+        if is_sparse(data.bags) and self.draws > most:
+            return replace(self, draws=most).around(mode, model, data, rng)
         # Mirrored pairs put the mean of the weights exactly on the mode.
         half = mode.covariance.sample(rng, self.draws // 2)
         steps = np.concatenate([half, -half, np.zeros((self.draws % 2, *half.shape[1:]))])

@@ -95,7 +95,9 @@ def _other_starts(
         sources: list[Any] = []
         for task, (index, bags) in enumerate(zip(chosen, ranked, strict=True)):
             few = Bags(
-                [rows[rank < count] for rows, rank in bags], covariates=data.bags[index].covariates
+                [rows[rank < count] for rows, rank in bags],
+                covariates=data.bags[index].covariates,
+                padded=False,
             )
             log_size = np.log(data.bags.sizes[index] / few.sizes)
             block: Any = model.predictor.copied(few, task)

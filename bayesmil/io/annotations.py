@@ -80,6 +80,7 @@ def _read_table(path: Path, bags: Bags, index: NameIndex) -> list[np.ndarray]:
     rows = pd.DataFrame({"bag": table.filled_text(roles["bag"]), "task": ""})
     if bags.tasks is not None and (column := named(table, vocabulary.TASK, table.columns, roles)):
         rows["task"] = table.filled_text(column[0])
+    index = index.among(rows["bag"])
     owners = {}
     for row, name, task in rows.drop_duplicates().itertuples():
         # `bayesmil predict` puts an apostrophe before an id that looks like a formula.

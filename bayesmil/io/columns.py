@@ -95,7 +95,7 @@ def ids_in(table: Table, roles: dict[str, int], role: str = "bag", *, filled: bo
 def check_wells(table: Table, roles: dict[str, int], role: str = "bag") -> None:
     """`check_one_place`, for the columns of this role."""
     own = [table.name(c) for name, c in roles.items() if name.startswith(role)]
-    others = {table.name(c): table.cells[c] for c in table.columns if table.name(c)}
+    others = {table.name(c): table.cells[c] for c in table.cells if table.name(c)}
     tasks = table.text(roles["task"]) if "task" in roles else None
     check_one_place(own, ids_in(table, roles, role, filled=False), others, tasks)
 
@@ -266,7 +266,8 @@ def _refuse_doubtful_features(
     bags = pd.factorize(ids_in(table, roles, filled=False))[0]
     labels = table.text(roles["label"]).str.casefold() if "label" in roles else None
     for column in features:
-        name, values = table.name(column), table.numbers(column)
+        name = table.name(column)
+        values = np.empty(0) if table.is_rare(column) else table.numbers(column)
         key, doubt = normalise(name), None
         if table.names is not None and not name:
             doubt = "has no name"

@@ -133,7 +133,7 @@ def find_groups(
 
 def _are_codes(table: Table, column: int) -> bool:
     """Whether a column holds many hashes, or many numbers after one prefix, such as ``K017``."""
-    if pd.api.types.is_numeric_dtype(table.cells[column]):
+    if column not in table.cells or pd.api.types.is_numeric_dtype(table.cells[column]):
         return False
     values = table.text(column).unique()
     found = [_CODE.fullmatch(value.lower()) for value in values[~is_missing(values)][:1000]]

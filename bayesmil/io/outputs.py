@@ -13,10 +13,11 @@ MAP_MARK = {"Software": "bayesmil map"}
 
 _BY_CLASS = r'(probability|lower|upper)_[^,"\r\n]*|"(probability|lower|upper)_([^"]|"")*"'
 _ESTIMATES = rf"(,(prediction|probability|risk|(new_)?(lower|upper)|{_BY_CLASS})){{3,}}"
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".json", ".tsv")
 _END = r"\r?\n"
 _KINDS = {
-    "model": r"\x89HDF(?s:.*?)bayesmil_format_version",
-    "report": r'\s*<!DOCTYPE html>(?s:.*?)<p class="eyebrow">bayesmil report ',
+    "model": r"\x89HDF",
+    "report": r"\s*<!DOCTYPE html>",
     "map": r"\x89PNG(?s:.{,200}?)Software\x00bayesmil map",
     "table of bags": rf"bag(,task)?{_ESTIMATES},information,novelty,unusual(,reason)?{_END}",
     "table of instances": r"bag(,task)?,instance(,slide)?(,class)?(,row|,top,left,bottom,right)?"
@@ -26,6 +27,7 @@ _KINDS = {
     rf"(,probability,threshold(,covariates_alone)?|{_ESTIMATES}){_END}",
 }
 """How each begins. A table with a column added, such as of annotations, is the user's own."""
+_HOLDS = {"model": b"bayesmil_format_version", "report": b'<p class="eyebrow">bayesmil report '}
 
 
 def check_outputs(outputs: Mapping[str, Path | None], *, inputs: Iterable[Path]) -> None:
@@ -39,13 +41,7 @@ def check_outputs(outputs: Mapping[str, Path | None], *, inputs: Iterable[Path])
             continue
         if role := taken.get(_identity(path)):
             raise ValueError(f"{path} is also {role}; choose another name for the output")
-        if "table" in kind and path.suffix.lower() in (
-            ".xlsx",
-            ".xls",
-            ".parquet",
-            ".json",
-            ".tsv",
-        ):
+        if "table" in kind and path.suffix.lower() in _NOT_CSV:
             raise ValueError(f"tables are written as CSV; use {path.with_suffix('.csv')}")
         folder = (path.resolve() if path.is_symlink() else path).parent
         if not folder.is_dir():
@@ -64,7 +60,7 @@ def check_replaceable(path: Path, kind: str) -> None:
     if not path.exists() or not path.stat().st_size:
         return
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if re.match(_KINDS[kind].encode(), content):
+        if re.match(_KINDS[kind].encode(), content) and content.find(_HOLDS.get(kind, b"")) >= 0:
             return
     raise ValueError(
         f"{path} exists, and is no {kind} as bayesmil writes one; choose another name for the "

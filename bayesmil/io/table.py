@@ -268,7 +268,10 @@ class Table:
         if _GROUPED.fullmatch(cell):
             message += "; save the file without thousands separators"
         elif bad[:, k].all():
-            message += f"; if it is no feature, pass it as {option('label')} or {option('ignore')}"
+            message += (
+                f"; if it is no feature, pass it as {option('label')}, as {option('group')} if it "
+                f"is the patient, or as {option('ignore')}"
+            )
         elif self.decimal == "," and "." in cell:
             message += " in a file with decimal commas"
         elif bad.sum() > 1:

@@ -62,6 +62,7 @@ def test_fit_and_predict_keep_the_users_classes_and_ids(table, capsys):
         "information",
         "novelty",
         "unusual",
+        "reason",
     ]
     assert list(bags["bag"]) == list(truth["bag"].replace("=1+1", "'=1+1"))
     assert (bags["prediction"].to_numpy() == truth["label"].to_numpy()).mean() > 0.9

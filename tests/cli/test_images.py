@@ -121,7 +121,7 @@ def test_mistakes_are_named(table, capsys):
         "fit labels.csv -o x.nc --patch-size 8": "--patch-size is for a folder",
         "predict m.nc labels.csv -o x.csv": "was fitted on images",
         "predict m.nc new -o x.csv --maps new/maps": "would mix with the images",
-        "predict m.nc new -o new/a.png --no-maps": "also an input",
+        "predict m.nc new -o new/a.png --no-maps": "is no table of bags",
         "predict m.nc new -o x.csv": "broken.jpg is not a readable",
     }.items():
         assert run(command) == 1

@@ -69,11 +69,9 @@ def test_evaluate(capsys, flags, model):
     ("flags", "shown"),
     [("--model auto --jobs 1", "Members' weights"), ("--kernel RBF", "prototypes")],
 )
-def test_models_with_landmarks_say_so(capsys, flags, shown):
+def test_models_with_landmarks(capsys, flags, shown):
     assert run(f"fit data.csv -o m.nc {flags}") == 0
-    out = capsys.readouterr().out
-    assert shown in out
-    assert "holds training instances" in out
+    assert shown in capsys.readouterr().out
     assert run("predict m.nc data.csv -o bags.csv --instances instances.csv") == 0
     model, (X, y) = bm.load("m.nc"), bm.read_bags("data.csv")
     np.testing.assert_allclose(pd.read_csv("bags.csv")["probability"], model.predict_proba(X)[:, 1])

@@ -99,7 +99,7 @@ def test_bags_of_one_give_logistic_regression():
     "estimator", [bm.MIRVM(), bm.MultiTaskMIRVM(), bm.SCCMIL(n_subcategories=2)], ids=str
 )
 def test_values_are_the_graphs_and_slopes_are_their_differences(estimator):
-    bags = bm.Bags(BAGS[:20], tasks=["x", "y"] * 10)
+    bags = bm.Bags(changed(BAGS[:20], site=[*"abcd"] * 5), tasks=["x", "y"] * 10)
     model, data = estimator._with_graph(bags, Y[:20])
     graph, names = build_graph(model, data), [*model.prior.needed, "bag_logit"]
     drawn = pm.draw([graph[name] for name in names], random_seed=1, mode="FAST_COMPILE")

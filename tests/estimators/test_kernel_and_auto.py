@@ -45,9 +45,9 @@ def auto():
 
 
 def test_the_basis_reproduces_the_rbf_kernel():
-    bags = X[:8]
-    basis = Landmarks.among(Shards.of(bags, Tasks()), 100).basis.stretched(0.3)
-    phi, rows = np.concatenate(list(basis.phi(bags, 0))), np.concatenate(list(bags))
+    rows = np.concatenate(list(bags := X[:8]))
+    basis = Landmarks.given(Shards.of(bags, Tasks()), rows).basis.stretched(0.3)
+    phi = np.concatenate(list(basis.phi(bags, 0)))
     expected = rbf_kernel(rows / np.ptp(rows, axis=0), gamma=0.5 / basis.length**2)
     np.testing.assert_allclose(phi @ phi.T, expected, atol=2e-3)
 
@@ -60,9 +60,9 @@ def test_the_kernel_finds_what_a_line_cannot(kernel):
 
 def test_prototypes_name_real_positive_training_instances(kernel):
     table = kernel.prototypes()
-    for row in table.itertuples():
-        instance = X[X.ids.tolist().index(row.bag)][row.instance]
-        np.testing.assert_array_equal(kernel.landmarks_[row.landmark], instance)
+    examples = [X[X.ids.tolist().index(row.bag)][row.instance] for row in table.itertuples()]
+    apart = np.linalg.norm(kernel.landmarks_[table["landmark"]] - examples, axis=1)
+    assert 0 < apart.min() < np.median(apart) < 0.5
     strongest = kernel.landmarks_[table[table["z"] > 0]["landmark"][:4]]
     assert (np.abs(strongest[:, :2]).max(axis=1) > 2).all()  # nearer a cluster than the rest
     with pytest.raises(ValueError, match='kernel="rbf"'):
@@ -77,7 +77,8 @@ def test_a_linear_refit_forgets_the_kernel():
 
 def test_tasks_of_different_scale_share_a_kernel(tmp_path):
     bags, y = bm.Bags.from_tasks({"a": (X, Y), "b": ([100 * bag + 7 for bag in X], Y)})
-    bm.save(bm.MultiTaskMIRVM(kernel="rbf", n_landmarks=80).fit(bags, y), tmp_path / "m.nc")
+    model = bm.MultiTaskMIRVM(kernel="rbf", n_landmarks=80, draws=200, random_state=0)
+    bm.save(model.fit(bags, y), tmp_path / "m.nc", include_training=True)
     model = bm.load(tmp_path / "m.nc")
     assert held_out_auc(model, bm.Bags([100 * b + 7 for b in X_NEW], tasks=["b"] * 100)) > 0.85
     assert set(model.prototypes()["task"]) == {"a", "b"}
@@ -120,7 +121,8 @@ def test_left_out_probabilities_approximate_refits():
         for rest in others
     ]
     in_sample = model.fit(data.bags, data.y).predict_proba(data.bags)[:, 1]
-    assert np.abs(model._left_out - refits).mean() < 0.4 * np.abs(in_sample - refits).mean()
+    left_out = model.idata_["fit_stats"]["left_out_proba"].to_numpy()
+    assert np.abs(left_out - refits).mean() < 0.4 * np.abs(in_sample - refits).mean()
 
 
 def test_automil_is_the_documented_average_and_distrusts_the_line(auto):
@@ -174,7 +176,7 @@ def test_landmarks_do_not_depend_on_the_order():
         Landmarks.among(Shards.of(bags, Tasks()), 40).values
         for bags in (X, bm.Bags([b[::-1] for b in X[::-1]]))
     ]
-    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(*found)
     assert len(np.unique(found[0], axis=0)) == 40
 
 

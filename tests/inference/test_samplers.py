@@ -102,7 +102,8 @@ def test_left_out_probabilities_approximate_refits():
         for rest in ~np.eye(60, dtype=bool)[some]
     ]
     in_sample = model.predict_proba(data.bags[some])[:, 1]
-    assert np.abs(model._left_out[some] - refits).mean() < 0.6 * np.abs(in_sample - refits).mean()
+    left_out = model.idata_["fit_stats"]["left_out_proba"].to_numpy()
+    assert np.abs(left_out[some] - refits).mean() < 0.6 * np.abs(in_sample - refits).mean()
 
 
 def test_auto_keeps_the_modes_evidence_and_samples_by_size_alone(monkeypatch):
