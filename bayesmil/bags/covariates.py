@@ -1,11 +1,14 @@
 """A table of what else is known of each bag, such as its patient's age and site."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmil.bags.matrices import listing
+
+_WHOLE = re.compile(r"^0*(\d+)(\.0+)?$")
 
 
 def as_covariates(name: str, values: Any, n_bags: int) -> pd.DataFrame | None:
@@ -59,6 +62,5 @@ def as_numbers(values: pd.Series) -> pd.Series:
 def level_keys(values: Any) -> np.ndarray:
     """Equal for all spellings of a level, such as 2 and "2.0", or "A" and "a". Empty if missing."""
     codes, levels = pd.factorize(np.asarray(values, dtype=object))
-    text = pd.Series(levels, dtype=object).map(str).astype(object).map(str.strip)
-    keys = text.map(str.casefold).replace(r"^0*(\d+)(\.0+)?$", r"\1", regex=True)
+    keys = (_WHOLE.sub(r"\1", str(level).strip().casefold()) for level in levels)
     return np.array([*keys, ""], dtype=str)[codes]

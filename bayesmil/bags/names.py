@@ -30,6 +30,8 @@ PERHAPS_PATIENT = frozenset(start + name for start in _STARTS for name in _ALSO_
 _BARCODE = re.compile(r"tcga[-_.](\w\w)[-_.]([0-9a-z]{4})")
 _WORDS = "|".join(f"{_PEOPLE} {_ALSO_FEATURES} pat pt sub subj mrn".split())
 _NAMED = re.compile(rf"(?<![a-z])({_WORDS})[\W_]*(?:id)?[\W_]*0*(\d+)")
+_PERSON = re.compile(rf"(?<![a-z])(?:{_WORDS}|p)[\W_]*\d")
+_NUMBERED = re.compile(r"\D*?(\d{1,9})")
 _CUT = re.compile(r"\d+(?=[\W_].|[a-z]+\d*$)|[a-z](?=[\W_](left|right)(?![a-z]))")
 _NO_CUT = re.compile(
     r"(?<!\d)(19|20)\d\d([-_.]?)(0\d|1[012])\2[0-3]\d(?!\d)"
@@ -91,11 +93,12 @@ def _patient_in(name: str) -> str:
 
 def is_numbering(ids: np.ndarray) -> bool:
     """Whether the ids only count the bags, from 0 or 1, so that any other set may have them too."""
-    names = pd.Series(level_keys(pd.unique(ids))).str.replace(_SUFFIX, "", regex=True)
-    numbers = names.str.extract(r"^\D*?(\d{1,9})$")[0].dropna().astype(int)
-    if len(numbers) < len(names) or names.str.contains(rf"(?<![a-z])(?:{_WORDS}|p)[\W_]*\d").any():
-        return False
-    return bool(numbers.min() <= 1 and numbers.max() - numbers.min() < numbers.nunique())
+    numbers = set()
+    for name in level_keys(pd.unique(ids)).tolist():
+        if not (number := _NUMBERED.fullmatch(_SUFFIX.sub("", name))) or _PERSON.search(name):
+            return False
+        numbers.add(int(number[1]))
+    return min(numbers) <= 1 and max(numbers) - min(numbers) < len(numbers)
 
 
 def compound_ids(parts: Sequence[pd.Series]) -> pd.Series:

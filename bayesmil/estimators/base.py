@@ -70,6 +70,9 @@ class BagEstimator(BaseEstimator):
         """The settings that do nothing in this combination, each with the words that say when."""
         return {}
 
+    def _check_size(self, bags: Bags) -> None:
+        """Refuse, before any pass over them, bags that the fit cannot hold."""
+
     def _offers(self) -> Offers:
         raise NotImplementedError
 
@@ -110,6 +113,7 @@ class BagEstimator(BaseEstimator):
             X, y = weighted(as_bags(X), y, sample_weight)
         bags, encoded, settled = self._training_data(X, y)
         warn_of_idle(self, self._idle_settings())
+        self._check_size(bags)
         fit = fit if client is None else partial(fit, client=client)
         with blas_threads(is_large(bags) and not streamed):
             bags = with_units(bags, sketches := Sketches.of(bags, client=client))

@@ -60,6 +60,9 @@ class GraphEstimator(BagEstimator):
     def _check_memory(self, bags: Bags, method: Method) -> None:
         raise NotImplementedError
 
+    def _check_size(self, bags: Bags) -> None:
+        self._check_memory(bags, self._method())
+
     def _results(self, model: Model[Any], data: Training, fit: Fit) -> dict[str, Any]:
         """This estimator's own fitted attributes."""
         raise NotImplementedError
@@ -137,7 +140,6 @@ class GraphEstimator(BagEstimator):
         method: Method | None = None,
     ) -> dict[str, Any]:
         supplied, method = method, method or self._method()
-        self._check_memory(bags, method)
         model, data, attributes = self._assemble(bags, y, method, client)
         fit = (supplied or self._around(method, data)).fit(model, data, rng)
         return {

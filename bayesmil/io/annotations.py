@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.bags.annotations import mask_labels, table_labels
 from bayesmil.bags.container import as_bags
+from bayesmil.bags.covariates import level_keys
 from bayesmil.estimators.validation import check_count
 from bayesmil.images.loading import SUFFIXES, load_pixels
 from bayesmil.io import vocabulary
@@ -80,7 +81,9 @@ def _read_table(path: Path, bags: Bags, index: NameIndex) -> list[np.ndarray]:
     rows = pd.DataFrame({"bag": table.filled_text(roles["bag"]), "task": ""})
     if bags.tasks is not None and (column := named(table, vocabulary.TASK, table.columns, roles)):
         rows["task"] = table.filled_text(column[0])
-    index = index.among(rows["bag"])
+    marks = rows.assign(instance=table.text(roles["instance"])).drop_duplicates()
+    if marks.assign(bag=level_keys(marks["bag"])).duplicated().any():
+        index = index.among(rows["bag"])  # Two spellings that mark one instance are two things.
     owners = {}
     for row, name, task in rows.drop_duplicates().itertuples():
         # `bayesmil predict` puts an apostrophe before an id that looks like a formula.

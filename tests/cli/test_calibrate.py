@@ -148,3 +148,9 @@ def test_bad_tables_are_refused(text, message):
     Path("a.csv").write_text(text)
     with pytest.raises(ValueError, match=f"a.csv: {message}"):
         bm.read_annotations("a.csv", BAGS)
+
+
+def test_two_spellings_that_mark_one_instance_are_two_bags():
+    Path("a.csv").write_text("bag,instance,label\ns01,0,1\nS01,0,1\nS01,1,0\n")
+    with pytest.raises(ValueError, match="'S01', which is not among"):
+        bm.read_annotations("a.csv", BAGS)

@@ -118,7 +118,7 @@ def test_a_file_of_format_1_can_be_calibrated(kind, tmp_path):
     model, (bags, _) = bm.load(fixtures.FOLDER / "v1" / f"{kind}.nc"), fixtures.inputs(kind)
     with warnings.catch_warnings(action="ignore"):  # The tasks are tiny.
         calibrated = model.calibrate_instances(bags, [bag[:, 0] > 0.6 for bag in bags])
-    bm.save(calibrated, tmp_path / "model.nc")
+    bm.save(calibrated, tmp_path / "model.nc", include_training=kind == "automil")
     loaded = bm.load(tmp_path / "model.nc")
     np.testing.assert_array_equal(loaded.predict_proba(bags), model.predict_proba(bags))
     assert roc_auc_score(np.concatenate(list(bags))[:, 0] > 0.6, flat(loaded, bags)) > 0.9

@@ -124,7 +124,7 @@ def test_responsibility_equals_simulating_instance_labels(model):
 
 
 def test_saving_and_pickling_keep_the_predictions(model, tmp_path):
-    bm.save(model, tmp_path / "m.nc")
+    bm.save(model, tmp_path / "m.nc", include_training=True)
     for copy in (bm.load(tmp_path / "m.nc"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
         assert copy.idata_.identical(model.idata_)

@@ -143,6 +143,8 @@ def test_rare_witnesses_in_large_bags(size):
 def test_copies_of_a_patient_stay_in_one_fold():
     rng = np.random.default_rng(0)
     bags, y = np.repeat(rng.normal(size=(30, 3, 20)), 6, axis=0), np.repeat(np.arange(30) % 2, 6)
+    assert not quick().fit(bags, y).support_.any()
+    bags += 0.3 * rng.normal(size=bags.shape)
     assert quick().fit(bags, y).support_.any()
     assert not quick().fit(bm.Bags(bags, groups=np.arange(180) // 6), y).support_.any()
 

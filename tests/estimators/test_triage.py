@@ -53,7 +53,7 @@ def test_bags_beyond_the_training_range_are_marked_with_the_reason(model, change
 
 def test_one_bag_in_other_units_is_marked_alone(model):
     bags = slides(1, 40)[0]
-    bags[7] = bags[7] * np.r_[1, 0.01, [1] * 18]
+    bags[7] = bags[7] * np.r_[1, 100, [1] * 18]
     assert model.triage(bags).query("reason.str.contains('units')")["bag"].tolist() == [7]
 
 

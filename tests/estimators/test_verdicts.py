@@ -80,6 +80,7 @@ def test_a_slight_error_is_told_from_a_gross_one(error, status):
 
 
 def test_automil_answers_for_its_members(monkeypatch):
+    monkeypatch.setattr("bayesmil.inference.auto._gaussian_will_do", lambda *_: True)
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
     model, data = bm.AutoMIL(draws=50, **QUIET), make_bags(40, 20, random_state=0)
     (message,) = said(model.fit, data.bags, data.y)

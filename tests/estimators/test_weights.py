@@ -18,17 +18,22 @@ MODELS = {
     "auto": (bm.MIRVM(**QUICK), 0.02),
     "sparse": (bm.SparseMIRVM(n_features=3, inference="laplace", **QUICK), 0.02),
     "sccmil": (bm.SCCMIL(n_subcategories=2, **QUICK), 0.06),
-    "automil": (bm.AutoMIL(draws=50, random_state=0), 0.06),
 }
+AVERAGE = bm.AutoMIL(draws=50, random_state=0)
+"""Copies are left out by refits, and weighted bags by reweighting, so these differ more."""
 
 
 def gap(first, second):
     return abs(first.predict_interval(BAGS)["mean"] - second.predict_interval(BAGS)["mean"]).mean()
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_whole_weights_are_repeats(name):
-    (model, error), again = MODELS[name], np.arange(80).repeat(WEIGHTS)
+@pytest.mark.parametrize(
+    ("model", "error"),
+    [*MODELS.values(), pytest.param(AVERAGE, 0.08, marks=pytest.mark.slow)],
+    ids=[*MODELS, "automil"],
+)
+def test_whole_weights_are_repeats(model, error):
+    again = np.arange(80).repeat(WEIGHTS)
     weighted = clone(model).fit(BAGS, Y, sample_weight=WEIGHTS)
     assert gap(weighted, clone(model).fit(BAGS[again], Y[again])) < error
     assert weighted.predict_proba(BAGS)[:, 1].mean() > Y.mean() + 0.1

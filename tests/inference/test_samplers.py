@@ -106,7 +106,7 @@ def test_left_out_probabilities_approximate_refits():
     assert np.abs(left_out[some] - refits).mean() < 0.6 * np.abs(in_sample - refits).mean()
 
 
-def test_auto_keeps_the_modes_evidence_and_samples_by_size_alone(monkeypatch):
+def test_auto_keeps_the_modes_evidence_and_samples_where_laplace_will_not_do(monkeypatch):
     X, y = easy_bags()
     auto, laplace = (bm.MIRVM(inference=name, **QUIET).fit(X, y) for name in ("auto", "laplace"))
     assert auto.log_evidence_ == laplace.log_evidence_
@@ -115,7 +115,9 @@ def test_auto_keeps_the_modes_evidence_and_samples_by_size_alone(monkeypatch):
     assert is_affordable(bm.Bags(np.zeros((150, 300, 1))), 64)
     assert not is_affordable(bm.Bags(np.zeros((150, 3000, 1))), 64)
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
-    np.testing.assert_array_equal(bm.MIRVM(**QUIET).fit(X, y).coef_, laplace.coef_)
+    np.testing.assert_array_equal(bm.MIRVM(**QUIET).fit(X, y).coef_, auto.coef_)
+    many = bm.MIRVM(**QUIET).fit(*easy_bags(n_bags=200))
+    assert many.idata_.attrs["inference"] == "laplace"
 
 
 def test_the_prior_does_not_depend_on_the_method_or_the_start():

@@ -18,9 +18,11 @@ from tests import fixtures
 from tests.fixtures.offered import offered
 
 X, Y = fixtures.inputs("mirvm-laplace")
-every_saved_file = pytest.mark.parametrize(
-    "file", sorted(fixtures.FOLDER.glob("v*/*.nc")), ids=lambda f: f"{f.parent.name}-{f.stem}"
-)
+FILES = sorted(fixtures.FOLDER.glob("v*/*.nc"))
+
+
+def name_of(file):
+    return f"{file.parent.name}-{file.stem}"
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,7 @@ def path(model, tmp_path):
     return tmp_path / "model.nc"
 
 
-@every_saved_file
+@pytest.mark.parametrize("file", FILES, ids=name_of)
 def test_files_of_every_released_format_open_whole(file):
     loaded = bm.load(file)
     expected = json.loads(file.with_suffix(".json").read_text())
@@ -60,7 +62,13 @@ def correct(expected, found):
     }
 
 
-@every_saved_file
+def slow_if_usual(file):
+    """Format 3 has format 2's layout, so a few of its files show what is new."""
+    quick = file.parent.name != "v3" or file.stem in ("mirvm-rbf", "multitask", "survival")
+    return pytest.param(file, marks=() if quick else pytest.mark.slow, id=name_of(file))
+
+
+@pytest.mark.parametrize("file", [*map(slow_if_usual, FILES)])
 def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
     expected = json.loads(file.with_suffix(".offered.json").read_text())
     found = offered(bm.load(file), *fixtures.inputs(file.stem), tmp_path)
