@@ -67,6 +67,6 @@ if have_uv; then
     uv pip install --python .venv/bin/python --constraint constraints.txt --editable '.[dev]'
 else
     .venv/bin/python -m pip --version >/dev/null 2>&1 || .venv/bin/python -m ensurepip
-    .venv/bin/python -m pip install --quiet --no-compile --disable-pip-version-check \
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check \
         --constraint constraints.txt --editable '.[dev]'
 fi

@@ -51,7 +51,13 @@ CHECKS = {"study": check_study, "pymc": check_pymc, "README": check_readme}
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.stem
+    "page",
+    [
+        # A notebook samples the same graph.
+        pytest.param(p, marks=[pytest.mark.slow] * (p.stem == "pymc"), id=p.stem)
+        for p in PAGES
+        if BLOCK.search(p.read_text("utf-8"))
+    ],
 )
 def test_a_pages_examples_run_in_order(page, tmp_path):
     names = {"__name__": "__main__"}

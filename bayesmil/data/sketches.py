@@ -97,6 +97,9 @@ def _sketched(bags: Bags, gain: np.ndarray) -> np.ndarray:
     omega, phase, sums = omega[:-1] * gain[:, None], omega[-1], []
     for span in block_spans(bags.sizes, _BLOCK_ROWS):
         parts = [stack(bags[span])] if is_sparse(bags) else pieces(bags[span])
-        waves = np.vstack([np.cos(rows @ omega.astype(rows.dtype) + phase) for rows in parts])
-        sums.append(Segments(bags.sizes[span]).sum(waves.T).T)
+        waves = (np.cos(rows @ omega.astype(rows.dtype) + phase) for rows in parts)
+        if len(sizes := bags.sizes[span]) == 1:
+            sums.append(sum(piece.sum(axis=0) for piece in waves))
+        else:
+            sums.append(Segments(sizes).sum(np.vstack([*waves]).T).T)
     return np.nan_to_num(np.vstack(sums)) / np.sqrt(bags.sizes)[:, None]

@@ -21,7 +21,7 @@ from bayesmil.estimators.sccmil import SCCMIL
 from bayesmil.estimators.validation import check_choice, check_count
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference import idata
-from bayesmil.inference.landmarks import Landmarks
+from bayesmil.inference.landmarks import Landmarks, check_kernel_memory
 from bayesmil.inference.posteriors.average import (
     Average,
     Recorded,
@@ -108,6 +108,9 @@ class AutoMIL(BagClassifier):
     def _check_settings(self) -> None:
         check_choice("weights", self.weights, ("stacking", "equal"))
         check_count("draws", self.draws, 2)
+
+    def _check_size(self, bags: Bags) -> None:
+        check_kernel_memory(bags, _LANDMARKS)
 
     def _offers(self) -> Offers:
         return Offers("average")

@@ -222,6 +222,9 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
             )
         self._inner._check_settings()
 
+    def _check_size(self, bags: Bags) -> None:
+        self._inner._check_size(bags)
+
     def _offers(self) -> Offers:
         labels = hasattr(self, "classes_") and self._link is None
         return self._inner._offers()._replace(outcome="labels" if labels else "classes")

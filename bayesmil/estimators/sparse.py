@@ -141,12 +141,14 @@ class SparseMIRVM(NoisyOrClassifier):
     def _offers(self) -> Offers:
         return Offers("linear", tasks=hasattr(self, "tasks_"), sparse=True)
 
-    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+    def _check_size(self, bags: Bags) -> None:
         require_memory(
             4 * len(bags) * bags.n_features + 3 * int(bags.sizes.sum()) * self.max_features,
             f"A search among {bags.n_features:,} features of {bags.sizes.sum():,} instances",
             "Lower max_features, or search on a sample of the bags.",
         )
+
+    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("inference", "draws", "progress")}
         kind = MIRVM if bags.tasks is None else MultiTaskMIRVM
         full = kind(borrow="all", random_state=int(rng.integers(2**31 - 1)), **settings)

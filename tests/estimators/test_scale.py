@@ -227,6 +227,8 @@ HUGE = [np.broadcast_to(np.float32(1), (10**8, 12))] * 100, np.arange(100) % 2
         (bm.MIRVM(kernel="rbf"), 'kernel="linear"'),
         (bm.AutoMIL(), 'kernel="linear"'),
         (bm.SCCMIL(), "sample of the bags"),
+        (bm.SparseMIRVM(), "sample of the bags"),
+        (bm.MultiClassMIL(bm.SCCMIL()), "sample of the bags"),
     ],
 )
 def test_a_fit_that_cannot_fit_in_memory_is_refused(model, instead):

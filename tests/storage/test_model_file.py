@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+from functools import cache
 
 import arviz as az
 import h5py
@@ -19,6 +20,7 @@ from tests.fixtures.offered import offered
 
 X, Y = fixtures.inputs("mirvm-laplace")
 FILES = sorted(fixtures.FOLDER.glob("v*/*.nc"))
+opened = cache(bm.load)
 
 
 def name_of(file):
@@ -38,7 +40,7 @@ def path(model, tmp_path):
 
 @pytest.mark.parametrize("file", FILES, ids=name_of)
 def test_files_of_every_released_format_open_whole(file):
-    loaded = bm.load(file)
+    loaded = opened(file)
     expected = json.loads(file.with_suffix(".json").read_text())
     for name, values in fixtures.outputs(loaded, fixtures.inputs(file.stem)[0]).items():
         np.testing.assert_allclose(values, expected[name], atol=1e-5)
@@ -71,7 +73,7 @@ def slow_if_usual(file):
 @pytest.mark.parametrize("file", [*map(slow_if_usual, FILES)])
 def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
     expected = json.loads(file.with_suffix(".offered.json").read_text())
-    found = offered(bm.load(file), *fixtures.inputs(file.stem), tmp_path)
+    found = offered(opened(file), *fixtures.inputs(file.stem), tmp_path)
     if file.parent.name == "v1":
         correct(expected, found)
     for name, values in expected.items():
@@ -121,7 +123,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_file_and_the_model(path):
 
 @pytest.mark.parametrize("file", sorted(fixtures.FOLDER.glob("v1/*.nc")), ids=lambda f: f.stem)
 def test_an_old_file_saved_again_loses_nothing(file, tmp_path):
-    old = bm.load(file)
+    old = opened(file)
     with warnings.catch_warnings(action="error"):
         bm.save(old, tmp_path / "again.nc", include_training=True)
     new, X = bm.load(tmp_path / "again.nc"), fixtures.inputs(file.stem)[0]
