@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from bayesmil.estimators.annotated import calibrated
-    from bayesmil.estimators.base import quiet_triage
+    from bayesmil.estimators.base import most_unusual, quiet_triage
     from bayesmil.estimators.findings import instance_quantity
     from bayesmil.io.unusable import some
 
@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
         deque(instances, maxlen=0)
 
     print(f"\n{verdict}")
-    if len(odd := bags[bags["unusual"]].sort_values("novelty", kind="stable")):
+    if len(odd := most_unusual(bags)):
         print(
             f"Unlike the training bags, so check them first: {some(map(str, odd['bag']))}. "
             "The column `reason` says why. About one ordinary bag in twenty is called so."

@@ -36,7 +36,7 @@ from bayesmil.inference.left_out import is_mostly_known
 from bayesmil.inference.posteriors.draws import Level, Posterior
 from bayesmil.runtime import blas_threads, generator, warn
 
-_UNUSUAL = 0.05
+_UNUSUAL, _AS_A_WHOLE = 0.05, "its features, taken together"
 _REFITS = 3
 
 
@@ -172,7 +172,7 @@ class BagEstimator(BaseEstimator):
         else:
             novelty = self._novelty.p_values(bags, *inputs)
         reason = unlike_training(self._ranges, bags, *inputs)
-        reason[(reason == "") & (novelty <= _UNUSUAL + 1e-12)] = "its features, taken together"
+        reason[(reason == "") & (novelty <= _UNUSUAL + 1e-12)] = _AS_A_WHOLE
         return table.assign(novelty=novelty, unusual=reason != "", reason=reason)
 
     def diagnose(self) -> Diagnosis:
@@ -226,6 +226,12 @@ def quiet_triage(estimator: BagEstimator, X: Any) -> pd.DataFrame:
     """`triage` beside a prediction, which has warned of these bags already."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return estimator.triage(X)
+
+
+def most_unusual(triage: pd.DataFrame) -> pd.DataFrame:
+    """The unusual rows: those beyond the training range, and then the others by their novelty."""
+    rank = triage["novelty"].where(triage["reason"] == _AS_A_WHOLE, 0)[triage["unusual"]]
+    return triage.loc[rank.sort_values(kind="stable").index]
 
 
 def fit_quietly[T: BagEstimator](member: T, bags: Bags, y: np.ndarray, client: Any = None) -> T:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayesmil.estimators.base import most_unusual
 from bayesmil.estimators.findings import instance_quantity, of_class
 from bayesmil.images.loading import as_float
 from bayesmil.images.maps import Patches, RegionMap
@@ -58,7 +59,7 @@ def uncertain(subject: Subject) -> Table:
 
 def unusual(subject: Subject) -> Table | None:
     """The bags that are unlike the training bags, the most unlike first."""
-    if not len(odd := subject.triage.query("unusual").sort_values("novelty", kind="stable")):
+    if not len(odd := most_unusual(subject.triage)):
         return None
     rows = [
         _row(subject, k) | {"What is unusual": reason, "p-value": f"{p:.2g}"}
