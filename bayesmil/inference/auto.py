@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmil.data.blocks import Block
+from bayesmil.data.memory import require_memory
 from bayesmil.data.training import Training
 from bayesmil.inference.checks.approximation import bags_suffice
 from bayesmil.inference.evidence import ROUGH, Mode
@@ -29,6 +30,8 @@ _BUDGET = 2_500_000
 """The `pass_cost` that a subset aims at."""
 _RENEWAL, _STATES, _APART = 45, 8, 3
 """At this sweep the subsets are chosen anew, for so many states of each chain, so far apart."""
+_ROOTS = 48
+"""The most Jacobians that the chains hold while they measure the curvature."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,8 @@ class Auto(Laplace):
         most = 0 if quick else most_of_a_bag(data, _BUDGET)
         few = np.minimum(data.bags.sizes, most).sum()
         whole = not most or 2 * few > n_instances
-        if model.prior.prunes or (not quick and not most and n_instances * width > MOST_VALUES):
+        stays_sparse = not quick and not most and n_instances * width > MOST_VALUES
+        if model.prior.prunes or stays_sparse:
             return super().fit(model, data, rng)
         many = len(data.y) >= MANY_BAGS
         # Over large data, a mode that only starts the chains is not worth its last few passes.
@@ -49,6 +53,11 @@ class Auto(Laplace):
         mode, likelihood = search.find_mode(model, data), LogLikelihood.of(model, data)
         if not quick and (whole or many) and _gaussian_will_do(model, data, mode):
             return self.around(mode, model, data, rng)
+        require_memory(
+            width * (2 * (n_instances if whole else few) + _ROOTS * len(data.y)),
+            f"These {len(data.y):,} bags are too few for Laplace's intervals, and sampling",
+            'Use fewer features, or inference="laplace" for predictions alone.',
+        )
         chains = (
             Gibbs(likelihood, mode, CHAINS, rng)
             if whole

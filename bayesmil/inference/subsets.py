@@ -25,7 +25,7 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 _COSTLY, _BUDGET = 20_000_000, 5_000_000
 """The `pass_cost` from which a search runs on subsets, and that which they aim at."""
 _LEAST, MOST_VALUES, _SAVING = 24, 25_000_000, 8
-"""The fewest instances of a bag; the most values; how many times smaller a search's must be."""
+"""The fewest instances of a bag; the most values of a search's; how many times smaller it is."""
 _ROUNDS, _SETTLED = 10, 0.012
 """The rounds end when one converges within this much log evidence, for each bag, of its start."""
 _STEPS = 5
@@ -42,11 +42,10 @@ _PULL = 0.5
 
 
 def most_of_a_bag(data: Training, budget: float) -> int:
-    """How many instances of each bag a pass of this cost affords; zero if too few to be of use."""
-    bags, width = data.bags, len(data.coords["feature"])
-    most = max(int(budget / (width + 64) / len(bags)), _LEAST)
-    few = np.minimum(bags.sizes, most).sum()
-    return most * (few * width <= MOST_VALUES and not (is_sparse(bags) and data.features is None))
+    """How many instances of each bag a pass of this cost affords; zero if they are read sparse."""
+    if is_sparse(data.bags) and data.features is None:
+        return 0
+    return max(int(budget / (len(data.coords["feature"]) + 64) / len(data.bags)), _LEAST)
 
 
 def near(
@@ -109,8 +108,9 @@ def climb(
 ) -> Mode:
     """`maximise_evidence`, whose first steps are on subsets if passes are costly."""
     bags, most = data.bags, most_of_a_bag(data, _BUDGET)
-    costly = pass_cost(bags.sizes.sum(), len(data.coords["feature"]), len(data.tasks)) >= _COSTLY
-    saves = most and bags.sizes.sum() >= _SAVING * np.minimum(bags.sizes, most).sum()
+    width, few = len(data.coords["feature"]), np.minimum(bags.sizes, most).sum()
+    costly = pass_cost(bags.sizes.sum(), width, len(data.tasks)) >= _COSTLY
+    saves = 0 < few <= min(bags.sizes.sum() / _SAVING, MOST_VALUES / width)
     # What is pruned on the strength of a subset would never come back.
     if prior.prunes or not (costly and saves):
         return maximise_evidence(likelihood, prior, start, **options)

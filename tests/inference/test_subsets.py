@@ -93,6 +93,17 @@ def test_shares_are_sampled_on_subsets_too(monkeypatch):
     assert np.abs(model.predict(X[40:]) - y[40:]).mean() < 0.01
 
 
+def test_bags_too_few_for_laplace_are_sampled_whatever_their_size_or_refused(monkeypatch):
+    for name in ("fit._AFFORDABLE", "auto._BUDGET", "auto.MOST_VALUES", "subsets.MOST_VALUES"):
+        monkeypatch.setattr(f"bayesmil.inference.{name}", 1)
+    X, y = simulate((30, 60, 8))
+    model = bm.MIRVM(draws=200, **QUIET)
+    assert model.fit(X, y).idata_.attrs["inference"] == "hmc"
+    monkeypatch.setattr("bayesmil.inference.auto._ROOTS", 10**12)
+    with pytest.raises(MemoryError, match="too few for Laplace's intervals"):
+        model.fit(X, y)
+
+
 def test_chains_on_subsets_give_the_intervals_of_chains_on_all(monkeypatch):
     X, y = simulate((120, 300, 8))
     whole = bm.MIRVM(draws=400, **QUIET).fit(X[:70], y[:70])
