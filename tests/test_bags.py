@@ -95,6 +95,15 @@ def test_a_bag_loses_the_same_padding_in_any_batch():
     assert Bags(stray).sizes.tolist() == SIZES.tolist()
 
 
+def test_batches_may_be_padded_to_sizes_of_their_own():
+    X = [*PADDED, *np.pad(PADDED, ((0, 0), (0, 4), (0, 0)))]
+    with pytest.warns(UserWarning, match="124 rows are padding"):
+        bags = Bags(X)
+    assert bags.sizes.tolist() == [*SIZES, *SIZES]
+    found = as_instance_labels([bag[:, 0] > 0 for bag in X[::-1]], bags[::-1])
+    np.testing.assert_array_equal(np.concatenate(found), np.vstack(list(bags[::-1]))[:, 0] > 0)
+
+
 @strictly
 def test_boxes_slides_and_labels_are_trimmed_with_their_bag():
     boxes, labels = np.arange(8 * 12 * 4).reshape(8, 12, 4), FULL[..., 0] > 0

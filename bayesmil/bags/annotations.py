@@ -57,7 +57,7 @@ def table_labels(
 
     `names` are all of the table's columns. Errors name a row by the index of `instances`.
     """
-    rows, spans = instances.index, np.maximum(bags.sizes, bags._padded_to)
+    rows, spans = instances.index, bags.sizes if bags._padded_to is None else bags._padded_to
     sizes = spans[owners]
     within = pd.to_numeric(instances, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     # Only a count from 1 reaches a bag's size. But one number alone may be a slip.
@@ -124,7 +124,7 @@ def _of_bag(item: Any, bags: Bags, k: int) -> np.ndarray:
     if item is None:
         return np.full(size, np.nan)
     array = np.ma.filled(item.astype(object), np.nan) if np.ma.isMA(item) else np.asarray(item)
-    if array.shape in ((bags._padded_to,), (bags._padded_to, 1)):
+    if bags._padded_to is not None and array.shape in ((n := bags._padded_to[k],), (n, 1)):
         array = array[:size]
     if array.ndim in (2, 3) and bags.boxes is not None and array.shape != (size, 1):
         if array.dtype.kind not in "biuf" or np.isnan(array).any():

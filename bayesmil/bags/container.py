@@ -53,7 +53,7 @@ class Bags:
     feature_names : sequence of str, optional
         Estimators match named features by name, in any order.
     padded : bool, optional
-        Whether bags of one size end in rows of zeros or NaN that are no instances. Such rows are
+        Whether the bags end in rows of zeros or NaN that are no instances. Such rows are
         left out, with their boxes and slides. By default the values and the places of the rows
         decide, and a warning says if any are left out.
 
@@ -82,8 +82,10 @@ class Bags:
     _items: list[Matrix]
     _cut_from: int | None = None
     """For a block of instances cut from one large bag, that bag's size."""
-    _padded_to: int = 0
-    """If padding was left out, the size of the bags with it. Annotations may still cover it."""
+    _padded_to: np.ndarray | None = None
+    """If padding was left out, each bag's size with it. Annotations may still cover it."""
+    _aliases: list[list[str]] | None = None
+    """What else a file calls each bag's patient: see `bayesmil.io.grouping.aliases`."""
     _weights: np.ndarray | None = None
     """Within a fit, its `sample_weight`. It follows the bags through indexing."""
     _units: np.ndarray | None = None
@@ -108,7 +110,8 @@ class Bags:
         if isinstance(arrays, Bags):
             given = fields_of(arrays) | {k: v for k, v in given.items() if v is not None}
             feature_names = arrays.feature_names if feature_names is None else feature_names
-            self._padded_to, padded, arrays = arrays._padded_to, bool(padded), arrays._items
+            self._padded_to, self._aliases = arrays._padded_to, arrays._aliases
+            padded, arrays = bool(padded), arrays._items
         items = list(arrays)
         if not items:
             raise ValueError("There are no bags: at least one is needed.")
@@ -119,9 +122,9 @@ class Bags:
             self._items = unpadded(items, self.ids, self.boxes, stated=bool(padded))
         self.sizes = np.array([item.shape[0] for item in self._items])
         if self._items is not items:
-            self._padded_to = size = items[0].shape[0]
-            self.boxes = trimmed(self.boxes, size, self.sizes)
-            self.slides = trimmed(self.slides, size, self.sizes)
+            self._padded_to = full = np.array([item.shape[0] for item in items])
+            self.boxes = trimmed(self.boxes, full, self.sizes)
+            self.slides = trimmed(self.slides, full, self.sizes)
         self.n_features: int = self._items[0].shape[1]
         self.feature_names = None if names is None else check_names(names, self.n_features)
         check_boxes(self.boxes, self.ids, self.sizes)
@@ -200,7 +203,9 @@ class Bags:
         fields["tasks"] = [name for name, part in zip(data, parts, strict=True) for _ in part.ids]
         items = [item for part in parts for item in part._items]
         labels = np.concatenate([np.asarray(y) for _, y in data.values()])
-        return Bags(items, **fields, feature_names=parts[0].feature_names, padded=False), labels
+        bags = Bags(items, **fields, feature_names=parts[0].feature_names, padded=False)
+        bags._aliases = [own for part in parts for own in part._aliases or [[]] * len(part)]
+        return bags, labels
 
     @property
     def shape(self) -> tuple[int]:
@@ -228,7 +233,8 @@ class Bags:
         subset._items = [self._items[i] for i in index]
         subset.sizes = self.sizes[index]
         vars(subset).update({name: take(values, index) for name, values in fields_of(self).items()})
-        subset._weights, subset._units = take(self._weights, index), take(self._units, index)
+        for name in ("_padded_to", "_aliases", "_weights", "_units"):
+            setattr(subset, name, take(getattr(self, name), index))
         return subset
 
     def _with_values(self, arrays: Iterable[Any]) -> "Bags":
@@ -270,7 +276,7 @@ def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
         order = match_names(bags.feature_names, names, who)
         arrays = [bag[:, order] for bag in bags]
     aligned = Bags(arrays, **fields_of(bags), feature_names=names, padded=False)
-    aligned._padded_to = bags._padded_to
+    aligned._padded_to, aligned._aliases = bags._padded_to, bags._aliases
     return aligned
 
 

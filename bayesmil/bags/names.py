@@ -11,25 +11,35 @@ from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.words import normalise
 
 _PEOPLE = "patient case subject participant"
-_ALSO_FEATURES = "donor person individual animal mouse rat volunteer proband"
-_ENDS = "id ids name no nr num number code key barcode identifier uid uuid submitterid"
-_STARTS = ("", "metadata", "bcr", "study", "unique", "anon", "anonymous")
+_ALSO_FEATURES = "donor person individual animal mouse rat volunteer proband subj pat"
+_ENDS = (
+    "id ids name no nr num number nummer code key barcode identifier uid uuid submitterid idx "
+    "index ref hash pseudonym"
+)
+_STARTS = ("", "id", "metadata", "bcr", "study", "unique", "anon", "anonymous")
 
 PATIENT = frozenset(
     start + name
     for start in _STARTS
     for name in (
         *f"{_PEOPLE} pid ptid mrn eid usubjid submitterid medicalrecordnumber nhsnumber".split(),
-        *(a + b for a in f"{_PEOPLE} {_ALSO_FEATURES} pat pt subj".split() for b in _ENDS.split()),
+        *(a + b for a in f"{_PEOPLE} {_ALSO_FEATURES} pt".split() for b in _ENDS.split()),
     )
-)
-"""The usual names for a patient's column, normalised."""
+) - {"ptindex", "ptidx", "ptref", "patindex"}
+"""The usual names for a patient's column, normalised. Some that fit the pattern are lab values."""
 PERHAPS_PATIENT = frozenset(start + name for start in _STARTS for name in _ALSO_FEATURES.split())
 """Such a column may also count words, or a molecule's hydrogen donors."""
+_SITES = "site centre center hospital clinic institution batch scanner cohort lab"
+SITE = frozenset(a + b for a in _SITES.split() for b in ("", "id", "ids", "name", "no", "number"))
+"""Covariates whose values are names, even if they are written as numbers."""
 
 _BARCODE = re.compile(r"tcga[-_.](\w\w)[-_.]([0-9a-z]{4})")
-_WORDS = "|".join(f"{_PEOPLE} {_ALSO_FEATURES} pat pt sub subj mrn".split())
+_WORDS = "|".join(f"{_PEOPLE} {_ALSO_FEATURES} pt sub mrn".split())
 _NAMED = re.compile(rf"(?<![a-z])({_WORDS})[\W_]*(?:id)?[\W_]*0*(\d+)")
+_DONOR = re.compile(r"gtex-[0-9a-z]{4,5}(?=-)|target-\d\d-[a-z]{6}")
+_LATER = re.compile(r"(?<=[\W_])p\d+(?![a-z\d])")
+"""A patient after the slide, unless it is a stain such as p53."""
+_ACCESSION = re.compile(r"[a-z]{0,3}(?:20)?([012]\d)-\d{3}")
 _PERSON = re.compile(rf"(?<![a-z])(?:{_WORDS}|p)[\W_]*\d")
 _NUMBERED = re.compile(r"\D*?(\d{1,9})")
 _CUT = re.compile(r"\d+(?=[\W_].|[a-z]+\d*$)|[a-z](?=[\W_](left|right)(?![a-z]))")
@@ -43,13 +53,13 @@ _SUFFIX = re.compile(r"\.(?!left)[a-z]\w{1,3}$")
 _LEAST_PATIENTS, _LEAST_FOLDERS, _MOST_EACH = 4, 11, 20
 """Fewer beginnings, or larger ones, are more likely sites or years; and few folders, classes."""
 
-_WELL = re.compile(r"[A-Pa-p]\d\d?")
+_WELL = re.compile(r"[A-Pa-p]\d\d?|[Rr]\d\d?[Cc]\d\d?")
 _PART = re.compile(
     r"(image)?(metadata)?(well|field|fov|core|spot|roi)(id|name|no|number|position)?"
 )
 _WHOLE = re.compile(
-    r"(image)?(metadata)?(assay)?((plate|batch|experiment|dish|chip|tma|slide)(id|name|no|number)?"
-    r"|(plate)?barcode)"
+    r"(image)?(metadata)?(assay)?(barcode|(.*(?<!tem)plate(map)?|batch|experiment|dish|chip|tma|slide)"
+    rf"({'|'.join(_ENDS.split())})?)"
 )
 
 
@@ -70,12 +80,31 @@ def suggested_patients(ids: np.ndarray) -> np.ndarray:
         stems = {k: own[depth] for k, own in enumerate(cuts) if len(own) > depth}
         in_folders = any(names[k][len(stem) :].startswith("/") for k, stem in stems.items())
         least = max(_LEAST_FOLDERS if in_folders else _LEAST_PATIENTS, len(stems) / _MOST_EACH)
-        if len(set(stems.values())) >= least:
+        if len(set(stems.values())) >= least and not _are_years(names, stems):
             bare, known = [_SUFFIX.sub("", name.lower()) for name in names], set(stems.values())
             stems |= {k: own for k, own in enumerate(bare) if own in known and not found[k]}
             found = [stems.get(k, own) for k, own in enumerate(found)]
             break
-    return np.array([own or name for name, own in zip(names, found, strict=True)])[codes]
+    found = [own or name for name, own in zip(names, found, strict=True)]
+    later = [_LATER.search(name.lower()) for name in names]
+    if all(later) and are_patients(patients := [own[0] for own in later if own], _LEAST_PATIENTS):
+        count = len(set(found))
+        found = patients if count == len(found) or count < len(set(patients)) else found
+    return np.array(found)[codes]
+
+
+def are_patients(names: Any, least: int = _LEAST_FOLDERS) -> bool:
+    """Whether the names of some bags' origins are so many, and so rare, as to be no sites."""
+    return len(set(names)) >= max(least, len(names) / _MOST_EACH)
+
+
+def _are_years(names: np.ndarray, stems: dict[int, str]) -> bool:
+    """As in the accession number ``S19-1234``. Patients would be counted from one."""
+    found = [_ACCESSION.match(names[k].lower()) for k in stems]
+    return all(
+        own and own.end(1) == len(stem) and int(own[1]) > 1 and not _PERSON.match(stem)
+        for own, stem in zip(found, stems.values(), strict=True)
+    )
 
 
 def beginnings(name: str) -> list[str]:
@@ -88,6 +117,8 @@ def beginnings(name: str) -> list[str]:
 def _patient_in(name: str) -> str:
     if (barcode := barcode_patients(np.array([name]))[0]).startswith("TCGA-"):
         return str(barcode)
+    if donor := _DONOR.search(name.lower()):
+        return donor[0]
     return "{}_{}".format(*named.groups()) if (named := _NAMED.search(name.lower())) else ""
 
 

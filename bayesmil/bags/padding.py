@@ -1,4 +1,4 @@
-"""Rows of zeros or NaN that only fill bags up to one size."""
+"""Rows of zeros or NaN that only fill bags up to one size, or each batch of them to its own."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,33 +18,33 @@ _STRAY = 0.1
 """Zero rows elsewhere, per one at the end, beyond which they are ordinary instances."""
 _SPARSE = 0.75
 """With a larger share of zeros, as in word counts, an empty instance is no surprise."""
+_BATCH = 4
+"""Bags may be padded in batches, each to a size of its own: of at least so many on average."""
 _VALUES_AT_ONCE = 2**22
 _KEEP = "If they are instances, pass Bags(..., padded=False)."
 
 
 def unpadded(items: list[Matrix], ids: np.ndarray, boxes: Any, *, stated: bool) -> list[Matrix]:
     """The bags without the blank rows at their ends, if those are `stated` or evident padding."""
-    size = items[0].shape[0]
-    alike = all(item.shape[0] == size for item in items)
-    if stated and not alike:
-        raise ValueError("padded=True needs bags of one size, but these differ.")
-    if size == 1 or not alike:
+    size = np.array([item.shape[0] for item in items])
+    if size.max() == 1 or not (stated or len(set(size.tolist())) <= max(len(items) / _BATCH, 1)):
         return items
     if (
         boxes
         and not stated
         and isinstance(items[0], StoredBag)
-        and all(len(b) == size and _placed(b) for b in boxes)
+        and all(len(b) == n and (n == 1 or _placed(b)) for b, n in zip(boxes, size, strict=True))
     ):
         return items  # Slides are not read to learn what their coordinates show.
     if not any(map(_has_blank_end, items)):
         return items
-    counts = np.array([_counts(item) for item in items])
+    counts = np.concatenate([_counts(item) for item in items])
     masked = (counts < 0).any()  # Beside rows of NaN, those of zeros are instances.
     blank, kind = (counts < 0, "NaN") if masked else (counts == 0, "zeros")
     # A bag that is blank throughout counts as neither.
-    before, after = blank.argmin(axis=1), blank[:, ::-1].argmin(axis=1)
-    total = blank.sum(axis=1) * (used := ~blank.all(axis=1))
+    by_bag = np.split(blank, size.cumsum()[:-1])
+    before, after, total = np.array([(b.argmin(), b[::-1].argmin(), b.sum()) for b in by_bag]).T
+    total *= (used := total < size)
     if not stated:
         if not total.any():
             return items
@@ -75,8 +75,8 @@ def unpadded(items: list[Matrix], ids: np.ndarray, boxes: Any, *, stated: bool) 
         )
     if not stated:
         warn(
-            f"Rows of {kind} fill {np.count_nonzero(after):,} of the bags up to {size:,} rows. "
-            f"These {after.sum():,} rows are padding, and are left out. {_KEEP}"
+            f"Rows of {kind} fill {np.count_nonzero(after):,} of the bags up to {size.max():,} "
+            f"rows. These {after.sum():,} rows are padding, and are left out. {_KEEP}"
         )
     return [
         _Head(item, (n, item.shape[1])) if isinstance(item, StoredBag) else item[:n]
@@ -84,9 +84,11 @@ def unpadded(items: list[Matrix], ids: np.ndarray, boxes: Any, *, stated: bool) 
     ]
 
 
-def trimmed(values: list[Any] | None, size: int, sizes: np.ndarray) -> list[Any] | None:
-    """What is known of each instance, less that of the rows that filled its bag up to `size`."""
-    return values and [v[:n] if len(v) == size else v for v, n in zip(values, sizes, strict=True)]
+def trimmed(values: list[Any] | None, full: np.ndarray, sizes: np.ndarray) -> list[Any] | None:
+    """What is known of each instance, less that of the rows that made its bag `full`."""
+    return values and [
+        v[:n] if len(v) == k else v for v, k, n in zip(values, full, sizes, strict=True)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +135,7 @@ def _unlike_zero(bag: Matrix, counts: np.ndarray, n_bags: int) -> bool:
     return width > 1 and zeros < _SPARSE and n_bags * zeros**width < _BY_CHANCE
 
 
-def _log_chance(size: int, blank: np.ndarray, run: np.ndarray) -> float:
+def _log_chance(size: np.ndarray, blank: np.ndarray, run: np.ndarray) -> float:
     """That in shuffled bags, with so many `blank` rows, a given `run` of rows is all blank."""
     ways = gammaln(blank + 1) - gammaln(blank - run + 1)
     return (ways - gammaln(size + 1) + gammaln(size - run + 1)).sum()

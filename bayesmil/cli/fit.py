@@ -74,6 +74,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _fit(args: argparse.Namespace, client: Any) -> None:
+    from bayesmil.storage.private import check_covariates
+
     extractor, source = _source(args) if args.transfer_from else (None, None)
     if is_folder(args):
         found = read_images(args)
@@ -85,6 +87,8 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         print(f"  {bags.sizes.sum()} patches, {bags.n_features} features")
     else:
         bags, y, classes = read_labelled(args, source)
+    if not args.include_training:
+        check_covariates(bags)
     model: Any
     if source is None:
         options = {} if client is None else {"client": client}

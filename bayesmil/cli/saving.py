@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from bayesmil.runtime import warn
+
 
 def add_saving_arguments(parser: argparse.ArgumentParser, metavar: str) -> None:
     parser.add_argument(
@@ -22,6 +24,8 @@ def check_savable(source: Any, args: argparse.Namespace) -> None:
 
     if not args.include_training:
         check_private(source)
+    elif "observed_data" not in source.idata_.children and "transfer_from" not in args:
+        warn("the model was saved without its training bags, so there are none to include")
 
 
 def save_model(model: Any, extractor: Any, args: argparse.Namespace) -> str:

@@ -121,9 +121,8 @@ def _site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
     for site in np.unique(sites).tolist():
         train = np.flatnonzero(~np.isin(units, units[sites == site]))
         if len(set(y[train].tolist())) < 2:
-            also = ", less those of its patients and its copies," * (
-                len(train) < sum(sites != site)
-            )
+            fewer = len(train) < np.count_nonzero(sites != site)
+            also = ", less those of its patients and its copies," if fewer else ""
             raise ValueError(f"cannot hold out {site!r}, as the other bags{also} lack a class")
         folds.append((train, np.flatnonzero(sites == site)))
     return folds

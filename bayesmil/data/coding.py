@@ -4,8 +4,8 @@
 - Two levels are one term, at -1/2 and 1/2. More levels have a term each, and are partly pooled.
 - A missing level is a level of its own. Without one in training, it is an unseen level.
 - Every covariate with levels has a term for those unseen in training, which no training bag uses.
-- So that a model holds no one bag's value, levels that occur once are joined into one, and a number
-  that only one or two bags have is not used.
+- So that a model holds no one bag's value, levels of only one bag or patient are joined into
+  one, and a number that only one or two have is not used.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import as_numbers, has_levels, level_keys
 from bayesmil.bags.matrices import listing
+from bayesmil.bags.names import PATIENT, SITE, are_patients, suggested_patients
+from bayesmil.bags.words import normalise
 from bayesmil.runtime import warn
 
 NUMBER, CONTRAST, LEVEL, MISSING, UNSEEN = "number", "contrast", "level", "missing", "unseen"
@@ -30,7 +32,8 @@ class Coding:
     """Each array has an entry for every term.
 
     `level` names a term's level, and `against` the other one of a contrast. `center` and `gain`
-    standardise a number. `count` is that of the training bags which a term speaks of.
+    standardise a number. `count` is that of the training bags which a term speaks of. `personal` is
+    1 in the terms of `patient_covariates`; files of format 2 do not say.
     """
 
     covariate: np.ndarray
@@ -40,14 +43,16 @@ class Coding:
     center: np.ndarray
     gain: np.ndarray
     count: np.ndarray
+    personal: np.ndarray | None = None
 
     @classmethod
     def learn(cls, bags: Bags) -> Self | None:
         """None if the bags have no covariates."""
         if bags.covariates is None:
             return None
+        personal = patient_covariates(bags)
         terms = [
-            (name, *term)
+            (name, *term, int(name in personal))
             for name, values in bags.covariates.items()
             for term in (_of_levels(values) if has_levels(values) else _of_numbers(values))
         ]
@@ -115,21 +120,44 @@ class Coding:
         return columns
 
 
+def patient_covariates(bags: Bags) -> list[str]:
+    """Those that give each patient an effect: most of their levels are one patient's bags."""
+    found = []
+    for name, values in () if bags.covariates is None else bags.covariates.items():
+        keys = pd.Series(level_keys(values))
+        levels = pd.DataFrame({"bags": bags.ids, "patients": _owners(bags, str(name))})
+        counts = levels[~keys.isin(["", RARE])].groupby(keys).nunique()
+        own = (counts["patients"] == 1) & (counts["bags"] > 1)
+        is_named = normalise(str(name)) in PATIENT and (counts["bags"] > 1).any()
+        if has_levels(values) and (is_named or 2 * own.sum() > (counts["bags"] > 1).sum()):
+            found.append(str(name))
+    return found
+
+
+def _owners(bags: Bags, covariate: str) -> np.ndarray:
+    """Each bag's patient; or its id, where the groups may be sites."""
+    names = suggested_patients(bags.ids) if bags.groups is None else bags.groups
+    return names if are_patients(names) and normalise(covariate) not in SITE else bags.ids
+
+
 def without_rare_values(bags: Bags) -> Bags:
-    """For training: a level of one bag becomes `RARE`, and a number of one or two is missing."""
+    """For training: one patient's level becomes `RARE`, and a number of one or two is missing."""
     if bags.covariates is None:
         return bags
-    frame, ids, bags = bags.covariates.copy(), pd.Series(bags.ids), bags[:]
+    frame, personal, bags = bags.covariates.copy(), patient_covariates(bags), bags[:]
     for name, values in frame.items():
         keys = pd.Series(level_keys(values))
-        once = (ids.groupby(keys).transform("nunique") == 1) & ~keys.isin(["", RARE])
+        owners = pd.Series(bags.ids if name in personal else _owners(bags, str(name)))
+        once = (owners.groupby(keys).transform("nunique") == 1) & ~keys.isin(["", RARE])
         if has_levels(values) and once.any():
-            warn(f"The levels of {name!r} that occur in only one bag are fitted as one, {RARE!r}.")
+            warn(f"The levels of {name!r} of only one bag or patient are fitted as one, {RARE!r}.")
             if values.dtype == "category" and RARE not in values.cat.categories:
                 values = values.cat.add_categories(RARE)
             frame[name] = values.mask(once, RARE)
-        elif not has_levels(values) and 0 < ids[keys != ""].nunique() < SEVERAL:
-            warn(f"The covariate {name!r} is not used, as only one or two bags have a value.")
+        elif not has_levels(values) and 0 < owners[keys != ""].nunique() < SEVERAL:
+            warn(
+                f"The covariate {name!r} is not used, as only one or two bags or patients have it."
+            )
             frame[name] = np.nan
     bags.covariates = frame
     return bags

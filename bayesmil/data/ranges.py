@@ -3,7 +3,8 @@
 A bag's level in a feature, or in a numeric covariate, is the log of its root mean square, so that
 another unit shifts it by the log of the factor. Zeros have no level. The limits lie beyond the
 training bags' levels, by more where those vary more. A single bag is held against the extremes, and
-the median of many against the usual range, which is closer.
+the median of many against the usual range, which is closer. A feature that no training bag lacked
+is amiss too if it is zero in most.
 """
 
 from dataclasses import dataclass
@@ -33,17 +34,23 @@ level. At most 3% of the training instances lie beyond the first. Few bags are a
 
 @dataclass(frozen=True)
 class Ranges:
-    """By task: the limits of `sizes`, and the `levels` at the marks; NaN where too few have one."""
+    """By task: the limits of `sizes`; the `levels` at the marks, or NaN where too few bags have
+    one; and the features that are `filled`, as all bags have a level."""
 
     sizes: np.ndarray
     levels: np.ndarray
+    filled: np.ndarray
 
     @classmethod
     def learn(cls, bags: Bags, scaling: Scaling, tasks: Tasks) -> Self:
-        sizes, levels = [], []
+        sizes, levels, filled = [], [], []
         for index in tasks.members(bags):
             own = bags.sizes[index if len(index) >= _LEAST_BAGS else slice(None)]
-            ends = 2 * np.log2([own.min() / _SIZE_FACTOR**2, own.max() * _SIZE_FACTOR])
+            # One large bag does not vouch for those that are larger still.
+            largest = np.clip(
+                np.quantile(own, 0.95) * _SIZE_FACTOR**2, own.max(), own.max() * _SIZE_FACTOR
+            )
+            ends = 2 * np.log2([own.min() / _SIZE_FACTOR**2, largest])
             sizes.append(2 ** (np.array([np.floor(ends[0]), np.ceil(ends[1])]) / 2))
             most = int(np.clip(_VALUES // bags.n_features, _QUICK_BAGS, _TRAINING_BAGS))
             found = _levels(bags[index[_some(len(index), most)]], scaling)
@@ -52,7 +59,8 @@ class Ranges:
             spiked = (abs(found - _quantiles(found, (0.5,))) < 1e-9).mean(axis=0) > _AT_ONE_VALUE
             marks[0, spiked], marks[-1, spiked] = -np.inf, np.inf
             levels.append(np.vstack([np.floor(marks[:2]), np.ceil(marks[2:])]) / _GRID)
-        return cls(np.array(sizes), np.array(levels))
+            filled.append(np.isfinite(found).all(axis=0) & (len(found) >= _QUICK_BAGS))
+        return cls(np.array(sizes), np.array(levels), np.array(filled, np.int8))
 
     def outside(self, bags: Bags, scaling: Scaling, task: int) -> np.ndarray:
         """Shape (bags, features and covariates)."""
@@ -62,7 +70,10 @@ class Ranges:
         count = np.isfinite(found).sum(axis=0).clip(min=1)
         margin = np.log(_FACTOR) + (np.log(_ALONE) + _WIDTHS * (high - low)) / count
         middle = _quantiles(found, (0.5,))[0]
-        return alone | ((middle < low - margin) | (middle > high + margin)) & np.isfinite(found)
+        together = ((middle < low - margin) | (middle > high + margin)) & np.isfinite(found)
+        spared = (low <= found) & (found <= high) & (abs(found - middle) > 2 * (high - low))
+        blank = np.isnan(found) & (self.filled[task] > 0)
+        return alone | together & ~spared | blank & (blank.sum(axis=0) > max(len(found) / 2, 2))
 
 
 def unlike_training(
@@ -88,7 +99,7 @@ def unlike_training(
         if ranges is not None:
             least, most = ranges.sizes[task]
             reasons[index[bags.sizes[index] < least]] = "far fewer instances than any training bag"
-            reasons[index[bags.sizes[index] > most]] = "far more instances than any training bag"
+            reasons[index[bags.sizes[index] > most]] = "far more instances than the training bags"
     return reasons
 
 

@@ -14,6 +14,8 @@ from bayesmil.data.sketches import Sketches
 
 _CELL = 6
 """In tolerances. A copy then lies near the edge of its cell in about four of twelve directions."""
+MAYBE = "?"
+"""Marks an alias that is looked up among the training bags', but is never kept itself."""
 _NUMBERED = "#"
 """Marks an id that only counts the bags, so that it is not taken for a patient's number."""
 
@@ -54,7 +56,8 @@ def name_digests(bags: Bags) -> np.ndarray:
     ids = level_keys(bags.ids)
     if bags.slides is None and is_numbering(bags.ids):
         ids = np.char.add(_NUMBERED, ids)
-    return np.unique(_digests([*ids, *(name for own in _patients(bags) for name in own)]))
+    names = (name for own in _patients(bags) for name in own if not name.startswith(MAYBE))
+    return np.unique(_digests([*ids, *names]))
 
 
 def namesakes(digests: np.ndarray, bags: Bags) -> np.ndarray:
@@ -67,7 +70,8 @@ def of_training_patients(digests: np.ndarray, bags: Bags, *, ids_are_patients: b
     """Which bags share a name with a training bag. Ids that only count the bags say nothing."""
     known = set(digests.tolist())
     names = zip(_patients(bags), map(beginnings, level_keys(bags.ids)), strict=True)
-    found = np.array([not known.isdisjoint(_digests([*a, *b]).tolist()) for a, b in names])
+    digested = (_digests(name.removeprefix(MAYBE) for name in (*a, *b)) for a, b in names)
+    found = np.array([not known.isdisjoint(own.tolist()) for own in digested])
     return found | namesakes(digests, bags) & (ids_are_patients or not is_numbering(bags.ids))
 
 
@@ -76,6 +80,8 @@ def _patients(bags: Bags) -> list[list[str]]:
     shown = barcode_patients(bags.ids) if bags.groups is not None else suggested_patients(bags.ids)
     columns = [level_keys(own) for own in (shown, bags.groups) if own is not None]
     found = [[*{*own} - {name}] for name, *own in zip(level_keys(bags.ids), *columns, strict=True)]
+    for own, name, others in zip(found, level_keys(bags.ids), bags._aliases or (), strict=False):
+        own += [other for other in others if other != name]
     for own, slides in zip(found, bags.slides or (), strict=False):
         own += [] if is_numbering(names := np.array(slides.unique())) else [*level_keys(names)]
     return found

@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
+from bayesmil.bags.fields import take
 from bayesmil.bags.patients import by_patient
 from bayesmil.images.loading import SUFFIXES
 from bayesmil.io.columns import Request
 from bayesmil.io.covariates import covariates_in
-from bayesmil.io.grouping import clues_in, find_groups
+from bayesmil.io.grouping import aliases, clues_in, find_groups
 from bayesmil.io.joining import as_paths
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.labels import Positive, encode_labels, unify_spellings, unlabelled
@@ -65,6 +66,7 @@ class ImageFolder:
     patients: list[str] | None = field(default=None, repr=False)
     covariates: pd.DataFrame | None = field(default=None, repr=False)
     doubt: str = field(default="", repr=False)
+    _aliases: list[list[str]] | None = field(default=None, repr=False)
 
     def label(self, bags: Any) -> tuple[Bags, NDArray[Any] | None]:
         """``(bags, y)`` from a bag for each image, as from `PatchExtractor.transform`.
@@ -73,6 +75,7 @@ class ImageFolder:
         """
         known = {name: getattr(self, name) for name in ("ids", "tasks", "groups", "covariates")}
         named, first = by_patient(Bags(bags, **known, padded=False), self.patients)
+        named._aliases = take(self._aliases, first)
         return named, None if self.y is None else self.y[first]
 
 
@@ -164,6 +167,7 @@ def scan(
         patients=rows["patient"].tolist() if "patient" in rows else None,
         covariates=covariates_in(rows),
         doubt=doubt,
+        _aliases=aliases(clues_in(rows)),
     )
 
 

@@ -18,7 +18,9 @@ from bayesmil.io.table import Column, Table, option
 
 __all__: list[str] = []
 
-_ID_NAME = re.compile(r".*([\W_](id|Id|ID)|[a-z](Id|ID)|[\W_](?i:u?uid|identifier|barcode))")
+_ID_NAME = re.compile(
+    r".*([\W_](id|Id|ID)|[a-z](Id|ID)|[\W_](?i:u?uid|identifier|barcode))|(?i:id)[\W_]\D+"
+)
 _AS_GROUP = f"if it is the patient, or else ties bags together, pass it as {option('group')}"
 
 

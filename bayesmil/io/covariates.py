@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.names import SITE
 from bayesmil.bags.words import is_missing, normalise
-from bayesmil.io import vocabulary
 from bayesmil.io.columns import Request
 from bayesmil.io.table import Table, option
 
@@ -22,7 +22,7 @@ def read_covariates(table: Table, request: Request) -> pd.DataFrame:
         numbers, known = table.numbers(column), ~is_missing(text)
         given = known & ~text.str.fullmatch(r"[-.]+").to_numpy(dtype=bool)
         bad = given & ~np.isfinite(numbers)
-        levelled = column in table.levels or normalise(name) in vocabulary.SITE
+        levelled = column in table.levels or normalise(name) in SITE
         if levelled or wanted in request.categorical or 2 * bad.sum() > given.sum():
             values = text.groupby(level_keys(text)).transform("first").where(known)
         elif bad.any():

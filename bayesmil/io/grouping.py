@@ -1,6 +1,7 @@
 """Find whose bags they are. Clues ride in a table of rows, under names that begin with their kind.
 
 A "patient" clue is sure, as is a "group", which need not keep patients whole. A "hint" is not.
+Any "other" column may be one that a model was told to group by.
 """
 
 import re
@@ -9,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.names import barcode_patients, suggested_patients
 from bayesmil.bags.words import is_missing, normalise
+from bayesmil.data.seen import MAYBE
 from bayesmil.data.units import joined
 from bayesmil.io import vocabulary
 from bayesmil.io.columns import Request, is_id_name, patient_columns
@@ -20,10 +23,12 @@ from bayesmil.io.unusable import some
 
 __all__: list[str] = []
 
-_KINDS = ("patient: ", "group: ", "hint: ")
-_PATIENT, _GROUP, _HINT = _KINDS
+_KINDS = ("patient: ", "group: ", "hint: ", "other: ")
+_PATIENT, _GROUP, _HINT, _OTHER = _KINDS
 _LEAST_GROUPS, _LEAST_CODES = 4, 11
 """Fewer ids than the first are more likely sites; fewer codes under any name, stages or grades."""
+_MOST_OTHERS = 200
+"""More unused columns than this are measurements."""
 _CODE = re.compile(r"([a-z]+)[-_ ]?\d[-_\d]*|(?=.*[a-f])[-\da-f]{8,}")
 _WAYS_ON = (
     'Name the patients\' column with group= (--group COLUMN), accept this with group="guess" '
@@ -48,6 +53,7 @@ def read_clues(
     kinds = dict.fromkeys(
         patient_columns(table, free, None if features is None else bags), _PATIENT
     )
+    looks_further = len(free) <= _MOST_OTHERS and (features is None or asked)
     for column in (c for c in free if c not in kinds):
         key = normalise(table.name(column))
         if key == normalise(request.held_out) or vocabulary.NO_PATIENT.search(key):
@@ -55,6 +61,8 @@ def read_clues(
         id_like = is_id_name(table.name(column)) or key in vocabulary.ORIGIN
         if id_like or (column not in measured and _are_codes(table, column)):
             kinds[column] = _HINT
+        elif looks_further and column not in measured and column in table.cells:
+            kinds[column] = _OTHER
     if (group := roles.get("group")) is not None:
         vague = request.group is None and normalise(table.name(group)) in vocabulary.GROUP[0]
         others = {} if own == {group} else {c: kind for c, kind in kinds.items() if c != group}
@@ -63,7 +71,9 @@ def read_clues(
     for column, kind in kinds.items():
         text = table.text(column)[bags.index]
         values = text if column == group else text.mask(is_missing(text))
-        if kind != _HINT or (values.nunique() >= _LEAST_GROUPS and is_label_like(values, bags)):
+        if kind in (_PATIENT, _GROUP) or (
+            values.nunique() >= _LEAST_GROUPS and is_label_like(values, bags)
+        ):
             linked = values.groupby(_join(bags, values))
             found[kind + table.describe(column)] = linked.transform("first")
     return pd.DataFrame(found, index=bags.index)
@@ -77,7 +87,7 @@ def with_clues(
     columns: dict[str, str], unused: list[str], clues: pd.DataFrame
 ) -> tuple[dict[str, str], list[str]]:
     """The account of a table's columns, with all those that give groups."""
-    used = [name.partition(": ")[2] for name in clues if not name.startswith(_HINT)]
+    used = [name.partition(": ")[2] for name in clues if name.startswith((_PATIENT, _GROUP))]
     columns = columns | {"group": " and ".join(used)} if used else columns
     return columns, [name for name in unused if name not in used]
 
@@ -94,7 +104,7 @@ def find_groups(
         return ids.to_numpy(dtype=str), ""
     patients, groups, hints = (
         [values.astype(object) for name, values in clues.items() if str(name).startswith(kind)]
-        for kind in _KINDS
+        for kind in (_PATIENT, _GROUP, _HINT)
     )
     barcodes = pd.Series(barcode_patients(ids.to_numpy()), dtype=object)
     if (barcodes != ids).any():
@@ -129,6 +139,23 @@ def find_groups(
     else:
         return None, ""
     return found, f"{'; '.join(doubts)}. {_WAYS_ON}" if doubts and not request.grouping else ""
+
+
+def aliases(clues: pd.DataFrame) -> list[list[str]]:
+    """For each bag, all names of its patient: as they are, and after their column's name.
+
+    Another file may have only one of those columns. A column that is not known to name patients
+    gives its own after a `MAYBE`.
+    """
+    found: list[list[str]] = [[] for _ in range(len(clues))]
+    for title, values in clues.items():
+        column = normalise(str(title).partition(": ")[2])
+        for own, key in zip(found, level_keys(values).tolist(), strict=True):
+            if key and str(title).startswith(_PATIENT):
+                own += [key, f"{column}={key}"]
+            elif key:
+                own.append(f"{MAYBE}{column}={key}")
+    return found
 
 
 def _are_codes(table: Table, column: int) -> bool:

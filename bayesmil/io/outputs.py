@@ -4,6 +4,8 @@ import mmap
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 __all__: list[str] = []
@@ -13,7 +15,8 @@ MAP_MARK = {"Software": "bayesmil map"}
 
 _BY_CLASS = r'(probability|lower|upper)_[^,"\r\n]*|"(probability|lower|upper)_([^"]|"")*"'
 _ESTIMATES = rf"(,(prediction|probability|risk|(new_)?(lower|upper)|{_BY_CLASS})){{3,}}"
-_NOT_CSV = (".xlsx", ".xls", ".parquet", ".json", ".tsv")
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".json", ".tsv", ".zip", ".tar", ".zst")
+_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _END = r"\r?\n"
 _KINDS = {
     "model": r"\x89HDF",
@@ -60,12 +63,21 @@ def check_replaceable(path: Path, kind: str) -> None:
     if not path.exists() or not path.stat().st_size:
         return
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if re.match(_KINDS[kind].encode(), content) and content.find(_HOLDS.get(kind, b"")) >= 0:
+        start = _unpacked(path) if "table" in kind and path.suffix.lower() in _PACKED else content
+        if re.match(_KINDS[kind].encode(), start) and content.find(_HOLDS.get(kind, b"")) >= 0:
             return
     raise ValueError(
         f"{path} exists, and is no {kind} as bayesmil writes one; choose another name for the "
         "output, or remove that file"
     )
+
+
+def _unpacked(path: Path) -> bytes:
+    """The beginning of a table that pandas compressed."""
+    opener = import_module(_PACKED[path.suffix.lower()]).open
+    with suppress(Exception), opener(path) as file:  # Each format has errors of its own.
+        return file.read(2**20)
+    return b""
 
 
 def _identity(path: Path) -> object:

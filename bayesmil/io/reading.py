@@ -18,7 +18,7 @@ from bayesmil.bags.patients import by_patient
 from bayesmil.io.columns import Layout, Request, assign_columns, ids_in
 from bayesmil.io.covariates import covariates_in, read_covariates
 from bayesmil.io.formats.detect import read_table
-from bayesmil.io.grouping import clues_in, find_groups, read_clues, with_clues
+from bayesmil.io.grouping import aliases, clues_in, find_groups, read_clues, with_clues
 from bayesmil.io.headerless import is_label_like
 from bayesmil.io.joining import as_paths, file_names
 from bayesmil.io.label_table import Joined, NameIndex, conflict, join_labels
@@ -215,6 +215,7 @@ def read_file(
             titles = [table.describe(c) for c in layout.features for _ in table.feature_names(c)]
             check_leaks(path, reading.bags, reading.labels.y, titles, strict=bool(labels))
     reading.bags.groups, doubt = find_groups(reading.bags.ids, reading.clues, request, whole=whole)
+    reading.bags._aliases = aliases(reading.clues)
     return replace(reading, doubt=doubt)
 
 

@@ -15,7 +15,7 @@ from bayesmil.io.bag_file import open_array, open_table
 from bayesmil.io.columns import Request, patient_columns
 from bayesmil.io.covariates import covariates_in
 from bayesmil.io.formats.detect import read_table
-from bayesmil.io.grouping import clues_in, find_groups, read_clues
+from bayesmil.io.grouping import aliases, clues_in, find_groups, read_clues
 from bayesmil.io.label_table import Joined, NameIndex, join_labels
 from bayesmil.io.second_file import split_request
 from bayesmil.io.slide_file import Slide, Unusable, open_slide
@@ -100,7 +100,7 @@ def read_slides(
     inside = _clues_inside([files[position] for position in rows["position"]], here)
     clues = pd.concat([clues_in(rows), inside], axis=1)
     groups, doubt = find_groups(bags.ids, clues, request, whole="patient" in rows)
-    bags.groups = groups
+    bags.groups, bags._aliases = groups, aliases(clues)
     return SlideFolder(bags, rows.get("label"), joined.columns, joined.unused, doubt)
 
 

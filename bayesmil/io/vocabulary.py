@@ -22,8 +22,6 @@ BAG = (_ids("bag"), _ids("slide image molecule recording document"), _ids("sampl
 LABEL = (_words("label labels baglabel bagclass"), _words("class target outcome diagnosis y"))
 TASK = (_ids("task"),)
 GROUP = (_ids("group"), PATIENT)
-SITE = _ids("site centre center hospital clinic institution batch scanner cohort lab")
-"""Covariates whose values are names, even if they are written as numbers."""
 ORIGIN = PERHAPS_PATIENT | _ids(
     "specimen block biopsy accession family household litter lesion exam visit encounter speaker "
     "user author study hospital paciente paziente patienten id rid sid uid uuid"

@@ -125,7 +125,13 @@ def _compression(tree: xr.DataTree) -> dict[str, dict[str, Any]]:
         node.path: {
             str(name): light
             for name, array in node.data_vars.items()
-            if array.ndim and array.size and (array.dtype.itemsize == 1 or name in _COMPRESSED)
+            if array.ndim and array.size and (name in _COMPRESSED or _is_plain(array.data))
         }
         for node in tree.subtree
     }
+
+
+def _is_plain(values: np.ndarray) -> bool:
+    """Bytes, or mostly zeros, as are the weights of a sparse file's unused features."""
+    is_large = values.dtype.kind == "f" and values.size > 100_000
+    return values.itemsize == 1 or (is_large and 2 * int(np.count_nonzero(values)) < values.size)

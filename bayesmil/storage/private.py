@@ -6,9 +6,10 @@ from typing import Any
 import xarray as xr
 from sklearn.pipeline import Pipeline
 
+from bayesmil.bags import Bags
 from bayesmil.bags.names import PATIENT
 from bayesmil.bags.words import normalise
-from bayesmil.data.coding import CONTRAST, LEVEL, NUMBER, RARE, SEVERAL
+from bayesmil.data.coding import CONTRAST, LEVEL, NUMBER, RARE, SEVERAL, patient_covariates
 from bayesmil.estimators.base import BagEstimator
 from bayesmil.estimators.covariates import coding_of
 from bayesmil.estimators.offers import offers
@@ -19,6 +20,7 @@ from bayesmil.inference.checks.verdict import as_group
 _KEPT_GROUPS = ("posterior", "sample_stats", "log_prior", "evidence_path")
 _BY_BAG = ("bag", "region")
 _OF_SINGLE_BAGS = ("_left_out", "_labelled", "_origins")
+_LEVELS = "levels of the covariate {!r} that single out a bag or a patient"
 _NOTE = "Left out. For observed_data and log_likelihood, save with include_training=True."
 
 
@@ -53,19 +55,27 @@ def check_private(model: Any) -> None:
     """Refuse a model that cannot predict without something of a single bag or patient."""
     for member in (members := vars(model).get("members_", {})).values():
         check_private(member)
-    held = ""
     if not members and offers(model).kind == "kernel" and not model._averaged:
-        held = "landmarks that may be training instances; a new fit's own are averages"
-    elif (coding := coding_of(model)) is not None:
-        terms = zip(coding.covariate.tolist(), coding.kind, coding.level, coding.count, strict=True)
-        for name, kind, level, count in terms:
-            rare = count == 1 and level != RARE
-            if kind in (LEVEL, CONTRAST) and (rare or normalise(name) in PATIENT):
-                held = f"levels of the covariate {name!r} that single out a bag or a patient"
-            elif kind == NUMBER and count < SEVERAL and coding.center[coding.labels.index(name)]:
-                held = f"the only values of the covariate {name!r}"
-    if held:
-        raise ValueError(
-            f"This model holds {held}. To save it all the same, pass include_training=True "
-            "(--include-training), and share the file as you would the data."
-        )
+        _refuse("landmarks that may be training instances; a new fit's own are averages")
+    if (coding := coding_of(model)) is None:
+        return
+    for k, (name, kind) in enumerate(zip(coding.covariate.tolist(), coding.kind, strict=True)):
+        rare = coding.count[k] == 1 and coding.level[k] != RARE
+        personal = normalise(name) in PATIENT if coding.personal is None else coding.personal[k]
+        if kind in (LEVEL, CONTRAST) and (rare or personal):
+            _refuse(_LEVELS.format(name))
+        if kind == NUMBER and coding.count[k] < SEVERAL and coding.center[k]:
+            _refuse(f"the only values of the covariate {name!r}")
+
+
+def check_covariates(bags: Bags) -> None:
+    """Refuse, before it is fitted, a model that would name the patients of these bags."""
+    for name in patient_covariates(bags):
+        _refuse(_LEVELS.format(name))
+
+
+def _refuse(held: str) -> None:
+    raise ValueError(
+        f"This model holds {held}. To save it all the same, pass include_training=True "
+        "(--include-training), and share the file as you would the data."
+    )

@@ -239,7 +239,8 @@ PARTS = {
             name: Variable(name, "term", values="U")
             for name in ("covariate", "kind", "level", "against")
         }
-        | {name: Variable(name, "term", values="fi") for name in ("center", "gain", "count")},
+        | {name: Variable(name, "term", values="fi") for name in ("center", "gain", "count")}
+        | {"personal": Variable("personal", "term", optional=True, values="i")},
     ),
     "novelty": Kind(
         "bayesmil.data.novelty:Novelty",
@@ -253,7 +254,11 @@ PARTS = {
     ),
     "ranges": Kind(
         "bayesmil.data.ranges:Ranges",
-        {"sizes": Variable("sizes", "task end"), "levels": Variable("levels", "task mark measure")},
+        {
+            "sizes": Variable("sizes", "task end"),
+            "levels": Variable("levels", "task mark measure"),
+            "filled": Variable("filled", "task measure", values="i"),
+        },
     ),
     "seen": Kind(
         "bayesmil.data.seen:Seen",

@@ -91,3 +91,62 @@ def test_what_a_saved_model_calls_held_out(old, new, held_out, tmp_path):
     bm.save(bm.MIRVM(draws=30, random_state=0).fit(old, Y), tmp_path / "m.nc")
     model = bm.load(tmp_path / "m.nc")
     assert Subject(model, new, model.classes_).held_out.sum() == held_out
+
+
+def write(path, bags, first, **columns):
+    columns = {"bag": [f"s{first + k}" for k in range(24)], "label": Y, **columns}
+    table = pd.DataFrame(np.vstack(bags)).add_prefix("x")
+    table.assign(**{k: np.repeat(v, 5) for k, v in columns.items()}).to_csv(path, index=False)
+
+
+WHO = [f"{a}{b}x" for a in "abcdef" for b in "uvwz"]
+PAIRS, FOURS = np.repeat(WHO[:12], 2), np.arange(24) // 4
+
+
+@pytest.mark.parametrize(
+    ("old", "flags", "new", "held_out"),
+    [
+        ({"patient_id": WHO, "mrn": np.arange(24) + 70}, "", {"patient_id": WHO}, 0),
+        ({"patient_id": PAIRS, "case_id": WHO[::-1]}, "", {"case_id": WHO[::-1]}, 0),
+        ({"patient": WHO, "site": FOURS}, "--group site", {"patient": WHO}, 0),
+        ({"patient": WHO}, "", {"patient": WHO, "group": FOURS}, 0),
+        ({"who": WHO}, "--group who", {"who": WHO}, 0),
+        ({"who": WHO}, "--ignore who", {"who": WHO}, 24),
+        ({"patient": np.arange(24) + 40}, "", {"age": np.arange(24) + 40}, 24),
+    ],
+)
+def test_a_patient_is_known_by_any_of_their_names(files, capsys, old, flags, new, held_out):
+    write("old.csv", X, 100, **old)
+    write("new.csv", OTHER, 500, **new)
+    assert run(f"fit old.csv -o m.nc {flags}") == run("report m.nc new.csv -o r.html") == 0
+    assert f"Held-out: {held_out} of 24" in capsys.readouterr().out
+
+
+def test_a_site_whose_patients_are_everywhere_cannot_be_held_out(files, capsys):
+    write("t.csv", X, 0, patient=PAIRS, site=["a", "b"] * 12, label=FOURS % 2)
+    assert run("evaluate t.csv --hold-out site") == 1
+    assert "less those of its patients" in capsys.readouterr().err
+
+
+def test_a_covariate_that_is_the_patient_is_refused_before_the_fit(files, capsys):
+    write("t.csv", X, 0, patient=PAIRS, born=[f"{who}-day" for who in PAIRS], site=FOURS)
+    assert run("fit t.csv -o m.nc --covariates born") == 1
+    assert "'born' that single out" in capsys.readouterr().err
+    assert run("fit t.csv -o m.nc --covariates born --include-training") == 0
+    with pytest.raises(ValueError, match="'born' that single out"):
+        bm.save(bm.load("m.nc"), "bare.nc")
+    assert run("fit t.csv -o m.nc --covariates site --group site --ignore born") == 0
+
+
+def test_one_patients_level_is_not_named(files):
+    write("t.csv", X, 0, patient=PAIRS, origin=["Tuvalu"] * 2 + ["Peru"] * 12 + ["Chad"] * 10)
+    assert run("fit t.csv -o m.nc --covariates origin") == 0
+    terms = " ".join(bm.load("m.nc").idata_["posterior"]["term"].values)
+    assert ("Peru" in terms, "Tuvalu" in terms) == (True, False)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "xz"])
+def test_a_compressed_table_replaces_only_its_own_kind(files, suffix):
+    pd.read_csv("thesis.csv").to_csv(f"thesis.csv.{suffix}")
+    names = ["p", "p", "thesis"]
+    assert [run(f"predict m.nc t.csv -o {name}.csv.{suffix}") for name in names] == [0, 0, 1]

@@ -40,6 +40,7 @@ def test_blank_shifted_and_rescaled_bags_are_unusual(model, factor, shift):
         (lambda bag: bag * np.r_[1, 0.01, [1] * 18], "the feature 1 far outside"),
         (lambda bag: bag * np.r_[[1] * 19, 2.54], "the feature 19 far outside"),
         (lambda bag: bag + np.r_[273, [0] * 19], "the feature 0 far outside"),
+        (lambda bag: bag * np.r_[1, 1, 0, [1] * 17], "the feature 2 far outside"),
     ],
 )
 def test_bags_beyond_the_training_range_are_marked_with_the_reason(model, change, reason):
@@ -55,6 +56,21 @@ def test_one_bag_in_other_units_is_marked_alone(model):
     bags = slides(1, 40)[0]
     bags[7] = bags[7] * np.r_[1, 100, [1] * 18]
     assert model.triage(bags).query("reason.str.contains('units')")["bag"].tolist() == [7]
+
+
+def test_ordinary_bags_are_spared_among_many_in_other_units(model):
+    bags = [bag * np.r_[0.01 if k < 25 else 1, [1] * 19] for k, bag in enumerate(slides(1, 40)[0])]
+    marked = model.triage(bags)["reason"].str.contains("units")
+    assert marked[:25].all()
+    assert marked[25:].sum() <= 2
+
+
+def test_one_large_training_bag_does_not_vouch_for_larger_ones():
+    rng = np.random.default_rng(0)
+    *bags, larger = [rng.normal(size=(size, 3)) for size in [10] * 39 + [60, 100]]
+    model = bm.MIRVM(inference="laplace", draws=30).fit(bags, np.arange(40) % 2)
+    reasons = model.triage([bags[-1], larger])["reason"]
+    assert reasons.str.contains("more instances").tolist() == [False, True]
 
 
 def test_a_covariate_in_other_units_is_marked():

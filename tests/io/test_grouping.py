@@ -60,7 +60,10 @@ def with_labels(request, tmp_path):
     return groups
 
 
-@pytest.mark.parametrize("name", ["participant_id", "Subject ID", "bcr_patient_barcode", "MRN"])
+@pytest.mark.parametrize(
+    "name",
+    ["participant_id", "Subject ID", "bcr_patient_barcode", "MRN", "id_patient", "patient_idx"],
+)
 def test_a_patients_column_groups_and_is_no_feature(name):
     bags = read({name: WHO + 50})
     assert (parts(bags.groups), bags.n_features) == (WHO.tolist(), 2)
@@ -192,6 +195,13 @@ BOTH = [f"{plate}/{well}" for plate, well in zip(PLATES, WELLS, strict=True)]
 def test_wells_of_several_plates_are_refused(options):
     with pytest.raises(ValueError, match="--bag plate,slide"):
         read({"plate": PLATES}, WELLS, **options)
+
+
+@pytest.mark.parametrize("name", ["source_plate", "plate_code", "Metadata_Plate_Map_Name"])
+@pytest.mark.parametrize("wells", [WELLS, ["r01c01", "r01c02"] * 4])
+def test_plates_and_wells_in_other_spellings(name, wells):
+    with pytest.raises(ValueError, match=f"--bag {name},slide"):
+        read({name: PLATES}, wells, features=["a"])
 
 
 def test_two_columns_name_a_bag():

@@ -117,3 +117,10 @@ def test_memory_follows_the_values(monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 900 * 5000 * 8 / 5
     finally:
         tracemalloc.stop()
+
+
+def test_a_model_file_does_not_grow_with_the_unused_features():
+    wide = sparse.hstack([sparse.csr_array(X), sparse.csr_array((24, 5000))], format="csr")
+    bags = [wide[np.flatnonzero(k == BAG)] for k in range(8)]
+    bm.save(model := bm.MIRVM(inference="laplace", draws=200).fit(bags, Y[:8]), "m.nc")
+    assert Path("m.nc").stat().st_size < model.idata_["posterior"]["coef"].nbytes / 2
