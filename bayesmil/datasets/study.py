@@ -1,5 +1,6 @@
 """A simulated pathology study, written as the files that a real one would have."""
 
+import copy
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,8 @@ def make_study(
 
     A patient has one to three slides, an `age` (sometimes missing), a `sex` and a `site`. Some have
     a lesion on one slide, whose patches stand out in four features. The `diagnosis` is drawn from
-    MIRVM's own model, in which the covariates add to the log odds of every patch.
+    MIRVM's own model, in which the covariates add to the log odds of every patch. Each seed has
+    patients of its own: from ``P001`` for 0, from ``P1001`` for 1, and so on.
     """
     for name, count, least in [
         ("n_patients", n_patients, 2),
@@ -56,10 +58,16 @@ def make_study(
     if root.exists() and any(root.iterdir()):
         raise ValueError(f"{root} is not empty: give a new folder for the simulated study.")
     (root / "slides").mkdir(parents=True)
+    seed = (
+        random_state
+        if isinstance(random_state, int | np.integer)
+        else copy.deepcopy(rng).integers(10**6)
+    )
+    first = int(seed) * 10 ** max(len(str(n_patients)), 3) + 1
     sites = pd.Series(rng.normal(0, _SITE_SD, n_sites), [f"site {k + 1}" for k in range(n_sites)])
     patients = pd.DataFrame(
         {
-            "patient": [f"P{k + 1:03}" for k in range(n_patients)],
+            "patient": [f"P{first + k:03}" for k in range(n_patients)],
             "age": rng.normal(62, 11, n_patients).round(),
             "sex": rng.choice(["female", "male"], n_patients),
             "site": rng.choice(sites.index, n_patients),

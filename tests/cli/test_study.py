@@ -75,3 +75,8 @@ def test_a_patients_photographs_are_one_bag():
     assert main(["predict", "eyes.nc", *data, *outputs]) == 0
     assert set(pd.read_csv("eyes-patches.csv").groupby("bag")["slide"].nunique()) == {2}
     assert len(pd.read_csv("eyes-bags.csv")) == 8
+
+
+def test_simulated_studies_of_other_seeds_share_no_patient(tmp_path):
+    studies = [bm.datasets.make_study(tmp_path / f"{s}", 5, random_state=s) for s in (0, 1, None)]
+    assert len({name for own in studies for name in pd.read_csv(own.labels[0])["patient"]}) == 15
