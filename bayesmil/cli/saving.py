@@ -4,8 +4,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from bayesmil.runtime import warn
-
 
 def add_saving_arguments(parser: argparse.ArgumentParser, metavar: str) -> None:
     parser.add_argument(
@@ -20,6 +18,7 @@ def add_saving_arguments(parser: argparse.ArgumentParser, metavar: str) -> None:
 
 def check_savable(source: Any, args: argparse.Namespace) -> None:
     """Refuse, before the work, what will be made from `source` if that cannot be saved."""
+    from bayesmil.runtime import warn
     from bayesmil.storage.private import check_private
 
     if not args.include_training:
