@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from bayesmil.data.access import stack
 from bayesmil.data.centred import columns
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
-
-_TILE = 64
 
 
 @dataclass(frozen=True)
@@ -159,58 +157,3 @@ class Mixed(Block):
 
     def take(self, positions: np.ndarray) -> np.ndarray:
         return self.inner.take(positions) @ self.mixing
-
-
-@dataclass(frozen=True)
-class Tiled(Block):
-    """A dense float32 copy of the columns that are `used`, for many products with a few vectors.
-
-    BLAS repacks a large matrix for every such product, which takes several times as long as the
-    product. It multiplies `tiles` (tile, instance, column) as they are.
-    """
-
-    tiles: np.ndarray
-    used: np.ndarray
-
-    @classmethod
-    def of(cls, block: Copied) -> Self:
-        rows: Any = block.rows
-        rows = rows if isinstance(rows, np.ndarray) else block.columns(np.arange(block.n_features))
-        used = rows.any(axis=0)
-        tiles = np.zeros((-(-len(rows) // _TILE), _TILE, used.sum()), np.float32)
-        tiles.reshape(len(tiles) * _TILE, -1)[: len(rows)] = rows if used.all() else rows[:, used]
-        return cls(block.segments, block.log_size, block.design, tiles, used)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.tiles.dtype
-
-    @property
-    def n_features(self) -> int:
-        return len(self.used)
-
-    def times(self, weights: np.ndarray) -> np.ndarray:
-        few = np.atleast_2d(weights).compress(self.used, axis=1).astype(np.float32)
-        products = (few @ self.tiles.mT).swapaxes(0, 1).reshape(*weights.shape[:-1], -1)
-        return products[..., : self.segments.offsets[-1]]
-
-    def total(self, slopes: np.ndarray) -> np.ndarray:
-        padded = np.zeros((slopes.size // slopes.shape[-1], len(self.tiles) * _TILE), np.float32)
-        padded[:, : slopes.shape[-1]] = slopes
-        sums = padded.reshape(len(padded), -1, _TILE).swapaxes(0, 1) @ self.tiles
-        return self._widened(sums.sum(axis=0)).reshape(*slopes.shape[:-1], -1)
-
-    def sums(self, slopes: np.ndarray) -> np.ndarray:
-        return self._widened(self.segments.weighted_rows(slopes, self._rows))
-
-    def columns(self, index: np.ndarray) -> np.ndarray:
-        return self._widened(self._rows)[:, index]
-
-    @property
-    def _rows(self) -> np.ndarray:
-        return self.tiles.reshape(len(self.tiles) * _TILE, -1)[: self.segments.offsets[-1]]
-
-    def _widened(self, rows: np.ndarray) -> np.ndarray:
-        full = np.zeros((len(rows), len(self.used)))
-        full[:, self.used] = rows
-        return full

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+_WORTH_CUTTING = 1_000_000
+
 
 @dataclass(frozen=True)
 class Centred:
@@ -47,7 +49,7 @@ class Centred:
         if isinstance(other, Centred):
             product = (self.values @ other.values).toarray()
             product -= np.outer(self.values @ other.left, other.right)
-        elif self.values.format == "csr" and other.ndim == 2:
+        elif self.values.format == "csr" and other.ndim == 2 and other.size > _WORTH_CUTTING:
             # SciPy copies a transposed operand whole: hand it only the rows that it will use.
             used = np.flatnonzero(np.bincount(self.values.indices, minlength=self.shape[1]))
             product = self.values[:, used] @ other[used]

@@ -36,7 +36,9 @@ class Segments:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Of several weighted subsets."""
+        """Of several weighted subsets, or of several sets of whole bags."""
+        if parts[0].counts is None:
+            return cls(np.concatenate([part.sizes for part in parts]))
         fields = ((p.sizes, p.counts, p.full_sizes, p.corrections) for p in parts)
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
 

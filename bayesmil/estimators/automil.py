@@ -36,8 +36,11 @@ _PSEUDO_BAGS = 5.0
 _LANDMARKS = 200
 _LOCAL = 0.4
 """The kernel member's length scale, unless some instances lie beyond its reach."""
-_LEAST_DRAWS = 100
-"""A member supplies only a part of the draws, so it has half as many, down to this."""
+_LEAST_DRAWS, _NETWORK_DRAWS = 100, 250
+"""A member supplies only a part of the draws, so it has half as many, down to the first. SCC-MIL,
+whose draws are dearest, has a quarter, down to the second."""
+_SHORT_RUN: dict[str, Any] = {"chains": 4, "tune": 150, "sample_kwargs": {"max_length": 1}}
+"""A member's chains need only settle its predictions, which takes far less than its weights."""
 
 
 class AutoMIL(BagClassifier):
@@ -59,7 +62,7 @@ class AutoMIL(BagClassifier):
         "stacking" favours the members that best predict each training bag when it is left out
         (by reweighting; if most bags share a patient, by three refits). It is shrunk towards equal
         weights, strongly so for few bags.
-    draws : int, default 500
+    draws : int, default 1000
     n_jobs : int, optional
         Fit the members in parallel, through joblib. The result does not depend on it.
     positive, progress, random_state
@@ -82,7 +85,7 @@ class AutoMIL(BagClassifier):
         self,
         *,
         weights: str = "stacking",
-        draws: int = 500,
+        draws: int = 1000,
         n_jobs: int | None = None,
         positive: Any = None,
         progress: bool = True,
@@ -129,17 +132,19 @@ class AutoMIL(BagClassifier):
             max(self.draws // 2, min(self.draws, _LEAST_DRAWS)),
         )
         shared: dict[str, Any] = {"draws": few, "progress": False, "random_state": seed}
+        short = shared | _SHORT_RUN | {"draws": max(-(-few // _SHORT_RUN["chains"]), 2)}
+        network = shared | {"draws": max(few // 2, min(few, _NETWORK_DRAWS))}
         reach = Landmarks.among(Shards.of(bags, Tasks(), client), _LANDMARKS).reach
         members: dict[str, Any] = {
-            "linear": MIRVM(**shared),
+            "linear": MIRVM(**short),
             "kernel": MIRVM(
                 kernel="rbf",
                 prior="ridge",
                 n_landmarks=_LANDMARKS,
                 length_scale=None if reach else _LOCAL,
-                **shared,
+                **short,
             ),
-            "sccmil": SCCMIL(n_subcategories=10, n_init=2, **shared),
+            "sccmil": SCCMIL(n_subcategories=10, n_init=2, **network),
             "set": SetKernelMIL(**shared),
         }
         jobs = [delayed(_fitted)(member, bags, y, client) for member in members.values()]
@@ -171,7 +176,7 @@ class AutoMIL(BagClassifier):
         proba: Labelled = {"bag_proba": (("bag",), expit(logits))}
         groups = {
             "posterior": idata.draws_dataset(proba, {"bag": labels}),
-            **idata.pointwise_groups(logits, y[kept], bags.sizes[kept], labels, rng, Bernoulli()),
+            **idata.pointwise_groups(logits, data, rng, Bernoulli()),
         }
         groups["fit_stats"] = idata.fit_stats(data, Bernoulli(), weights @ left_out[:, kept], {})
         converged = min(member.idata_.attrs["converged"] for member in members.values())

@@ -256,6 +256,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
                 bar.update()
         kept, names = kept_bags(len(bags)), [*y.caused]
         posterior = Classes(_posteriors(members, names), None)
+        weights = np.ones(len(bags)) if bags._weights is None else bags._weights
         if y.codes is not None:
             proba = _summary(posterior, bags[kept], "bag", lambda draws: draws.mean(axis=0))
             parts = [left_out_proba(*fit) for fit in plan.values()]
@@ -263,7 +264,6 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
             # Of very many bags a fit knows a sample. There, one that is alone matters little.
             usable = are_alone(fold_units(bags))[kept] | ~np.isnan(left_out).any(axis=0)
             logits = logit(np.where(np.isnan(left_out), proba, left_out).clip(_LEAST, 1 - _LEAST))
-            weights = np.ones(len(bags)) if bags._weights is None else bags._weights
             link = learn_link(logits, y.codes[kept], weights[kept] * usable, y.background)
             posterior = replace(posterior, link=link)
         draws = _summary(posterior, bags[kept], "bag", np.asarray)
@@ -271,7 +271,8 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
             draws.mT.reshape(*posterior.shape, len(kept), -1),
             (y.columns if y.codes is None else y.codes)[kept],
             {"bag": bag_labels(bags)[kept], "class": y.classes},
-            members[_SHARED].idata_["posterior"].to_dataset() if _SHARED in members else None,
+            weights[kept],
+            members[_SHARED].idata_ if _SHARED in members else None,
             rng,
             n_bags=len(bags),
         )

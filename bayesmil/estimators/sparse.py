@@ -1,5 +1,6 @@
 """MIRVM on the few features that reproduce it."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -17,7 +18,7 @@ from bayesmil.estimators.noisy_or import NoisyOrClassifier
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.validation import check_choice, check_count
 from bayesmil.estimators.weights import linear_results
-from bayesmil.inference.idata import tree_of
+from bayesmil.inference.idata import sampler_statistics, tree_of
 from bayesmil.inference.selection.method import Projection
 from bayesmil.inference.selection.validation import Scores, held_out
 from bayesmil.runtime import progress_bar
@@ -201,7 +202,9 @@ class SparseMIRVM(NoisyOrClassifier):
         }
         return {
             "_posterior": fit.posterior,
-            "idata_": tree_of(model, data, fit, rng),
+            "idata_": tree_of(
+                model, data, replace(fit, groups=sampler_statistics(full.idata_)), rng
+            ),
             "members_": {"full": full},
             "_path": path,
             "support_": support,

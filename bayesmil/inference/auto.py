@@ -1,117 +1,162 @@
 """The default method for a `Shrinkage` prior: find the mode, then sample.
 
-Where that is dear, the Gaussian at the mode stands if there are bags enough for it. Of large bags
-the chains read the instances that matter.
+Where that is dear, the Gaussian at the mode stands if it passes its checks on these data. Of large
+bags the chains read the instances that matter.
 """
 
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from bayesmil.data.blocks import Block
+from bayesmil.bags import Bags
+from bayesmil.data.access import is_sparse
 from bayesmil.data.memory import require_memory
 from bayesmil.data.training import Training
 from bayesmil.inference.checks.approximation import bags_suffice
+from bayesmil.inference.checks.mixing import Mixing, mixing
 from bayesmil.inference.evidence import ROUGH, Mode
 from bayesmil.inference.fit import Fit, is_affordable
-from bayesmil.inference.gibbs import Gibbs
-from bayesmil.inference.laplace import Laplace, evidence_path
+from bayesmil.inference.idata import draws_dataset, user_variables
+from bayesmil.inference.laplace import Laplace, evidence_path, is_clear
 from bayesmil.inference.log_likelihood import LogLikelihood
-from bayesmil.inference.short_run import CHAINS, short_run
+from bayesmil.inference.sampling.hamiltonian import STATISTICS, State
+from bayesmil.inference.sampling.likelihood import Held
+from bayesmil.inference.sampling.run import run
+from bayesmil.inference.sampling.subsets import Subsets
+from bayesmil.inference.sampling.weights import PACE, start_chains, warm_up
 from bayesmil.inference.starts import MANY_BAGS
-from bayesmil.inference.subsets import MOST_VALUES, missed, most_of_a_bag, near
+from bayesmil.inference.subsets import most_of_a_bag
+from bayesmil.models.layout import Named
 from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
+from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.runtime import progress_bar, warn
 
 _BUDGET = 2_500_000
 """The `pass_cost` that a subset aims at."""
-_RENEWAL, _STATES, _APART = 45, 8, 3
-"""At this sweep the subsets are chosen anew, for so many states of each chain, so far apart."""
-_ROOTS = 48
-"""The most Jacobians that the chains hold while they measure the curvature."""
+_OPTIONS = {"target_accept": PACE.acceptance, "max_length": 10}
+"""What `sample_kwargs` may set. A run is at most `max_length` times as long as `draws`."""
+_USUAL_DRAWS, _FEWEST_KEPT, _KEPT_VALUES = 1000, (333, 100), (1e6, 3.33e6)
+"""Of the usual draws a chain keeps the first number of values, or the first number of draws if that
+is more; but then at most the second number of values, down to the second number of draws."""
 
 
 @dataclass(frozen=True)
 class Auto(Laplace):
     """A prior that prunes is defined by its evidence updates, so it is never sampled here."""
 
+    tune: int
+    chains: int
+    sample_kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
+        drawn = 3 * self.chains * self._kept(n_parameters) * n_parameters
+        return Laplace.memory(replace(self, draws=0), bags, n_columns, n_parameters) + drawn
+
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
+        options = self._options()
         width, n_instances = len(data.coords["feature"]), data.bags.sizes.sum()
         quick = is_affordable(data.bags, width, len(data.tasks))
         most = 0 if quick else most_of_a_bag(data, _BUDGET)
         few = np.minimum(data.bags.sizes, most).sum()
-        whole = not most or 2 * few > n_instances
-        stays_sparse = not quick and not most and n_instances * width > MOST_VALUES
-        if model.prior.prunes or stays_sparse:
-            return super().fit(model, data, rng)
-        many = len(data.y) >= MANY_BAGS
+        whole, many = not most or 2 * few > n_instances, len(data.y) >= MANY_BAGS
         # Over large data, a mode that only starts the chains is not worth its last few passes.
-        search = self if whole or many else replace(self, tol=max(self.tol, ROUGH["tol"]))
-        mode, likelihood = search.find_mode(model, data), LogLikelihood.of(model, data)
-        if not quick and (whole or many) and _gaussian_will_do(model, data, mode):
-            return self.around(mode, model, data, rng)
-        require_memory(
-            width * (2 * (n_instances if whole else few) + _ROOTS * len(data.y)),
-            f"These {len(data.y):,} bags are too few for Laplace's intervals, and sampling",
-            'Use fewer features, or inference="laplace" for predictions alone.',
+        rough = not (whole or many or model.prior.prunes)
+        mode = (replace(self, tol=max(self.tol, ROUGH["tol"])) if rough else self).find_mode(
+            model, data
         )
-        chains = (
-            Gibbs(likelihood, mode, CHAINS, rng)
-            if whole
-            else _OnSubsets(likelihood, mode, most, rng)
-        )
-        return short_run(
+        shape = self.chains, self._kept(model.prior.mean.size)
+        if model.prior.prunes:
+            return self.around(mode, model, data, rng, shape)
+        if not (quick or rough) and _is_worth_checking(model, data, mode):
+            holds, weighed = self.check(mode, model, data, rng)
+            if holds:
+                fit = self.around(mode, model, data, rng, shape)
+                return replace(fit, attrs={**fit.attrs, **weighed})
+        if not is_sparse(data.bags):
+            require_memory(
+                2 * width * (n_instances if whole else few),
+                f"Laplace's intervals do not hold for these {len(data.y):,} bags, and sampling",
+                'Use fewer features, or inference="laplace" for predictions alone.',
+            )
+        exact = LogLikelihood.of(model, data)
+        likelihood = Held(exact) if whole else Subsets.near(exact, mode.point.theta[None], most)
+        pace = PACE._replace(acceptance=options["target_accept"])
+        with progress_bar(self.progress, "Sampling", self.tune + self.draws, "draw") as bar:
+            chains = start_chains(likelihood, mode, self.chains, pace, rng)
+            target = warm_up(chains, self.tune, bar.update)
+            found, length = run(
+                chains,
+                partial(_record, target.coordinates, _kept_values(data), rng),
+                partial(_judge, model, data),
+                draws=self.draws,
+                kept=shape[1],
+                longest=int(options["max_length"] * self.draws),
+                bar=bar,
+            )
+        theta, seen = found["theta"], target.likelihood
+        return Fit.of_draws(
             model,
             data,
-            chains,
-            self.draws,
-            self.progress,
+            theta,
+            found,
+            on_subsets=seen.values(theta) if isinstance(seen, Subsets) else None,
             n_iter=len(mode.evidence_path),
-            attrs={"inference": "hmc", "converged": int(mode.converged)},
-            groups={"evidence_path": evidence_path(mode, data)},
+            attrs={"inference": "hmc", "converged": int(mode.converged), "trajectories": length},
+            groups={
+                "evidence_path": evidence_path(mode, data),
+                "sample_stats": draws_dataset({k: ((), found[k]) for k in STATISTICS}, {}),
+            },
+            log_prior=model.prior.log_density(model.layout.split(theta), found),
             log_evidence=mode.log_evidence,
         )
 
+    def _kept(self, n_parameters: int) -> int:
+        """The draws that each chain keeps. Those of a wide model are thinned to save memory."""
+        most = np.clip(_FEWEST_KEPT[0] * n_parameters, *_KEPT_VALUES) // n_parameters
+        return int(min(self.draws, max(most, _FEWEST_KEPT[1]) * max(self.draws / _USUAL_DRAWS, 1)))
 
-class _OnSubsets(Gibbs):
-    """The subsets suit the mode at first, and from the middle of the warm-up on, the chains."""
-
-    def __init__(
-        self, likelihood: LogLikelihood, mode: Mode, most: int, rng: np.random.Generator
-    ) -> None:
-        self._exact, self._most = likelihood, most
-        super().__init__(near(likelihood, mode.point.theta[None], most, 0), mode, CHAINS, rng)
-
-    def warm_up(self, on_sweep: Callable[[], object]) -> None:
-        visited: deque[np.ndarray] = deque(maxlen=_STATES * _APART)
-        sweeps = iter(range(1, self.warm_up_sweeps + 1))
-
-        def renew() -> None:
-            visited.append(self.prior.mean + self.state.u[:, :1] + self.state.u[:, 1:])
-            if next(sweeps) == _RENEWAL:
-                draws = np.concatenate([*visited][::_APART])
-                self._likelihood = near(self._exact, draws, self._most, 1).tiled()
-                self.state = self.evaluate(self.state.u)
-            on_sweep()
-
-        super().warm_up(renew)
-
-    def on_all_instances(self, theta: np.ndarray) -> np.ndarray:
-        lowered, b = theta.copy(), self.prior.layout["b"].start
-        for task in range(theta.shape[1]):
-            lowered[:, task, b] -= missed(self._exact, self._likelihood, task, theta[:, task])
-        return lowered
-
-    @property
-    def subsets(self) -> list[Block]:
-        return [source.whole for source in self._likelihood.sources]
+    def _options(self) -> dict[str, Any]:
+        if idle := sorted(set(self.sample_kwargs) - set(_OPTIONS)):
+            warn(f"Of sample_kwargs, {idle} have no effect with inference='auto'.")
+        options = _OPTIONS | dict(self.sample_kwargs)
+        if not (0 < options["target_accept"] < 1 <= options["max_length"] < np.inf):
+            raise ValueError(
+                "In sample_kwargs, target_accept must lie between 0 and 1, and max_length must be "
+                f"at least 1; got {dict(self.sample_kwargs)}."
+            )
+        return options
 
 
-def _gaussian_will_do(model: Model[Shrinkage], data: Training, mode: Mode) -> bool:
-    """Whether each task has enough bags for the parameters that they determine."""
+def _kept_values(data: Training) -> np.ndarray:
+    """Where the kept bags are among a state's values, which go task after task."""
+    return np.argsort(np.concatenate(data.members))[data.kept]
+
+
+def _record(
+    coordinates: Coordinates, kept: np.ndarray, rng: np.random.Generator, state: State
+) -> Named:
+    """A feature that is constant within a task has no weight there."""
+    prior, theta = coordinates.prior, state.theta.astype(np.float32)
+    theta[..., prior.layout["w"]] *= prior.varies
+    found = coordinates.hyperparameters(state.theta, coordinates.log_scales(state.u), rng)
+    return found | {"theta": theta, "values": state.values[:, kept]}
+
+
+def _judge(model: Model[Shrinkage], data: Training, found: Named) -> Mixing:
+    """On all that the posterior of `idata_` will hold, and on the bags' likelihoods."""
+    shown = user_variables(model, data, found["theta"]) | model.prior.hyperparameters(found)
+    likelihood = model.likelihood.at(model.layout.split(found["theta"][:, :, 0]))
+    pointwise = likelihood.log_density(found["values"], data.y[data.kept])
+    return mixing([*(values for _, values in shown.values()), pointwise])
+
+
+def _is_worth_checking(model: Model[Shrinkage], data: Training, mode: Mode) -> bool:
+    """Whether the signal is clear, and each task has enough bags for what they determine."""
     likelihood, determined = model.likelihood, mode.covariance.determined
     informative = [
         likelihood.n_informative(y)
@@ -120,4 +165,4 @@ def _gaussian_will_do(model: Model[Shrinkage], data: Training, mode: Mode) -> bo
         for y in data.labels
     ]
     each = determined[1:].sum(axis=1) + determined[0].sum() / len(informative)
-    return all(map(bags_suffice, informative, each))
+    return all(map(bags_suffice, informative, each)) and is_clear(model, data, mode)

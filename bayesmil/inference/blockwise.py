@@ -120,7 +120,10 @@ class OnSubsets:
             at = likelihood.of_labels.at(function.layout.split(theta))
             gaps.append(score_gaps(at, exact, values[some], data.labels[task]))
         share, error = self.n_instances / data.bags.sizes.sum(), np.abs(np.hstack(gaps)).mean()
-        return logits, {"subset_share": float(share), "subset_error": float(error)}
+        return logits.reshape(*posterior.shape, -1), {
+            "subset_share": float(share),
+            "subset_error": float(error),
+        }
 
 
 def score_gaps(

@@ -54,6 +54,9 @@ class Borrowing:
                     alone = self.method.fit(_of_task(model, task, self.alone), own, rng)
                     fit, shares[task] = _mixed(fit, alone, data, task, share, rng), share
                 bar.update()
+        if fit.log_prior:  # That of the other parameters is the same in both parts.
+            mixed = Shrinkage.log_density(model.prior, model.layout.split(fit.posterior.theta), {})
+            fit = replace(fit, log_prior={**fit.log_prior, **mixed})
         return replace(fit, borrowing=shares)
 
 
@@ -74,29 +77,49 @@ def _mixed(
     fit: Fit, alone: Fit, data: Training, task: int, share: float, rng: np.random.Generator
 ) -> Fit:
     """`fit`, with all but a `share` of one task's draws taken from `alone`."""
-    theta, logits, count = fit.posterior.theta, fit.logits, fit.posterior.shape[1]
+    theta, logits, shape = fit.posterior.theta, fit.logits, fit.posterior.shape
     mean, sd = (np.array(values) for values in fit.mean_and_sd)
-    draws = np.flatnonzero(rng.permutation(count) >= round(share * count))
-    theta[:, draws, task] = alone.posterior.theta[:, draws, 0]
+    count = shape[0] * shape[1]
+    taken = (rng.permutation(count) >= round(share * count)).reshape(shape)
+    # Fits of different widths keep different numbers of draws.
+    places = np.arange(count)[taken.ravel()] * np.prod(alone.posterior.shape) // count
 
-    bags, left_out = np.flatnonzero(np.isin(data.kept, data.members[task])), fit.left_out
+    def drawn(values: np.ndarray) -> np.ndarray:
+        return values.reshape(-1, *values.shape[2:])[places]
+
+    theta[taken, task] = drawn(alone.posterior.theta)[:, 0]
+    bags, left_out = np.isin(data.kept, data.members[task]), fit.left_out
     if len(data.kept) == len(data.y):
-        logits[:, draws[:, None], bags] = alone.logits[:, draws]
+        logits[taken[..., None] & bags] = drawn(alone.logits).ravel()
         assert left_out is not None
         assert alone.left_out is not None
         left_out[bags] = share * left_out[bags] + (1 - share) * alone.left_out
-    elif len(bags):
+    elif bags.any():
         own = training_logits(alone.posterior, data.bags[data.kept[bags]])
-        logits[:, draws[:, None], bags] = own[:, draws]
+        logits[taken[..., None] & bags] = drawn(own).ravel()
 
-    taken, (own_mean, own_sd) = len(draws) / count, (values[0] for values in alone.mean_and_sd)
-    between = taken * (1 - taken) * (mean[task] - own_mean) ** 2
-    sd[task] = np.sqrt((1 - taken) * sd[task] ** 2 + taken * own_sd**2 + between)
-    mean[task] += taken * (own_mean - mean[task])
+    part, (own_mean, own_sd) = taken.mean(), (values[0] for values in alone.mean_and_sd)
+    between = part * (1 - part) * (mean[task] - own_mean) ** 2
+    sd[task] = np.sqrt((1 - part) * sd[task] ** 2 + part * own_sd**2 + between)
+    mean[task] += part * (own_mean - mean[task])
     for name, values in fit.by_task.items() if share < 0.5 else ():
         values[task] = alone.by_task[name][0] if name in alone.by_task else values[task]
-    if (stats := fit.groups.get("sample_stats")) is not None and "diverging" in stats:
-        stats["diverging"].values[:, draws] |= alone.groups["sample_stats"]["diverging"].values[
-            :, draws
-        ]
-    return replace(fit, moments=(mean, sd) if fit.moments else None)
+    if "sample_stats" in fit.groups and "sample_stats" in alone.groups:
+        diverging = alone.groups["sample_stats"]["diverging"].to_numpy()
+        fit.groups["sample_stats"]["diverging"].values[taken] |= drawn(diverging)
+
+    log_prior = dict(fit.log_prior)
+    if "coef" in log_prior:
+        log_prior["coef"] = _only(~taken, log_prior["coef"][~taken])
+    for name in {"scale", "precision"} & {*alone.log_prior} if log_prior else ():
+        own = _only(taken, drawn(alone.log_prior[name]))
+        log_prior[f"{name}_alone"] = log_prior.get(f"{name}_alone", 0) + own
+    return replace(fit, log_prior=log_prior, moments=(mean, sd) if fit.moments else None)
+
+
+def _only(own: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """A log prior that only its `own` draws have. The others get its mean, so that scaling it
+    changes that part of the mixture, and not the shares."""
+    full = np.full(own.shape, density.mean() if density.size else 0.0)
+    full[own] = density
+    return full

@@ -63,7 +63,7 @@ class Fit:
     def mean_and_sd(self) -> tuple[np.ndarray, np.ndarray]:
         """Each of shape (task, parameter)."""
         theta = self.posterior.theta
-        return self.moments or (theta.mean(axis=(0, 1)), theta.std(axis=(0, 1)))
+        return self.moments or (theta.mean((0, 1), float), theta.std((0, 1), float))
 
     @classmethod
     def of_draws(

@@ -10,6 +10,8 @@ from scipy.special import expit
 from bayesmil.data.access import instances
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
+from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.checks.draws import pointwise
 from bayesmil.inference.fit import Fit
 from bayesmil.models.graph import coords_of
 from bayesmil.models.layout import Labelled, Named
@@ -19,6 +21,9 @@ from bayesmil.models.parts import Likelihood
 
 _JUDGED_REGIONS = 200
 """Enough instances to show chains that disagree, and few enough to keep the tree small."""
+_BAGS_AT_ONCE = 500
+_LARGEST_GAIN = 1e15
+"""Within this factor of one, a feature's units keep its float32 weights in range."""
 
 
 def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generator) -> xr.DataTree:
@@ -40,29 +45,40 @@ def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generato
     if model.likelihood.generalised and shape != (1, 1):
         attrs |= {"generalised": 1, "posterior_kind": "generalised (Gibbs), under the margin loss"}
     likelihood = model.likelihood.of_labels.at(model.layout.split(fit.posterior.theta[:, :, 0]))
-    y, sizes = data.y[data.kept], data.bags.sizes[data.kept]
     groups = {
         "posterior": draws_dataset(variables, coords),
-        **pointwise_groups(fit.logits, y, sizes, labels, rng, likelihood),
+        **pointwise_groups(fit.logits, data, rng, likelihood),
         **fit.groups,
     }
     groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, fit.by_task)
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})
+        if len(data.kept) < len(data.y):
+            groups["log_likelihood"]["other_bags"] = ("chain", "draw"), _rest(fit, data, likelihood)
     return assemble(groups, **attrs)
+
+
+def _rest(fit: Fit, data: Training, likelihood: Likelihood) -> np.ndarray:
+    """The summed log-likelihood of the bags that are not kept, which power-scaling needs."""
+    rest, total = np.setdiff1d(np.arange(len(data.y)), data.kept), np.zeros(fit.posterior.shape)
+    for part in np.array_split(rest, 1 + len(rest) // _BAGS_AT_ONCE):
+        values = training_logits(fit.posterior, data.bags[part])
+        total += likelihood.log_density(values, data.y[part]) @ data.weights[part]
+    return total
 
 
 def tree_of_classes(
     proba: np.ndarray,
     y: np.ndarray,
     coords: Mapping[str, np.ndarray],
-    by_task: xr.Dataset | None,
+    weights: np.ndarray,
+    shared: xr.DataTree | None,
     rng: np.random.Generator,
     n_bags: int,
 ) -> xr.DataTree:
     """The `idata_` of several classes, from draws of shape (chain, draw, bag, class).
 
-    `y` is the position of each bag's class, or a 0/1 column for each. `by_task` is a posterior
+    `y` is the position of each bag's class, or a 0/1 column for each. `shared` is a fit
     whose tasks are the classes that instances cause; its `task` becomes the dim `cause`.
     """
     dims = ("bag", "class")[: y.ndim]
@@ -72,16 +88,25 @@ def tree_of_classes(
     else:
         own, drawn = np.where(y, proba, 1 - proba), (rng.random(proba.shape) < proba).view(np.int8)
     posterior = draws_dataset({"bag_proba": (("bag", "class"), proba)}, coords)
-    if by_task is not None:
-        posterior = posterior.assign(by_task.rename(task="cause").data_vars)
-    density = np.log(own.clip(min=np.finfo(float).tiny)).sum(axis=-1)
+    others = {}
+    if shared is not None:
+        posterior = posterior.assign(
+            shared["posterior"].to_dataset().rename(task="cause").data_vars
+        )
+        others = sampler_statistics(shared)
+    density = np.log(own.clip(min=np.finfo(float).tiny)).sum(axis=-1) * weights
     groups = {
         "posterior": posterior,
         "log_likelihood": draws_dataset({"y": (("bag",), density)}, coords),
         "posterior_predictive": draws_dataset({"y": (dims, drawn)}, coords),
         "observed_data": xr.Dataset({"y": (dims, y)}, {dim: coords[dim] for dim in dims}),
     }
-    return assemble(groups, inference="classes", n_bags=n_bags)
+    return assemble(groups | others, inference="classes", n_bags=n_bags)
+
+
+def sampler_statistics(tree: xr.DataTree) -> dict[str, xr.Dataset]:
+    """Its group `sample_stats`, if any, for a tree whose draws follow from its own one by one."""
+    return {name: tree[name].to_dataset() for name in {"sample_stats"} & {*tree.children}}
 
 
 def fit_stats(
@@ -106,9 +131,13 @@ def fit_stats(
 def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labelled:
     """Parameters of shape (..., task, parameter), in the units, names and dims that users see."""
     p = model.layout.split(theta)
+    p = {name: v if v.ndim == theta.ndim else v.astype(float) for name, v in p.items()}
     variables = model.pooling.variables(p) | model.likelihood.variables(p)
     p = in_label_units(model, p)
     variables = model.predictor.variables(p) | variables
+    gain = model.predictor.scaling.gain * model.likelihood.unit[1]
+    if "coef" in variables and (np.abs(np.log(gain[gain > 0])) < np.log(_LARGEST_GAIN)).all():
+        variables["coef"] = variables["coef"][0], variables["coef"][1].astype(theta.dtype)
     if (coding := model.function.coding) is not None:
         variables["covariate_effect"] = ("term",), p["v"] * coding.gain
     return {
@@ -136,33 +165,44 @@ def draws_dataset(variables: Labelled, coords: Mapping[str, Any]) -> xr.Dataset:
 
 
 def pointwise_groups(
-    logits: np.ndarray,
-    y: np.ndarray,
-    sizes: np.ndarray,
-    labels: np.ndarray,
-    rng: np.random.Generator,
-    likelihood: Likelihood,
+    logits: np.ndarray, data: Training, rng: np.random.Generator, likelihood: Likelihood
 ) -> dict[str, xr.Dataset]:
-    """Log-likelihood, replicated and observed labels, from values of shape (chain, draw, bag)."""
-    coords, by_bag = {"bag": labels}, ("bag",)
+    """The groups by bag, from the kept bags' values, of shape (chain, draw, bag).
+
+    A bag's log-likelihood counts as often as its `sample_weight`, as it did in the fit.
+    """
+    kept, by_bag = data.kept, ("bag",)
+    y, coords = data.y[kept], {"bag": data.coords["bag"][kept]}
+    density = likelihood.log_density(logits, y) * data.weights[kept]
+    drawn = likelihood.draw(logits, data.bags.sizes[kept], rng)
+    weights = {} if data.bags._weights is None else {"sample_weight": data.weights[kept]}
     return {
-        "log_likelihood": draws_dataset({"y": (by_bag, likelihood.log_density(logits, y))}, coords),
-        "posterior_predictive": draws_dataset(
-            {"y": (by_bag, likelihood.draw(logits, sizes, rng))}, coords
-        ),
-        "observed_data": observed_data(likelihood, y, labels),
+        "log_likelihood": draws_dataset({"y": (by_bag, density)}, coords),
+        "posterior_predictive": draws_dataset({"y": (by_bag, drawn)}, coords),
+        **label_groups(likelihood, y, coords["bag"], **weights),
     }
 
 
 def recorded_logits(tree: xr.DataTree) -> np.ndarray:
-    """The values (draw, bag) behind a one-chain fit's Bernoulli log-likelihood."""
-    density = tree["log_likelihood"]["y"].to_numpy()[0].clip(max=-np.finfo(float).tiny)
-    return (density - np.log(-np.expm1(density))) * (2 * tree["observed_data"]["y"].to_numpy() - 1)
+    """The values (draw, bag) behind a fit's Bernoulli log-likelihood."""
+    found = pointwise(tree)
+    assert found is not None
+    density = found[0].reshape(len(found[1]), -1).T.clip(max=-np.finfo(float).tiny)
+    return (density - np.log(-np.expm1(density))) * (2 * found[1] - 1)
 
 
-def observed_data(likelihood: Likelihood, y: np.ndarray, labels: np.ndarray) -> xr.Dataset:
-    """The group of that name."""
-    return xr.Dataset({k: ("bag", v) for k, v in likelihood.observed(y).items()}, {"bag": labels})
+def label_groups(
+    likelihood: Likelihood, y: np.ndarray, labels: np.ndarray, **constant: np.ndarray
+) -> dict[str, xr.Dataset]:
+    """`observed_data`, and any `constant_data`, where ArviZ looks for a time's event as "y"."""
+    observed = dict(likelihood.observed(y))
+    constant |= {"y": observed.pop("event")} if "event" in observed else {}
+    groups = {"observed_data": observed, "constant_data": constant}
+    return {
+        name: xr.Dataset({k: ("bag", v) for k, v in group.items()}, {"bag": labels})
+        for name, group in groups.items()
+        if group
+    }
 
 
 def assemble(groups: Mapping[str, xr.Dataset], **attrs: str | float) -> xr.DataTree:

@@ -10,7 +10,7 @@ The bend is such that the training bags' exact values agree, on average, with th
 on which the Gaussian rests. It is near 1/2 for large bags, and zero for bags of one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from bayesmil.bags import Bags
 from bayesmil.data.access import is_sparse
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import score_gaps, some_instances, training_logits
+from bayesmil.inference.checks.approximation import gaussian_holds
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.fit import Fit, Method, is_affordable
+from bayesmil.inference.importance import draws_to_weigh, weigh
 from bayesmil.inference.left_out import by_newton_step
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.posteriors.draws import Draws
@@ -49,7 +51,7 @@ The base rate pays nothing for an intercept, which for one task is left as a mar
 
 @dataclass(frozen=True)
 class Laplace(Method):
-    """One chain of independent draws."""
+    """One chain of independent draws, in random order."""
 
     draws: int
     max_iter: int
@@ -68,22 +70,26 @@ class Laplace(Method):
         return self.around(self.find_mode(model, data), model, data, rng)
 
     def around(
-        self, mode: Mode, model: Model[Shrinkage], data: Training, rng: np.random.Generator
+        self,
+        mode: Mode,
+        model: Model[Shrinkage],
+        data: Training,
+        rng: np.random.Generator,
+        shape: tuple[int, int] | None = None,
     ) -> Fit:
+        """Given a `shape` (chains, draws), they are kept as a sampler's are, in float32."""
         point, prior, kept = mode.point, mode.prior, data.kept
         most = max(_MOST_DRAWN // point.theta.size, 2 * _LEAST_STAND_IN)
-        if is_sparse(data.bags) and self.draws > most:
-            return replace(self, draws=most).around(mode, model, data, rng)
+        count = min(self.draws, most) if is_sparse(data.bags) else self.draws
+        shape, dtype = (shape, np.float32) if shape else ((1, count), np.dtype(float).type)
         # Mirrored pairs put the mean of the weights exactly on the mode.
-        half = mode.covariance.sample(rng, self.draws // 2)
-        steps = np.concatenate([half, -half, np.zeros((self.draws % 2, *half.shape[1:]))])
-        theta, sd = point.theta + steps, np.empty_like(point.theta)
+        half = mode.covariance.sample(rng, (count := shape[0] * shape[1]) // 2)
+        steps = np.concatenate([half, -half, np.zeros((count % 2, *half.shape[1:]))])
+        rng.shuffle(steps)
+        (theta, errors), sd = _bent(model, data, mode, steps), np.empty_like(point.theta)
         exact = is_affordable(data.bags[kept], len(data.coords["feature"]))
-        logits, left_out, errors = np.empty((1, self.draws, len(kept))), np.empty(len(kept)), []
+        logits, left_out = np.empty((count, len(kept))), np.empty(len(kept))
         for task, index in enumerate(data.members):
-            drop, error = _bend(model, data, mode, task, steps[:, task])
-            theta[:, task, model.layout["b"]] -= drop[:, None]
-            errors.append(error)
             factor = _factor(mode, task, half, rng)
             sd[task] = np.sqrt(np.einsum("ij,ij->j", factor, factor))
             rows, own = np.flatnonzero(np.isin(index, kept)), np.isin(kept, index)
@@ -95,17 +101,22 @@ class Laplace(Method):
                 likelihood, center, variance, data.y[index][rows], data.weights[index[rows]]
             )
             if not exact:
-                logits[0][:, own] = center + steps[:, task] @ jacobian.T
-        posterior = Draws(model.function, data.tasks, theta[None])
+                logits[:, own] = center + steps[:, task] @ jacobian.T
+        draws = theta.astype(dtype, copy=False).reshape(*shape, *theta.shape[1:])
+        posterior = Draws(model.function, data.tasks, draws)
 
         hyperparameters: Labelled = {"precision": (("feature",), prior.precision[None, None])}
         shared, w, determined = None, (0, model.layout["w"]), mode.covariance.determined
+        if prior.learns and not prior.prunes:
+            hyperparameters["scale"] = (), np.full((1, 1), np.sqrt(prior.common[1]))
         if prior.shares_mean:
             hyperparameters["pooling"] = (), np.full((1, 1), prior.common[0] / prior.common.sum())
             shared = point.u[w], (prior.variance * (1 - determined))[w]
         return Fit(
             posterior=posterior,
-            logits=training_logits(posterior, data.bags[kept]) if exact else logits,
+            logits=training_logits(posterior, data.bags[kept])
+            if exact
+            else logits.reshape(*shape, -1),
             best=point.theta,
             n_iter=len(mode.evidence_path),
             attrs={
@@ -114,13 +125,13 @@ class Laplace(Method):
                 "determined_parameters": float(determined.sum()),
                 "linearisation_error": float(np.average(errors, weights=[*map(len, data.labels)])),
                 "pruned": int(prior.prunes),
-                "unclear_signal": int(not _is_clear(model, data, mode)),
+                "unclear_signal": int(not is_clear(model, data, mode)),
                 "linearised_log_likelihood": int(not exact),
             },
             groups={"evidence_path": evidence_path(mode, data)},
             by_task={
                 "determined_parameters": determined[1:].sum(axis=1) + determined[0].sum() / len(sd),
-                "linearisation_error": np.array(errors),
+                "linearisation_error": errors,
                 "learned_precisions": prior.varies.sum(axis=1) * prior.learns,
             },
             hyperparameters=hyperparameters,
@@ -129,6 +140,15 @@ class Laplace(Method):
             log_evidence=mode.log_evidence,
             left_out=np.where(data.alone, left_out, np.nan),
         )
+
+    def check(
+        self, mode: Mode, model: Model[Shrinkage], data: Training, rng: np.random.Generator
+    ) -> tuple[bool, dict[str, float]]:
+        """Whether the Gaussian holds on all instances, and what its importance weights show."""
+        steps = mode.covariance.sample(rng, draws_to_weigh(data))
+        theta, errors = _bent(model, data, mode, steps)
+        found = weigh(model, data, mode, steps, theta)
+        return gaussian_holds(errors.max(), **found), found
 
     def find_mode(self, model: Model[Shrinkage], data: Training) -> Mode:
         with progress_bar(self.progress, "Finding the mode") as bar:
@@ -145,7 +165,7 @@ def evidence_path(mode: Mode, data: Training) -> xr.Dataset:
     return xr.Dataset(variables, {"step": steps, "feature": data.coords["feature"]})
 
 
-def _is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
+def is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
     """Whether the evidence beats the base rate by more than fitting the precisions explains."""
     if not mode.prior.learns:
         return True
@@ -175,6 +195,17 @@ def _factor(mode: Mode, task: int, stand_in: np.ndarray, rng: np.random.Generato
     if len(stand_in) < _LEAST_STAND_IN:
         stand_in = mode.covariance.sample(rng, _LEAST_STAND_IN)
     return stand_in[:, task] / np.sqrt(len(stand_in))
+
+
+def _bent(
+    model: Model[Any], data: Training, mode: Mode, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The draws for these `steps` (draw, task, parameter), and each task's linearisation error."""
+    theta, errors = mode.point.theta + steps, np.empty(len(data.tasks))
+    for task in range(len(errors)):
+        drop, errors[task] = _bend(model, data, mode, task, steps[:, task])
+        theta[:, task, model.layout["b"]] -= drop[:, None]
+    return theta, errors
 
 
 def _bend(

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmil.bags.matrices import Matrix
-from bayesmil.data.blocks import Block, Tiled
+from bayesmil.data.blocks import Block
 from bayesmil.data.centred import columns, with_last_column
-from bayesmil.data.sources import InMemory, Source
+from bayesmil.data.sources import Source
 from bayesmil.data.training import Training
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.models.likelihoods.outcome import Outcome
@@ -75,25 +75,6 @@ class LogLikelihood:
                 gradients[-1][-1] = likelihood.own_score(value, y) @ w
             total += likelihood.log_density(value, y) @ w
         return Point(u, theta, values, jacobians, total, np.array([sum(gradients), *gradients]))
-
-    def tiled(self) -> Self:
-        """The same on float32 copies in memory, for a method that makes thousands of passes."""
-        copies = {id(source): InMemory(Tiled.of(source.whole)) for source in self.sources}
-        return replace(self, sources=[copies[id(source)] for source in self.sources])
-
-    def of_chains(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For `theta` (chains, tasks, parameters): the bags' values, task after task; the
-        log-likelihood; and its gradient."""
-        values, total, gradient = [], np.zeros(len(theta)), np.empty_like(theta)
-        for task, (source, y) in enumerate(zip(self.sources, self.labels, strict=True)):
-            at = self.function.at(source.whole, theta[:, task])
-            values.append(at.values)
-            likelihood, w = self.given(theta[:, task]), self.weights[task]
-            total += likelihood.log_density(at.values, y) @ w
-            gradient[:, task] = at.gradient(w * likelihood.score(at.values, y))
-            if isinstance(likelihood, Outcome):
-                gradient[:, task, -1] = likelihood.own_score(at.values, y) @ w
-        return np.hstack(values), total, gradient
 
     def curvatures(self, point: Point, *, searching: bool = False) -> list[Curvature]:
         """Each task's ``J' diag(weights) J``: the Fisher information, which is never indefinite."""

@@ -15,6 +15,7 @@ from bayesmil.inference.fit import Fit, Method
 from bayesmil.models.graph import build_graph, graph_data, parameters_of, structure
 from bayesmil.models.layout import Labelled
 from bayesmil.models.model import Model
+from bayesmil.runtime import allowed_threads
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -23,16 +24,9 @@ if TYPE_CHECKING:
 # sample size of the weights of correlated features.
 _DEFAULTS = {"target_accept": 0.95, "adaptation": "draw_diag", "save_warmup": False}
 _OWN_SETTINGS = {"draws", "tune", "chains", "seed", "random_seed", "blocking", "progress_bar"}
-_STATISTICS = [
-    "depth",
-    "diverging",
-    "energy",
-    "logp",
-    "maxdepth_reached",
-    "mean_tree_accept",
-    "n_steps",
-    "step_size",
-]
+_STATISTICS = ["depth", "diverging", "energy", "maxdepth_reached", "n_steps", "step_size"]
+_RENAMED = {"logp": "lp", "mean_tree_accept": "acceptance_rate"}
+"""From nutpie's names to ArviZ's."""
 _MOST_COMPILED = 8
 """Each holds its last data, so only the recent ones are kept."""
 _IN_CACHE = 50_000
@@ -88,13 +82,13 @@ class Nuts(Method):
             with compiled.in_use:
                 trace = self._sample(compiled.with_data(values), int(rng.integers(2**31 - 1)), bar)
         draws = {str(k): v.to_numpy() for k, v in trace["posterior"].data_vars.items()}
-        stats = trace["sample_stats"].to_dataset()[_STATISTICS]
+        stats = trace["sample_stats"].to_dataset()[[*_STATISTICS, *_RENAMED]].rename(_RENAMED)
         fit = Fit.of_draws(
             model,
             data,
             parameters_of(model, data, draws),
             draws,
-            density=stats["logp"].to_numpy(),
+            density=stats["lp"].to_numpy(),
             n_iter=self.tune + self.draws,
             attrs={"inference": "nuts"},
             groups={"sample_stats": stats},
@@ -118,7 +112,7 @@ class Nuts(Method):
                     sum(chain.finished_draws for chain in chains) - bar.n
                 ),
                 progress_rate=1000,
-                **{**_DEFAULTS, **self.sample_kwargs},
+                **{**_DEFAULTS, "cores": min(self.chains, allowed_threads()), **self.sample_kwargs},
             )
         except AttributeError as error:
             raise ValueError(f"nutpie does not accept these sample_kwargs: {error}") from error

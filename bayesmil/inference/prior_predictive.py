@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.data.training import Training
-from bayesmil.inference.idata import assemble, draws_dataset, observed_data, user_variables
+from bayesmil.inference.idata import assemble, draws_dataset, label_groups, user_variables
 from bayesmil.models.graph import build_graph, coords_of, parameters_of
 from bayesmil.models.model import Model
 
@@ -26,6 +26,6 @@ def prior_predictive(
     groups = {
         "prior": draws_dataset(named, coords_of(model, data)),
         "prior_predictive": draws_dataset({"y": (("bag",), draws["y"])}, coords),
-        "observed_data": observed_data(model.likelihood, data.y, coords["bag"]),
+        **label_groups(model.likelihood, data.y, coords["bag"]),
     }
     return assemble(groups)

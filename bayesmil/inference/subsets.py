@@ -24,7 +24,7 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 
 _COSTLY, _BUDGET = 20_000_000, 5_000_000
 """The `pass_cost` from which a search runs on subsets, and that which they aim at."""
-_LEAST, MOST_VALUES, _SAVING = 24, 25_000_000, 8
+_LEAST, _MOST_VALUES, _SAVING = 24, 25_000_000, 8
 """The fewest instances of a bag; the most values of a search's; how many times smaller it is."""
 _ROUNDS, _SETTLED = 10, 0.012
 """The rounds end when one converges within this much log evidence, for each bag, of its start."""
@@ -35,10 +35,6 @@ _REACH = 1.5, 0.5
 _BAGS_PER_COLUMN, _SHARP = 4, 1.0
 """With fewer bags, a search could fit the labels to the luck of the samples. So those are
 `flattened` until the logits have this sd, and a few instances decide."""
-_MEASURED_DRAWS, _SPREAD_INSTANCES = 16, 200
-_DROPS = np.array([-1, 0, 0.5, 1, 2, 3, 5, 9])
-_PULL = 0.5
-"""Towards no drop, as of two bags. Bags that are all far from even odds say nothing about it."""
 
 
 def most_of_a_bag(data: Training, budget: float) -> int:
@@ -78,27 +74,6 @@ def _subset(
     return subset
 
 
-def missed(exact: LogLikelihood, subset: LogLikelihood, task: int, draws: np.ndarray) -> np.ndarray:
-    """How far each draw's logits must drop for all instances to give what the subset gave.
-
-    The further a draw's weights are from the others', the higher lie some instances that the subset
-    lacks, and chains make up for those through the intercept. One pass measures that for a few
-    draws, and the rest follow a smooth curve in the spread of their logits.
-    """
-    function, block, y = exact.function, subset.sources[task].whole, exact.labels[task]
-    rows = block.take(block.segments.sample(_SPREAD_INSTANCES, np.random.default_rng(0)))
-    spread = (function.layout.split(draws - draws.mean(axis=0))["w"] @ rows.T).std(axis=1)
-    some = np.argsort(spread)[np.linspace(0, len(draws) - 1, _MEASURED_DRAWS).astype(int)]
-    tried = np.repeat(_DROPS[:, None], len(some), axis=1)
-    on_all = np.concatenate(exact.sources[task].map(function.lowered, draws[some], tried), axis=-1)
-    likelihood = exact.given(draws[some])
-    wanted = likelihood.score(function.values(block, draws[some]), y).sum(axis=1)
-    excess = likelihood.score(on_all, y).sum(axis=-1) - wanted + _PULL * tried
-    drops = [np.interp(0, each, _DROPS) for each in excess.T]
-    curve = np.column_stack([np.ones(len(draws)), spread, np.sqrt(1 + spread**2)])
-    return curve @ np.linalg.lstsq(curve[some], drops, rcond=1e-3)[0]
-
-
 def climb(
     likelihood: LogLikelihood,
     data: Training,
@@ -110,7 +85,7 @@ def climb(
     bags, most = data.bags, most_of_a_bag(data, _BUDGET)
     width, few = len(data.coords["feature"]), np.minimum(bags.sizes, most).sum()
     costly = pass_cost(bags.sizes.sum(), width, len(data.tasks)) >= _COSTLY
-    saves = 0 < few <= min(bags.sizes.sum() / _SAVING, MOST_VALUES / width)
+    saves = 0 < few <= min(bags.sizes.sum() / _SAVING, _MOST_VALUES / width)
     # What is pruned on the strength of a subset would never come back.
     if prior.prunes or not (costly and saves):
         return maximise_evidence(likelihood, prior, start, **options)

@@ -17,11 +17,11 @@ from bayesmil.models.model import Model
 _AGREE = 1e-3
 """In a bag's logit, or relative to a large one. A graph may hold its instances in float32."""
 _FLAGS = {
-    "diverging": "diverging",
-    "maxdepth_reached": "maxdepth_reached",
+    **{name: name for name in ("diverging", "energy", "lp", "maxdepth_reached", "step_size")},
+    "logp": "lp",
     "reached_max_treedepth": "maxdepth_reached",
 }
-"""The statistics that `diagnose` reads, under nutpie's names and PyMC's."""
+"""The statistics that `diagnose` and ArviZ read, under nutpie's names and PyMC's."""
 
 
 @dataclass(frozen=True)

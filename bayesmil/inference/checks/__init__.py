@@ -7,21 +7,22 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bayesmil.inference.checks import approximation, convergence
 from bayesmil.inference.checks.calibration import check_calibration, check_skill
-from bayesmil.inference.checks.convergence import sampling_problems
 from bayesmil.inference.checks.draws import is_binary
 from bayesmil.inference.checks.loo import check_loo
+from bayesmil.inference.checks.mixing import SCREENED, THOROUGH
 from bayesmil.inference.checks.outcomes import check_coverage
 from bayesmil.inference.checks.verdict import Check, Diagnosis, merged, stored_checks
 
-__all__ = ["Diagnosis", "diagnose", "fit_warning", "sampling_problems"]
+__all__ = ["Diagnosis", "diagnose", "fit_warning"]
 
-type Checker = Callable[[xr.DataTree], Check | None]
+type Checker = Callable[..., Check | None]
 
 _GIBBS, _SUBSET = approximation.check_gibbs, approximation.check_subset
 _FROM_A_MODE: list[Checker] = [convergence.check_optimiser, convergence.check_draws]
+_GAUSSIAN: list[Checker] = [approximation.check_selection, approximation.check_laplace]
 _BY_METHOD: dict[str, list[Checker]] = {
-    "laplace": [*_FROM_A_MODE, _GIBBS, approximation.check_selection, approximation.check_laplace],
-    "hmc": [*_FROM_A_MODE, convergence.check_short_run, _GIBBS, _SUBSET],
+    "laplace": [*_FROM_A_MODE, _GIBBS, *_GAUSSIAN],
+    "hmc": [*_FROM_A_MODE, convergence.check_chains, _GIBBS, _SUBSET],
     "ensemble": [*_FROM_A_MODE, _GIBBS, approximation.check_ensemble, _SUBSET],
     "map": [convergence.check_optimiser, approximation.check_point],
     "average": [convergence.check_optimiser, approximation.check_average],
@@ -31,9 +32,11 @@ _BY_METHOD: dict[str, list[Checker]] = {
     "nuts": [convergence.check_chains, _GIBBS],
     "supplied": [approximation.check_left_out, convergence.check_chains, _GIBBS],
 }
-_IN_PART = {convergence.check_short_run}
+_INDEPENDENT = {"laplace", "average"}
 _IN_BRIEF: dict[Checker, str] = {
     convergence.check_optimiser: "The fit did not converge. Raise max_iter or tol.",
+    convergence.check_chains: "The chains have not mixed well enough for this fit's intervals to "
+    "be trusted: diagnose() says why, and what to do.",
     convergence.check_short_run: "The sampler gave too few effective draws for this fit's "
     f"intervals to be trusted. {convergence.RUN_LONGER}",
     approximation.check_laplace: "The intervals of this Laplace fit should not be trusted: "
@@ -51,13 +54,16 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
     """
     if (stored := stored_checks(idata)) is not None:
         return Diagnosis(stored)
-    own = [check for _, check in _of_the_fit(idata)]
+    own = [check for _, check in _of_the_fit(idata, idata, THOROUGH)]
+    if idata.attrs["inference"] in _INDEPENDENT:
+        own += filter(None, [convergence.check_independent(idata, THOROUGH)])
     for name, member in (members or {}).items():
         own += [
             check._replace(message=f"Member {name!r}: {check.message}")
-            for checker, check in _of_the_fit(member)
+            for checker, check in _of_the_fit(member, idata, THOROUGH)
             # A member supplies only a part of the draws, so its run may be a little short.
-            if check.status == "warning" or (check.status == "note" and checker not in _IN_PART)
+            if check.status == "warning"
+            or (check.status == "note" and checker is not convergence.check_short_run)
         ]
     loo, held_out = check_loo(idata)
     if is_binary(idata):
@@ -73,7 +79,7 @@ def fit_warning(
 ) -> UserWarning | None:
     """The one line that `fit` must say, if its intervals should not be trusted."""
     for name, tree in [*(members or {}).items(), ("", idata)]:
-        for checker, check in _of_the_fit(tree):
+        for checker, check in _of_the_fit(tree, idata, SCREENED):
             if check.status == "warning":
                 kind = ConvergenceWarning if check.name == "convergence" else UserWarning
                 return kind(
@@ -82,6 +88,17 @@ def fit_warning(
     return None
 
 
-def _of_the_fit(idata: xr.DataTree) -> list[tuple[Checker, Check]]:
-    found = [(checker, checker(idata)) for checker in _BY_METHOD[idata.attrs["inference"]]]
+def _of_the_fit(idata: xr.DataTree, whole: xr.DataTree, most: int) -> list[tuple[Checker, Check]]:
+    """`whole` is the fit of which this may be a member. Chains are judged on `most` quantities."""
+    found = []
+    for checker in _BY_METHOD[idata.attrs["inference"]]:
+        if checker is not convergence.check_chains:
+            check = checker(idata)
+        elif idata.attrs["inference"] == "hmc" and "judge_on" in idata.attrs:
+            check = (checker := convergence.check_short_run)(idata)
+        elif whole.attrs["inference"] == "average":
+            check = (checker := convergence.check_member)(idata, most)
+        else:
+            check = checker(idata, most)
+        found.append((checker, check))
     return [(checker, check) for checker, check in found if check is not None]

@@ -9,10 +9,13 @@ from bayesmil.inference.checks.draws import is_binary, pointwise, task_prefix
 from bayesmil.inference.checks.verdict import Check, worst
 
 SAMPLE_INSTEAD = (
-    'Sample instead: inference="auto" does unless the bags are many, and inference="nuts" always.'
+    'Sample instead: inference="auto" does wherever Laplace fails, and inference="nuts" always.'
 )
 _BAGS_PER_PARAMETER, _ERROR = (5.5, 4.0), (0.025, 0.035)
 """Beyond the first limit of each the error is slight, and beyond the second it is gross."""
+_MOST_K, _MOST_SD = 0.7, 1.0
+"""Of the importance weights. Their k shows tails that are too light; the sd of their logarithms
+shows a shift, which k may miss. At 1.7, a weight can be most of a posterior sd off."""
 _COLLAPSED = 8
 """A learned scale may collapse and determine nothing. So this many features count in any case."""
 _SUBSET_ERROR = 0.1
@@ -117,12 +120,19 @@ def check_laplace(idata: xr.DataTree) -> Check:
     check = worst([_judge(*task, is_binary(idata)) for task in zip(names, *measures, strict=True)])
     if check.status != "ok":
         return check._replace(message=f"{check.message} {SAMPLE_INSTEAD}")
-    return check
+    if (k := idata.attrs.get("pareto_k")) is None:
+        return check
+    return check._replace(message=f"{check.message} Its importance weights have Pareto k {k:.2f}.")
 
 
 def bags_suffice(informative: float, determined: float) -> bool:
     """Whether Laplace has enough bags for the parameters that they determine."""
     return informative >= _BAGS_PER_PARAMETER[0] * max(determined, _COLLAPSED)
+
+
+def gaussian_holds(error: float, pareto_k: float, log_weight_sd: float) -> bool:
+    """Whether its linearisation `error` and its importance weights pass."""
+    return bool(error <= _ERROR[0] and pareto_k <= _MOST_K and log_weight_sd <= _MOST_SD)
 
 
 def _judge(task: object, rarer: float, determined: float, error: float, binary: bool) -> Check:

@@ -3,28 +3,32 @@
 import numpy as np
 import xarray as xr
 
-_JUDGED = "coef intercept bag_size_coef covariate_effect noise concentration shape"
 
+def judged_draws(idata: xr.DataTree) -> list[np.ndarray]:
+    """The posterior's variables and the bags' log-likelihood, each of shape (chain, draw, ...).
 
-def judged_draws(idata: xr.DataTree) -> np.ndarray:
-    """The parameters that a fit is judged on, less constant ones: (parameter, chain, draw)."""
+    Where parameters can swap places, the attribute `judge_on` names the variables that cannot.
+    """
     posterior = idata["posterior"].dataset
-    shape = posterior.sizes["chain"], posterior.sizes["draw"]
-    parts = [
-        posterior[name].transpose(..., "chain", "draw").to_numpy().reshape(-1, *shape)
-        for name in idata.attrs.get("judge_on", _JUDGED).split()
-        if name in posterior
-    ]
-    values = np.concatenate([np.empty((0, *shape)), *parts])
-    return values[(values != values[:, :1, :1]).any(axis=(1, 2))]
+    variables = [posterior[name] for name in idata.attrs.get("judge_on", "").split() or posterior]
+    if "log_likelihood" in idata.children:
+        variables.append(idata["log_likelihood"].dataset["y"])
+    return [variable.transpose("chain", "draw", ...).to_numpy() for variable in variables]
+
+
+def bag_weights(idata: xr.DataTree) -> np.ndarray:
+    """What the group `log_likelihood` has multiplied each bag's log density by."""
+    if "sample_weight" in (given := idata.children.get("constant_data", xr.DataTree())):
+        return given["sample_weight"].to_numpy()
+    return np.ones(idata["observed_data"].sizes["bag"])
 
 
 def pointwise(idata: xr.DataTree) -> tuple[np.ndarray, np.ndarray] | None:
-    """The log-likelihood, of shape (bag, chain, draw), and the labels, if the tree has them."""
+    """The labels' log densities, of shape (bag, chain, draw), and the labels, if it has them."""
     if not {"log_likelihood", "observed_data"} <= set(idata.children):
         return None
     values = idata["log_likelihood"].dataset["y"].transpose(..., "chain", "draw").to_numpy()
-    return values, idata["observed_data"].dataset["y"].to_numpy()
+    return values / bag_weights(idata)[:, None, None], idata["observed_data"]["y"].to_numpy()
 
 
 def is_binary(idata: xr.DataTree) -> bool:

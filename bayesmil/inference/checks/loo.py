@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from bayesmil.inference.checks.draws import is_point, pointwise
+from bayesmil.inference.checks.draws import bag_weights, is_point, pointwise
 from bayesmil.inference.checks.verdict import Check
 
-_LEAST_DRAWS = 100
+_LEAST_DRAWS, _MOST_QUANTITIES = 100, 1000
 _NEGLIGIBLE_RANGE = 1e-3
 _INSTEAD = "Compare models with bayesmil.diagnostics.kfold_elpd."
 
@@ -37,44 +37,46 @@ def check_loo(idata: xr.DataTree) -> tuple[Check, np.ndarray | None]:
     if n_draws < _LEAST_DRAWS:
         return unusable(f"PSIS-LOO needs at least {_LEAST_DRAWS} draws; there are {n_draws}.")
 
-    rows = log_likelihood.reshape(n_bags, -1)
+    rows, weights = log_likelihood.reshape(n_bags, -1), bag_weights(idata)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        elpd, k = np.array(
-            list(map(_leave_out, rows, relative_efficiency(idata, log_likelihood)))
-        ).T
+        r_eff = relative_efficiency(idata)
+        elpd, k = np.transpose([_leave_out(*bag, r_eff) for bag in zip(rows, weights, strict=True)])
     good_k = min(1 - 1 / np.log10(n_draws), 0.7)
     total = idata.attrs.get("n_bags", n_bags)
     bags = f"{n_bags} bags" + (f" (a sample of the {total})" if total > n_bags else "")
-    if bad := (~(k <= good_k)).sum():
-        return unusable(
-            f"PSIS-LOO is unreliable: Pareto k is above {good_k:.2f} for {bad} of {bags}."
-        )
+    if (bad := ~(k <= good_k)).any():
+        found = f"Pareto k is above {good_k:.2f} for {bad.sum()} of {bags}"
+        if (np.ptp(rows[bad], axis=1) < _NEGLIGIBLE_RANGE).all():
+            message = f"{found}, but these are predicted so surely that PSIS-LOO still holds."
+            return Check("leave-one-out", "note", message), np.where(bad, rows.mean(axis=1), elpd)
+        return unusable(f"PSIS-LOO is unreliable: {found}.")
     if idata.attrs.get("linearised_log_likelihood"):
         bags += ", whose logits are linearised for it, since the data are large"
     message = f"PSIS-LOO is reliable: Pareto k is at most {good_k:.2f} for all {bags}."
     return Check("leave-one-out", "ok", message), elpd
 
 
-def relative_efficiency(idata: xr.DataTree, log_likelihood: np.ndarray) -> np.ndarray:
-    """The effective share of the draws for each bag's likelihood, which sets the tail's length."""
+def relative_efficiency(idata: xr.DataTree) -> float:
+    """The effective share of the draws, which sets the tail's length, as ``az.loo`` takes it."""
     from arviz_stats.base import array_stats
 
-    if "sample_stats" not in idata.children and log_likelihood.shape[1] == 1:
-        return np.ones(len(log_likelihood))
-    likelihood = np.exp(log_likelihood - log_likelihood.max(axis=(1, 2), keepdims=True))
-    return np.nan_to_num(array_stats.ess(likelihood, method="mean", relative=True), nan=1)
+    posterior = idata["posterior"].dataset
+    if (chains := posterior.sizes["chain"]) == 1:
+        return 1.0
+    each = [v.to_numpy().reshape(chains, posterior.sizes["draw"], -1) for v in posterior.values()]
+    step = 1 + sum(values.shape[2] for values in each) // _MOST_QUANTITIES
+    draws = np.moveaxis(np.dstack([values[..., ::step] for values in each]), 2, 0)
+    return float(np.nanmean(array_stats.ess(draws, method="mean")) / draws[0].size)
 
 
-def _leave_out(log_likelihood: np.ndarray, r_eff: float) -> tuple[float, float]:
-    """One bag's elpd and Pareto k. Nearly equal weights need no smoothing, and have no tail."""
+def _leave_out(density: np.ndarray, weight: float, r_eff: float) -> tuple[float, float]:
+    """One bag's elpd and Pareto k, without all the bags that it stands for."""
     from arviz_stats.base import array_stats
 
-    if not np.isfinite(log_likelihood).all():
+    if not np.isfinite(density).all():
         return np.nan, np.inf
-    if np.ptp(log_likelihood) < _NEGLIGIBLE_RANGE:
-        return log_likelihood.mean(), 0.0
     try:
-        log_weights, k = array_stats.psislw(log_likelihood, r_eff=r_eff)
+        log_weights, k = array_stats.psislw(weight * density, r_eff=r_eff)
     except ValueError:  # ArviZ refuses a tail whose values are all the same.
         return np.nan, np.inf
-    return logsumexp(log_weights + log_likelihood), float(k)
+    return logsumexp(log_weights + density), float(k)

@@ -25,10 +25,11 @@ def check_coverage(idata: xr.DataTree, reweighted: bool) -> Check:
         weights=weights.reshape(-1, len(y)) if reweighted else None,
         method="inverted_cdf",
     )
-    exact = observed["event"].to_numpy() > 0 if "event" in observed else True
+    censored = "y" in (given := idata.children.get("constant_data", xr.DataTree()))
+    exact = given["y"].to_numpy() > 0 if censored else True
     missed = (y > upper) | (exact & (y < lower))
     found = (
-        f"{1 - missed.mean():.0%} of the labels {'agree with' if 'event' in observed else 'lie in'}"
+        f"{1 - missed.mean():.0%} of the labels {'agree with' if censored else 'lie in'}"
         f" their 90% intervals, whose median width is {np.median(upper - lower):.3g}"
     )
     if not reweighted:

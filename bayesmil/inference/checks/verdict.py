@@ -9,6 +9,8 @@ import numpy as np
 import xarray as xr
 
 _MOST_SHOWN = 3
+_OF_ARVIZ = "convergence", "leave-one-out"
+"""ArviZ would remark on a note under these, so the headline does not pass over it."""
 
 
 class Check(NamedTuple):
@@ -70,7 +72,14 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         failed = ", ".join(check.name for check in self.checks if check.status == "warning")
-        lines = [f"Use this fit with care: see {failed}." if failed else "No problems found."]
+        limits = [name for name, status, _ in self.checks if status == "note" and name in _OF_ARVIZ]
+        lines = [
+            f"Use this fit with care: see {failed}."
+            if failed
+            else f"This fit can be used, within the limits under {' and '.join(limits)}."
+            if limits
+            else "No problems found."
+        ]
         for name, status, message in self.checks:
             lines.append(
                 textwrap.fill(

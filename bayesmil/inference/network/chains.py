@@ -1,92 +1,68 @@
-"""Hamiltonian Monte Carlo on all of the network's variables."""
+"""The package's sampler on all of the network's variables."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesmil.data.blocks import Block
 from bayesmil.data.sources import Source
-from bayesmil.data.training import Training
-from bayesmil.inference.hamiltonian import Chains, State
-from bayesmil.inference.metric import LowRank, Metric
-from bayesmil.inference.network.objective import Objective, pass_cost
+from bayesmil.inference.network.objective import Objective
+from bayesmil.inference.sampling.hamiltonian import Chains, Pace, State
+from bayesmil.inference.sampling.metric import Metric
 
-_USUAL_SWEEPS, _LONGER, _BUDGET = 125, 4, 10_000_000
-"""A run is at most this many times its usual length: as often as `pass_cost` fits the budget."""
+_PACE = Pace(length=3, most_steps=8, acceptance=0.75)
+_WINDOWS = 3, 7, 10, 10
+"""Of the warm-up, each with a new metric. The chains start at typical points, so they are short."""
+WARM_UP = sum(_WINDOWS)
 _BAGS_AT_A_STATE = 100
 """The curvature's strongest directions show in this many bags at each chain's latest state."""
 _CORRECTIONS, _SETTLING = 2, 5
 
 
-class NetworkChains(Chains):
-    """There is one task, so the shared row of ``u`` stays zero."""
-
-    most_steps = 8
-    warm_up_sweeps = 30
-    """The chains start at typical points, so only the step size and the curvature are unsettled."""
-
-    def __init__(
-        self, objective: Objective, source: Source, starts: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        self._objective, self._source, self._count = objective, source, len(starts)
-        self._variance = _both_rows(np.broadcast_to(objective.model.prior.is_free, starts.shape))
-        super().__init__(_both_rows(starts), rng)
-
-    @property
-    def variance(self) -> np.ndarray:
-        return self._variance
-
-    def evaluate(self, u: np.ndarray) -> State:
-        values, log_likelihood, gradient = self._objective.at(u[:, 1])
-        return State(u, values, log_likelihood, _both_rows(gradient))
-
-    def curvature_at(self, visited: np.ndarray, variance: np.ndarray) -> LowRank:
-        latest, n_bags = visited[-self._count :, 1], len(self._objective.y)
-        rows = [self.rng.permutation(n_bags)[:_BAGS_AT_A_STATE] for _ in latest]
-        root = np.vstack([self._objective.on(k).root(u) for u, k in zip(latest, rows, strict=True)])
-        curvature = LowRank.of([root * np.sqrt(n_bags / len(root))], variance)
-        self._metric = Metric(curvature, self._variance[:1])
-        return curvature
-
-    @property
-    def subsets(self) -> list[Block] | None:
-        return self._objective.subsets
-
-    def warm_up(self, on_sweep: Callable[[], object]) -> None:
-        """On a subset, chains learn to fit its own instances. So all bags' values are then
-        moved by what they gain, on average, on all instances. A move for each would leak labels."""
-        super().warm_up(on_sweep)
-        objective = self._objective
-        for _ in range(_CORRECTIONS * (self.subsets is not None)):
-            theta = objective.model.prior.theta(self._settle(on_sweep))
-            values = objective.model.function.values
-            gaps = np.hstack(self._source.map(values, theta)) - values(objective.block, theta)
-            objective.block.segments.corrections += gaps.mean()
-            self.state = self.evaluate(self.state.u)
-            self._settle(on_sweep)
-
-    def _settle(self, on_sweep: Callable[[], object]) -> np.ndarray:
-        """A few more sweeps of warm-up, and every second one's states."""
-        visited = []
-        for _ in range(_SETTLING):
-            self.sweep(learn=True)
-            visited.append(self.state.u[:, 1])
-            on_sweep()
-        return np.concatenate(visited[::-2])
-
-    def metric(self) -> Metric:
-        return self._metric
-
-    def most_sweeps(self, data: Training) -> int:
-        cost = pass_cost(self._objective.model.prior, len(self._objective.block.rows))
-        return _USUAL_SWEEPS * int(np.clip(_BUDGET // cost, 1, _LONGER))
-
-    def record(self) -> dict[str, np.ndarray]:
-        prior, u = self._objective.model.prior, self.state.u[:, 1]
-        return prior.layout.split(prior.theta(u)[:, None]) | prior.scales(u)
+def warmed_up(
+    objective: Objective,
+    source: Source,
+    starts: np.ndarray,
+    rng: np.random.Generator,
+    on_step: Callable[[], object],
+) -> Chains:
+    """On a subset, chains learn to fit its own instances. So all bags' values are then moved by
+    what they gain, on average, on all instances. A move for each would leak labels."""
+    target = _Network(objective)
+    chains = Chains(target, starts, _metric(objective, starts[:1], rng), _PACE, rng)
+    for window, count in enumerate(_WINDOWS):
+        if window:
+            chains.metric = _metric(objective, chains.state.u, rng)
+        chains.warm_up(count, on_step)
+    for _ in range(_CORRECTIONS * (objective.subsets is not None)):
+        theta = np.concatenate([state.theta for state in chains.warm_up(_SETTLING, on_step, 2)])
+        values = objective.model.function.values
+        gaps = np.hstack(source.map(values, theta)) - values(objective.block, theta)
+        objective.block.segments.corrections += gaps.mean()
+        chains.restart(target, chains.state.u, chains.metric)
+        chains.warm_up(_SETTLING, on_step)
+    return chains
 
 
-def _both_rows(own: np.ndarray) -> np.ndarray:
-    rows = np.zeros((len(own), 2, own.shape[1]))
-    rows[:, 1] = own
-    return rows
+class _Network(NamedTuple):
+    """The sampler's target."""
+
+    objective: Objective
+
+    def state(self, u: np.ndarray) -> State:
+        prior = self.objective.model.prior
+        theta, free = prior.theta(u), u * prior.is_free
+        values, log_likelihood, slope = self.objective.at(u, theta)
+        log_density = log_likelihood - np.vecdot(free, free) / 2
+        return State(u, log_density, slope - free, theta, values, slope)
+
+    def gradient(self, u: np.ndarray) -> np.ndarray:
+        return self.state(u).gradient
+
+
+def _metric(objective: Objective, u: np.ndarray, rng: np.random.Generator) -> Metric:
+    n_bags = len(objective.y)
+    root = np.vstack(
+        [objective.on(rng.permutation(n_bags)[:_BAGS_AT_A_STATE]).root(own) for own in u]
+    )
+    return Metric.of_curvature(root * np.sqrt(n_bags / len(root)), objective.model.prior.is_free)

@@ -10,9 +10,8 @@ from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import OnSubsets
 from bayesmil.inference.fit import Fit, Method
 from bayesmil.inference.gaussian import Curvature
-from bayesmil.inference.network.chains import NetworkChains
 from bayesmil.inference.network.search import RANKING_BAGS, Found, Search, most_of_a_bag
-from bayesmil.inference.short_run import CHAINS, short_run
+from bayesmil.inference.network.short_run import short_run
 from bayesmil.models.model import Model
 from bayesmil.models.priors.anchored import Anchored
 from bayesmil.runtime import progress_bar
@@ -26,7 +25,7 @@ class _FromPoints(Method):
     draws: int
     tol: float
     progress: bool
-    n_init: int = CHAINS
+    n_init: int = 4
     max_iter: int = 1000
 
     streams = True
@@ -60,10 +59,8 @@ class Sampled(_FromPoints):
 
     def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
         found, account = self._search(model, data, max(self.tol, _START_TOL), "hmc", rng)
-        chains = NetworkChains(
-            found.objective, data.sources[0], np.array([p.u for p in found.points]), rng
-        )
-        return short_run(found.objective.model, data, chains, self.draws, self.progress, **account)
+        starts = np.array([point.u for point in found.points])
+        return short_run(found.objective, data, starts, self.draws, self.progress, rng, **account)
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ class Ensemble(_FromPoints):
             )
             parts.append(np.tile(point.u, (len(share), 1)))
             parts[-1][:, free] += gaussian.sample(rng, len(share))
-        u = np.concatenate(parts)[None]
+        u = rng.permutation(np.concatenate(parts))[None]
         theta, draws = model.prior.theta(u)[:, :, None], model.prior.scales(u)
         seen = OnSubsets.of(model.function, found.objective.subsets, theta[0])
         return Fit.of_draws(model, data, theta, draws, on_subsets=seen, **account)

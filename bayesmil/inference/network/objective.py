@@ -55,10 +55,12 @@ class Objective:
         bags = np.sort(bags)
         return type(self)(model, self.block[bags], self.y[bags], self.powers[bags])
 
-    def at(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def at(
+        self, u: np.ndarray, theta: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The bags' values, the log-likelihood and its gradient, for `u` of shape (..., size)."""
         prior, likelihood = self.model.prior, self.model.likelihood
-        at = self.model.function.at(self.block, theta := prior.theta(u))
+        at = self.model.function.at(self.block, theta := prior.theta(u) if theta is None else theta)
         gradient = at.gradient(self.powers * likelihood.score(at.values, self.y))
         return (
             at.values,

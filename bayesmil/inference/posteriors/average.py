@@ -96,9 +96,11 @@ class Average:
         for member, weight, count in zip(self.members, weights, counts, strict=True):
             if weight:
                 logits = member.logits(bags, level)
-                draws.append(logits[np.linspace(0, member.shape[1] - 1, count).astype(int)])
+                draws.append(logits[np.linspace(0, len(logits) - 1, count).astype(int)])
                 mean = mean + weight * member.proba(bags, level, logits)
-        return np.concatenate(draws), self._sharp(mean)
+        # In the members' order they would look like a chain that had not mixed.
+        order = np.random.default_rng(0).permutation(self.shape[1])
+        return np.concatenate(draws)[order], self._sharp(mean)
 
     def _mean(self, weights: np.ndarray, bags: Bags, level: Level) -> np.ndarray:
         pairs = zip(weights, self.members, strict=True)

@@ -63,7 +63,7 @@ class Draws:
 
     def of_task(self, task: int) -> np.ndarray:
         """Shape (chains * draws, parameters)."""
-        return self.theta[:, :, task].reshape(-1, self.theta.shape[-1])
+        return self.theta[:, :, task].reshape(-1, self.theta.shape[-1]).astype(float, copy=False)
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
         push = self.function.values if level == "bag" else self.function.instance_logits

@@ -32,7 +32,7 @@ class Outcome(Likelihood):
     """What a difference of instance logits is the log ratio of, if anything."""
 
     def at(self, p: Mapping[str, Any]) -> Self:
-        return replace(self, own=p[self.parameter][..., None])
+        return replace(self, own=p[self.parameter][..., None].astype("float64"))
 
     @abstractmethod
     def own_score(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:

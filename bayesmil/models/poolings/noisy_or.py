@@ -15,22 +15,23 @@ from scipy.special import expit
 
 from bayesmil.data.segments import Segments
 from bayesmil.models.layout import Named
-from bayesmil.models.maths import softplus
 from bayesmil.models.parts import Pooled, Pooling, Tensors
 
 LEAST_SUM = 1e-307
 """The floor on ``S``, which keeps its logarithm and its reciprocal finite."""
-_LARGEST_EXPONENT = {4: 60, 8: 600}
+_LARGEST_EXPONENT = {4: 80, 8: 600}
 """By the bytes of a float. Within this, neither an exponential nor a slope leaves its range."""
 
 
 @dataclass(frozen=True)
 class NoisyOr(Pooling):
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
-        odds, sums = _odds_and_sums(logits, segments)
+        odds, sums, lifted = _odds_and_sums(logits, segments)
         values, proba = _from_sums(sums)
-        each = expit(logits.astype(np.float64)) if odds is None else np.divide(odds, 1 + odds, odds)
-        each /= segments.spread(proba.astype(each.dtype))
+        each = np.divide(odds, 1 + odds, odds)
+        each /= segments.spread(
+            (proba if lifted is None else -np.expm1(-lifted)).astype(each.dtype)
+        )
         return Pooled(values, segments.counted(each))
 
     def values(self, logits: np.ndarray, segments: Segments, p: Named) -> np.ndarray:
@@ -51,23 +52,26 @@ class NoisyOr(Pooling):
 
 def responsibility(logits: np.ndarray, segments: Segments) -> np.ndarray:
     """``P(instance is positive | its bag is)``, which is the slope of the bag's logit."""
-    # Far below zero only the differences between a bag's logits matter: lift them out of underflow.
-    logits = logits + segments.spread((-100 - segments.max(logits)).clip(min=0))
     return NoisyOr().pool(logits, segments, {}).slopes.clip(max=1)
 
 
-def _odds_and_sums(logits: np.ndarray, segments: Segments) -> tuple[np.ndarray | None, np.ndarray]:
+def _odds_and_sums(
+    logits: np.ndarray, segments: Segments, may_lift: bool = True
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """``exp(z)``, which gives both softplus and sigmoid, and ``S``.
 
-    The odds are None if a whole bag lies so far below zero that it needs the slower, exact way.
+    Far below zero ``S`` is in proportion to the odds. A bag that lies there is lifted out of
+    underflow: the odds are then the lifted ones, and the last result is their ``S``.
     """
     largest = _LARGEST_EXPONENT[logits.itemsize]
     odds = logits.clip(-largest, largest)
     terms = np.log1p(np.exp(odds, out=odds))
     sums = segments.sum(segments.counted(np.maximum(terms, logits, out=terms)))
-    if sums.min() > np.exp(-largest / 2):
-        return odds, sums
-    return None, segments.sum(segments.counted(softplus(logits.astype(np.float64))))
+    if not (may_lift and sums.min() < np.exp(-0.7 * largest)):
+        return odds, sums, None
+    lift = (-largest / 2 - segments.max(logits)).clip(min=0)
+    odds, lifted, _ = _odds_and_sums(logits + segments.spread(lift), segments, False)
+    return odds, lifted * np.exp(-lift, dtype=np.float64), lifted
 
 
 def _from_sums(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@
     each of a covariate's several levels, and a new one      ~ Normal(0, tau^2)
     1 / tau^2 ~ Exponential(mean 1 / 0.5^2)
 
-So ``tau`` lies between 0.29 and 2.2 with probability 0.9, and its conditional is conjugate. Each
+So ``tau`` lies between 0.29 and 2.2 with probability 0.9. Each
 task has its own effects, and all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate.
 """
 
@@ -64,11 +64,6 @@ class Effects:
         """MacKay's step for the `spread`, from arrays of shape (tasks, terms)."""
         return self._squares(v) / (determined.sum(axis=0) @ self.members + 2)
 
-    def redrawn(self, v: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A `spread` for each chain, given `v` of shape (chains, tasks, terms)."""
-        squares = self._squares(v)
-        return squares / rng.chisquare(self._degrees(v), squares.shape)
-
     def from_normal(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """``tau`` at the quantile of standard normals, and the slope of its logarithm in them."""
         exponential = -log_ndtr(z := z.clip(-8, 8))
@@ -77,8 +72,17 @@ class Effects:
 
     def log_density(self, v: np.ndarray) -> np.ndarray:
         """That of `v` (..., tasks, terms) with ``tau`` integrated out, but for a constant."""
-        precision = np.where(np.array(self.group) < 0, 1 / np.square(self.sd).clip(min=1e-12), 0)
-        return -((v**2).sum(axis=-2) @ precision + np.log(self._squares(v)) @ self._degrees(v)) / 2
+        fixed = (v**2).sum(axis=-2) @ self._fixed_precision
+        return -(fixed + np.log(self._squares(v)) @ self._degrees(v)) / 2
+
+    def gradient(self, v: np.ndarray) -> np.ndarray:
+        """That of `log_density`."""
+        pooled = (self._degrees(v) / self._squares(v)) @ self.members.T
+        return -v * (self._fixed_precision + pooled)[..., None, :]
+
+    @cached_property
+    def _fixed_precision(self) -> np.ndarray:
+        return np.where(np.array(self.group) < 0, 1 / np.square(self.sd).clip(min=1e-12), 0)
 
     def graph(self, task_dims: tuple[str, ...]) -> Any:
         import pymc as pm

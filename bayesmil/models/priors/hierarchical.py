@@ -1,10 +1,12 @@
 """A precision per feature around a learned common scale: ``1 / local ~ Gamma(nu / 2, nu / 2)``."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
+from bayesmil.models.priors.local_precision import LocalPrecision, tables
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import ratio
 
@@ -25,34 +27,31 @@ class Hierarchical(Ridge):
     def _updated_local(self, squares: np.ndarray, determined: np.ndarray) -> np.ndarray:
         return (squares + self.nu) / (determined.sum(axis=0) + self.nu) * (self.local > 0)
 
-    def redrawn(self, u: np.ndarray, rng: np.random.Generator) -> Self:
-        """Propose from the conjugate Gamma, which is exact but for `widest`, and correct that."""
-        w = u[..., self.layout["w"]]
-        squares = (
-            ratio(w[:, 0] ** 2, self.common[:, :1]) + (w[:, 1:] ** 2).sum(1) / self.common[:, 1:]
-        )
-        count = self.varies.sum(axis=0) + self.shares_mean
-        gamma = rng.standard_gamma((self.nu + count) / 2, squares.shape)
-        new = replace(self, local=(squares + self.nu) / (2 * gamma) * (self.local > 0))
-        odds = (self.unbounded_share / new.unbounded_share) ** (count / 2)
-        return replace(self, local=np.where(rng.random(odds.shape) < odds, new.local, self.local))
+    def marginal(
+        self, squares: np.ndarray, total: np.ndarray
+    ) -> tuple[Callable[[], np.ndarray], np.ndarray, np.ndarray]:
+        """A Student-t over each feature's tasks, times a Gaussian of sd `widest`, times a slowly
+        rising factor: the integral of `bayesmil.models.priors.local_precision`."""
+        bound, spread = total[:, None] / self.widest**2, self.nu + squares
+        power, log_z = (self.nu + len(self.mean)) / 2, np.log(bound / 2 * spread)
+        offset, slope = self._tables.log_integral(log_z)
 
-    def rescaled(self, change: np.ndarray, limit: np.ndarray | None) -> tuple[Self, np.ndarray]:
-        """With ``r = variance / limit``, the move multiplies ``exp(r) - 1`` as it does `common`."""
-        new, log_odds = super().rescaled(change, limit)
-        if limit is None:
-            return new, log_odds
-        used = self.varies.any(axis=0)
-        before, after = (
-            prior.common.sum(axis=1, keepdims=True) / limit[used] for prior in (self, new)
-        )
-        r = before * (old := self.local[:, used])
-        moved = np.logaddexp(0, r + np.log(-np.expm1(-r) * after / before))
-        local = np.zeros_like(self.local)
-        local[:, used] = kept = moved / after
-        log_jacobian = np.log(r / moved * np.expm1(-moved) / np.expm1(-r))
-        hyperprior = -self.nu / 2 * (np.log(kept / old) + 1 / kept - 1 / old)
-        return replace(new, local=local), log_odds + (log_jacobian + hyperprior).sum(axis=1)
+        def density() -> np.ndarray:
+            each = offset + slope * log_z - bound / 2 * squares - power * np.log(spread)
+            return each.sum(axis=1)
+
+        pull = bound + 2 * (power - slope) / spread
+        return density, pull[:, None], (slope - bound / 2 * squares).sum(axis=1)
+
+    def precision_given(
+        self, squares: np.ndarray, total: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        bound, half = total[:, None] / self.widest**2, (self.nu + squares) / 2
+        return self._tables.draw(np.log(bound * half), rng) / half + bound
+
+    @property
+    def _tables(self) -> LocalPrecision:
+        return tables(self.nu, len(self.mean))
 
     def widened_for_clear_features(self, u: np.ndarray, determined: np.ndarray) -> Self | None:
         """Give a far larger variance to any feature that clearly earns it; None if none does.

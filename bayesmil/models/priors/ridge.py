@@ -1,5 +1,6 @@
 """One learned scale for all weights: ``local = 1`` and ``sqrt(common) ~ Gamma(nu, rate)``."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ LOGIT_SCALE = 3.0
 
 
 class Ridge(Shrinkage):
-    @property
-    def _scale_rate(self) -> float:
+    @cached_property
+    def scale_rate(self) -> float:
         return self.nu * np.sqrt(self.n_used) / LOGIT_SCALE
 
     def _graph_weights(self, given: Tensors, task_dims: tuple[str, ...]) -> Any:
@@ -31,5 +32,5 @@ class Ridge(Shrinkage):
 
     def log_density(self, p: Named, draws: Named) -> Named:
         scales = {name: draws[name] for name in ("scale", "shared_scale") if name in draws}
-        density = gamma(self.nu, scale=1 / self._scale_rate).logpdf
+        density = gamma(self.nu, scale=1 / self.scale_rate).logpdf
         return {**super().log_density(p, draws), **{k: density(v) for k, v in scales.items()}}

@@ -9,8 +9,7 @@ are::
 Each kind of prior says what `local` and `common` are drawn from. Every parameter other than the
 weights ``w`` and the covariates' `Effects` has a fixed `Normal` prior.
 
-Arrays over ``u`` have shape (1 + tasks, parameters): the shared row, then a row per task. In a
-sampler they, `local`, `common` and `spread` lead with the chain.
+Arrays over ``u`` have shape (1 + tasks, parameters): the shared row, then a row per task.
 """
 
 from abc import abstractmethod
@@ -87,7 +86,7 @@ class Shrinkage(Prior):
     prunes: ClassVar[bool] = False
     """Whether evidence updates take variances to zero."""
     varies_by_feature: ClassVar[bool] = False
-    """Whether a sampler draws `local`."""
+    """Whether `local` has a proper prior, which gives the weights heavy tails."""
     widest: ClassVar[float] = np.inf
     """No weight's prior sd exceeds this: ``1 / widest^2`` is added to every precision."""
 
@@ -119,31 +118,30 @@ class Shrinkage(Prior):
         """The number of features that vary in some task, or one."""
         return max(int(self.varies.any(axis=0).sum()), 1)
 
-    @property
+    @cached_property
     def shares_mean(self) -> bool:
-        return bool(self.common[..., 0].any())
+        return bool(self.common[0])
 
     @cached_property
     def unbounded_share(self) -> np.ndarray:
         """The share of each weight's prior precision that does not come from `widest`."""
-        return 1 / (1 + self.common.sum(axis=-1, keepdims=True) * self.local / self.widest**2)
+        return 1 / (1 + self.common.sum() * self.local / self.widest**2)
 
     @cached_property
     def variance(self) -> np.ndarray:
         """The prior variance of every entry of ``u``."""
-        variance = np.zeros((*self.local.shape[:-1], 1 + len(self.mean), self.layout.size))
+        variance = np.zeros((1 + len(self.mean), self.layout.size))
         local = self.local * self.unbounded_share
-        weights = variance[..., self.layout["w"]]
-        weights[..., 0, :] = self.common[..., :1] * local
-        weights[..., 1:, :] = (self.common[..., 1:] * local)[..., None, :] * self.varies
+        variance[0, self.layout["w"]] = self.common[0] * local
+        variance[1:, self.layout["w"]] = self.common[1] * local * self.varies
         for name, (_, sd, pooled) in self.others.items():
-            variance[..., 0, self.layout[name]] = shared = sd**2 * pooled * (len(self.mean) > 1)
-            variance[..., 1:, self.layout[name]] = sd**2 - shared
-        variance[..., 1:, self._terms] = self.effects.variance(self.spread)[..., None, :]
+            variance[0, self.layout[name]] = shared = sd**2 * pooled * (len(self.mean) > 1)
+            variance[1:, self.layout[name]] = sd**2 - shared
+        variance[1:, self.terms] = self.effects.variance(self.spread)
         return variance
 
     @property
-    def _terms(self) -> slice:
+    def terms(self) -> slice:
         """Where the covariates' effects lie, if there are any."""
         return self.layout["v"] if self.effects.sd else slice(0)
 
@@ -156,7 +154,7 @@ class Shrinkage(Prior):
     def precision(self) -> np.ndarray:
         """Raykar et al.'s alpha, per feature: infinite where it is pruned or constant."""
         with np.errstate(divide="ignore"):
-            return 1 / (self.common[..., 1:] * self.local * self.unbounded_share)
+            return 1 / (self.common[1] * self.local * self.unbounded_share)
 
     def updated(self, u: np.ndarray, determined: np.ndarray) -> Self:
         """One fixed-point step towards the variances of greatest evidence.
@@ -165,7 +163,7 @@ class Shrinkage(Prior):
         published update ``alpha = 1 / (w^2 + Sigma_kk)`` has the same fixed points as MacKay's
         ``alpha = gamma / w^2``, used here, but needs many times more rounds.
         """
-        own = np.s_[1:, self._terms]
+        own = np.s_[1:, self.terms]
         prior = self._updated_weights(u, determined) if self.learns else self
         return replace(prior, spread=self.effects.updated(u[own], determined[own]))
 
@@ -180,7 +178,7 @@ class Shrinkage(Prior):
         bounded = ratio(pull, share * local) @ spread, pull @ gamma.sum(axis=0)
         common = ratio(
             ratio(squares, share * local).sum(axis=1) + self.common * (self.nu + bounded[1]),
-            gamma.sum(axis=1) + self._scale_rate * np.sqrt(self.common) + bounded[0],
+            gamma.sum(axis=1) + self.scale_rate * np.sqrt(self.common) + bounded[0],
         )
         return replace(self, local=local, common=common)
 
@@ -188,8 +186,8 @@ class Shrinkage(Prior):
         """From each feature's summed ``u^2 / common``, and the weights' part of `determined`."""
         return self.local
 
-    @property
-    def _scale_rate(self) -> float:
+    @cached_property
+    def scale_rate(self) -> float:
         """The rate of the Gamma(nu) prior on ``sqrt(common)``."""
         return self.nu
 
@@ -197,35 +195,21 @@ class Shrinkage(Prior):
         """A jump that small updates would not make, if this prior has one and it gains evidence."""
         return None
 
-    def mapped(self, change: Callable[..., np.ndarray], *others: Self) -> Self:
-        """With each array that is learned changed, given those of any `others` too."""
-        learned = ((prior.local, prior.common, prior.spread) for prior in (self, *others))
-        local, common, spread = map(change, *learned)
-        return replace(self, local=local, common=common, spread=spread)
+    def marginal(
+        self, squares: np.ndarray, total: np.ndarray
+    ) -> tuple[Callable[[], np.ndarray], np.ndarray | float, np.ndarray | float]:
+        """The weights' log density with `local` integrated out, less the scales' logarithms.
 
-    def in_chains(self, count: int) -> Self:
-        """A copy of the variances for each of `count` chains, along a new first axis."""
-        return self.mapped(lambda values: np.tile(values, (count, 1)))
-
-    def spread_redrawn(self, u: np.ndarray, rng: np.random.Generator) -> Self:
-        """`spread` drawn given `u`, in each chain."""
-        if not self.spread.size:
-            return self
-        return replace(self, spread=self.effects.redrawn(u[:, 1:, self._terms], rng))
-
-    def redrawn(self, u: np.ndarray, rng: np.random.Generator) -> Self:
-        """`local` after a step that keeps its distribution given `u`, in each chain."""
-        return self
-
-    def rescaled(self, change: np.ndarray, limit: np.ndarray | None) -> tuple[Self, np.ndarray]:
-        """The prior with `change` (chains, 2) added to ``log sqrt(common)``, as a Metropolis move.
-
-        It comes with the log of the move's Jacobian and of its ratio of hyperpriors. A prior with a
-        variance per feature holds those that exceed their `limit` nearly still.
+        `squares` (draws, features) sums each feature's ``w^2 / common`` over the tasks, and `total`
+        (draws,) sums `common`. It comes with its slopes in ``-squares / 2`` and in ``log total``.
         """
-        new = replace(self, common=self.common * np.exp(2 * change))
-        growth = np.sqrt(new.common) - np.sqrt(self.common)
-        return new, (self.nu * change * (self.common > 0) - self._scale_rate * growth).sum(axis=-1)
+        return lambda: squares.sum(axis=1) / -2, 1.0, 0.0
+
+    def precision_given(
+        self, squares: np.ndarray, total: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A draw of what multiplies each feature's ``1 / common``, given the same."""
+        return np.ones_like(squares)
 
     def towards(self, target: Self, fraction: float) -> Self:
         """Move part of the way to `target` in log variance."""
@@ -234,7 +218,9 @@ class Shrinkage(Prior):
             change = log_ratio(new, old).clip(-_LONGEST_MOVE, _LONGEST_MOVE)
             return old * np.exp(fraction * change) * (new > 0)
 
-        return self.mapped(move, target)
+        learned = ((prior.local, prior.common, prior.spread) for prior in (self, target))
+        local, common, spread = map(move, *learned)
+        return replace(self, local=local, common=common, spread=spread)
 
     @property
     def structure(self) -> Hashable:
@@ -281,9 +267,8 @@ class Shrinkage(Prior):
         found: Labelled = {
             "precision": (("feature",), np.where(used, draws.get("precision", unknown), np.inf))
         }
-        if self.shares_mean and {"pooling", "w_shared"} <= draws.keys():
-            found["pooling"] = (), draws["pooling"]
-        return found
+        shared = ["shared_scale", "pooling"] * (self.shares_mean and "w_shared" in draws)
+        return found | {name: ((), draws[name]) for name in ("scale", *shared) if name in draws}
 
     def log_density(self, p: Named, draws: Named) -> Named:
         """Tasks that have a part in common are independent given their average."""

@@ -1,0 +1,1 @@
+"""The package's own sampler, and the run that gives MIRVM its chains."""

@@ -1,0 +1,109 @@
+"""The log-likelihood of a linear predictor, laid out for many thousands of passes.
+
+An instance's logit is one product of its task's parameters with its features, a one, its bag's log
+size and its covariates. All tasks' instances are then pooled at once.
+"""
+
+from collections.abc import Callable
+from itertools import chain, compress
+from typing import Any
+
+import numpy as np
+
+from bayesmil.data.blocks import Copied
+from bayesmil.data.centred import Centred, side_by_side
+from bayesmil.data.segments import Segments
+from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.models.likelihoods.outcome import Outcome
+
+_SPARSE_COST = 100
+"""A product with a stored value of a sparse matrix takes as long as with this many dense ones."""
+_WORTH_COMPILING = 60_000
+"""In values. It takes two seconds, once in a process."""
+_NEGLIGIBLE = np.float32(1e-25)
+"""Added to every slope: products with smaller ones would be slow subnormal numbers."""
+
+type Evaluated = tuple[np.ndarray, np.ndarray, Callable[[], np.ndarray]]
+"""The bags' values, task after task; the gradient; and what gives the log-likelihood itself."""
+
+
+class Held:
+    """Takes parameters of shape (chains, tasks, parameters)."""
+
+    def __init__(self, of: LogLikelihood) -> None:
+        blocks, self._of = [source.whole for source in of.sources], of
+        layout, self._pooling = of.function.layout, of.function.pooling
+        self._own = {
+            k: layout[k].start for k in (*self._pooling.parameters, of.function.unused) if k
+        }
+        columns = np.delete(np.arange(layout.size), [*self._own.values()])
+        designs = {id(block): _Design(block, columns) for block in blocks}
+        self._designs = [designs[id(block)] for block in blocks]
+        self._ends = np.cumsum([0, *(block.segments.offsets[-1] for block in blocks)]).tolist()
+        self._segments = Segments.joined([block.segments for block in blocks])
+        self._y, self._weights = np.concatenate(of.labels), np.concatenate(of.weights)
+
+    def __call__(self, theta: np.ndarray) -> Evaluated:
+        """Only a model of one task has parameters in its pooling or its likelihood."""
+        own = {name: theta[:, 0, k] for name, k in self._own.items()}
+        logits = [design.times(theta[:, task]) for task, design in enumerate(self._designs)]
+        pooled = self._pooling.pool(
+            np.hstack(logits) if logits[1:] else logits[0], self._segments, own
+        )
+        values, likelihood = pooled.values + self._segments.corrections, self._of.likelihood.at(own)
+        score = self._weights * likelihood.score(values, self._y)
+        slopes = self._segments.spread(score.astype(np.float32))
+        slopes *= pooled.slopes
+        slopes += _NEGLIGIBLE
+        gradient = np.zeros(theta.shape)
+        for task, design in enumerate(self._designs):
+            gradient[:, task, design.columns] = design.total(
+                slopes[:, slice(*self._ends[task : task + 2])]
+            )
+        for name, slope in pooled.own.items():
+            gradient[:, 0, self._own[name]] = np.vecdot(score, slope)
+        if isinstance(likelihood, Outcome):
+            gradient[:, 0, -1] = likelihood.own_score(values, self._y) @ self._weights
+        return values, gradient, lambda: likelihood.log_density(values, self._y) @ self._weights
+
+
+class _Design:
+    """One task's matrix (parameters, instances), in float32 and without its rows of zeros.
+
+    `columns` are the parameters that are left. A very sparse matrix stays as it is.
+    """
+
+    def __init__(self, block: Copied, columns: np.ndarray) -> None:
+        rows: Any = block.rows
+        by_bag = block.segments.spread(block.by_bag)
+        self._products: Any = np.matmul, lambda few, matrix: few @ matrix.T
+        if isinstance(rows, Centred) and _SPARSE_COST * rows.values.nnz < np.prod(rows.shape):
+            self.columns, self._matrix = columns, side_by_side([rows, by_bag.T]).T
+            return
+        rows = rows if isinstance(rows, np.ndarray) else block.columns(np.arange(block.n_features))
+        used = np.append(rows.any(axis=0), by_bag.any(axis=1))
+        self.columns = columns[used]
+        self._matrix = np.zeros((-(-used.sum() // 4) * 4, len(rows)), np.float32)
+        for own, row in zip(self._matrix, compress(chain(rows.T, by_bag), used), strict=False):
+            own[:] = row
+        if self._matrix.size >= _WORTH_COMPILING:
+            from bayesmil.inference.sampling.products import times, times_transposed
+
+            self._products = times, times_transposed
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        few = _padded(theta.take(self.columns, axis=1), self._matrix.shape[0])
+        return self._products[0](few, self._matrix)[: len(theta)]
+
+    def total(self, slopes: np.ndarray) -> np.ndarray:
+        few = _padded(slopes, slopes.shape[1])
+        return self._products[1](few, self._matrix)[: len(slopes), : len(self.columns)]
+
+
+def _padded(rows: np.ndarray, width: int) -> np.ndarray:
+    """In float32, with zeros up to this `width`, and to a multiple of four rows."""
+    if (shape := (-(-len(rows) // 4) * 4, width)) == rows.shape:
+        return np.ascontiguousarray(rows, np.float32)
+    padded = np.zeros(shape, np.float32)
+    padded[: len(rows), : rows.shape[1]] = rows
+    return padded

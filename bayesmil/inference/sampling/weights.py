@@ -1,0 +1,94 @@
+"""Chains over the parameters and scales of a model with a `Shrinkage` prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesmil.inference.evidence import Mode
+from bayesmil.inference.sampling.hamiltonian import Chains, Pace, State, coarse
+from bayesmil.inference.sampling.likelihood import Held
+from bayesmil.inference.sampling.metric import Metric
+from bayesmil.inference.sampling.subsets import Subsets
+from bayesmil.models.priors.coordinates import Coordinates
+from bayesmil.models.priors.shrinkage import ratio
+
+PACE = Pace(length=1.3, most_steps=32, acceptance=0.92)
+"""A high acceptance keeps chains from sticking where the weights are large."""
+_WARM_UP_STEPS = 7
+"""Short trajectories tell as much of the posterior's shape, for less."""
+_WINDOWS = np.array([0.05, 0.12, 0.25, 0.45, 0.8, 1])
+"""The shares of the warm-up after which the coordinates and the metric are fitted anew."""
+_RENEW, _COMPLETE = 2, 3
+"""The windows after which subsets are chosen for the chains, and what they miss is measured."""
+_LEAST_STATES, _WINDOW_VALUES = 16, 1_000_000
+_SCALE_SPREAD = 0.5
+"""The sd of the scales' logarithms at the start."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The sampler's target."""
+
+    likelihood: Held | Subsets
+    coordinates: Coordinates
+
+    def gradient(self, u: np.ndarray) -> np.ndarray:
+        place = self.coordinates.at(u)
+        return place.pull_back(self.likelihood(place.theta)[1])
+
+    def state(self, u: np.ndarray) -> State:
+        place = self.coordinates.at(u)
+        values, slope, log_likelihood = self.likelihood(place.theta)
+        log_density = place.log_density() + log_likelihood()
+        return State(u, log_density, place.pull_back(slope), place.theta, values, slope)
+
+    def suited_to(self, visited: State, state: State) -> tuple[Self, np.ndarray, Metric]:
+        """With coordinates for the `visited` states; the chains' `state` in them; and a metric."""
+        old, new = self.coordinates, self.coordinates.suited_to(visited.theta, visited.slope)
+        u, current = (new.locate(each.theta, old.log_scales(each.u)) for each in (visited, state))
+        metric = Metric.of_draws(u, new.at(u).pull_back(visited.slope), slice(new.lean.size))
+        return replace(self, coordinates=new), current, metric
+
+
+def start_chains(
+    likelihood: Held | Subsets,
+    mode: Mode,
+    count: int,
+    pace: Pace,
+    rng: np.random.Generator,
+) -> Chains:
+    """Each starts at its own draw from Laplace's Gaussian, and with its own scales."""
+    prior, determined = mode.prior, mode.covariance.determined[1:].clip(max=0.9999)
+    information = coarse(ratio(determined / (1 - determined), prior.variance[1:]).round(2))
+    target = Weights(likelihood, coordinates := Coordinates.of(prior, information))
+    theta = coarse(mode.point.theta + mode.covariance.sample(rng, count))
+    scales = np.sqrt(coarse(prior.common)[::-1][: prior.learns + prior.shares_mean])
+    log_scales = np.log(scales) + _SCALE_SPREAD * rng.standard_normal((count, len(scales)))
+    u = coordinates.locate(theta, log_scales)
+    steepness = np.sqrt(1 + (target.gradient(u) ** 2).mean(axis=0))
+    return Chains(target, u, Metric.diagonal(coarse(1 / steepness)), pace, rng)
+
+
+def warm_up(chains: Chains, tune: int, on_step: Callable[[], object]) -> Weights:
+    """Fit the target and the metric to the chains, and return the target."""
+    target, pace = chains.target, chains.pace
+    assert isinstance(target, Weights)
+    chains.pace = pace._replace(most_steps=_WARM_UP_STEPS)
+    for window, count in enumerate(np.diff((_WINDOWS * tune).astype(int), prepend=0)):
+        size = chains.state.theta[0].size + chains.state.values[0].size
+        states = chains.warm_up(count, on_step, 1 + count * size // _WINDOW_VALUES)
+        states = states[len(states) // 4 :]
+        if window + 1 == len(_WINDOWS) or len(states) * len(chains.state.u) < _LEAST_STATES:
+            continue
+        visited = State(*map(np.concatenate, zip(*states, strict=True)))
+        if not np.ptp(visited.u, axis=0).all():  # One chain, which has not moved.
+            continue
+        if isinstance(subsets := target.likelihood, Subsets) and window in (_RENEW, _COMPLETE):
+            change = subsets.renewed if window == _RENEW else subsets.completed
+            target = replace(target, likelihood=change(visited.theta))
+        target, u, metric = target.suited_to(visited, chains.state)
+        chains.restart(target, u, metric)
+    chains.pace = pace
+    return target
