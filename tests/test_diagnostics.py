@@ -13,10 +13,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import bayesmil as bm
+from bayesmil.data.training import Tasks, Training
 from bayesmil.datasets import make_bags
 from bayesmil.diagnostics import kfold_elpd
 from bayesmil.estimators.folds import make_folds
-from bayesmil.inference.checks import diagnose, sampling_problems
+from bayesmil.inference.checks import diagnose
 from bayesmil.inference.checks.loo import check_loo
 from bayesmil.inference.idata import assemble, draws_dataset, pointwise_groups
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
@@ -44,7 +45,9 @@ def sampled(*, chains=4, draws=500, overconfidence=1.0, spread=0.05, **attrs):
     groups = {
         "posterior": draws_dataset({"coef": (("feature",), coef)}, {}),
         "sample_stats": draws_dataset(flags, {}),
-        **pointwise_groups(logits, y, np.ones(300), np.arange(300), rng, Bernoulli()),
+        **pointwise_groups(
+            logits, Training(bm.Bags(y[:, None] * 1.0), y, Tasks(), []), rng, Bernoulli()
+        ),
     }
     return assemble(groups, **{"inference": "nuts", "n_bags": 300} | attrs)
 
@@ -102,7 +105,6 @@ def test_compare_accepts_kfold_elpd(data):
 
 
 def test_a_healthy_run_passes():
-    assert sampling_problems(sampled()) == []
     assert {check.status for check in checks(sampled()).values()} == {"ok"}
 
 
@@ -111,14 +113,14 @@ def test_a_healthy_run_passes():
     [
         ("posterior/coef", np.s_[0, :, 0], "R-hat"),
         ("posterior/coef", np.s_[:, :250, 0], "ESS"),
-        ("sample_stats/diverging", np.s_[0, :3], "target_accept"),
+        ("sample_stats/diverging", np.s_[0, :11], "target_accept"),
         ("sample_stats/maxdepth_reached", np.s_[0], "tree depth"),
     ],
 )
 def test_sampling_problems_are_found(variable, where, word):
     idata = sampled()
     idata[variable].values[where] += True
-    assert word in " ".join(sampling_problems(idata))
+    assert word in checks(idata)["convergence"].message
     assert not diagnose(idata).ok
 
 
@@ -126,7 +128,7 @@ def test_convergence_is_judged_on_the_named_variables():
     idata = sampled(judge_on="margin")
     idata["posterior/margin"] = idata["posterior/coef"][..., 1].drop_vars("feature")
     idata["posterior/coef"].values[0, :, 0] += 5
-    assert sampling_problems(idata) == []
+    assert checks(idata)["convergence"].status == "ok"
 
 
 def test_leave_one_out_densities_are_arvizs():

@@ -1,6 +1,7 @@
 """An average of bayesmil's models that needs no choices."""
 
 from dataclasses import replace
+from math import gcd
 from typing import Any, Self
 
 import numpy as np
@@ -63,6 +64,7 @@ class AutoMIL(BagClassifier):
         (by reweighting; if most bags share a patient, by three refits). It is shrunk towards equal
         weights, strongly so for few bags.
     draws : int, default 1000
+        In all. They are independent, and are dealt into four chains if four divides them.
     n_jobs : int, optional
         Fit the members in parallel, through joblib. The result does not depend on it.
     positive, progress, random_state
@@ -132,8 +134,10 @@ class AutoMIL(BagClassifier):
             max(self.draws // 2, min(self.draws, _LEAST_DRAWS)),
         )
         shared: dict[str, Any] = {"draws": few, "progress": False, "random_state": seed}
-        short = shared | _SHORT_RUN | {"draws": max(-(-few // _SHORT_RUN["chains"]), 2)}
-        network = shared | {"draws": max(few // 2, min(few, _NETWORK_DRAWS))}
+        short: dict[str, Any] = (
+            shared | _SHORT_RUN | {"draws": max(-(-few // _SHORT_RUN["chains"]), 2)}
+        )
+        network: dict[str, Any] = shared | {"draws": max(few // 2, min(few, _NETWORK_DRAWS))}
         reach = Landmarks.among(Shards.of(bags, Tasks(), client), _LANDMARKS).reach
         members: dict[str, Any] = {
             "linear": MIRVM(**short),
@@ -167,11 +171,13 @@ class AutoMIL(BagClassifier):
             learn_sharpening(weights @ right, counts),
             of_instances / of_instances.sum(),
             self.draws,
+            gcd(self.draws, _SHORT_RUN["chains"]),
         )
 
         recorded: list[Any] = [Recorded(idata.recorded_logits(m.idata_)) for m in members.values()]
         numbered = Bags(bags[kept], ids=np.arange(len(kept)))
-        logits = replace(average, members=recorded).logits(numbered, "bag")[None]
+        logits = replace(average, members=recorded).logits(numbered, "bag")
+        logits = logits.reshape(*average.shape, -1)
         labels = bag_labels(bags)[kept]
         proba: Labelled = {"bag_proba": (("bag",), expit(logits))}
         groups = {

@@ -136,6 +136,7 @@ _AVERAGE = {
     "sharpening": Variable("sharpening"),
     "instance_weights": Variable("instance_weights", "member", optional=True),
     "n_draws": Variable("draws", optional=True, values="i"),
+    "n_chains": Variable("chains", optional=True, values="i"),
 }
 _POSTERIOR = {"_posterior": ("draws", "linearised", "mixture")}
 _FUNCTION = {"function": ("function",), "tasks": ("tasks",)}

@@ -4,14 +4,12 @@ from functools import partial
 import pytest
 
 import bayesmil as bm
-from bayesmil.inference.gibbs import Gibbs
-from bayesmil.inference.network.chains import NetworkChains
 from tests.contract.helpers import easy_bags
 
 # Each entry makes a new, seeded estimator, with settings that are quick on tiny data.
 ESTIMATORS = {
-    "MIRVM": partial(bm.MIRVM, draws=100, random_state=0),
-    "MIRVM-ard": partial(bm.MIRVM, prior="ard", draws=200, random_state=0),
+    "MIRVM": partial(bm.MIRVM, draws=25, tune=60, sample_kwargs={"max_length": 1}, random_state=0),
+    "MIRVM-ard": partial(bm.MIRVM, prior="ard", draws=50, random_state=0),
     "MIRVM-rbf": partial(
         bm.MIRVM, kernel="rbf", n_landmarks=60, inference="laplace", draws=100, random_state=0
     ),
@@ -33,10 +31,9 @@ ESTIMATORS = {
 def short_runs(name):
     """The hundreds of fits here have very short runs."""
     with pytest.MonkeyPatch.context() as patch:
-        for chains in (Gibbs, NetworkChains):
-            patch.setattr(chains, "warm_up_sweeps", 20)
-            patch.setattr(chains, "most_sweeps", lambda *_: 1)
-        patch.setattr("bayesmil.inference.short_run._ROUND", 15)
+        patch.setattr("bayesmil.inference.network.chains._WINDOWS", (2, 5, 7, 6))
+        patch.setattr("bayesmil.inference.network.short_run._USUAL_LENGTH", 1)
+        patch.setattr("bayesmil.inference.network.short_run._ROUND", 15)
         if name == "AutoMIL":
             for member in ("automil", "whole_bags"):
                 patch.setattr(f"bayesmil.estimators.{member}._LANDMARKS", 60)

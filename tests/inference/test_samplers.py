@@ -1,42 +1,127 @@
-"""The short samplers against quadrature, dense algebra, their own prior, and NUTS on the graph."""
+"""The sampler against quadrature, dense algebra, their own prior, and NUTS on the graph."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
+from scipy.integrate import quad
 from scipy.special import expit, log_expit, softmax
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import bayesmil as bm
+from bayesmil.data.centred import Centred
 from bayesmil.datasets import make_bags
 from bayesmil.inference.fit import is_affordable
-from bayesmil.inference.metric import LowRank, Metric
+from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.sampling.likelihood import Held
+from bayesmil.inference.sampling.metric import Metric
+from bayesmil.inference.sampling.weights import Weights
+from bayesmil.models.priors.coordinates import Coordinates
+from bayesmil.models.priors.local_precision import LocalPrecision
 from benchmarks.sbc import RANKS, sbc_ranks
+from benchmarks.scale import simulate
 from tests.contract.helpers import easy_bags
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUIET = {"progress": False, "random_state": 0}
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_the_metric_is_the_inverse_of_the_dense_precision(shared):
-    rng, (tasks, size) = np.random.default_rng(0), (2, 3)
-    roots, variance = rng.normal(size=(tasks, 7, size)), rng.uniform(0.5, 2, (1, 1 + tasks, size))
-    variance[:, 0] *= [shared, shared, True]
-    free = variance.ravel() > 0
-    precision = np.diag(1 / variance.ravel()[free])
-    for task, root in enumerate(roots):
-        seen = np.kron(np.eye(1 + tasks)[0] + np.eye(1 + tasks)[1 + task], root)[:, free]
-        precision += seen.T @ seen
-    metric = Metric(LowRank.of(roots, variance[0]), variance)
-    force = rng.normal(size=variance.shape)
-    expected = np.linalg.solve(precision, force.ravel()[free])
-    np.testing.assert_allclose(metric.times(force).ravel()[free], expected, atol=1e-9)
-    momenta = metric.momentum(rng, 100_000).reshape(100_000, -1)[:, free]
-    np.testing.assert_allclose(np.cov(momenta.T), precision, atol=0.02 * precision.max())
+def test_the_metric_of_a_curvature_is_the_inverse_of_the_dense_precision():
+    root, free = np.random.default_rng(0).normal(size=(7, 5)), np.arange(5) != 2
+    metric, unit = Metric.of_curvature(root * free, free), np.eye(5)
+    expected = np.linalg.inv(unit + (root * free).T @ (root * free)) * np.outer(free, free)
+    np.testing.assert_allclose(metric.acceleration(unit), expected, atol=1e-9)
+    np.testing.assert_allclose(metric.velocity(metric.force(unit)), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("chains", [1, 4, 6])
+def test_compiled_products_give_the_same_gradient(chains, monkeypatch):
+    model, data = bm.MIRVM()._with_graph(*few_bags())
+    theta = np.random.default_rng(0).normal(size=(chains, *model.prior.mean.shape))
+    plain = Held(LogLikelihood.of(model, data))(theta)
+    monkeypatch.setattr("bayesmil.inference.sampling.likelihood._WORTH_COMPILING", 1)
+    compiled = Held(LogLikelihood.of(model, data))(theta)
+    np.testing.assert_allclose(
+        np.hstack([compiled[0], compiled[1][:, 0]]),
+        np.hstack([plain[0], plain[1][:, 0]]),
+        atol=1e-4,
+    )
+
+
+@pytest.mark.parametrize(("nu", "count"), [(1.0, 1), (1.0, 4), (3.0, 2)])
+def test_the_integral_over_a_precision_equals_quadrature(nu, count):
+    def moment(z, power):
+        return quad(
+            lambda r: r ** (nu - 1 + 2 * power) * (r * r + z) ** (count / 2) * np.exp(-r * r), 0, 20
+        )[0]
+
+    table, z = LocalPrecision(nu, count), np.array([1e-6, 0.03, 1, 40])
+    offset, slope = table.log_integral(np.log(z))
+    assert np.ptp(offset + slope * np.log(z) - np.log([moment(each, 0) for each in z])) < 1e-5
+    drawn = table.draw(np.log(np.tile(z, (40_000, 1))), np.random.default_rng(0))
+    np.testing.assert_allclose(
+        drawn.mean(axis=0), [moment(k, 1) / moment(k, 0) for k in z], rtol=0.02
+    )
+
+
+def target_of(estimator, X, y):
+    """In coordinates that are far from the plain ones, and a point in them."""
+    model, data = estimator._with_graph(X, y)
+    rng, shape = np.random.default_rng(0), (len(data.tasks), np.count_nonzero(model.prior.local))
+    given = rng.exponential(5, shape), rng.normal(size=shape), rng.exponential(5, (2, *shape))
+    target = Weights(Held(LogLikelihood.of(model, data)), Coordinates(model.prior, *given))
+    theta = model.prior.mean + 0.5 * rng.normal(size=(2, *model.prior.mean.shape))
+    log_scales = rng.normal(-1, 0.5, (2, model.prior.learns + model.prior.shares_mean))
+    return target, target.coordinates.locate(theta, log_scales), theta
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        bm.MIRVM(),
+        bm.MIRVM(prior="ridge", bag_size="ignore"),
+        bm.MIRVM(precision=[np.inf, *[2.0] * 7], prior_mean=0.3),
+        bm.MultiTaskMIRVM(),
+        bm.MultiTaskMIRVM(share_mean=True),
+        bm.MILRegressor(pooling="softmax"),
+        bm.MILRegressor("share"),
+    ],
+    ids=str,
+)
+def test_the_targets_gradient_is_the_slope_of_its_density(estimator):
+    X, y = few_bags()
+    covariates = pd.DataFrame({"age": np.arange(60) % 7, "site": list("pqr") * 20})
+    target, u, theta = target_of(estimator, bm.Bags(X, covariates=covariates), y)
+    state = target.state(u)
+    moved = np.abs(state.theta - target.coordinates.prior.mean) > 0
+    np.testing.assert_allclose(state.theta[moved], theta[moved], atol=1e-9)
+    steps = 1e-3 * np.eye(u.shape[1])
+    slopes = [
+        target.state(u + step).log_density - target.state(u - step).log_density for step in steps
+    ]
+    np.testing.assert_allclose(state.gradient, np.transpose(slopes) / 2e-3, atol=0.03, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [bm.MIRVM(**QUIET), bm.MultiTaskMIRVM(share_mean=True, borrow="all", **QUIET)],
+    ids=str,
+)
+def test_without_data_the_chains_give_the_graphs_prior(estimator):
+    """PyMC draws each precision and then each weight, where the sampler integrates."""
+    X, y = few_bags()
+    ours = clone(estimator).fit(X, y, np.full(60, 1e-9)).idata_["posterior"]
+    prior = estimator.sample_prior_predictive(X, y, draws=4000)["prior"]
+    for name in {*ours.data_vars} - {"intercept"}:
+        levels = prior[name].quantile([0.02, 0.25, 0.5, 0.75, 0.98], ("chain", "draw"))
+        shares = (ours[name] < levels).mean(set(ours[name].dims))
+        np.testing.assert_allclose(shares, levels["quantile"], atol=0.035, err_msg=name)
 
 
 def test_a_skewed_posterior_equals_quadrature():
     data = make_bags(25, 1, 1, size_range=(1, 8), random_state=0)
-    model = bm.MIRVM(precision=0.1, bag_size="ignore", draws=6000, **QUIET).fit(data.bags, data.y)
+    model = bm.MIRVM(precision=0.1, bag_size="ignore", draws=1500, **QUIET).fit(data.bags, data.y)
     rows = np.concatenate(list(data.bags))
     w, b = np.meshgrid(np.linspace(-12, 12, 401), np.linspace(-20, 8, 401))
     joint = stats.norm.logpdf(w, 0, 10**0.5)
@@ -64,7 +149,7 @@ def few_bags():
 @pytest.mark.parametrize(
     ("kind", "settings", "names"),
     [
-        (bm.MIRVM, {}, "coef intercept bag_size_coef precision"),
+        (bm.MIRVM, {}, "coef intercept bag_size_coef precision scale"),
         pytest.param(
             bm.MultiTaskMIRVM,
             {"share_mean": True, "borrow": "all"},
@@ -82,7 +167,7 @@ def few_bags():
 def test_auto_agrees_with_nuts_on_the_graph(kind, settings, names):
     """Below a quartile of NUTS's draws lies about a quarter of ours, and so on."""
     X, y = few_bags()
-    ours = kind(draws=3000, **settings, **QUIET).fit(X, y)
+    ours = kind(draws=3000 if kind is bm.SCCMIL else 1000, **settings, **QUIET).fit(X, y)
     theirs = kind(inference="nuts", draws=1000, tune=400, chains=2, **settings, **QUIET).fit(X, y)
     for name in names.split():
         a, b = (model.idata_["posterior"][name] for model in (ours, theirs))
@@ -116,8 +201,49 @@ def test_auto_keeps_the_modes_evidence_and_samples_where_laplace_will_not_do(mon
     assert not is_affordable(bm.Bags(np.zeros((150, 3000, 1))), 64)
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
     np.testing.assert_array_equal(bm.MIRVM(**QUIET).fit(X, y).coef_, auto.coef_)
-    many = bm.MIRVM(**QUIET).fit(*easy_bags(n_bags=200))
-    assert many.idata_.attrs["inference"] == "laplace"
+
+
+def test_laplace_stands_in_only_where_its_importance_weights_pass(monkeypatch):
+    """Both have bags enough. Witnesses that stand out clearly leave the posterior skewed."""
+    monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
+    model = bm.MIRVM(draws=200, tune=150, **QUIET)
+    noisy, clear = (model.fit(*simulate((500, 5, 40), 0, shift)).idata_ for shift in (1, 3))
+    assert (noisy.attrs["inference"], clear.attrs["inference"]) == ("laplace", "hmc")
+    assert noisy.attrs["pareto_k"] < 0.7
+    assert noisy["posterior"]["coef"].shape == (4, 200, 40)
+
+
+def test_a_run_that_falls_short_goes_on_up_to_its_limit():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 3, 1)) + 0.05 * rng.normal(size=(60, 3, 30))
+    y = X[..., 0].max(axis=1) > 0.8
+    model = bm.MIRVM(draws=250, **QUIET).fit(X, y)
+    assert 250 < model.idata_.attrs["trajectories"] <= 2500
+    assert model.idata_["posterior"]["coef"].shape == (4, 250, 30)
+    assert model.diagnose().ok
+    with pytest.warns(ConvergenceWarning, match="have not mixed"):
+        model.set_params(sample_kwargs={"max_length": 1}).fit(X, y)
+    assert model.idata_.attrs["trajectories"] == 250
+    with pytest.raises(ValueError, match="max_length"):
+        model.set_params(sample_kwargs={"max_length": 0}).fit(X, y)
+
+
+def test_the_draws_of_ten_thousand_features_take_at_most_165_megabytes():
+    kept = bm.MIRVM()._method()._kept
+    assert (kept(900), kept(10_002) * 4 * 10_002 * 3 * 4 < 165e6) == (1000, True)
+    model = bm.MIRVM(draws=20, tune=20, chains=3, **QUIET).fit(*few_bags())
+    held = model._posterior.theta, *(model.idata_["posterior"][k] for k in ("coef", "precision"))
+    assert {(each.shape[:2], each.dtype.name) for each in held} == {((3, 20), "float32")}
+
+
+def test_very_sparse_bags_are_sampled_as_they_are():
+    X = sparse.random_array((240, 400), density=0.004, rng=0, format="lil")
+    X[:120:4, 0], y = 1, np.arange(60) < 30
+    bags = [X[k : k + 4].tocsr() for k in range(0, 240, 4)]
+    targets = [target_of(bm.MIRVM(), each, y) for each in (bags, [bag.toarray() for bag in bags])]
+    assert isinstance(targets[0][0].likelihood._designs[0]._matrix, Centred)
+    ours, dense = (target.state(u) for target, u, _ in targets)
+    np.testing.assert_allclose(ours.gradient, dense.gradient, rtol=1e-3, atol=1e-2)
 
 
 def test_the_prior_does_not_depend_on_the_method_or_the_start():

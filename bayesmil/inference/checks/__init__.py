@@ -93,12 +93,11 @@ def _of_the_fit(idata: xr.DataTree, whole: xr.DataTree, most: int) -> list[tuple
     found = []
     for checker in _BY_METHOD[idata.attrs["inference"]]:
         if checker is not convergence.check_chains:
-            check = checker(idata)
-        elif idata.attrs["inference"] == "hmc" and "judge_on" in idata.attrs:
-            check = (checker := convergence.check_short_run)(idata)
+            found.append((checker, checker(idata)))
+            continue
+        if idata.attrs["inference"] == "hmc" and "judge_on" in idata.attrs:
+            checker = convergence.check_short_run
         elif whole.attrs["inference"] == "average":
-            check = (checker := convergence.check_member)(idata, most)
-        else:
-            check = checker(idata, most)
-        found.append((checker, check))
+            checker = convergence.check_member
+        found.append((checker, checker(idata, most)))
     return [(checker, check) for checker, check in found if check is not None]

@@ -11,8 +11,8 @@ RUN_LONGER = 'Use draws=4000, which runs longer, or inference="nuts".'
 _ARVIZ_RHAT = 1.01
 """``az.diagnose`` remarks on a larger one, and on any divergence."""
 _MOST_DIVERGENT, _MOST_SATURATED = 0.005, 0.01
-_NETWORK_ESS = (50, 10)
-"""A network's chains mix slowly, but start apart. Under the second, they have not met at all."""
+_NETWORK_ESS = 10
+"""A network's chains mix slowly, but start apart. With fewer, they have not met at all."""
 _FEW_DRAWS, _TYPICAL_BAGS = 25, 25
 
 
@@ -75,18 +75,17 @@ def check_member(idata: xr.DataTree, most: int) -> Check | None:
     return Check("convergence", "note", message)
 
 
-def check_short_run(idata: xr.DataTree) -> Check:
-    """Judge SCC-MIL by a typical bag's effective draws, which fall if the chains disagree."""
-    found = (
-        f"The run gave a typical bag {(ess := idata['fit_stats']['effective_draws'].item()):.0f}"
-    )
-    if ess >= _NETWORK_ESS[0]:
-        return Check("convergence", "ok", f"{found} effective draws.")
-    if ess >= _NETWORK_ESS[1]:
-        verdict = "so the ends of its interval move a little with the seed"
-        return Check("convergence", "note", f"{found} effective draws, {verdict}. {RUN_LONGER}")
-    verdict = "too few for its interval"
-    return Check("convergence", "warning", f"{found} effective draws, {verdict}. {RUN_LONGER}")
+def check_short_run(idata: xr.DataTree, most: int) -> Check:
+    """SCC-MIL's run aims at a typical bag's effective draws, which fall if the chains disagree."""
+    ess = idata["fit_stats"]["effective_draws"].item()
+    message = f"The run gave a typical bag {ess:.0f} effective draws"
+    if ess < _NETWORK_ESS:
+        return Check("convergence", "warning", f"{message}, too few for its interval. {RUN_LONGER}")
+    if most == SCREENED or not _problems(idata, found := mixing(judged_draws(idata), most)):
+        return Check("convergence", "ok", f"{message}.")
+    rhat = f" and R-hat reaches {found.rhat:.2f}" * (not np.isnan(found.rhat))
+    message += f", but the least ESS is {found.ess:.0f}{rhat}, so intervals move with the seed."
+    return Check("convergence", "note", f"{message} {RUN_LONGER}")
 
 
 def _flags(idata: xr.DataTree, name: str) -> np.ndarray:

@@ -66,7 +66,7 @@ def relative_efficiency(idata: xr.DataTree) -> float:
     each = [v.to_numpy().reshape(chains, posterior.sizes["draw"], -1) for v in posterior.values()]
     step = 1 + sum(values.shape[2] for values in each) // _MOST_QUANTITIES
     draws = np.moveaxis(np.dstack([values[..., ::step] for values in each]), 2, 0)
-    return float(np.nanmean(array_stats.ess(draws, method="mean")) / draws[0].size)
+    return float(np.mean(array_stats.ess(draws, method="mean")) / draws[0].size)
 
 
 def _leave_out(density: np.ndarray, weight: float, r_eff: float) -> tuple[float, float]:

@@ -21,8 +21,8 @@ from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.subset import by_rank, starts_for
 from bayesmil.data.training import Training
 from bayesmil.inference.gaussian import Curvature, left_out_logits
-from bayesmil.inference.hamiltonian import coarse
 from bayesmil.inference.network.objective import Mode, Objective, instance_cost
+from bayesmil.inference.sampling.hamiltonian import coarse
 from bayesmil.inference.screening import Screen
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.model import BagFunction, Model

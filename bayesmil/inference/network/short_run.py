@@ -33,7 +33,7 @@ def short_run(
     rng: np.random.Generator,
     **others: Any,
 ) -> Fit:
-    """A fit of one chain of `draws`: the thinned chains, end to end. `others` are as in `Fit`."""
+    """The chains share the `draws`, and are thinned to them. `others` are as in `Fit`."""
     model, each, scale = objective.model, -(-draws // len(starts)), max(draws / _OF_DRAWS, 1)
     cost = pass_cost(model.prior, len(objective.block.rows))
     most = _USUAL_LENGTH * np.clip(_BUDGET // cost, 1, _LONGER) * scale
@@ -54,21 +54,16 @@ def short_run(
             effective = float(np.median(effective_draws(np.transpose(values))))
 
     thinned = [records[k] for k in np.linspace(0, len(records) - 1, each).astype(int)]
-    named = {
-        name: np.stack([record[name] for record in thinned], axis=1) for name in records[0]
-    } | {"run": np.repeat(np.arange(len(starts))[:, None], each, axis=1)}
-    named = {name: v.reshape(1, -1, *v.shape[2:])[:, :draws] for name, v in named.items()}
+    named = {name: np.stack([record[name] for record in thinned], axis=1) for name in records[0]}
     theta = named["theta"][:, :, None]
     return Fit.of_draws(
         model,
         data,
         theta,
         named,
-        groups={
-            "sample_stats": draws_dataset({k: ((), named[k]) for k in (*STATISTICS, "run")}, {})
-        },
-        by_task={"effective_draws": np.array([min(effective, draws)])},
+        groups={"sample_stats": draws_dataset({k: ((), named[k]) for k in STATISTICS}, {})},
+        by_task={"effective_draws": np.array([min(effective, len(starts) * each)])},
         log_prior=model.prior.log_density(model.layout.split(theta), named),
-        on_subsets=OnSubsets.of(model.function, objective.subsets, theta[0]),
+        on_subsets=OnSubsets.of(model.function, objective.subsets, np.concatenate(theta)),
         **others,
     )

@@ -4,6 +4,7 @@ An instance's logit is one product of its task's parameters with its features, a
 size and its covariates. All tasks' instances are then pooled at once.
 """
 
+import operator
 from collections.abc import Callable
 from itertools import chain, compress
 from typing import Any
@@ -76,7 +77,7 @@ class _Design:
     def __init__(self, block: Copied, columns: np.ndarray) -> None:
         rows: Any = block.rows
         by_bag = block.segments.spread(block.by_bag)
-        self._products: Any = np.matmul, lambda few, matrix: few @ matrix.T
+        self._products: Any = operator.matmul, lambda few, matrix: few @ matrix.T
         if isinstance(rows, Centred) and _SPARSE_COST * rows.values.nnz < np.prod(rows.shape):
             self.columns, self._matrix = columns, side_by_side([rows, by_bag.T]).T
             return

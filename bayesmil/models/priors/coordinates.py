@@ -85,7 +85,7 @@ class Coordinates:
         theta = prior.mean[None].repeat(count, axis=0)
         theta[..., self._free] += np.concatenate([w, others], axis=-1)
         scaled, total = x / variance, common.sum(axis=1)
-        of_weights, pull, by_total = prior.marginal(np.vecdot(x, scaled, axis=1), total)
+        of_weights, pull, by_total = prior.marginal((x * scaled).sum(axis=1), total)
         of_others, by_others = self._others(others)
 
         def log_density() -> np.ndarray:

@@ -25,7 +25,7 @@ class LocalPrecision:
     def __init__(self, nu: float, count: int) -> None:
         x = np.exp(log_x := np.linspace(-50 / nu, np.log(count + nu + 50), 4000))
         joint = nu / 2 * log_x + count / 2 * np.log(x + np.exp(_LOG_Z)[:, None]) - x
-        nodes, self._step = np.linspace(*_LOG_Z[[0, -1]], _FINER * len(_LOG_Z), retstep=True)
+        nodes, self._step = np.linspace(_LOG_Z[0], _LOG_Z[-1], _FINER * len(_LOG_Z), retstep=True)
         values = CubicSpline(_LOG_Z, logsumexp(joint, axis=1))(nodes)
         self._slopes = np.diff(values) / self._step
         self._offsets = values[:-1] - self._slopes * nodes[:-1]
