@@ -10,6 +10,10 @@ ucsb                   Kandemir, Zhang and Hamprecht, 2014
 dr                     Venkatesan, Chandakkar and Li, 2015
 birds                  Briggs et al., 2012
 =====================  ==============================================
+
+The cohorts in ``../shared/data/studies`` have the same arrays, and are for non-commercial academic
+use only. tcga_lung and tcga_kidney are The Cancer Genome Atlas's slides, embedded by Chen et al.
+(HIPT, 2022); tcr_thyroid has the T-cell receptors of Xu et al. (2022).
 """
 
 from dataclasses import dataclass
@@ -23,6 +27,7 @@ from bayesmil.bags import Bags
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data" / "benchmarks"
 SEVEN_SETS = ("musk1", "musk2", "elephant", "tiger", "fox", "ucsb", "dr")
+STUDIES = ("tcga_lung", "tcga_kidney", "tcr_thyroid")
 
 
 class MissingDataError(FileNotFoundError):
@@ -53,10 +58,10 @@ class Dataset:
 
 
 def load(name: str) -> Dataset:
-    """Read one of `SEVEN_SETS`, or ``"birds"``."""
-    if name not in (*SEVEN_SETS, "birds"):
-        raise ValueError(f"No benchmark set is called {name!r}: use birds or one of {SEVEN_SETS}.")
-    path = FOLDER / f"{name}.npz"
+    """Read one of `SEVEN_SETS` or `STUDIES`, or ``"birds"``."""
+    if name not in (known := (*SEVEN_SETS, "birds", *STUDIES)):
+        raise ValueError(f"No benchmark set is called {name!r}: use one of {known}.")
+    path = (FOLDER.with_name("studies") if name in STUDIES else FOLDER) / f"{name}.npz"
     if not path.is_file():
         raise MissingDataError(f"{path} is missing; benchmarks/data.py describes it.")
     with np.load(path) as file:

@@ -59,7 +59,7 @@ def run(context: Context) -> dict[str, str]:
             ratios = ours[: len(theirs), :, 2].mean(axis=0) / theirs[..., 2].mean(axis=0)
             cells = [interval_cell(*three) for three in theirs.mean(axis=0)]
             paired.append([setting, len(theirs), *cells, ", ".join(f"{r:.2f}" for r in ratios)])
-            target(f"{setting}: interval scores within 10% of NUTS's", ratios.max() <= 1.1)
+            target(f"{setting}: interval scores within 5% of NUTS's", ratios.max() <= 1.05)
     size = "bags x instances x features"
     return {
         "intervals-coverage": markdown_table([size, "inference", "sets", *KINDS, "warned"], rows),

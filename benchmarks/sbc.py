@@ -38,6 +38,8 @@ def sbc_ranks(inference: str, prior: str, n_fits: int) -> np.ndarray:
     drawn = model.sample_prior_predictive(data.bags, data.y, draws=5 * n_fits)
     labels = drawn.prior_predictive["y"].to_numpy()[0]
     model.set_params(chains=1, draws=THINNING * RANKS)
+    if inference == "auto":
+        model.set_params(tune=200, sample_kwargs={"max_length": 1})
     ranks = []
     for k in np.flatnonzero(np.ptp(labels, axis=1))[:n_fits]:
         with warnings.catch_warnings(action="ignore"):  # Of short runs.

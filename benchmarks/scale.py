@@ -88,12 +88,12 @@ def traced(model: Any, X: Any, y: np.ndarray) -> tuple[float, float]:
 def time_against_products(
     shape: Shape, threads: int, shift: int, count: int
 ) -> tuple[float, float]:
-    """The default fit, with all its starts."""
-    (X, y), model = simulate(shape, 0, shift, count), MIRVM(progress=False, random_state=0)
+    """Laplace's fit, with all its starts."""
+    X, y = simulate(shape, 0, shift, count)
     rows = X.reshape(-1, shape[2])
     with threadpool_limits(threads):
         product = seconds_of(lambda: rows @ rows[0], 15)
-        return seconds_of(lambda: timed_fit(model, X, y), 3), product
+        return seconds_of(lambda: timed_fit(LINEAR, X, y), 3), product
 
 
 def memory_and_agreement(shape: Shape) -> tuple[float, float, float]:

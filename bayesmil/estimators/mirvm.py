@@ -54,8 +54,8 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         bags have outliers.
     inference : {"auto", "laplace", "nuts"}, default "auto"
         "laplace" is a Gaussian at the mode, with the precisions of greatest evidence. "auto" goes
-        on to sample weights and precisions from there, unless the bags are enough for
-        the Gaussian (docs/models.md has the rule) or the prior is "ard". "nuts" samples
+        on to sample weights and precisions from there, unless the data are large and the Gaussian
+        passes its checks (docs/models.md has the rule), or the prior is "ard". "nuts" samples
         `build_model`; there "ard" has the proper hyperprior ``Gamma(1, rate=1 / n_features)`` and
         prunes nothing.
     precision : float or array-like of shape (n_features,), optional
@@ -66,11 +66,14 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         With `precision`: take that prior as it is; or, by the evidence, average the fit under it
         with one under `prior`. `MultiTaskMIRVM.transfer` does the second.
     draws : int, default 1000
-        Posterior draws, over which every probability is averaged. NUTS has this many in each chain.
+        Posterior draws in each chain, over which every probability is averaged. "auto" runs on
+        until its ESS is 400 and its R-hat 1.02, and thins to this many; with more than 1,000
+        weights, to fewer. "laplace" has one chain.
     tune, chains : int, default 500 and 4
-        NUTS's warm-up steps and chains.
+        A sampler's warm-up steps and chains.
     sample_kwargs : dict, optional
-        Passed to ``nutpie.sample``, for instance ``{"target_accept": 0.99, "cores": 2}``.
+        For "auto", `target_accept` (0.92), and `max_length` (10), the longest run as a multiple of
+        `draws`. For "nuts", passed to ``nutpie.sample``, as in ``{"cores": 2}``.
     max_iter : int, default 500
         The most Newton steps towards the mode.
     tol : float, default 1e-4
@@ -107,7 +110,8 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
     landmarks_ : ndarray of shape (n_landmarks, n_features), with a kernel
     length_scale_ : float, with a kernel
     idata_ : xarray.DataTree
-        For ArviZ. Its posterior holds `coef`, `intercept`, `bag_size_coef` and `precision`.
+        For ArviZ. Its posterior holds `coef`, `intercept`, `bag_size_coef`, `precision` and the
+        prior's common `scale`.
 
     Examples
     --------

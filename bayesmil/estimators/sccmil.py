@@ -73,7 +73,7 @@ class SCCMIL(GraphEstimator, BagClassifier):
         The chains of "auto" (default 4), the modes of "laplace" (16), or the starts of "map" (1),
         which keeps the one of least cost.
     draws : int, default 500
-        Posterior draws. NUTS has this many in each chain.
+        Posterior draws, which the `n_init` chains share. NUTS has this many in each chain.
     max_iter : int, optional
         The most rounds of Algorithm 1 (default 25), or L-BFGS steps to a mode (default 1000).
     tol : float, default 1e-5
