@@ -81,9 +81,11 @@ def health(name: str, seed: int, settings: dict[str, Any]) -> Health:
     idata, varies = model.idata_, np.isfinite(model.precision_)
     draws = idata["posterior"].to_dataset()[["coef", "intercept"]].isel(feature=varies)
     stats: Any = idata.children.get("sample_stats", {})
+    bulk, tail = (float(az.ess(draws, method=k).to_dataarray().min()) for k in ("bulk", "tail"))
     return Health(
         float(az.rhat(draws).to_dataarray().max()),
-        *(float(az.ess(draws, method=kind).to_dataarray().min()) for kind in ("bulk", "tail")),
+        bulk,
+        tail,
         float(np.mean(stats.get("diverging", 0))),
         idata.attrs.get("trajectories", 0),
         seconds,

@@ -46,7 +46,7 @@ def sampled(*, chains=4, draws=500, overconfidence=1.0, spread=0.05, **attrs):
         "posterior": draws_dataset({"coef": (("feature",), coef)}, {}),
         "sample_stats": draws_dataset(flags, {}),
         **pointwise_groups(
-            logits, Training(bm.Bags(y[:, None] * 1.0), y, Tasks(), []), rng, Bernoulli()
+            logits, Training(bm.Bags(np.ones((300, 1, 1))), y, Tasks(), []), rng, Bernoulli()
         ),
     }
     return assemble(groups, **{"inference": "nuts", "n_bags": 300} | attrs)
@@ -141,10 +141,7 @@ def test_leave_one_out_densities_are_arvizs():
 def test_psis_is_told_how_efficient_the_chains_are():
     """Each draw is held for five steps, so a fifth of them are effective."""
     idata = sampled(spread=0.3).isel(draw=np.arange(500) // 5, bag=[0])
-    likelihood = np.exp(idata["log_likelihood"]["y"])
-    r_eff = az.ess(likelihood, method="mean", relative=True).item()
-    assert r_eff == pytest.approx(0.2, abs=0.05)
-    right, naive = (az.loo(idata, pointwise=True, reff=r).elpd_i.item() for r in (r_eff, 1))
+    right, naive = (az.loo(idata, pointwise=True, reff=r).elpd_i.item() for r in (None, 1))
     assert abs(check_loo(idata)[1][0] - right) < 1e-12 < abs(naive - right)
 
 
@@ -162,8 +159,8 @@ def test_unreliable_loo_points_to_kfold():
     ("settings", "name", "words"),
     [
         ({"draws": 2}, "convergence", "too short"),
-        ({"chains": 1, "draws": 1000}, "convergence", "one chain"),
-        ({"spread": 0}, "leave-one-out", "is reliable"),
+        ({"chains": 1, "draws": 1000}, "convergence", "One chain"),
+        ({"spread": 0}, "leave-one-out", "still holds"),
         ({"overconfidence": np.inf}, "leave-one-out", "unreliable"),
         ({"generalised": 1}, "leave-one-out", "does not apply"),
         (
@@ -190,7 +187,7 @@ def test_a_posterior_alone_gets_a_verdict():
 def test_laplace_is_trusted_only_with_enough_bags(seed):
     few, many = (diagnose(fit(make_bags(n, random_state=seed)).idata_) for n in (60, 400))
     assert not few.ok
-    assert 'inference="nuts"' in str(few)
+    assert 'inference="auto"' in str(few)
     assert many.ok
     assert "R-hat" not in f"{few}{many}"
 

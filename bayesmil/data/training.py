@@ -16,7 +16,7 @@ from bayesmil.data.units import are_alone, fold_units
 if TYPE_CHECKING:
     from bayesmil.data.shards import Shards
 
-_MOST_BAGS = 5_000
+_MOST_BAGS = 2_000
 """Results by bag and by draw are kept for at most this many, so that they stay small."""
 
 

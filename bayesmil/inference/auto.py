@@ -38,6 +38,8 @@ from bayesmil.runtime import progress_bar, warn
 
 _BUDGET = 2_500_000
 """The `pass_cost` that a subset aims at."""
+_COPIES = 2
+"""Of the instances that the chains read: as they are standardised, and as they are multiplied."""
 _OPTIONS = {"target_accept": PACE.acceptance, "max_length": 10}
 """What `sample_kwargs` may set. A run is at most `max_length` times as long as `draws`."""
 _USUAL_DRAWS, _FEWEST_KEPT, _KEPT_VALUES = 1000, (333, 100), (1e6, 3.33e6)
@@ -79,7 +81,7 @@ class Auto(Laplace):
                 return replace(fit, attrs={**fit.attrs, **weighed})
         if not is_sparse(data.bags):
             require_memory(
-                2 * width * (n_instances if whole else few),
+                _COPIES * width * (n_instances if whole else few),
                 f"Laplace's intervals do not hold for these {len(data.y):,} bags, and sampling",
                 'Use fewer features, or inference="laplace" for predictions alone.',
             )

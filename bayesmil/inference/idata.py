@@ -22,8 +22,8 @@ from bayesmil.models.parts import Likelihood
 _JUDGED_REGIONS = 200
 """Enough instances to show chains that disagree, and few enough to keep the tree small."""
 _BAGS_AT_ONCE = 500
-_LARGEST_GAIN = 1e15
-"""Within this factor of one, a feature's units keep its float32 weights in range."""
+_MANY_WEIGHTS, _LARGEST_GAIN = 1_000_000, 1e15
+"""So many draws of weights keep the sampler's float32, unless their units might leave its range."""
 
 
 def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generator) -> xr.DataTree:
@@ -130,13 +130,13 @@ def fit_stats(
 
 def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labelled:
     """Parameters of shape (..., task, parameter), in the units, names and dims that users see."""
-    p = model.layout.split(theta)
-    p = {name: v if v.ndim == theta.ndim else v.astype(float) for name, v in p.items()}
+    p = model.layout.split(theta.astype(float, copy=False))
     variables = model.pooling.variables(p) | model.likelihood.variables(p)
     p = in_label_units(model, p)
     variables = model.predictor.variables(p) | variables
     gain = model.predictor.scaling.gain * model.likelihood.unit[1]
-    if "coef" in variables and (np.abs(np.log(gain[gain > 0])) < np.log(_LARGEST_GAIN)).all():
+    in_range = (np.abs(np.log(gain[gain > 0])) < np.log(_LARGEST_GAIN)).all()
+    if "coef" in variables and in_range and theta.size > _MANY_WEIGHTS:
         variables["coef"] = variables["coef"][0], variables["coef"][1].astype(theta.dtype)
     if (coding := model.function.coding) is not None:
         variables["covariate_effect"] = ("term",), p["v"] * coding.gain

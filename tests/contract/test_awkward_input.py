@@ -121,7 +121,7 @@ def test_perfectly_separable_bags(make):
 @pytest.mark.parametrize("seed", range(3))
 def test_labels_that_are_pure_noise_give_no_confidence(make, seed, monkeypatch):
     # A network's chains start at modes, which have learned some noise, and need time to leave them.
-    monkeypatch.setattr("bayesmil.inference.network.chains.NetworkChains.warm_up_sweeps", 100)
+    monkeypatch.setattr("bayesmil.inference.network.chains._WINDOWS", (10, 23, 33, 34))
     model = make().fit(*easy_bags(seed, n_bags=80, shift=0))
     assert np.mean(np.abs(valid_proba(model, easy_bags(9, shift=0)[0]) - 0.5)) < 0.2
 

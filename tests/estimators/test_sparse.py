@@ -206,7 +206,7 @@ def test_one_group_cannot_choose_a_size_but_can_take_one():
 
 def test_effects_are_weights_per_standard_deviation(model):
     full, sd = model.members_["full"], np.concatenate(list(X)).std(axis=0)
-    table, draws = full.feature_relevance(), full.idata_["posterior"]["coef"].to_numpy()[0] * sd
+    table, draws = full.feature_relevance(), np.vstack(full.idata_["posterior"]["coef"]) * sd
     expected = [draws.mean(axis=0), *np.quantile(draws, [0.05, 0.95], axis=0)]
     np.testing.assert_allclose(table[["effect", "effect_lower", "effect_upper"]].T, expected)
     np.testing.assert_allclose(table["sign_probability"], (draws * expected[0] > 0).mean(axis=0))

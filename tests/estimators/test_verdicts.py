@@ -51,12 +51,11 @@ def test_a_handful_of_draws_warns_and_selects_no_false_feature(inference):
     assert not model.support_[data.coef == 0].any()
 
 
-def test_a_run_that_has_not_mixed_warns(monkeypatch):
-    monkeypatch.setattr("bayesmil.inference.hamiltonian.StepSize.learn", lambda *_: None)
-    monkeypatch.setattr("bayesmil.inference.gibbs.Gibbs.most_steps", 1)
-    monkeypatch.setattr("bayesmil.inference.gibbs.Gibbs.most_sweeps", lambda *_: 50)
-    (message,) = said(bm.MIRVM(draws=100, **QUIET).fit, *easy_bags())
-    assert "too few effective draws" in message
+def test_a_run_that_has_not_mixed_warns():
+    model = bm.MIRVM(draws=100, tune=60, sample_kwargs={"max_length": 1}, **QUIET)
+    (message,) = said(model.fit, *easy_bags(shift=8))
+    assert "have not mixed" in message
+    assert "least bulk ESS" in check(model, "convergence").message
 
 
 def test_a_small_task_is_judged_by_itself():
@@ -80,7 +79,8 @@ def test_a_slight_error_is_told_from_a_gross_one(error, status):
 
 
 def test_automil_answers_for_its_members(monkeypatch):
-    monkeypatch.setattr("bayesmil.inference.auto._gaussian_will_do", lambda *_: True)
+    monkeypatch.setattr("bayesmil.inference.auto._is_worth_checking", lambda *_: True)
+    monkeypatch.setattr("bayesmil.inference.laplace.gaussian_holds", lambda *_, **__: True)
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
     model, data = bm.AutoMIL(draws=50, **QUIET), make_bags(40, 20, random_state=0)
     (message,) = said(model.fit, data.bags, data.y)

@@ -228,7 +228,8 @@ def test_a_run_that_falls_short_goes_on_up_to_its_limit():
         model.set_params(sample_kwargs={"max_length": 0}).fit(X, y)
 
 
-def test_the_draws_of_ten_thousand_features_take_at_most_165_megabytes():
+def test_the_draws_of_ten_thousand_features_take_at_most_165_megabytes(monkeypatch):
+    monkeypatch.setattr("bayesmil.inference.idata._MANY_WEIGHTS", 0)
     kept = bm.MIRVM()._method()._kept
     assert (kept(900), kept(10_002) * 4 * 10_002 * 3 * 4 < 165e6) == (1000, True)
     model = bm.MIRVM(draws=20, tune=20, chains=3, **QUIET).fit(*few_bags())

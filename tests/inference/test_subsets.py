@@ -94,13 +94,13 @@ def test_shares_are_sampled_on_subsets_too(monkeypatch):
 
 
 def test_bags_too_few_for_laplace_are_sampled_whatever_their_size_or_refused(monkeypatch):
-    for name in ("fit._AFFORDABLE", "auto._BUDGET", "auto.MOST_VALUES", "subsets.MOST_VALUES"):
+    for name in ("fit._AFFORDABLE", "auto._BUDGET", "subsets._MOST_VALUES"):
         monkeypatch.setattr(f"bayesmil.inference.{name}", 1)
     X, y = simulate((30, 60, 8))
     model = bm.MIRVM(draws=200, **QUIET)
     assert model.fit(X, y).idata_.attrs["inference"] == "hmc"
-    monkeypatch.setattr("bayesmil.inference.auto._ROOTS", 10**12)
-    with pytest.raises(MemoryError, match="too few for Laplace's intervals"):
+    monkeypatch.setattr("bayesmil.inference.auto._COPIES", 10**12)
+    with pytest.raises(MemoryError, match="Laplace's intervals do not hold"):
         model.fit(X, y)
 
 

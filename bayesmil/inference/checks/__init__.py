@@ -20,23 +20,24 @@ type Checker = Callable[..., Check | None]
 _GIBBS, _SUBSET = approximation.check_gibbs, approximation.check_subset
 _FROM_A_MODE: list[Checker] = [convergence.check_optimiser, convergence.check_draws]
 _GAUSSIAN: list[Checker] = [approximation.check_selection, approximation.check_laplace]
+_CHAINS: Checker = convergence.check_chains
 _BY_METHOD: dict[str, list[Checker]] = {
     "laplace": [*_FROM_A_MODE, _GIBBS, *_GAUSSIAN],
-    "hmc": [*_FROM_A_MODE, convergence.check_chains, _GIBBS, _SUBSET],
+    "hmc": [*_FROM_A_MODE, _CHAINS, _GIBBS, _SUBSET],
     "ensemble": [*_FROM_A_MODE, _GIBBS, approximation.check_ensemble, _SUBSET],
     "map": [convergence.check_optimiser, approximation.check_point],
     "average": [convergence.check_optimiser, approximation.check_average],
     "classes": [],
     "set kernel": [convergence.check_optimiser],
     "projection": [approximation.check_projection],
-    "nuts": [convergence.check_chains, _GIBBS],
-    "supplied": [approximation.check_left_out, convergence.check_chains, _GIBBS],
+    "nuts": [_CHAINS, _GIBBS],
+    "supplied": [approximation.check_left_out, _CHAINS, _GIBBS],
 }
 _INDEPENDENT = {"laplace", "average"}
 _IN_BRIEF: dict[Checker, str] = {
     convergence.check_optimiser: "The fit did not converge. Raise max_iter or tol.",
-    convergence.check_chains: "The chains have not mixed well enough for this fit's intervals to "
-    "be trusted: diagnose() says why, and what to do.",
+    _CHAINS: "The chains have not mixed well enough for this fit's intervals to "
+    "be trusted. Raise draws, or see diagnose() for the cause.",
     convergence.check_short_run: "The sampler gave too few effective draws for this fit's "
     f"intervals to be trusted. {convergence.RUN_LONGER}",
     approximation.check_laplace: "The intervals of this Laplace fit should not be trusted: "
@@ -92,7 +93,7 @@ def _of_the_fit(idata: xr.DataTree, whole: xr.DataTree, most: int) -> list[tuple
     """`whole` is the fit of which this may be a member. Chains are judged on `most` quantities."""
     found = []
     for checker in _BY_METHOD[idata.attrs["inference"]]:
-        if checker is not convergence.check_chains:
+        if checker is not _CHAINS:
             found.append((checker, checker(idata)))
             continue
         if idata.attrs["inference"] == "hmc" and "judge_on" in idata.attrs:

@@ -46,7 +46,7 @@ def check_loo(idata: xr.DataTree) -> tuple[Check, np.ndarray | None]:
     bags = f"{n_bags} bags" + (f" (a sample of the {total})" if total > n_bags else "")
     if (bad := ~(k <= good_k)).any():
         found = f"Pareto k is above {good_k:.2f} for {bad.sum()} of {bags}"
-        if (np.ptp(rows[bad], axis=1) < _NEGLIGIBLE_RANGE).all():
+        if (rows[bad].max(axis=1) < rows[bad].min(axis=1) + _NEGLIGIBLE_RANGE).all():
             message = f"{found}, but these are predicted so surely that PSIS-LOO still holds."
             return Check("leave-one-out", "note", message), np.where(bad, rows.mean(axis=1), elpd)
         return unusable(f"PSIS-LOO is unreliable: {found}.")

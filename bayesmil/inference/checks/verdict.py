@@ -9,8 +9,6 @@ import numpy as np
 import xarray as xr
 
 _MOST_SHOWN = 3
-_OF_ARVIZ = "convergence", "leave-one-out"
-"""ArviZ would remark on a note under these, so the headline does not pass over it."""
 
 
 class Check(NamedTuple):
@@ -70,16 +68,22 @@ class Diagnosis:
     def ok(self) -> bool:
         return all(check.status != "warning" for check in self.checks)
 
-    def __repr__(self) -> str:
-        failed = ", ".join(check.name for check in self.checks if check.status == "warning")
-        limits = [name for name, status, _ in self.checks if status == "note" and name in _OF_ARVIZ]
-        lines = [
-            f"Use this fit with care: see {failed}."
-            if failed
-            else f"This fit can be used, within the limits under {' and '.join(limits)}."
-            if limits
-            else "No problems found."
+    @property
+    def _headline(self) -> str:
+        """It does not pass over a note on which ArviZ would remark."""
+        if failed := [check.name for check in self.checks if check.status == "warning"]:
+            return f"Use this fit with care: see {', '.join(failed)}."
+        limits = [
+            name
+            for name, status, message in self.checks
+            if status == "note" and (name == "convergence" or "Pareto k" in message)
         ]
+        if limits:
+            return f"This fit can be used, within the limits under {' and '.join(limits)}."
+        return "No problems found."
+
+    def __repr__(self) -> str:
+        lines = [self._headline]
         for name, status, message in self.checks:
             lines.append(
                 textwrap.fill(

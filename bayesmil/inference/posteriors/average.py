@@ -60,12 +60,13 @@ class Average:
     """For instances, and so for bags of one. Format 1 lacks them, and sharpens only bags."""
     draws: int | None = None
     """By default as many as a member has."""
-    chains: int = 1
-    """The draws are independent, and are dealt into this many for ArviZ's comparisons."""
+    chains: int | None = None
+    """The draws are shuffled, and dealt into this many. Formats 1 and 2 have them by member."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.chains, (self.draws or self.members[0].shape[1]) // self.chains
+        chains = self.chains or 1
+        return chains, (self.draws or self.members[0].shape[1]) // chains
 
     @property
     def inputs(self) -> tuple[Scaling, Tasks]:
@@ -93,7 +94,7 @@ class Average:
 
     def _mixed(self, weights: np.ndarray, bags: Bags, level: Level) -> tuple[np.ndarray, ...]:
         """The members' draws, and the logit of the probability that they are to average."""
-        total = self.chains * self.shape[1]
+        total = self.shape[0] * self.shape[1]
         counts = np.diff(np.round(np.cumsum(weights) * total), prepend=0).astype(int)
         draws, mean = [], np.zeros(())
         for member, weight, count in zip(self.members, weights, counts, strict=True):
@@ -101,8 +102,7 @@ class Average:
                 logits = member.logits(bags, level)
                 draws.append(logits[np.linspace(0, len(logits) - 1, count).astype(int)])
                 mean = mean + weight * member.proba(bags, level, logits)
-        # In the members' order they would look like a chain that had not mixed.
-        order = np.random.default_rng(0).permutation(total)
+        order = np.random.default_rng(0).permutation(total) if self.chains else slice(None)
         return np.concatenate(draws)[order], self._sharp(mean)
 
     def _mean(self, weights: np.ndarray, bags: Bags, level: Level) -> np.ndarray:
