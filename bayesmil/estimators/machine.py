@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 from sklearn.utils import check_array
 
 from bayesmil.bags import Bags
@@ -40,7 +41,8 @@ from bayesmil.runtime import progress_bar, warn
 _CLEAR_GAIN = 1.0
 """In log evidence. Of forms that do about as well, the first is kept."""
 _SELECT_ABOVE = 2.5
-"""In posterior sds from zero. About one in a hundred useless weights lies further out."""
+"""In posterior sds from zero. About one in a hundred useless weights lies further out. A skewed
+posterior, as of a feature that separates the classes, need only have as few draws across zero."""
 _LEAST_TO_SELECT = 10
 """Fewer draws do not give an sd."""
 
@@ -227,7 +229,12 @@ class RelevanceMachine(GraphEstimator, Weighted):
         mean, sd = map(model.layout.split, fit.mean_and_sd)
         known = fit.moments is not None or fit.logits[..., 0].size >= _LEAST_TO_SELECT
         clear = known and not fit.attrs.get("unclear_signal")
-        support = (np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]) & clear
+        support = np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]
+        if fit.moments is None:
+            draws = model.layout.split(fit.posterior.theta)["w"]
+            across = (draws * np.sign(mean["w"]).astype(draws.dtype) <= 0).sum(axis=(0, 1))
+            support |= across + 1 < ndtr(-_SELECT_ABOVE) * np.prod(fit.posterior.shape)
+        support &= clear
         support = sd["w"] > 0 if fit.attrs.get("pruned") else support
         return linear_results(model, data, fit) | {
             "support_": data.tasks.shown(support & model.prior.varies, 0),

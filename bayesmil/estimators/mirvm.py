@@ -101,7 +101,8 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
     precision_ : ndarray of shape (n_features,)
         Posterior medians, on standardised features; infinite where pruned or constant.
     support_ : boolean ndarray of shape (n_features,)
-        The features that "ard" kept; otherwise those with ``|mean| > 2.5 sd``.
+        The features that "ard" kept; otherwise those with ``|mean| > 2.5 sd``, or with 99.4% of
+        their draws on one side of zero.
     log_evidence_ : float
         Laplace's approximation of ``log p(y | precisions)``, at the mode. NUTS has none.
     n_iter_ : int

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import is_sparse
 from bayesmil.data.memory import require_memory
 from bayesmil.data.training import Training
 from bayesmil.inference.checks.approximation import bags_suffice
@@ -79,7 +78,7 @@ class Auto(Laplace):
             if holds:
                 fit = self.around(mode, model, data, rng, shape)
                 return replace(fit, attrs={**fit.attrs, **weighed})
-        if not is_sparse(data.bags):
+        if most:
             require_memory(
                 _COPIES * width * (n_instances if whole else few),
                 f"Laplace's intervals do not hold for these {len(data.y):,} bags, and sampling",

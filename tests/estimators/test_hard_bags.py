@@ -99,3 +99,12 @@ def test_sccmil_reads_a_subset_of_large_bags_and_says_so(monkeypatch):
     assert auc(model, *planted(1, *shape)) > 0.95
     assert model.idata_.attrs["subset_share"] < 0.1
     assert {c.name: c.status for c in model.diagnose().checks}["subset"] == "note"
+
+
+def test_a_feature_that_separates_the_classes_is_selected():
+    """Nothing but the prior bounds its weight, so that is skewed, and its sd is large."""
+    X, y = np.random.default_rng(2).normal(size=(60, 6, 4)), np.arange(60) % 2
+    X[y == 1, 0, 0] += 30
+    table = bm.MIRVM(random_state=0, progress=False).fit(X, y).feature_relevance()
+    assert table["selected"].tolist() == [True, False, False, False]
+    assert table["sign_probability"][0] == 1

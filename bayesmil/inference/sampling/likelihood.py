@@ -17,8 +17,9 @@ from bayesmil.data.segments import Segments
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.models.likelihoods.outcome import Outcome
 
-_SPARSE_COST = 100
-"""A product with a stored value of a sparse matrix takes as long as with this many dense ones."""
+_SPARSE_COST, _MOST_FILLED = 100, 25_000_000
+"""A stored value of a sparse matrix costs as much as this many dense ones. So it is filled in, up
+to this many cells."""
 _WORTH_COMPILING = 60_000
 """In values. It takes two seconds, once in a process."""
 _NEGLIGIBLE = np.float32(1e-25)
@@ -71,14 +72,16 @@ class Held:
 class _Design:
     """One task's matrix (parameters, instances), in float32 and without its rows of zeros.
 
-    `columns` are the parameters that are left. A very sparse matrix stays as it is.
+    `columns` are the parameters that are left. A very sparse or large sparse matrix stays as it is.
     """
 
     def __init__(self, block: Copied, columns: np.ndarray) -> None:
         rows: Any = block.rows
         by_bag = block.segments.spread(block.by_bag)
         self._products: Any = operator.matmul, lambda few, matrix: few @ matrix.T
-        if isinstance(rows, Centred) and _SPARSE_COST * rows.values.nnz < np.prod(rows.shape):
+        if isinstance(rows, Centred) and (
+            np.prod(rows.shape) > min(_SPARSE_COST * rows.values.nnz, _MOST_FILLED)
+        ):
             self.columns, self._matrix = columns, side_by_side([rows, by_bag.T]).T
             return
         rows = rows if isinstance(rows, np.ndarray) else block.columns(np.arange(block.n_features))
