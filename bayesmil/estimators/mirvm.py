@@ -73,7 +73,7 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
         A sampler's warm-up steps and chains.
     sample_kwargs : dict, optional
         For "auto", `target_accept` (0.92), and `max_length` (10), the longest run as a multiple of
-        `draws`. For "nuts", passed to ``nutpie.sample``, as in ``{"cores": 2}``.
+        the draws kept. For "nuts", passed to ``nutpie.sample``, as in ``{"cores": 2}``.
     max_iter : int, default 500
         The most Newton steps towards the mode.
     tol : float, default 1e-4

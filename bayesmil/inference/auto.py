@@ -40,7 +40,7 @@ _BUDGET = 2_500_000
 _COPIES = 2
 """Of the instances that the chains read: as they are standardised, and as they are multiplied."""
 _OPTIONS = {"target_accept": PACE.acceptance, "max_length": 10}
-"""What `sample_kwargs` may set. A run is at most `max_length` times as long as `draws`."""
+"""What `sample_kwargs` may set. A run is at most `max_length` times as long as the draws it keeps."""
 _USUAL_DRAWS, _FEWEST_KEPT, _KEPT_VALUES = 1000, (333, 100), (1e6, 3.33e6)
 """Of the usual draws a chain keeps the first number of values, or the first number of draws if that
 is more; but then at most the second number of values, down to the second number of draws."""
@@ -96,7 +96,7 @@ class Auto(Laplace):
                 partial(_judge, model, data),
                 draws=self.draws,
                 kept=shape[1],
-                longest=int(options["max_length"] * self.draws),
+                longest=int(options["max_length"] * shape[1]),
                 bar=bar,
             )
         theta, seen = found["theta"], target.likelihood
