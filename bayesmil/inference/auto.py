@@ -14,10 +14,10 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.data.memory import require_memory
 from bayesmil.data.training import Training
-from bayesmil.inference.checks.approximation import bags_suffice
+from bayesmil.inference.checks.approximation import SUBSET_ERROR, bags_suffice
 from bayesmil.inference.checks.mixing import Mixing, mixing
 from bayesmil.inference.evidence import ROUGH, Mode
-from bayesmil.inference.fit import Fit, is_affordable
+from bayesmil.inference.fit import Fit, is_affordable, pass_cost
 from bayesmil.inference.idata import draws_dataset, user_variables
 from bayesmil.inference.laplace import Laplace, evidence_path, is_clear
 from bayesmil.inference.log_likelihood import LogLikelihood
@@ -35,12 +35,14 @@ from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.runtime import progress_bar, warn
 
-_BUDGET = 2_500_000
-"""The `pass_cost` that a subset aims at."""
+_BUDGETS = 2_500_000, 12_500_000
+"""The `pass_cost` that a subset aims at; and then, if the warm-up finds that one too small."""
 _COPIES = 2
 """Of the instances that the chains read: as they are standardised, and as they are multiplied."""
 _OPTIONS = {"target_accept": PACE.acceptance, "max_length": 10}
-"""What `sample_kwargs` may set. A run is at most `max_length` times as long as the draws it keeps."""
+"""What `sample_kwargs` may set. A run is at most `max_length` times the draws that it keeps."""
+_MOST_WORK = 1_000_000_000
+"""In `pass_cost`, for each of the `draws`: a run on large data goes on for about ten minutes."""
 _USUAL_DRAWS, _FEWEST_KEPT, _KEPT_VALUES = 1000, (333, 100), (1e6, 3.33e6)
 """Of the usual draws a chain keeps the first number of values, or the first number of draws if that
 is more; but then at most the second number of values, down to the second number of draws."""
@@ -59,18 +61,14 @@ class Auto(Laplace):
         return Laplace.memory(replace(self, draws=0), bags, n_columns, n_parameters) + drawn
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
-        options = self._options()
-        width, n_instances = len(data.coords["feature"]), data.bags.sizes.sum()
+        options, shape = self._options(), (self.chains, self._kept(model.prior.mean.size))
+        width = len(data.coords["feature"])
         quick = is_affordable(data.bags, width, len(data.tasks))
-        most = 0 if quick else most_of_a_bag(data, _BUDGET)
-        few = np.minimum(data.bags.sizes, most).sum()
-        whole, many = not most or 2 * few > n_instances, len(data.y) >= MANY_BAGS
+        sizes = [0] if quick else [_subset_size(data, budget) for budget in _BUDGETS]
         # Over large data, a mode that only starts the chains is not worth its last few passes.
-        rough = not (whole or many or model.prior.prunes)
-        mode = (replace(self, tol=max(self.tol, ROUGH["tol"])) if rough else self).find_mode(
-            model, data
-        )
-        shape = self.chains, self._kept(model.prior.mean.size)
+        rough = sizes[0] and len(data.y) < MANY_BAGS and not model.prior.prunes
+        search = replace(self, tol=max(self.tol, ROUGH["tol"])) if rough else self
+        mode = search.find_mode(model, data)
         if model.prior.prunes:
             return self.around(mode, model, data, rng, shape)
         if not (quick or rough) and _is_worth_checking(model, data, mode):
@@ -78,34 +76,38 @@ class Auto(Laplace):
             if holds:
                 fit = self.around(mode, model, data, rng, shape)
                 return replace(fit, attrs={**fit.attrs, **weighed})
-        if most:
-            require_memory(
-                _COPIES * width * (n_instances if whole else few),
-                f"Laplace's intervals do not hold for these {len(data.y):,} bags, and sampling",
-                'Use fewer features, or inference="laplace" for predictions alone.',
-            )
-        exact = LogLikelihood.of(model, data)
-        likelihood = Held(exact) if whole else Subsets.near(exact, mode.point.theta[None], most)
+
         pace = PACE._replace(acceptance=options["target_accept"])
-        with progress_bar(self.progress, "Sampling", self.tune + self.draws, "draw") as bar:
-            chains = start_chains(likelihood, mode, self.chains, pace, rng)
-            target = warm_up(chains, self.tune, bar.update)
+        with progress_bar(self.progress, "Sampling", unit="draw") as bar:
+            for most in dict.fromkeys(sizes):
+                bar.total = bar.n + self.tune + self.draws
+                likelihood = _likelihood(model, data, mode, most)
+                chains = start_chains(likelihood, mode, self.chains, pace, rng)
+                target = warm_up(chains, self.tune, bar.update)
+                subsets = target.likelihood if isinstance(target.likelihood, Subsets) else None
+                if (
+                    error := subsets.error(chains.state.theta) if subsets else 0
+                ) < SUBSET_ERROR / 2:
+                    break
+            cost = chains.steps * pass_cost(_n_read(data, most), width, len(data.tasks))
+            longest = min(options["max_length"] * shape[1], _MOST_WORK * self.draws // cost)
             found, length = run(
                 chains,
                 partial(_record, target.coordinates, _kept_values(data), rng),
                 partial(_judge, model, data),
                 draws=self.draws,
                 kept=shape[1],
-                longest=int(options["max_length"] * shape[1]),
+                # A longer run would not mend subsets that stand badly for their bags.
+                longest=int(longest) if error < SUBSET_ERROR else 0,
                 bar=bar,
             )
-        theta, seen = found["theta"], target.likelihood
+        theta = found["theta"]
         return Fit.of_draws(
             model,
             data,
             theta,
             found,
-            on_subsets=seen.values(theta) if isinstance(seen, Subsets) else None,
+            on_subsets=subsets.values(theta) if subsets else None,
             n_iter=len(mode.evidence_path),
             attrs={"inference": "hmc", "converged": int(mode.converged), "trajectories": length},
             groups={
@@ -131,6 +133,27 @@ class Auto(Laplace):
                 f"at least 1; got {dict(self.sample_kwargs)}."
             )
         return options
+
+
+def _n_read(data: Training, most: int) -> int:
+    return int((np.minimum(data.bags.sizes, most) if most else data.bags.sizes).sum())
+
+
+def _subset_size(data: Training, budget: float) -> int:
+    """The most instances of a bag; or zero for all, if a subset would not halve them."""
+    most = most_of_a_bag(data, budget)
+    return most if 2 * _n_read(data, most) <= data.bags.sizes.sum() else 0
+
+
+def _likelihood(model: Model[Shrinkage], data: Training, mode: Mode, most: int) -> Held | Subsets:
+    if most_of_a_bag(data, 0):  # They are not read sparse.
+        require_memory(
+            _COPIES * len(data.coords["feature"]) * _n_read(data, most),
+            f"Laplace's intervals do not hold for these {len(data.y):,} bags, and sampling",
+            'Use fewer features, or inference="laplace" for predictions alone.',
+        )
+    exact = LogLikelihood.of(model, data)
+    return Subsets.near(exact, mode.point.theta[None], most) if most else Held(exact)
 
 
 def _kept_values(data: Training) -> np.ndarray:

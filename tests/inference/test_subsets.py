@@ -87,15 +87,16 @@ def test_shares_are_sampled_on_subsets_too(monkeypatch):
     X, y = rng.normal(size=(60, 500, 3)), rng.integers(0, 300, 60) / 500
     X[..., 0] += 5 * (np.arange(500) < 500 * y[:, None])
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 1)
-    monkeypatch.setattr("bayesmil.inference.auto._BUDGET", 1)
+    monkeypatch.setattr("bayesmil.inference.auto._BUDGETS", (1,))
     model = bm.MILRegressor("share", draws=100, **QUIET).fit(X[:40], y[:40])
     assert model.idata_.attrs["subset_share"] < 0.06
     assert np.abs(model.predict(X[40:]) - y[40:]).mean() < 0.01
 
 
 def test_bags_too_few_for_laplace_are_sampled_whatever_their_size_or_refused(monkeypatch):
-    for name in ("fit._AFFORDABLE", "auto._BUDGET", "subsets._MOST_VALUES"):
+    for name in ("fit._AFFORDABLE", "subsets._MOST_VALUES"):
         monkeypatch.setattr(f"bayesmil.inference.{name}", 1)
+    monkeypatch.setattr("bayesmil.inference.auto._BUDGETS", (1,))
     X, y = simulate((30, 60, 8))
     model = bm.MIRVM(draws=200, **QUIET)
     assert model.fit(X, y).idata_.attrs["inference"] == "hmc"
@@ -104,11 +105,20 @@ def test_bags_too_few_for_laplace_are_sampled_whatever_their_size_or_refused(mon
         model.fit(X, y)
 
 
+def test_subsets_that_stand_badly_for_their_bags_are_enlarged(monkeypatch):
+    """On random labels the chains fit the luck of a few instances."""
+    monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 1)
+    monkeypatch.setattr("bayesmil.inference.auto._BUDGETS", (1, 10**9))
+    model = bm.MIRVM(draws=20, tune=100, sample_kwargs={"max_length": 1}, **QUIET)
+    noise, witnesses = (model.fit(*simulate((40, 300, 8), 0, shift)).idata_ for shift in (0, 4))
+    assert ("subset_share" in noise.attrs, "subset_share" in witnesses.attrs) == (False, True)
+
+
 def test_chains_on_subsets_give_the_intervals_of_chains_on_all(monkeypatch):
     X, y = simulate((120, 300, 8))
     whole = bm.MIRVM(draws=400, **QUIET).fit(X[:70], y[:70])
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 1)
-    monkeypatch.setattr("bayesmil.inference.auto._BUDGET", 1)
+    monkeypatch.setattr("bayesmil.inference.auto._BUDGETS", (1,))
     ours = bm.MIRVM(draws=400, **QUIET).fit(X[:70], y[:70])
     assert ours.idata_.attrs["inference"] == "hmc"
     assert ours.idata_.attrs["subset_share"] == pytest.approx(24 / 300, abs=0.005)

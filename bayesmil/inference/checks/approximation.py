@@ -18,7 +18,7 @@ _MOST_K, _MOST_SD = 0.7, 1.0
 shows a shift, which k may miss. At 1.7, a weight can be most of a posterior sd off."""
 _COLLAPSED = 8
 """A learned scale may collapse and determine nothing. So this many features count in any case."""
-_SUBSET_ERROR = 0.1
+SUBSET_ERROR = 0.1
 """About the posterior sd of a training bag's probability."""
 _VERDICTS: list[tuple[Any, str]] = [
     ("ok", "Laplace can be trusted"),
@@ -71,7 +71,7 @@ def check_subset(idata: xr.DataTree) -> Check | None:
         f"The fit read a weighted {idata.attrs['subset_share']:.0%} of the instances. On all of "
         f"them, the draws' bag probabilities differ by {error:.3f} on average."
     )
-    if error <= _SUBSET_ERROR:
+    if error <= SUBSET_ERROR:
         return Check("subset", "note", message)
     remedy = ' That is too much to trust the intervals: use fewer features, or inference="nuts".'
     return Check("subset", "warning", message + remedy)

@@ -61,6 +61,11 @@ class Chains:
         self._momentum = rng.standard_normal(u.shape)
         self.restart(target, u, metric)
 
+    @property
+    def steps(self) -> int:
+        """In a trajectory."""
+        return int(min(np.ceil(self.pace.length / self._size), self.pace.most_steps))
+
     def restart(self, target: Target, u: np.ndarray, metric: Metric) -> None:
         self.target, self.state, self.metric = target, target.state(u), metric
 
@@ -80,8 +85,7 @@ class Chains:
     @np.errstate(all="ignore")
     def advance(self) -> dict[str, np.ndarray]:
         """One trajectory of each chain. Return its statistics, under ArviZ's names."""
-        rng, start, metric, pace = self._rng, self.state, self.metric, self.pace
-        steps = int(min(np.ceil(pace.length / self._size), pace.most_steps))
+        rng, start, metric, steps = self._rng, self.state, self.metric, self.steps
         size = self._size * rng.uniform(1 - _JITTER, 1 + _JITTER, (len(start.u), 1))
         first = _PERSISTENCE * self._momentum
         first += np.sqrt(1 - _PERSISTENCE**2) * rng.standard_normal(first.shape)

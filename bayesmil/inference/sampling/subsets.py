@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesmil.inference.blockwise import OnSubsets
+from bayesmil.inference.blockwise import OnSubsets, score_gaps
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.likelihood import Evaluated, Held
 from bayesmil.inference.subsets import near
@@ -90,6 +90,15 @@ class Subsets:
         """The bags' values as the chains saw them, for `theta` (chain, draw, task, parameter)."""
         raised = self._raised(theta.reshape(-1, *theta.shape[2:]))[0]
         return OnSubsets.of(self.exact.function, [s.whole for s in self.subset.sources], raised)
+
+    def error(self, theta: np.ndarray) -> float:
+        """The mean gap between its probabilities and those of all instances, from one pass."""
+        exact, values = self.exact, self.exact.function.values
+        on_all = [
+            part for t, own in enumerate(exact.sources) for part in own.map(values, theta[:, t])
+        ]
+        given = np.hstack(on_all), self(theta)[0], np.concatenate(exact.labels)
+        return float(np.abs(score_gaps(exact.given(theta[:, 0]), *given)).mean())
 
     def _raised(self, theta: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         raised, slopes, at = theta.copy(), [], self.exact.function.layout
