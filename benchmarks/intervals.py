@@ -15,7 +15,7 @@ from benchmarks.harness import Context, interval_cell, interval_scores, markdown
 
 HELD_OUT = 200
 KINDS = ("real weights", "bag probabilities", "instance probabilities")
-ONE_CHAIN = {"chains": 1, "tune": 300, "draws": 500}
+ONE_CHAIN = {"chains": 1, "tune": 300, "draws": 2000}
 
 
 class Setting(NamedTuple):
@@ -38,8 +38,8 @@ SETTINGS = (
     Setting(100),
     Setting(300),
     Setting(1000, n_sets=10, n_by_nuts=2),
-    Setting(150, 64, (300, 300), n_sets=5, n_by_nuts=1),
-    Setting(150, 64, (300, 300), n_sets=10, n_by_nuts=0, lesions=True),
+    Setting(150, 64, (300, 300), n_sets=1, n_by_nuts=0),
+    Setting(150, 64, (300, 300), n_sets=4, n_by_nuts=0, lesions=True),
 )
 
 

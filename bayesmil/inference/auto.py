@@ -62,8 +62,7 @@ class Auto(Laplace):
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
         options, shape = self._options(), (self.chains, self._kept(model.prior.mean.size))
-        width = len(data.coords["feature"])
-        quick = is_affordable(data.bags, width, len(data.tasks))
+        quick = is_affordable(data.bags, len(data.coords["feature"]), len(data.tasks))
         sizes = [0] if quick else [_subset_size(data, budget) for budget in _BUDGETS]
         # Over large data, a mode that only starts the chains is not worth its last few passes.
         rough = sizes[0] and len(data.y) < MANY_BAGS and not model.prior.prunes
@@ -76,7 +75,19 @@ class Auto(Laplace):
             if holds:
                 fit = self.around(mode, model, data, rng, shape)
                 return replace(fit, attrs={**fit.attrs, **weighed})
+        return self._sampled(mode, model, data, rng, sizes, options)
 
+    def _sampled(
+        self,
+        mode: Mode,
+        model: Model[Shrinkage],
+        data: Training,
+        rng: np.random.Generator,
+        sizes: list[int],
+        options: Mapping[str, Any],
+    ) -> Fit:
+        """On the first of these `sizes` of subset that stands for all instances, or the last."""
+        width, kept = len(data.coords["feature"]), self._kept(model.prior.mean.size)
         pace = PACE._replace(acceptance=options["target_accept"])
         with progress_bar(self.progress, "Sampling", unit="draw") as bar:
             for most in dict.fromkeys(sizes):
@@ -85,18 +96,17 @@ class Auto(Laplace):
                 chains = start_chains(likelihood, mode, self.chains, pace, rng)
                 target = warm_up(chains, self.tune, bar.update)
                 subsets = target.likelihood if isinstance(target.likelihood, Subsets) else None
-                if (
-                    error := subsets.error(chains.state.theta) if subsets else 0
-                ) < SUBSET_ERROR / 2:
+                error = subsets.error(chains.state.theta) if subsets else 0
+                if error < SUBSET_ERROR / 2:
                     break
             cost = chains.steps * pass_cost(_n_read(data, most), width, len(data.tasks))
-            longest = min(options["max_length"] * shape[1], _MOST_WORK * self.draws // cost)
+            longest = min(options["max_length"] * kept, _MOST_WORK * self.draws // cost)
             found, length = run(
                 chains,
                 partial(_record, target.coordinates, _kept_values(data), rng),
                 partial(_judge, model, data),
                 draws=self.draws,
-                kept=shape[1],
+                kept=kept,
                 # A longer run would not mend subsets that stand badly for their bags.
                 longest=int(longest) if error < SUBSET_ERROR else 0,
                 bar=bar,

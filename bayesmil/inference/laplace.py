@@ -81,7 +81,7 @@ class Laplace(Method):
         point, prior, kept = mode.point, mode.prior, data.kept
         most = max(_MOST_DRAWN // point.theta.size, 2 * _LEAST_STAND_IN)
         count = min(self.draws, most) if is_sparse(data.bags) else self.draws
-        shape, dtype = (shape, np.float32) if shape else ((1, count), np.dtype(float).type)
+        shape, dtype = (shape, np.float32) if shape else ((1, count), np.float64)
         # Mirrored pairs put the mean of the weights exactly on the mode.
         half = mode.covariance.sample(rng, (count := shape[0] * shape[1]) // 2)
         steps = np.concatenate([half, -half, np.zeros((count % 2, *half.shape[1:]))])

@@ -12,7 +12,7 @@ from bayesmil.estimators.tables import interval_tails
 from bayesmil.plots.relevance import weight_table
 from bayesmil.plots.style import BLUE, GREY, panels, percent
 
-_QUICK = {"laplace": "Laplace", "hmc": "Short run"}
+_QUICK = {"laplace": "Laplace", "hmc": "Default"}
 
 
 def laplace_vs_nuts(laplace: Any, nuts: Any, X: Any = None, *, prob: float = 0.9) -> Figure:
