@@ -91,6 +91,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         for path, g in groups_of(tree).items()
         if not f"{path}/".startswith(f"/{_GROUP}/")
     }
+    if "event" in (observed := results.get("/observed_data", xr.Dataset())):  # Format 2's survival.
+        results["/constant_data"] = observed[["event"]].rename(event="y")
+        results["/observed_data"] = observed.drop_vars("event")
     try:
         return _READERS[int(version)](stored, xr.DataTree.from_dict(results))
     except reading.UnknownError as error:

@@ -85,6 +85,13 @@ def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
             assert found[name] == values, name
 
 
+def test_an_earlier_survival_file_has_its_censoring_where_arviz_looks():
+    idata = bm.load(fixtures.FOLDER / "v2" / "survival.nc").idata_
+    events = fixtures.inputs("survival")[1]["event"]
+    np.testing.assert_array_equal(idata["constant_data"]["y"], events)
+    assert [*idata["observed_data"].data_vars] == ["y"]
+
+
 def test_every_kind_has_a_fixture_of_the_current_format():
     present = {file.stem for file in fixtures.FOLDER.glob(f"v{FORMAT_VERSION}/*.nc")}
     assert present == set(fixtures.kinds())

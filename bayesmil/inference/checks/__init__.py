@@ -33,7 +33,8 @@ _BY_METHOD: dict[str, list[Checker]] = {
     "nuts": [_CHAINS, _GIBBS],
     "supplied": [approximation.check_left_out, _CHAINS, _GIBBS],
 }
-_INDEPENDENT = {"laplace", "average"}
+_WITHOUT_CHAINS = {"laplace", "average", "projection"}
+"""Their draws are independent, or follow from a member's, which is judged by itself."""
 _IN_BRIEF: dict[Checker, str] = {
     convergence.check_optimiser: "The fit did not converge. Raise max_iter or tol.",
     _CHAINS: "The chains have not mixed well enough for this fit's intervals to "
@@ -56,8 +57,8 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
     if (stored := stored_checks(idata)) is not None:
         return Diagnosis(stored)
     own = [check for _, check in _of_the_fit(idata, idata, THOROUGH)]
-    if idata.attrs["inference"] in _INDEPENDENT:
-        own += filter(None, [convergence.check_independent(idata, THOROUGH)])
+    if idata.attrs["inference"] in _WITHOUT_CHAINS:
+        own += filter(None, [convergence.check_enough(idata, THOROUGH)])
     for name, member in (members or {}).items():
         own += [
             check._replace(message=f"Member {name!r}: {check.message}")

@@ -33,7 +33,7 @@ def check_draws(idata: xr.DataTree) -> Check | None:
     return Check("convergence", "warning", message)
 
 
-def check_independent(idata: xr.DataTree, most: int) -> Check | None:
+def check_enough(idata: xr.DataTree, most: int) -> Check | None:
     """Draws that need not mix can still be too few."""
     if (ess := mixing(judged_draws(idata), most).ess) >= LEAST_ESS:
         return None
