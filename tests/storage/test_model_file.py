@@ -87,7 +87,7 @@ def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
 
 def test_an_earlier_survival_file_has_its_censoring_where_arviz_looks():
     idata = bm.load(fixtures.FOLDER / "v2" / "survival.nc").idata_
-    events = fixtures.inputs("survival")[1]["event"]
+    events = fixtures.inputs("survival")[1][:, 1]
     np.testing.assert_array_equal(idata["constant_data"]["y"], events)
     assert [*idata["observed_data"].data_vars] == ["y"]
 
