@@ -228,6 +228,18 @@ def test_a_run_that_falls_short_goes_on_up_to_its_limit():
         model.set_params(sample_kwargs={"max_length": 0}).fit(X, y)
 
 
+def test_a_run_that_diverges_starts_again_with_shorter_steps(monkeypatch):
+    monkeypatch.setattr("bayesmil.inference.sampling.hamiltonian._DIVERGENT", 0.5)
+    once, again = (
+        bm.MIRVM(draws=200, tune=100, sample_kwargs={"max_length": length}, **QUIET)
+        .fit(*few_bags())
+        .idata_["sample_stats"]
+        for length in (1, 10)
+    )
+    assert again["diverging"].mean() <= 0.005 < once["diverging"].mean()
+    assert again["step_size"].mean() < 0.8 * once["step_size"].mean()
+
+
 def test_the_draws_of_ten_thousand_features_take_at_most_165_megabytes(monkeypatch):
     monkeypatch.setattr("bayesmil.inference.idata._MANY_WEIGHTS", 0)
     kept = bm.MIRVM()._method()._kept

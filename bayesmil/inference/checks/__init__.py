@@ -38,7 +38,7 @@ _WITHOUT_CHAINS = {"laplace", "average", "projection"}
 _IN_BRIEF: dict[Checker, str] = {
     convergence.check_optimiser: "The fit did not converge. Raise max_iter or tol.",
     _CHAINS: "The chains have not mixed well enough for this fit's intervals to "
-    "be trusted. Raise draws, or see diagnose() for the cause.",
+    "be trusted. diagnose() says whether to raise draws or target_accept.",
     convergence.check_short_run: "The sampler gave too few effective draws for this fit's "
     f"intervals to be trusted. {convergence.RUN_LONGER}",
     approximation.check_laplace: "The intervals of this Laplace fit should not be trusted: "

@@ -4,13 +4,20 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.inference.checks.draws import judged_draws, pointwise
-from bayesmil.inference.checks.mixing import LEAST_ESS, MOST_RHAT, SCREENED, Mixing, mixing
+from bayesmil.inference.checks.mixing import (
+    LEAST_ESS,
+    MOST_DIVERGENT,
+    MOST_RHAT,
+    SCREENED,
+    Mixing,
+    mixing,
+)
 from bayesmil.inference.checks.verdict import Check
 
 RUN_LONGER = 'Use draws=4000, which runs longer, or inference="nuts".'
 _ARVIZ_RHAT = 1.01
 """``az.diagnose`` remarks on a larger one, and on any divergence."""
-_MOST_DIVERGENT, _MOST_SATURATED = 0.005, 0.01
+_MOST_SATURATED = 0.01
 _NETWORK_ESS = 10
 """A network's chains mix slowly, but start apart. With fewer, they have not met at all."""
 _FEW_DRAWS, _TYPICAL_BAGS = 25, 25
@@ -111,7 +118,7 @@ def _problems(idata: xr.DataTree, found: Mixing) -> list[str]:
             f"The chains disagree: R-hat reaches {found.rhat:.3f}, above {MOST_RHAT}. "
             "Raise tune and draws."
         )
-    if (diverging := _flags(idata, "diverging")).mean() > _MOST_DIVERGENT:
+    if (diverging := _flags(idata, "diverging")).mean() > MOST_DIVERGENT:
         problems.append(
             f"{diverging.sum()} of {diverging.size} draws diverged, so part of the posterior may "
             'be missing. Raise target_accept, as in sample_kwargs={"target_accept": 0.99}.'

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-LEAST_ESS, MOST_RHAT = 400, 1.02
+LEAST_ESS, MOST_RHAT, MOST_DIVERGENT = 400, 1.02, 0.005
 SCREENED, THOROUGH = 16, 96
 """How many of the slowest quantities ArviZ is given: while fitting, and for a diagnosis."""
 _TAILS = 0.11, 0.89

@@ -69,6 +69,10 @@ class Chains:
     def restart(self, target: Target, u: np.ndarray, metric: Metric) -> None:
         self.target, self.state, self.metric = target, target.state(u), metric
 
+    def shorten(self) -> None:
+        """Halve the error of a leapfrog step."""
+        self._size /= np.sqrt(2)
+
     def warm_up(self, count: int, on_step: Callable[[], object], every: int = 1) -> list[State]:
         """Learn the step size (Robbins and Monro). Return `every` so many states."""
         visited, sizes = [], []

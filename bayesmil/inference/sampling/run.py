@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from tqdm import tqdm
 
-from bayesmil.inference.checks.mixing import LEAST_ESS, MOST_RHAT, Mixing
+from bayesmil.inference.checks.mixing import LEAST_ESS, MOST_DIVERGENT, MOST_RHAT, Mixing
 from bayesmil.inference.sampling.hamiltonian import Chains, State
 from bayesmil.models.layout import Named
 
@@ -28,7 +28,8 @@ def run(
     """`kept` evenly spaced records with their statistics, by (chain, draw); and the run's length.
 
     It takes `draws` trajectories, and then more, up to `longest`, until its `judge` is satisfied.
-    So few draws that they could hardly have an ESS of 400 need half their number.
+    So few draws that they could hardly have an ESS of 400 need half their number. If too many
+    diverge, it starts again with shorter steps.
     """
     wanted = min(LEAST_ESS, len(chains.state.u) * kept / 2)
     most_rhat = 1 + (MOST_RHAT - 1) * LEAST_ESS / wanted
@@ -51,6 +52,10 @@ def run(
                     found[name][:, count] = values
                 count += 1
             bar.update()
+        if found["diverging"].mean() > MOST_DIVERGENT and longest - length >= draws:
+            chains.shorten()
+            found, done, length, longest = {}, 0, draws, longest - length
+            continue
         if (done := length) >= longest:
             return found, done
         mixing = judge(found)
