@@ -4,9 +4,14 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
+from bayesmil.inference.auto import Auto
+from bayesmil.inference.fit import Fit
 from benchmarks.data import MissingDataError
 from benchmarks.harness import Context
 from benchmarks.harness.tables import write_tables
@@ -21,6 +26,17 @@ def discover() -> list[str]:
         for path in HERE.glob("[!_]*.py")
         if re.search(r"^def run\(", path.read_text(encoding="utf-8"), re.MULTILINE)
     )
+
+
+def cut_runs_short() -> None:
+    """For a quick run, whose many default fits need not mix."""
+    usual = Auto.fit
+
+    def fit(method: Auto, *given: Any) -> Fit:
+        brief: dict[str, Any] = {"draws": min(method.draws, 25), "tune": min(method.tune, 40)}
+        return usual(replace(method, sample_kwargs={"max_length": 1}, **brief), *given)
+
+    mock.patch.object(Auto, "fit", fit).start()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,6 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     context = Context(quick=options.quick, fresh=options.fresh, jobs=options.jobs)
     if context.quick:
         print("Quick run: the figures below come from a fraction of the work. Do not quote them.")
+        cut_runs_short()
     skipped = False
     for name in options.names or known:
         try:
