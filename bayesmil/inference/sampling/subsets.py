@@ -75,7 +75,7 @@ class Subsets:
 
     def completed(self, draws: np.ndarray) -> Self:
         """With what it misses around these `draws`."""
-        tasks = range(draws.shape[1])
+        tasks, draws = range(draws.shape[1]), self._raised(draws)[0]
         missed = (_Missed.measured(self.exact, self.subset, t, draws[:, t]) for t in tasks)
         return replace(self, missed=tuple(missed))
 

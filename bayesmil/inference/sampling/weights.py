@@ -20,8 +20,8 @@ _WARM_UP_STEPS = 7
 """Short trajectories tell as much of the posterior's shape, for less."""
 _WINDOWS = np.array([0.05, 0.12, 0.25, 0.45, 0.8, 1])
 """The shares of the warm-up after which the coordinates and the metric are fitted anew."""
-_RENEW, _COMPLETE = 2, 3
-"""The windows after which subsets are chosen for the chains, and what they miss is measured."""
+_RENEW = 2
+"""The window after which subsets are chosen for the chains. Later ones measure what they miss."""
 _LEAST_STATES, _WINDOW_VALUES = 16, 1_000_000
 _SCALE_SPREAD = 0.5
 """The sd of the scales' logarithms at the start."""
@@ -85,7 +85,7 @@ def warm_up(chains: Chains, tune: int, on_step: Callable[[], object]) -> Weights
         visited = State(*map(np.concatenate, zip(*states, strict=True)))
         if not np.ptp(visited.u, axis=0).all():  # One chain, which has not moved.
             continue
-        if isinstance(subsets := target.likelihood, Subsets) and window in (_RENEW, _COMPLETE):
+        if isinstance(subsets := target.likelihood, Subsets) and window >= _RENEW:
             change = subsets.renewed if window == _RENEW else subsets.completed
             target = replace(target, likelihood=change(visited.theta))
         target, u, metric = target.suited_to(visited, chains.state)
