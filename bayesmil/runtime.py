@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -60,6 +60,11 @@ def progress_bar(shown: bool, what: str, total: int | None = None, unit: str = "
     )
 
 
-def warn(message: str) -> None:
+def quietly() -> AbstractContextManager[None]:
+    """For work whose warnings the user gets from elsewhere."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
+
+
+def warn(message: str | Warning) -> None:
     """Warn at the user's own line."""
     warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))

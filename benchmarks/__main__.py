@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 from bayesmil.inference.auto import Auto
-from bayesmil.inference.fit import Fit
+from bayesmil.inference.fit import Result
 from benchmarks.data import MissingDataError
 from benchmarks.harness import Context
 from benchmarks.harness.tables import write_tables
@@ -32,7 +32,7 @@ def cut_runs_short() -> None:
     """For a quick run, whose many default fits need not mix."""
     usual = Auto.fit
 
-    def fit(method: Auto, *given: Any) -> Fit:
+    def fit(method: Auto, *given: Any) -> Result:
         brief: dict[str, Any] = {"draws": min(method.draws, 25), "tune": min(method.tune, 40)}
         return usual(replace(method, sample_kwargs={"max_length": 1}, **brief), *given)
 

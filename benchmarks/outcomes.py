@@ -14,7 +14,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from bayesmil import MIRVM, Bags, MILRegressor, MILSurvival, MultiClassMIL
 from bayesmil.estimators.folds import Fold
-from bayesmil.inference.checks.concordance import concordance
+from bayesmil.metrics.survival import concordance
 from benchmarks import calibration, data
 from benchmarks.harness import Context, interval_cell, interval_scores, markdown_table, target
 

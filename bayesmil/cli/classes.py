@@ -23,11 +23,6 @@ def add_positive_argument(parser: argparse._ActionsContainer, meaning: str) -> N
     )
 
 
-def class_names(model: Any) -> NDArray[Any]:
-    """What to call the negative and the positive class. `bayesmil fit` sets `class_names_`."""
-    return getattr(model, "class_names_", model.classes_[[1 - model._positive, model._positive]])
-
-
 def describe_classes(y: NDArray[Any], names: NDArray[Any], noun: str = "bags") -> None:
     print(f"  positive: {names[1]} ({y.sum()} {noun}); negative: {names[0]} ({(y == 0).sum()})")
 

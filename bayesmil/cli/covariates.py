@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
+import argparse
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from bayesmil.cli.outcome import outcome_model
+from bayesmil.estimators.offers import outcome_of
 
+if TYPE_CHECKING:
     from bayesmil.bags import Bags
-    from bayesmil.estimators.folds import Fold
 
 
 def describe_covariates(bags: Bags) -> None:
@@ -27,11 +27,11 @@ def describe_covariates(bags: Bags) -> None:
 
 
 def print_effects(model: Any) -> None:
-    from bayesmil.estimators.covariates import RATIO_OF, coding_of, effect_columns, ratio_of
+    from bayesmil.estimators.covariates import RATIO_OF, coding_of, effect_columns
 
     if coding_of(model) is None:
         return
-    table, kind = model.covariate_effects(), ratio_of(model)
+    table, kind = model.covariate_effects(), outcome_of(model).ratio
     name, (point, *ends) = effect_columns(model)
     shown = table[[point, "against", "bags"]].rename(columns={point: name})
     shown.insert(1, "90% interval", [f"{a:.3g} to {b:.3g}" for a, b in table[ends].to_numpy()])
@@ -39,19 +39,19 @@ def print_effects(model: Any) -> None:
     print(shown.rename_axis([None] * shown.index.nlevels).to_string(float_format="{:.3g}".format))
 
 
-def proba_from_covariates(
-    bags: Bags, y: NDArray[Any], folds: list[Fold], seed: int
-) -> NDArray[Any]:
-    """Held-out probabilities from a logistic regression on them alone, under the same prior."""
+def from_covariates(args: argparse.Namespace, bags: Bags, y: Any, outcome: Any) -> tuple[Any, Bags]:
+    """A regression on them alone, under the same prior; and bags whose instances are all alike."""
     import numpy as np
 
     from bayesmil.bags import Bags
-    from bayesmil.diagnostics.folds import class_proba, in_bag_order, map_folds
-    from bayesmil.estimators.mirvm import MIRVM
-    from bayesmil.estimators.multitask import MultiTaskMIRVM
 
-    blank = Bags(np.zeros((len(y), 1, 1)), tasks=bags.tasks, covariates=bags.covariates)
-    kind = MIRVM if bags.tasks is None else MultiTaskMIRVM
-    model = kind(inference="laplace", precision=1.0, random_state=seed)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # It shows no intervals.
-        return in_bag_order(map_folds(class_proba, model, blank, y, folds), folds)[:, 1]
+    blanks = [np.zeros((size, 1)) for size in outcome.baseline_sizes(bags)]
+    blank = Bags(
+        blanks, tasks=bags.tasks, groups=bags.groups, covariates=bags.covariates, padded=False
+    )
+    plain = dict.fromkeys(("model", "kernel", "prior", "margin", "loss", "subcategories"))
+    plain |= {"n_features": None, "share_mean": False, "inference": "laplace", "bag_size": "ignore"}
+    plain["pooling"] = "mean" if "pooling" in outcome.flags else None
+    model = outcome_model(argparse.Namespace(**vars(args) | plain), blank, y)
+    getattr(model, "estimator", model).set_params(precision=1.0)
+    return model, blank

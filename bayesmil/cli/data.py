@@ -25,12 +25,12 @@ from bayesmil.cli.outcome import (
 from bayesmil.cli.request import check_groups, column_request, source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
+from bayesmil.outcomes import kind_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
-    from bayesmil.estimators.classifier import BagClassifier
     from bayesmil.io.labels import Labels
     from bayesmil.io.reading import Reading
 
@@ -112,7 +112,7 @@ def input_paths(args: argparse.Namespace) -> list[Path]:
 
 
 def read_labelled(
-    args: argparse.Namespace, model: BagClassifier | None = None
+    args: argparse.Namespace, model: Any = None
 ) -> tuple[Bags, NDArray[Any], NDArray[Any] | None]:
     """Bags, their 0/1 labels, and the user's names for those two classes.
 
@@ -131,7 +131,7 @@ def read_labelled(
     check_stems(args.data)
     several = len(args.data) > 1
     readings = {path: _read_for_training(path, args, model) for path in args.data}
-    if args.outcome != "binary" and not several:
+    if not several and not kind_of(args.outcome).has_positive:
         reading, labels = readings[args.data[0]]
         describe_table(args.data[0], reading)
         describe_outcome(args, reading.bags, labels.y)
@@ -159,7 +159,7 @@ def read_labelled(
 def read_table(
     path: Path,
     args: argparse.Namespace,
-    model: BagClassifier | None,
+    model: Any,
     *,
     positive: object = None,
     with_labels: bool = True,
@@ -197,7 +197,7 @@ def describe_table(path: Path, reading: Reading) -> None:
 
 
 def _read_labelled_slides(
-    args: argparse.Namespace, model: BagClassifier | None
+    args: argparse.Namespace, model: Any
 ) -> tuple[Bags, NDArray[Any], NDArray[Any] | None]:
     from bayesmil.io.labels import encode_labels
 
@@ -216,9 +216,7 @@ def _read_labelled_slides(
     return found.bags, labels.y, labels.classes
 
 
-def _read_for_training(
-    path: Path, args: argparse.Namespace, model: BagClassifier | None
-) -> tuple[Reading, Labels]:
+def _read_for_training(path: Path, args: argparse.Namespace, model: Any) -> tuple[Reading, Labels]:
     """A file with labels, which may be of one class only if it is among several."""
     several = len(args.data) > 1
     try:

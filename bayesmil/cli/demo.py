@@ -32,6 +32,7 @@ def run(args: argparse.Namespace) -> None:
     from sklearn.model_selection import train_test_split
 
     from bayesmil.datasets import load_digit_bags
+    from bayesmil.estimators.decision import Decision
     from bayesmil.report.digits import digits_figure, shown_bags
     from bayesmil.report.page import write_report
     from bayesmil.report.parts import embedded
@@ -51,17 +52,15 @@ def run(args: argparse.Namespace) -> None:
         f"A bag is positive if it holds an {_DIGIT}. The model is never told which image that is."
     )
     print(f"Fitting on {len(train)} bags.", flush=True)
-    model = make_model(args, bags).fit(bags[train], y[train])
-
-    subject = Subject(
-        model, bags[test], np.array([f"without an {_DIGIT}", f"with an {_DIGIT}"]), y[test]
-    )
+    named = Decision(np.array([f"without an {_DIGIT}", f"with an {_DIGIT}"]))
+    model = make_model(args, bags)._fit_to(bags[train], y[train], extras=[named])
+    subject = Subject(model, bags[test], y[test])
     truth, scores = (
         [data.instance_labels[i] for i in test],
         model.predict_instance_proba(bags[test]),
     )
     print(f"\nOn {len(test)} held-out bags")
-    print(f"  bag AUC       {roc_auc_score(y[test], subject.proba):.3f}")
+    print(f"  bag AUC       {roc_auc_score(y[test], subject.columns['mean']):.3f}")
     print(f"  instance AUC  {roc_auc_score(np.concatenate(truth), np.concatenate(scores)):.3f}")
     heading = "probability" + " (90% interval)" * subject.has_intervals
     print(f"\n  {'bag':<5}{heading:<28}{'label':<14}likeliest image")

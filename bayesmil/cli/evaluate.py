@@ -5,23 +5,22 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesmil.cli import images, outcome_scores, scores, splits
-from bayesmil.cli.covariates import proba_from_covariates
+from bayesmil.cli import images, scores, splits
+from bayesmil.cli.covariates import from_covariates
 from bayesmil.cli.data import add_data_arguments, input_paths, read_labelled
 from bayesmil.cli.model import add_model_arguments, check_flags
 from bayesmil.cli.outcome import check_outcome, outcome_model
-from bayesmil.cli.output import HELD_OUT, print_caveats, write_tables
-from bayesmil.cli.threshold import add_interval_argument, add_sensitivity_argument, choose_threshold
+from bayesmil.cli.output import HELD_OUT, bag_table, print_caveats, write_tables
+from bayesmil.cli.threshold import add_interval_argument, add_sensitivity_argument
 from bayesmil.io.outputs import check_outputs
 
 if TYPE_CHECKING:
-    import pandas as pd
     from numpy.typing import NDArray
 
     from bayesmil.bags import Bags
@@ -69,9 +68,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr if args.json else sys.stdout):
         _check(args)
-        model, result = _evaluate(args)
+        model, outcome, result = _evaluate(args)
         if not args.json:
-            (scores if args.outcome == "binary" else outcome_scores).print_result(result)
+            scores.print_result(result, outcome)
         print_caveats(model)
         if args.predictions:
             print(f"\nWrote the held-out predictions to {args.predictions}")
@@ -91,8 +90,10 @@ def _check(args: argparse.Namespace) -> None:
         raise ValueError("--compare needs features that are not learned, unlike those of rnfl")
 
 
-def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
-    """The unfitted model, and its results in the form that ``--json`` prints."""
+def _evaluate(args: argparse.Namespace) -> tuple[Any, Any, dict[str, Any]]:
+    """The unfitted model, its outcome, and its results in the form that ``--json`` prints."""
+    from bayesmil.runtime import quietly
+
     found = images.read_images(args) if images.is_folder(args) else None
     bags, y, classes = (*images.outline(found), found.classes) if found else read_labelled(args)
     model = outcome_model(args, bags, y)
@@ -101,7 +102,10 @@ def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     sites = None if args.hold_out is None else splits.sites_of(bags, args)
     units = splits.units_of(images.thumbnails(found, args.jobs) if found else bags)
     bags._units = units
-    folds = splits.folds_of(model, bags, y, sites, args)
+    with quietly():  # Reading the labels has warned.
+        outcome = model._learned(y, bags)[0]
+    outcome = outcome if classes is None else replace(outcome, file_names=classes)
+    folds = splits.folds_of(model, outcome, bags, y, sites, args)
     if found and args.image_features == "rnfl":
         by_fold = images.with_dictionaries(images.make_extractor(args), found, folds)
     else:
@@ -119,82 +123,82 @@ def _evaluate(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
         "interval": args.interval,
         "hold_out": args.hold_out,
     }
-    if classes is None:
-        held = outcome_scores.held_out(model, by_fold, y, folds, args.interval)
-        return model, result | outcome_scores.results(model, bags, y, held, folds, sites, args)
-    held = _held_out(model, by_fold, y, folds, args)
-    return model, result | _of_two_classes(model, bags, y, classes, held, folds, sites, args)
+    return model, outcome, result | _scored(model, outcome, by_fold, bags, y, folds, sites, args)
 
 
-def _of_two_classes(
+def _scored(
     model: Any,
+    outcome: Any,
+    by_fold: Iterator[Bags],
     bags: Bags,
     y: NDArray[Any],
-    classes: NDArray[Any],
-    held: pd.DataFrame,
     folds: list[Fold],
     sites: Any,
     args: argparse.Namespace,
 ) -> dict[str, Any]:
-    from bayesmil.diagnostics import compare_transfer
-
-    comparison = {}
-    if args.compare:
-        options: dict[str, Any] = {
-            "cv": splits.count_folds(bags, y, args),
-            "prob": scores.COMPARISON_INTERVAL,
-        }
-        comparison = scores.gains(
-            compare_transfer(model, bags, y, random_state=args.seed, **options)
-        )
-    if bags.covariates is not None:
-        held["covariates_alone"] = proba_from_covariates(bags, y, folds, args.seed)
-    if args.predictions:
-        table = _predictions(bags, classes[y], classes, held, sites)
-        write_tables({HELD_OUT: (args.predictions, [table])})
-    return {
-        "classes": {"negative": str(classes[0]), "positive": str(classes[1])},
-        **scores.held_out_scores(bags, y, held, sites, args),
-        "comparison": comparison,
-        "sensitivity_wanted": args.sensitivity,
-        "thresholds": held.groupby("fold")["threshold"].first().tolist(),
-    }
-
-
-def _held_out(
-    model: Any,
-    by_fold: Iterable[Bags],
-    y: NDArray[Any],
-    folds: list[Fold],
-    args: argparse.Namespace,
-) -> pd.DataFrame:
-    """Each bag's `fold`, its `probability`, and the `threshold` from that fold's training bags."""
-    import pandas as pd
+    """Of all bags, by task and by held-out site; and against the covariates alone."""
     from sklearn.base import clone
 
-    from bayesmil.runtime import progress_bar
+    from bayesmil.data.units import fold_units
+    from bayesmil.estimators.decision import Decision
+    from bayesmil.estimators.held_out import cross_predict
+    from bayesmil.outcomes.scores import Predicted, as_plain, columns_of
+    from bayesmil.runtime import quietly
 
-    parts = []
-    with progress_bar(True, "Cross-validating", len(folds), "fold") as bar:
-        for k, (bags, (train, test)) in enumerate(zip(by_fold, folds, strict=True)):
-            fitted, threshold = clone(model).fit(bags[train], y[train]), 0.5
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", scores.UNSEEN_LEVEL)
-                proba = fitted.predict_proba(bags[test])[:, 1]
-            if args.sensitivity is not None:
-                threshold = choose_threshold(model, bags[train], y[train], args, progress=False)
-            columns = {"fold": k + 1, "probability": proba, "threshold": threshold}
-            parts.append(pd.DataFrame(columns, index=test))
-            bar.update()
-    return pd.concat(parts).sort_index()
+    def fit(bags: Bags, y: Any) -> Any:
+        decision = Decision(None, args.sensitivity, args.seed, progress=False)
+        return clone(model)._fit_to(bags, y, extras=[decision])
+
+    def ask(fitted: Any, bags: Bags, _: Any) -> dict[str, Any]:
+        columns = columns_of(fitted.predict_interval(bags, prob=args.interval))
+        return columns | ({"threshold": fitted._outcome.threshold} if outcome.has_positive else {})
+
+    held = cross_predict(fit, ask, by_fold, given := outcome.for_folds(y), folds)
+    how = outcome.observed(y, bags), fold_units(bags), args.interval, args.seed
+    found, known = Predicted(outcome, held.columns, *how), {"fold": held.fold}
+    result = found.plain() | {
+        key: {name: own.plain() for name, own in found.by(values).items()}
+        for key, values in {"tasks": bags.tasks, "sites": sites}.items()
+    }
+    result |= {"covariates": None, "comparison": _comparison(model, outcome, bags, y, args)}
+    if bags.covariates is not None:
+        plain, blank = from_covariates(args, bags, y, outcome)
+        with quietly():  # Its intervals are not shown.
+            alone = replace(found, columns=cross_predict(plain, ask, blank, given, folds).columns)
+        gains = as_plain(found.gains(alone))
+        result["covariates"] = {"scores": as_plain(alone.estimates()), "gains": gains}
+    if outcome.has_positive:
+        thresholds = [part["threshold"] for part in held.parts]
+        result |= {"sensitivity_wanted": args.sensitivity, "thresholds": thresholds}
+        if bags.covariates is not None:
+            result["covariates"] |= {f"{name}_gain": gain for name, gain in gains.items()}
+            known["covariates_alone"] = alone.columns["mean"]
+    if args.predictions:
+        written = outcome.names[y] if outcome.has_positive else y
+        labels = {name: y[name] for name in y.dtype.names} if y.dtype.names else {"label": written}
+        known = {"group": bags.groups, "held_out": sites} | labels | known
+        write_tables(
+            {HELD_OUT: (args.predictions, [bag_table(outcome, bags, found.columns, known)])}
+        )
+    return result
 
 
-def _predictions(
-    bags: Bags, labels: NDArray[Any], classes: NDArray[Any], held: pd.DataFrame, sites: Any
-) -> pd.DataFrame:
-    from bayesmil.estimators.tables import unit_table
+def _comparison(
+    model: Any, outcome: Any, bags: Bags, y: NDArray[Any], args: argparse.Namespace
+) -> dict[str, Any]:
+    """For ``--compare``: each task's verdict and gains."""
+    import pandas as pd
 
-    called = classes[(held["probability"] > held["threshold"]).to_numpy(dtype=int)]
-    known = {"group": bags.groups, "held_out": sites, "label": labels, "prediction": called}
-    table = unit_table(bags, "bag").assign(**{k: v for k, v in known.items() if v is not None})
-    return table.join(held)
+    from bayesmil.diagnostics import compare_transfer
+    from bayesmil.outcomes.scores import as_plain
+
+    if not args.compare:
+        return {}
+    count, prob = splits.count_folds(outcome, bags, y, args), scores.COMPARISON_INTERVAL
+    table = compare_transfer(model, bags, y, cv=count, prob=prob, random_state=args.seed)
+    names, ends = ["auc_gain", "log_loss_gain"], ["value", "lower", "upper"]
+    return {
+        str(task): {"verdict": row["verdict"]}
+        | as_plain(pd.DataFrame([row.filter(like=name).tolist() for name in names], names, ends))
+        for task, row in table.iterrows()
+    }

@@ -21,7 +21,7 @@ from bayesmil.cli.model import add_model_arguments, check_flags, given_settings
 from bayesmil.cli.outcome import check_outcome, outcome_model
 from bayesmil.cli.output import print_summary
 from bayesmil.cli.saving import add_saving_arguments, check_savable, save_model
-from bayesmil.cli.threshold import add_sensitivity_argument, choose_threshold
+from bayesmil.cli.threshold import add_sensitivity_argument
 from bayesmil.estimators.offers import offers
 from bayesmil.io.outputs import check_outputs
 
@@ -74,6 +74,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _fit(args: argparse.Namespace, client: Any) -> None:
+    from bayesmil.estimators.decision import Decision
     from bayesmil.storage.private import check_covariates
 
     extractor, source = _source(args) if args.transfer_from else (None, None)
@@ -89,20 +90,14 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         bags, y, classes = read_labelled(args, source)
     if not args.include_training:
         check_covariates(bags)
-    model: Any
+    extras: Any = [Decision(classes, args.sensitivity, args.seed)]
     if source is None:
-        options = {} if client is None else {"client": client}
-        model = outcome_model(args, bags, y).fit(bags, y, **options)
+        model = outcome_model(args, bags, y)._fit_to(bags, y, None, client, extras)
     elif bags.tasks is not None and len(set(bags.tasks)) > 1:
         raise ValueError("--transfer-from fits one new task, but the data have several")
     else:
-        model = source.transfer(bags, y)
+        model = source._transfer(bags, y, extras)
         print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
-    if classes is not None:
-        # `classes_` stays 0 and 1, which is what `read_bags` gives for the same file.
-        model.class_names_ = classes
-    if args.sensitivity is not None:
-        model.threshold_ = choose_threshold(model, bags, y, args)
     saved = save_model(model, extractor, args)
     print_summary(model, bags)
     if args.sensitivity is not None:

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli import images
-from bayesmil.cli.classes import add_positive_argument, class_names, describe_classes, match_classes
+from bayesmil.cli.classes import add_positive_argument, describe_classes, match_classes
 from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
-from bayesmil.cli.outcome import SURVIVAL_COLUMNS
 from bayesmil.cli.request import source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides
 from bayesmil.cli.tasks import check_stems, with_model_tasks
-from bayesmil.estimators.offers import offers
+from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.io.outputs import check_outputs
 
 if TYPE_CHECKING:
@@ -37,8 +36,7 @@ class Inputs:
     model
         The estimator, without the `extractor` that precedes it for images.
     y
-        1 for the bags of ``classes[1]`` and 0 for the others; for other outcomes, as from
-        `bayesmil.metrics.outcomes.observed`. None without labels.
+        As the model's outcome has `observed` them. None without labels.
     rows
         For tables: each instance's row in its file.
     found
@@ -54,11 +52,6 @@ class Inputs:
     extractor: PatchExtractor | None = None
     found: ImageFolder | None = None
     by_patient: bool = False
-
-    @property
-    def classes(self) -> NDArray[Any]:
-        """The user's names for the two classes. Show these, not ``model.classes_``."""
-        return class_names(self.model)
 
     @property
     def images(self) -> dict[str, Path] | None:
@@ -95,14 +88,13 @@ def read_inputs(
 
     check_outputs(outputs or {}, inputs=input_paths(args))
     extractor, model = images.split_model(load(args.model), args.model, args)
-    if (outcome := offers(model).outcome) == "binary":
-        return _read(args, extractor, model, labels)
-    if binary_only or getattr(args, "positive", None):
+    outcome = outcome_of(model)
+    if not outcome.has_positive and (binary_only or getattr(args, "positive", None)):
         what = "this command" if binary_only else "--positive"
-        raise ValueError(f"{what} is for two classes, but {args.model} has --outcome {outcome}")
-    if labels and args.label is None and outcome in ("survival", "labels"):
-        names = SURVIVAL_COLUMNS.split(",") if outcome == "survival" else model.classes_.tolist()
-        usual = [*map(str, names)]
+        raise ValueError(
+            f"{what} is for two classes, but {args.model} has --outcome {outcome.name}"
+        )
+    if labels and args.label is None and (usual := outcome.usual_columns):
         try:
             named = argparse.Namespace(**vars(args) | {"label": usual})
             return _read(named, extractor, model, labels)
@@ -210,9 +202,9 @@ def _labels(
     args: argparse.Namespace,
 ) -> NDArray[Any] | None:
     """Labels by the model's names. A model of 0 and 1 takes them as `read_bags` gives them."""
-    if offers(model).outcome != "binary":
-        return _outcome_labels(path, read, model, bags)
-    read, names, positive = cache(read), class_names(model), getattr(args, "positive", None)
+    if not (outcome := outcome_of(model)).has_positive:
+        return _outcome_labels(path, read, outcome, bags)
+    read, names, positive = cache(read), outcome.names, getattr(args, "positive", None)
     positive = positive and tuple(positive)
     if positive is None and names.tolist() != [0, 1]:
         y = match_classes(path, read, names)
@@ -230,16 +222,14 @@ def _labels(
 
 
 def _outcome_labels(
-    path: Path | str, read: Callable[[object], Labels | None], model: Any, bags: Bags
+    path: Path | str, read: Callable[[object], Labels | None], outcome: Any, bags: Bags
 ) -> NDArray[Any] | None:
     from bayesmil.io.labels import AS_WRITTEN
     from bayesmil.io.table import naming
-    from bayesmil.metrics.outcomes import observed, summary_of_labels
 
     if (labels := read(AS_WRITTEN)) is None:
         return None
-    outcome, classes = offers(model).outcome, getattr(model, "classes_", None)
     with naming(path):
-        y = observed(outcome, labels.y, bags, classes)
-    print(f"  {outcome}: {summary_of_labels(y, classes)}")
+        y = outcome.observed(labels.y, bags)
+    print(f"  {outcome.name}: {outcome.summary(y)}")
     return y

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from bayesmil.cli.classes import class_names
 from bayesmil.cli.slides import is_slides
-from bayesmil.estimators.offers import offers
+from bayesmil.estimators.offers import outcome_of
 from bayesmil.io.outputs import MAP_MARK, check_replaceable
 
 if TYPE_CHECKING:
@@ -77,7 +76,6 @@ def write_map(
     """Draw one map from its bag's rows in the two tables of `predict_interval`."""
     import matplotlib.pyplot as plt
 
-    from bayesmil.estimators.findings import bag_estimate
     from bayesmil.io.atomic import atomic_path
     from bayesmil.plots.regions import PANEL_INCHES, region_overlay
 
@@ -85,11 +83,9 @@ def write_map(
     patches = patches.cropped()
     side = _SLIDE_PANEL if patches.image is None else _LARGEST_PANEL
     name = bag["bag"] if slide is None else f"{slide}, of {bag['bag']}"
-    model = patches.estimator
-    positive = class_names(model)[1] if offers(model).outcome == "binary" else None
     figure = region_overlay(
         patches.interval_map(instances, prob, side, bag.get("class")),
-        title=f"{name}: {bag_estimate(model, bag, positive)}",
+        title=f"{name}: {outcome_of(patches.estimator).headline(bag)}",
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     dpi = max(min(max(patches.shape), side) / PANEL_INCHES, 100)

@@ -9,7 +9,6 @@ from bayesmil.estimators.choices import choices
 
 if TYPE_CHECKING:
     from bayesmil.bags import Bags
-    from bayesmil.estimators.classifier import BagClassifier
 
 _CHOICES = {
     "--model": (
@@ -75,7 +74,7 @@ def check_flags(args: argparse.Namespace) -> None:
                 raise ValueError(f"--{name.replace('_', '-')} applies only to --model {model}")
     if args.inference == "map" and chosen != "sccmil":
         raise ValueError("--inference map applies only to --model sccmil")
-    if args.inference == "nuts" and chosen == "auto":
+    if args.inference not in (None, "auto") and chosen == "auto":
         raise ValueError("--model auto chooses its members' methods, so leave out --inference")
     if not 0 <= args.seed < 2**32:
         raise ValueError(f"--seed must be from 0 to {2**32 - 1}")
@@ -99,7 +98,7 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def make_model(args: argparse.Namespace, bags: Bags) -> BagClassifier:
+def make_model(args: argparse.Namespace, bags: Bags) -> Any:
     """The chosen model. MIRVM is multi-task if the bags have tasks."""
     from bayesmil.estimators.automil import AutoMIL
     from bayesmil.estimators.mirvm import MIRVM

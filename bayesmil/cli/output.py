@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.covariates import print_effects
-from bayesmil.estimators.offers import offers
+from bayesmil.estimators.offers import offers, outcome_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,21 +47,15 @@ def write_tables(tables: Mapping[str, tuple[Path, Iterable[pd.DataFrame]]]) -> N
                 safe.to_csv(temporary, mode=mode, header=not k, index=False, lineterminator="\n")
 
 
-def bag_table(outcome: str, table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each bag, from `predict_interval` of a model beyond yes and no."""
-    import numpy as np
+def bag_table(outcome: Any, bags: Bags, columns: Any, known: Mapping[str, Any]) -> pd.DataFrame:
+    """A row for each bag: its name, all that is `known` of it, and its predictions."""
+    from bayesmil.estimators.tables import unit_table
 
-    if "class" not in table:
-        return table.rename(columns={"mean": "risk" if outcome == "survival" else "prediction"})
-    classes = table["class"].unique()
-    values = table[["mean", "lower", "upper"]].to_numpy().reshape(-1, len(classes), 3)
-    columns: dict[str, Any] = {}
-    if outcome == "classes":
-        columns["prediction"] = np.asarray(classes)[values[..., 0].argmax(axis=1)]
-    for k, name in enumerate(classes):
-        names = (f"{part}_{name}" for part in ("probability", "lower", "upper"))
-        columns |= dict(zip(names, values[:, k].T, strict=True))
-    return table[["bag"]].iloc[:: len(classes)].reset_index(drop=True).assign(**columns)
+    table, predicted = unit_table(bags, "bag"), outcome.bag_columns(columns)
+    for name, values in known.items():
+        if values is not None:
+            table[f"label_{name}" if name in table or name in predicted else name] = values
+    return table.assign(**predicted)
 
 
 def print_summary(model: Any, bags: Bags) -> None:
@@ -95,7 +89,7 @@ def _skill(model: Any) -> list[str]:
     """Where the model does no better than the base rate."""
     from bayesmil.inference.checks.calibration import check_skill
 
-    if offers(model).outcome in ("classes", "labels"):
+    if hasattr(model, "estimator"):
         return [check.message for check in model.diagnose().checks if check.name == "skill"]
     return [check.message] if (check := check_skill(model.idata_)) else []
 
@@ -137,10 +131,8 @@ def _print_subcategories(model: SCCMIL, bags: Bags, count: int = 8) -> None:
 
 
 def _print_prototypes(model: MIRVM, count: int = 8) -> None:
-    from bayesmil.estimators.covariates import ratio_of
-
     table = model.prototypes().rename(columns={"mean": "weight"})
-    tend = "be positive" if ratio_of(model) == "odds" else "raise the prediction"
+    tend = "be positive" if outcome_of(model).instance_is_probability else "raise the prediction"
     print(
         f"\nStrongest prototypes, of {len(model.landmarks_)} landmarks; "
         f"instances near one with a positive weight tend to {tend}"

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmil.cli.inputs import Inputs, add_input_arguments, read_inputs
 from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_map
-from bayesmil.cli.outcome import OF_CLASSES
 from bayesmil.cli.output import bag_table, print_caveats, write_tables
 from bayesmil.cli.threshold import add_interval_argument
-from bayesmil.estimators.offers import offers
+from bayesmil.estimators.offers import outcome_of
 from bayesmil.io.outputs import check_replaceable
 
 if TYPE_CHECKING:
@@ -47,29 +46,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from bayesmil.estimators.annotated import calibrated
-    from bayesmil.estimators.base import most_unusual, quiet_triage
-    from bayesmil.estimators.findings import instance_quantity
+    from bayesmil.estimators.findings import most_unusual, quiet_triage
     from bayesmil.io.unusable import some
+    from bayesmil.outcomes.scores import columns_of
 
     paths = {_BAGS: args.output, _INSTANCES: args.instances, _CURVES: args.curves}
     folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
     inputs = read_inputs(args, outputs=paths)
-    model, data, outcome = inputs.model, inputs.bags, offers(inputs.model).outcome
-    if args.curves and outcome != "survival":
+    model, data, outcome = inputs.model, inputs.bags, outcome_of(inputs.model)
+    if args.curves and not hasattr(model, "predict_survival"):
         raise ValueError(f"--curves is for a model of survival, which {args.model} is not")
     maps = _plan_maps(args, inputs, folder) if folder else {}
 
     intervals = model.predict_interval(data, prob=args.interval)
-    if outcome == "binary":
-        bags, verdict = _two_classes(inputs, intervals)
-    else:
-        bags = bag_table(outcome, intervals)
-        verdict = _verdict(outcome, intervals, bags)
+    bags = bag_table(outcome, data, columns := columns_of(intervals), {})
     bags = bags.join(quiet_triage(model, data)[["information", "novelty", "unusual", "reason"]])
     tables: dict[str, Iterable[pd.DataFrame]] = {_BAGS: [bags]}
     instances = _instances(inputs, intervals, maps, args.interval)
     if args.instances:
-        name = "probability" if instance_quantity(model)[1] else "value"
+        name = "probability" if outcome.instance_is_probability else "value"
         tables[_INSTANCES] = (part.rename(columns={"mean": name}) for part in instances)
     if args.curves:
         curves = model.predict_survival(data, prob=args.interval)
@@ -78,47 +73,22 @@ def run(args: argparse.Namespace) -> None:
     if maps:
         deque(instances, maxlen=0)
 
-    print(f"\n{verdict}")
+    print(f"\n{outcome.verdict(columns)}")
     if len(odd := most_unusual(bags)):
         print(
             f"Unlike the training bags, so check them first: {some(map(str, odd['bag']))}. "
             "The column `reason` says why. About one ordinary bag in twenty is called so."
         )
-    what = "the probabilities" if outcome == "binary" else "the predictions"
+    what = "the probabilities" if outcome.has_positive else "the predictions"
     files = " and ".join(str(paths[kind]) for kind in tables)
     print(f"Wrote {what}, with {100 * args.interval:g}% intervals, to {files}")
     if maps:
         print(f"Wrote a map of each {'image' if inputs.found else 'slide'} to {folder}")
-    if (maps or args.instances) and outcome == "binary" and not calibrated(model, data).all():
+    if (maps or args.instances) and outcome.has_positive and not calibrated(model, data).all():
         print(f"{_ONLY_RANKS}; for that, see `bayesmil calibrate`.")
-    elif (maps or args.instances) and outcome in OF_CLASSES:
+    elif (maps or args.instances) and outcome.drawn == "probability":
         print(f"{_ONLY_RANKS}.")
     print_caveats(model)
-
-
-def _two_classes(inputs: Inputs, intervals: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The table of bags, and what to say of it."""
-    threshold = getattr(inputs.model, "threshold_", 0.5)
-    positive = (intervals["mean"] > threshold).to_numpy()
-    bags = intervals.rename(columns={"mean": "probability"})
-    bags.insert(list(intervals).index("mean"), "prediction", inputs.classes[positive.astype(int)])
-    verdict = f"positive: {inputs.classes[1]}, predicted for {positive.sum()} of {len(bags)} bags"
-    if threshold != 0.5:
-        verdict += (
-            f"\nThat is where its probability is above the model's threshold, {threshold:.3g}"
-        )
-    return bags, verdict
-
-
-def _verdict(outcome: str, intervals: pd.DataFrame, bags: pd.DataFrame) -> str:
-    from bayesmil.estimators.findings import BAG_QUANTITY
-
-    if outcome not in OF_CLASSES:
-        low, high = intervals["mean"].agg(["min", "max"])
-        return f"Predicted {BAG_QUANTITY[outcome]}: {low:.3g} to {high:.3g}, in {len(bags)} bags"
-    called = bags["prediction"] if outcome == "classes" else intervals.query("mean > 0.5")["class"]
-    counts = (f"{name} ({(called == name).sum()})" for name in intervals["class"].unique())
-    return f"Predicted, of {len(bags)} bags: {', '.join(counts)}"
 
 
 def _plan_maps(args: argparse.Namespace, inputs: Inputs, folder: Path) -> _Maps:
@@ -130,7 +100,7 @@ def _plan_maps(args: argparse.Namespace, inputs: Inputs, folder: Path) -> _Maps:
             raise ValueError(f"{args.data[0]}: the slides have no coords, so leave out --maps")
         print("  no maps, as the slides have no coords")
         return {}
-    classes = getattr(inputs.model, "_caused", [None])
+    classes = outcome_of(inputs.model).mapped
     shown = [(k, s, c) for k in range(len(data)) for s in slides_of(data, k) for c in classes]
     names = [f"{slide or data.ids[k]}{'' if found else '.h5'}" for k, slide, _ in shown]
     parts = [

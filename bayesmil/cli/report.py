@@ -6,7 +6,6 @@ from typing import Any
 
 from bayesmil.cli.inputs import add_input_arguments, read_inputs
 from bayesmil.cli.threshold import add_interval_argument
-from bayesmil.estimators.offers import offers
 
 SUMMARY = "write one HTML page on how a saved model does on some data"
 EXAMPLES = (
@@ -27,17 +26,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     inputs = read_inputs(args, outputs={"report": args.output}, labels=True)
 
-    from bayesmil.report.outcomes import OutcomeSubject
     from bayesmil.report.page import write_report
     from bayesmil.report.subject import Subject
 
     independent = (args.group or "").casefold() == "none"
     ids_name: Any = "nothing" if independent else "patients" if inputs.by_patient else "bags"
-    model, given = inputs.model, (inputs.y, inputs.images, args.interval, ids_name)
-    if offers(model).outcome == "binary":
-        subject = Subject(model, inputs.bags, inputs.classes, *given)
-    else:
-        subject = OutcomeSubject(model, inputs.bags, getattr(model, "classes_", None), *given)
+    subject = Subject(inputs.model, inputs.bags, inputs.y, inputs.images, args.interval, ids_name)
     data_name = ", ".join(path.resolve().name for path in args.data)
     write_report(subject, args.output, data_name=data_name, model_name=args.model.name)
     print(f"\nHeld-out: {subject.held_out.sum()} of {len(inputs.bags)} {subject.bag}s")

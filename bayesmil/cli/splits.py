@@ -26,46 +26,43 @@ def units_of(bags: Bags) -> NDArray[Any]:
 
 
 def folds_of(
-    model: Any, bags: Bags, y: NDArray[Any], sites: Any, args: argparse.Namespace
+    model: Any, outcome: Any, bags: Bags, y: NDArray[Any], sites: Any, args: argparse.Namespace
 ) -> list[Fold]:
     """Shuffled ones, or one for each of the `sites`. Each can be trained on."""
-    from bayesmil.data.units import fold_units
-    from bayesmil.estimators.folds import make_folds, outcome_folds
-    from bayesmil.metrics.outcomes import checked
+    from bayesmil.estimators.folds import outcome_folds
 
-    if sites is not None:
-        folds = _site_folds(bags, y, sites)
-    elif args.outcome == "binary":
-        folds = make_folds(bags, y, cv=count_folds(bags, y, args), random_state=args.seed)
+    if sites is None:
+        count = count_folds(outcome, bags, y, args)
+        folds = outcome_folds(outcome, bags, outcome.observed(y, bags), count, args.seed)
     else:
-        most = len(set(fold_units(bags))) // 2
-        if not 2 <= (count := min(FOLDS, most) if args.folds is None else args.folds) <= most:
-            raise ValueError(f"--folds must be at least 2, and these bags allow at most {most}")
-        folds = outcome_folds(bags, checked(model, args.outcome, y, bags)[0], count, args.seed)
+        folds = _site_folds(bags, y, sites)
     _check_tasks(bags, folds)
-    if args.outcome != "binary":
-        _check_labels(model, bags, y, folds)
+    _check_labels(model, outcome, bags, outcome.for_folds(y), folds)
     return folds
 
 
-def _check_labels(model: Any, bags: Bags, y: NDArray[Any], folds: list[Fold]) -> None:
-    classes = model._encode(y, bags)[1].get("classes_", ())
+def _check_labels(model: Any, outcome: Any, bags: Bags, y: Any, folds: list[Fold]) -> None:
     for train, _ in folds:
         try:
-            known = model._encode(y[train], bags[train])[1].get("classes_", ())
+            known = model._learned(y[train], bags[train])[0].classes
         except ValueError as error:
             raise ValueError(f"cannot cross-validate, as in one fold's training: {error}") from None
-        if lacking := [name for name in classes if name not in known]:
+        if known is not None and (
+            lacking := [name for name in outcome.classes if name not in known]
+        ):
             raise ValueError(f"cannot cross-validate, as one fold has every bag of '{lacking[0]}'")
 
 
-def count_folds(bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
+def count_folds(outcome: Any, bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
+    """Of two classes, each fold has both; of other labels, at least two bags or groups."""
     from bayesmil.data.units import fold_units
 
     units = fold_units(bags)
-    most = min(len(set(units[y == label])) for label in (0, 1))
     unit = "bag" if len(set(units)) == len(bags) else "group"
-    counted = f"the smaller class has {most} {unit}{'s' * (most != 1)}"
+    most, counted = len(set(units)) // 2, f"there are {len(set(units))} {unit}s"
+    if outcome.has_positive:
+        most = min(len(set(units[y == label])) for label in (0, 1))
+        counted = f"the smaller class has {most} {unit}{'s' * (most != 1)}"
     if unit == "group" and bags.groups is not None:
         counted += " (if the bags are independent, pass --group none)"
     if most < 2:

@@ -73,13 +73,25 @@ def columns(matrix: np.ndarray | Centred, index: np.ndarray) -> np.ndarray:
     return matrix.values[:, index].toarray() - np.outer(matrix.left, matrix.right[index])
 
 
-def with_last_column(matrix: Any, column: np.ndarray) -> Any:
-    """Either kind of matrix with a row of zeros below, and `column` for its last, empty one."""
+def with_last_columns(matrix: Any, last: np.ndarray, diagonal: np.ndarray) -> Any:
+    """Either kind of matrix with `last` for its last, empty columns; and a `diagonal` below it."""
+    if not (count := len(diagonal)):
+        return matrix
+    if isinstance(matrix, Centred):
+        zeros = sparse.csr_array((count, matrix.shape[1] - count))
+        values = sparse.vstack([matrix.values[:, :-count], zeros])
+        longer: Any = Centred(values, np.pad(matrix.left, (0, count)), matrix.right[:-count])
+    else:
+        longer = np.pad(matrix[:, :-count], ((0, count), (0, 0)))
+    return side_by_side([longer, np.vstack([last, np.diag(diagonal)])])
+
+
+def less_mixed(matrix: Any, left: sparse.csr_array, right: sparse.csr_array) -> Any:
+    """``(I - left @ right) @ matrix``, for either kind."""
     if not isinstance(matrix, Centred):
-        return np.column_stack([np.pad(matrix[:, :-1], ((0, 1), (0, 0))), column])
-    values = sparse.vstack([matrix.values[:, :-1], sparse.csr_array((1, matrix.shape[1] - 1))])
-    longer = Centred(values, np.append(matrix.left, 0), matrix.right[:-1])
-    return side_by_side([longer, column[:, None]])
+        return matrix - left @ (right @ matrix)
+    values, own = (less_mixed(part, left, right) for part in (matrix.values, matrix.left))
+    return Centred(values, own, matrix.right)
 
 
 def side_by_side(parts: Sequence[Any]) -> Any:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import psutil
 
+VALUES_AT_ONCE = 4_000_000
+"""Work that would grow with the data is done in parts of about 32 MB."""
 _USABLE = 0.5
 """The sizes are estimates, and other programs need room too."""
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")

@@ -18,7 +18,8 @@ from scipy.optimize import nnls
 from bayesmil.bags import Bags
 from bayesmil.data.access import dense, is_large
 from bayesmil.data.scaling import Scaling
-from bayesmil.data.training import Tasks, kept_bags
+from bayesmil.data.tasks import Tasks
+from bayesmil.data.training import kept_bags
 from bayesmil.data.units import fold_units
 from bayesmil.data.workers import Workers
 from bayesmil.runtime import allowed_threads

@@ -19,7 +19,7 @@ from bayesmil.data.access import first_rows
 from bayesmil.data.coding import NUMBER
 from bayesmil.data.novelty import some_rows
 from bayesmil.data.scaling import Scaling
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 
 _TRAINING_BAGS, _QUICK_BAGS, _LEAST_BAGS, _VALUES = 500, 32, 10, 4_000_000
 _MARKS, _GRID = (0, 0.03, 0.97, 1), 8

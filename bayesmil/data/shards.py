@@ -12,7 +12,7 @@ from bayesmil.data.access import is_large, is_sparse, pieces
 from bayesmil.data.coding import SEVERAL, Coding
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.sources import InMemory, Reader, Source, Streamed
-from bayesmil.data.training import Tasks, Training
+from bayesmil.data.tasks import Tasks
 from bayesmil.data.workers import DaskWorkers, Workers
 from bayesmil.runtime import allowed_threads
 
@@ -69,14 +69,8 @@ class Shards:
             return self._sample
         return Sample(self.bags, np.arange(len(self.bags)), [*map(np.arange, self.bags.sizes)])
 
-    def training(
-        self,
-        reader: Reader,
-        y: np.ndarray,
-        width: int | None = None,
-        names: list[str] | None = None,
-    ) -> Training:
-        """The bags as `reader` reads them. They are streamed if `is_large` at this `width`."""
+    def sources(self, reader: Reader, width: int | None) -> list[Source]:
+        """Each task's."""
 
         def source(task: int) -> Source:
             part, workers = self.parts[task], self.workers[task]
@@ -84,7 +78,7 @@ class Shards:
                 return Streamed(part, reader, task, workers)
             return InMemory(reader.held(part, task))
 
-        return Training(self.bags, y, self.tasks, self._each(source), names, self)
+        return self._each(source)
 
     def _each[T](self, of_task: Callable[[int], T]) -> list[T]:
         firsts = [self.workers.index(workers) for workers in self.workers]

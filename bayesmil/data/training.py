@@ -2,68 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
-from bayesmil.bags.matrices import listing
 from bayesmil.data.blocks import Copied
-from bayesmil.data.sources import Source, Streamed
+from bayesmil.data.groups import Grouping
+from bayesmil.data.labels import Labels
+from bayesmil.data.shards import Shards
+from bayesmil.data.sources import Reader, Source, Streamed
+from bayesmil.data.tasks import Tasks
 from bayesmil.data.units import are_alone, fold_units
-
-if TYPE_CHECKING:
-    from bayesmil.data.shards import Shards
 
 _MOST_BAGS = 2_000
 """Results by bag and by draw are kept for at most this many, so that they stay small."""
-
-
-@dataclass(frozen=True)
-class Tasks:
-    """The tasks' sorted `names`, or None for a model without tasks, which then has one."""
-
-    names: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, bags: Bags) -> Self:
-        """Bags without tasks form one, named "all"."""
-        return cls(np.unique(["all"] if bags.tasks is None else bags.tasks))
-
-    def __len__(self) -> int:
-        return 1 if self.names is None else len(self.names)
-
-    @property
-    def dims(self) -> tuple[str, ...]:
-        """What results by task have before their own dims."""
-        return () if self.names is None else ("task",)
-
-    def shown(self, values: np.ndarray, axis: int) -> np.ndarray:
-        """`values` without their task `axis`, if the model has no tasks."""
-        return values.squeeze(axis) if self.names is None else values
-
-    def index(self, bags: Bags) -> np.ndarray:
-        """The position of each bag's task. Tasks match by value, or as text."""
-        names = self.names
-        if names is None or (bags.tasks is None and len(names) == 1):
-            return np.zeros(len(bags), dtype=int)
-        known = f"The known tasks are {listing(names, 50)}."
-        if bags.tasks is None:
-            raise ValueError(f"Each bag needs its task: pass Bags(..., tasks=...). {known}")
-        position = {key: k for k, name in enumerate(names.tolist()) for key in (name, str(name))}
-        index = np.array([position.get(t, position.get(str(t), -1)) for t in bags.tasks.tolist()])
-        if (unknown := index < 0).any():
-            raise ValueError(
-                f"Bag {listing(bags.ids[unknown][:1])} has the unknown task "
-                f"{listing(bags.tasks[unknown][:1])}. {known}"
-            )
-        return index
-
-    def members(self, bags: Bags) -> list[np.ndarray]:
-        """The positions of each task's bags."""
-        index = self.index(bags)
-        return [np.flatnonzero(index == task) for task in range(len(self))]
 
 
 @dataclass(frozen=True)
@@ -79,21 +33,47 @@ class Training:
     tasks: Tasks
     sources: list[Source]
     features: list[str] | None = None
-    shards: "Shards | None" = None
+    shards: Shards | None = None
+
+    @classmethod
+    def of(
+        cls,
+        shards: Shards,
+        reader: Reader,
+        y: np.ndarray,
+        width: int | None = None,
+        features: list[str] | None = None,
+    ) -> Self:
+        """The bags as `reader` reads them. They are streamed if `is_large` at this `width`."""
+        return cls(shards.bags, y, shards.tasks, shards.sources(reader, width), features, shards)
 
     @cached_property
     def members(self) -> list[np.ndarray]:
         return self.tasks.members(self.bags)
 
     @cached_property
-    def labels(self) -> list[np.ndarray]:
-        """Each task's part of `y`."""
-        return [self.y[index] for index in self.members]
+    def grouping(self) -> Grouping:
+        return Grouping.of(self.bags, self.y, self.tasks.index(self.bags))
+
+    @cached_property
+    def sample_weights(self) -> np.ndarray:
+        """How many bags each one stands for."""
+        return np.ones(len(self.y)) if self.bags._weights is None else self.bags._weights
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """How many bags each one stands for."""
-        return np.ones(len(self.y)) if self.bags._weights is None else self.bags._weights
+        """How many labels each one stands for."""
+        return self.sample_weights * self.grouping.shares
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    @cached_property
+    def labels(self) -> list[Labels]:
+        """Each task's."""
+        every = Labels(self.y, self.weights, self.grouping.codes)
+        return [every[index] for index in self.members]
 
     @cached_property
     def alone(self) -> np.ndarray:

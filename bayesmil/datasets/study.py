@@ -12,8 +12,8 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from bayesmil.estimators.validation import check_count
 from bayesmil.runtime import generator
+from bayesmil.settings import check_count
 
 _SIDE, _REAL, _WEIGHT, _SHIFT = 256, 4, 0.7, 2.0
 _AGE, _MALE, _SITE_SD = 0.04, 0.5, 0.7

@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
 
 from bayesmil.bags.container import as_bags
 from bayesmil.data.training import bag_labels
-from bayesmil.diagnostics.folds import class_proba, in_bag_order, map_folds
-from bayesmil.estimators.folds import make_folds
-from bayesmil.estimators.validation import encode_labels
+from bayesmil.estimators.base import BagEstimator
+from bayesmil.estimators.folds import make_folds, outcome_folds
+from bayesmil.estimators.held_out import cross_predict
+from bayesmil.outcomes.reading import encode_classes
+from bayesmil.outcomes.scores import log_chance
+from bayesmil.runtime import quietly
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -33,13 +37,13 @@ def kfold_elpd(
 
     Parameters
     ----------
-    estimator : classifier or pipeline with `predict_proba`
+    estimator : any of bayesmil, any classifier with `predict_proba`, or a pipeline of either
         ``progress=False`` on it also hides this function's progress bar.
     X : Bags, or any other form that the estimators take
         Each of ``Bags.groups`` stays in one fold; without groups, each id, or patient that the ids
         suggest, does. So do copies of a bag.
-        Folds are stratified by label and ``Bags.tasks``.
-    y : array-like of shape (n_bags,)
+        Folds are stratified by label, or by its rank, and by ``Bags.tasks``.
+    y : the labels, as the estimator takes them
     cv : int, default 10
         The number of folds.
     n_jobs : int, optional
@@ -55,23 +59,25 @@ def kfold_elpd(
     """
     from arviz_stats.utils import ELPDDataLOOKFold
 
-    if not hasattr(estimator, "predict_proba"):
+    bags, last = as_bags(X), estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    if isinstance(last, BagEstimator):
+        with quietly():  # Each fit warns.
+            outcome = last._learned(y, bags)[0]
+            folds = outcome_folds(outcome, bags, outcome.observed(y, bags), cv, random_state)
+        y = outcome.for_folds(y)
+    elif hasattr(estimator, "predict_proba"):
+        folds = make_folds(bags, encode_classes(y, bags)[1], cv=cv, random_state=random_state)
+    else:
         raise ValueError(f"kfold_elpd needs predict_proba, which {type(estimator).__name__} lacks.")
-    bags = as_bags(X)
-    _, encoded = encode_labels(y, bags)
-    folds = make_folds(bags, encoded, cv=cv, random_state=random_state)
     every = np.arange(len(bags))
-    progress = getattr(estimator, "progress", True)
-    in_sample, *parts = map_folds(
-        class_proba, estimator, X, y, [(every, every), *folds], n_jobs=n_jobs, progress=progress
+    how: dict[str, Any] = {"n_jobs": n_jobs, "progress": getattr(last, "progress", True)}
+    held, in_sample = (
+        cross_predict(estimator, _log_density, X, y, each, **how)["log_density"]
+        for each in (folds, [(every, every)])
     )
-
-    def log_density(proba: np.ndarray) -> xr.DataArray:
-        values = np.log(np.maximum(proba[every, encoded], np.finfo(float).eps), dtype=float)
-        return xr.DataArray(values, {"bag": bag_labels(bags)}, "bag")
-
-    elpd_i = log_density(in_bag_order(parts, folds))
-    p_i = log_density(in_sample) - elpd_i
+    elpd_i, p_i = (
+        xr.DataArray(v, {"bag": bag_labels(bags)}, "bag") for v in (held, in_sample - held)
+    )
     return ELPDDataLOOKFold(
         elpd=float(elpd_i.values.sum()),
         se=float(np.sqrt(len(bags) * elpd_i.values.var())),
@@ -85,3 +91,12 @@ def kfold_elpd(
         n_folds=len(folds),
         p_kfold_i=p_i.rename("p_kfold_i"),
     )
+
+
+def _log_density(model: Any, X: Any, y: Any) -> dict[str, np.ndarray]:
+    if isinstance(model, Pipeline):
+        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    if isinstance(model, BagEstimator):
+        return {"log_density": model._log_density(X, y)}
+    is_label = np.ravel(y)[:, None] == model.classes_
+    return {"log_density": log_chance((model.predict_proba(X) * is_label).sum(axis=1))}

@@ -1,28 +1,29 @@
 """Whether each task gains from being fitted beside the others."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils.parallel import Parallel, delayed
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import as_bags
 from bayesmil.data.units import fold_units, with_units
 from bayesmil.estimators.folds import Fold, make_folds
+from bayesmil.estimators.held_out import cross_predict
 from bayesmil.estimators.multitask import MultiTaskMIRVM
-from bayesmil.estimators.tables import interval_tails
-from bayesmil.metrics.weighted import weighted_auc, weighted_log_loss
-from bayesmil.runtime import generator, progress_bar
+from bayesmil.outcomes.scores import Predicted
+from bayesmil.runtime import generator
+from bayesmil.settings import interval_tails
 
-_RESAMPLES = 2000
 _LEAST = 5  # With fewer bags of a class, resampling them says little about others.
+_WAYS = ("alone", "together")
 _SCORES = [
     f"{score}_{part}"
     for score in ("auc", "log_loss")
-    for part in ("alone", "together", "gain", "gain_lower", "gain_upper")
+    for part in (*_WAYS, "gain", "gain_lower", "gain_upper")
 ]
 
 
@@ -73,34 +74,25 @@ def compare_transfer(
         raise ValueError(
             f"compare_transfer needs a MultiTaskMIRVM; got {type(estimator).__name__}."
         )
-    tails = interval_tails(prob)
+    interval_tails(prob)
     bags = as_bags(X)
     if bags.tasks is None or len(names := np.unique(bags.tasks)) < 2:
         raise ValueError("compare_transfer needs at least two tasks: see Bags.from_tasks.")
     bags = with_units(bags)
-    labels = estimator._training_data(bags, y)[1]
+    _, labels, outcome, _ = estimator._problem(bags, y)
     estimator = clone(estimator).set_params(positive=None)
     folds = make_folds(bags, labels, cv=cv, random_state=random_state)
     units = fold_units(bags)
     members = [bags.tasks == name for name in names]
     obstacles = [_obstacle(member, labels, units, folds) for member in members]
-    scored = [member for member, obstacle in zip(members, obstacles, strict=True) if not obstacle]
-
-    proba = np.full((2, len(bags)), np.nan)
-    jobs = (delayed(_held_out)(estimator, bags, labels, scored, fold) for fold in folds)
-    with progress_bar(estimator.progress, "Comparing", len(folds), "fold") as bar:
-        for (_, test), part in zip(
-            folds, Parallel(n_jobs, return_as="generator")(jobs), strict=True
-        ):
-            proba[:, test] = part[:, test]
-            bar.update()
-
-    rng, rows = generator(random_state), []
+    scored = [name for name, obstacle in zip(names, obstacles, strict=True) if not obstacle]
+    how: dict[str, Any] = {"n_jobs": n_jobs, "progress": estimator.progress}
+    held = cross_predict(partial(_fits, estimator, scored), _both, bags, labels, folds, **how)
+    seed, rows = int(generator(random_state).integers(2**31 - 1)), []
+    both = [Predicted(outcome, {"mean": held[k]}, labels, units, prob, seed) for k in _WAYS]
     for member, obstacle in zip(members, obstacles, strict=True):
         row = {"verdict": obstacle, "bags": member.sum(), "positive": labels[member].sum()}
-        if not obstacle:
-            row |= paired_scores(labels[member], proba[:, member], units[member], tails, rng)
-        rows.append(row)
+        rows.append(row if obstacle else row | _compared(*(own[member] for own in both)))
     return pd.DataFrame(
         rows, pd.Index(names, name="task"), ["verdict", "bags", "positive", *_SCORES]
     )
@@ -115,38 +107,29 @@ def _obstacle(member: np.ndarray, y: np.ndarray, units: np.ndarray, folds: list[
     return "" if trainable and fewest >= _LEAST else "too few bags"
 
 
-def _held_out(
-    estimator: MultiTaskMIRVM, bags: Bags, y: np.ndarray, members: list[np.ndarray], fold: Fold
-) -> np.ndarray:
-    """Probabilities alone and together, shape (2, n_bags), at the members' test bags."""
-    train, test = fold
-    proba = np.full((2, len(bags)), np.nan)
-    together = clone(estimator).fit(bags[train], y[train])
-    for member in members:
-        own, held = train[member[train]], test[member[test]]
-        if len(held):
-            alone = clone(estimator)._single_task().fit(bags[own], y[own])
-            proba[:, held] = [model.predict_proba(bags[held])[:, 1] for model in (alone, together)]
-    return proba
+def _fits(
+    estimator: MultiTaskMIRVM, tasks: list[Any], bags: Bags, y: np.ndarray
+) -> tuple[MultiTaskMIRVM, dict[Any, Any]]:
+    """The joint fit, and that of each of these tasks alone."""
+    own = {task: bags.tasks == task for task in tasks}
+    alone = {task: clone(estimator)._single_task().fit(bags[k], y[k]) for task, k in own.items()}
+    return clone(estimator).fit(bags, y), alone
 
 
-def paired_scores(
-    y: np.ndarray,
-    proba: np.ndarray,
-    units: np.ndarray,
-    tails: tuple[float, float],
-    rng: np.random.Generator,
-) -> dict[str, Any]:
-    """The scores of two rows of `proba`, the second's gains, and a verdict on those."""
-    unit = np.unique(units, return_inverse=True)[1]
-    weights = rng.exponential(size=(1 + _RESAMPLES, unit.max() + 1))[:, unit]
-    weights[0] = 1  # The sample as it is.
-    values, above, below = [], False, False
-    for score, sign in ((weighted_auc, 1), (weighted_log_loss, -1)):
-        alone, together = (score(y, p, weights) for p in proba)
-        gain = sign * (together - alone)
-        lower, upper = np.quantile(gain[1:], tails)
-        values += [alone[0], together[0], gain[0], lower, upper]
-        above, below = above or lower > 0, below or upper < 0
+def _both(fits: tuple[Any, dict[Any, Any]], bags: Bags, y: np.ndarray) -> dict[str, np.ndarray]:
+    proba = np.full((len(_WAYS), len(bags)), np.nan)
+    for task, alone in fits[1].items():
+        if (own := bags.tasks == task).any():
+            proba[:, own] = [model.predict_proba(bags[own])[:, 1] for model in (alone, fits[0])]
+    return dict(zip(_WAYS, proba, strict=True))
+
+
+def _compared(alone: Predicted, together: Predicted) -> dict[str, Any]:
+    """Their scores, the gains of the second, and a verdict on those."""
+    gains, once = together.gains(alone), np.ones((1, len(alone.y)))
+    scores = [
+        [score(once)[0] for score in own.outcome.scores(own).values()] for own in (alone, together)
+    ]
+    above, below = (gains["lower"] > 0).any(), (gains["upper"] < 0).any()
     verdict = "unclear" if above == below else "helps" if above else "hurts"
-    return {"verdict": verdict, **dict(zip(_SCORES, values, strict=True))}
+    return {"verdict": verdict, **dict(zip(_SCORES, np.c_[*scores, gains].ravel(), strict=True))}

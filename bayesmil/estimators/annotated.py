@@ -10,9 +10,9 @@ from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import is_missing
 from bayesmil.data.fingerprints import fingerprints
-from bayesmil.data.training import Tasks
-from bayesmil.estimators.validation import check_order
+from bayesmil.data.tasks import Tasks
 from bayesmil.inference.posteriors.calibrated import Calibration
+from bayesmil.outcomes.reading import check_order
 from bayesmil.runtime import warn
 
 _FEW_BAGS, _FEW_INSTANCES = 5, 10

@@ -1,28 +1,31 @@
 """An average of bayesmil's models that needs no choices."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import gcd
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import expit
+from sklearn.base import ClassifierMixin
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.data.shards import Shards
-from bayesmil.data.training import Tasks, Training, bag_labels
-from bayesmil.estimators.base import fit_quietly, left_out_proba
-from bayesmil.estimators.classifier import BagClassifier
+from bayesmil.data.tasks import Tasks
+from bayesmil.data.training import Training, bag_labels
+from bayesmil.estimators import two_classes
+from bayesmil.estimators.base import BagEstimator, fit_member, fit_on_client, predict_proba
+from bayesmil.estimators.held_out import left_out_proba
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.recipes.recipe import Problem
 from bayesmil.estimators.sccmil import SCCMIL
-from bayesmil.estimators.validation import check_choice, check_count
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference import idata
 from bayesmil.inference.landmarks import Landmarks, check_kernel_memory
+from bayesmil.inference.left_out import as_density
 from bayesmil.inference.posteriors.average import (
     Average,
     Recorded,
@@ -31,10 +34,14 @@ from bayesmil.inference.posteriors.average import (
 )
 from bayesmil.models.layout import Labelled
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.outcomes.kinds.binary import Binary
 from bayesmil.runtime import progress_bar
+from bayesmil.settings import check_choice, check_count
 
 _PSEUDO_BAGS = 5.0
+"""Credited to each member, so that a few dozen bags cannot give one all the weight."""
 _LANDMARKS = 200
+"""Fewer than `MIRVM` has by itself, as the kernel is one member of four."""
 _LOCAL = 0.4
 """The kernel member's length scale, unless some instances lie beyond its reach."""
 _LEAST_DRAWS, _NETWORK_DRAWS = 100, 250
@@ -44,7 +51,8 @@ _SHORT_RUN: dict[str, Any] = {"chains": 4, "tune": 150, "sample_kwargs": {"max_l
 """A member's chains need only settle its predictions, which takes far less than its weights."""
 
 
-class AutoMIL(BagClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoMIL(ClassifierMixin, BagEstimator):
     """A weighted average of linear MIRVM, kernel MIRVM, SCC-MIL and a set kernel.
 
     With the members' probabilities ``p_m`` and weights ``w_m``, for a bag or an instance::
@@ -66,7 +74,8 @@ class AutoMIL(BagClassifier):
     draws : int, default 1000
         In all. They are independent, and are dealt into four chains if four divides them.
     n_jobs : int, optional
-        Fit the members in parallel, through joblib. The result does not depend on it.
+        Fit the members in parallel, through joblib. The result does not depend on it. With a
+        `client` they are fitted in turn.
     positive, progress, random_state
         As in `MIRVM`.
 
@@ -80,25 +89,23 @@ class AutoMIL(BagClassifier):
         As in `MIRVM`. The posterior holds `bag_proba`; the parameters are in the members' `idata_`.
     """
 
-    members_: dict[str, Any]
-    _posterior: Average
+    weights: str = "stacking"
+    draws: int = 1000
+    n_jobs: int | None = None
+    positive: Any = None
+    progress: bool = True
+    random_state: int | np.random.RandomState | None = None
 
-    def __init__(
-        self,
-        *,
-        weights: str = "stacking",
-        draws: int = 1000,
-        n_jobs: int | None = None,
-        positive: Any = None,
-        progress: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.weights = weights
-        self.draws = draws
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.progress = progress
-        self.random_state = random_state
+    _kind = Binary
+
+    fit = fit_on_client
+    predict_proba = predict_proba
+    predict_instance_proba = two_classes.predict_instance_proba
+    predict_exceedance = two_classes.predict_exceedance
+    predict_share = two_classes.predict_share
+    calibrate_instances = two_classes.calibrate_instances
+    positive_ = two_classes.positive_
+    __sklearn_tags__ = two_classes.tags
 
     @property
     def weights_(self) -> pd.Series:
@@ -114,21 +121,18 @@ class AutoMIL(BagClassifier):
         check_choice("weights", self.weights, ("stacking", "equal"))
         check_count("draws", self.draws, 2)
 
-    def _check_size(self, bags: Bags) -> None:
+    def _idle_settings(self) -> dict[str, str]:
+        return {}
+
+    def _prepare(self, bags: Bags) -> bool:
         check_kernel_memory(bags, _LANDMARKS)
+        return True
 
     def _offers(self) -> Offers:
         return Offers("average")
 
-    def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, client: Any = None
-    ) -> Self:
-        """As `MIRVM.fit`. With a `client` the members are fitted in turn, whatever `n_jobs` is."""
-        return self._fit_with(self._fit, X, y, sample_weight, streamed=True, client=client)
-
-    def _fit(
-        self, bags: Bags, y: np.ndarray, rng: np.random.Generator, *, client: Any = None
-    ) -> dict[str, Any]:
+    def _fit(self, problem: Problem, rng: np.random.Generator, **how: Any) -> dict[str, Any]:
+        bags, y, _, client = problem
         seed, few = (
             int(rng.integers(2**31 - 1)),
             max(self.draws // 2, min(self.draws, _LEAST_DRAWS)),
@@ -151,7 +155,7 @@ class AutoMIL(BagClassifier):
             "sccmil": SCCMIL(n_subcategories=10, n_init=2, **network),
             "set": SetKernelMIL(**shared),
         }
-        jobs = [delayed(_fitted)(member, bags, y, client) for member in members.values()]
+        jobs = [delayed(_fitted)(member, problem) for member in members.values()]
         data, left_out = Training(bags, y, Tasks(), []), np.empty((len(jobs), len(bags)))
         with progress_bar(self.progress, "Fitting AutoMIL", len(jobs), "model") as bar:
             fits = Parallel(self.n_jobs if client is None else 1, return_as="generator")(jobs)
@@ -184,11 +188,15 @@ class AutoMIL(BagClassifier):
             "posterior": idata.draws_dataset(proba, {"bag": labels}),
             **idata.pointwise_groups(logits, data, rng, Bernoulli()),
         }
-        groups["fit_stats"] = idata.fit_stats(data, Bernoulli(), weights @ left_out[:, kept], {})
+        groups["fit_stats"] = idata.fit_stats(
+            data, Bernoulli(), as_density(weights @ left_out, y)[kept], {}
+        )
         converged = min(member.idata_.attrs["converged"] for member in members.values())
         tree = idata.assemble(groups, inference="average", converged=converged, n_bags=len(bags))
         return {"members_": members, "_posterior": average, "idata_": tree}
 
 
-def _fitted(member: Any, bags: Bags, y: np.ndarray, client: Any) -> tuple[Any, np.ndarray]:
-    return fit_quietly(member, bags, y, client), left_out_proba(member, bags, y, client)
+def _fitted(member: Any, problem: Problem) -> tuple[Any, np.ndarray]:
+    return fit_member(member, problem), left_out_proba(
+        member, problem.bags, problem.y, problem.client
+    )

@@ -1,17 +1,16 @@
-"""What all bayesmil estimators share: the handling of input, and of a fit."""
+"""The base class of all estimators: the handling of input, of a fit, and of predictions."""
 
-import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from inspect import get_annotations
+from inspect import get_annotations, signature
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,25 +18,32 @@ from bayesmil.bags import Bags
 from bayesmil.bags.container import align, as_bags
 from bayesmil.data.access import is_large
 from bayesmil.data.coding import without_rare_values
+from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.novelty import Novelty
 from bayesmil.data.ranges import Ranges, unlike_training
 from bayesmil.data.seen import Seen, name_digests
 from bayesmil.data.sketches import Sketches
-from bayesmil.data.training import kept_bags
 from bayesmil.data.units import with_units
+from bayesmil.estimators.annotated import labelled_fingerprints
 from bayesmil.estimators.covariates import coding_of, effects_table
-from bayesmil.estimators.folds import inner_folds
+from bayesmil.estimators.findings import AS_A_WHOLE
 from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.tables import interval_tails, unit_table
-from bayesmil.estimators.validation import warn_of_idle, weighted
+from bayesmil.estimators.recipes.recipe import Problem
+from bayesmil.estimators.sample_weights import weighted
+from bayesmil.estimators.tables import check_room, draws_array, interval_table, unit_table
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks import Diagnosis, diagnose, fit_warning
-from bayesmil.inference.left_out import is_mostly_known
-from bayesmil.inference.posteriors.draws import Level, Posterior
-from bayesmil.runtime import blas_threads, generator, warn
+from bayesmil.inference.posteriors.calibrated import Calibrated
+from bayesmil.inference.posteriors.draws import Level
+from bayesmil.outcomes.outcome import summary_of
+from bayesmil.runtime import blas_threads, generator, quietly, warn
+from bayesmil.settings import check_choice, interval_tails
 
-_UNUSUAL, _AS_A_WHOLE = 0.05, "its features, taken together"
-_REFITS = 3
+type Extra = Callable[[Any, Problem, Mapping[str, Any]], dict[str, Any]]
+"""Further fitted attributes, from the estimator, its problem, and those that are found so far."""
+
+_UNUSUAL = 0.05
+"""The p-value at which one ordinary bag in twenty is looked at again."""
 
 
 class BagEstimator(BaseEstimator):
@@ -45,51 +51,41 @@ class BagEstimator(BaseEstimator):
 
     Wherever `X` is taken it may be `Bags`, a sequence of 2-D arrays or DataFrames, a 3-D array, or
     a 2-D array, whose rows are bags of one.
+
+    A subclass lists its settings, the methods that it shares with others, and its `_kind` of
+    outcome. It has a `_recipe` for its one model, or else its own versions of what reads that.
     """
+
+    _kind: Any
+    _recipe: Any
 
     progress: bool
     random_state: Any
     n_features_in_: int
+    classes_: np.ndarray
+    members_: dict[str, Any]
     idata_: xr.DataTree
-    _posterior: Posterior
-    _seen: Seen | None = None
-    _names: np.ndarray | None = None
-    _fingerprints: np.ndarray | None = None
-    """What files of formats 1 and 2 have in place of `_seen` and `_names`."""
-    _novelty: Novelty | None = None
-    """Files of format 1 lack it."""
-    _ranges: Ranges | None = None
-    """Files of formats 1 and 2 lack it."""
+
+    # Private results, which a new fit replaces. A file may lack those that have a default.
+    _posterior: Any
+    _positive: int
+    _likelihood: Any
+    _reference: np.ndarray
+    _horizon: float
+    _coef_sd: np.ndarray
+    _path: dict[str, np.ndarray]
+    _learned_prior: dict[str, Any]
+    _link: Any = None
+    _calibration: Any = None
+    _origins: dict[str, np.ndarray] | None = None
     _averaged: bool | None = None
     """Whether a kernel's landmarks are known to be no training instances."""
-
-    def _check_settings(self) -> None:
-        raise NotImplementedError
-
-    def _idle_settings(self) -> dict[str, str]:
-        """The settings that do nothing in this combination, each with the words that say when."""
-        return {}
-
-    def _check_size(self, bags: Bags) -> None:
-        """Refuse, before any pass over them, bags that the fit cannot hold."""
-
-    def _offers(self) -> Offers:
-        raise NotImplementedError
-
-    def _fit(self, bags: Bags, y: Any, rng: np.random.Generator) -> dict[str, Any]:
-        """Return the fitted attributes, `_posterior` among them, and leave `self` as it is."""
-        raise NotImplementedError
-
-    def _encode(self, y: Any, bags: Bags) -> tuple[Any, dict[str, Any]]:
-        """The labels as `_fit` takes them, and the fitted attributes that they settle."""
-        raise NotImplementedError
-
-    def _remember(self, fitted: dict[str, Any], bags: Bags, y: Any) -> None:
-        """Settle what else is kept in `fitted`."""
-
-    def _information(self, bags: Bags) -> np.ndarray:
-        """For `triage`."""
-        raise NotImplementedError
+    _names: np.ndarray
+    _seen: Seen | None = None
+    _fingerprints: np.ndarray | None = None
+    _labelled: np.ndarray | None = None
+    _novelty: Novelty | None = None
+    _ranges: Ranges | None = None
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from bags `X` and one label per bag.
@@ -97,38 +93,56 @@ class BagEstimator(BaseEstimator):
         A bag's `sample_weight` is how many bags it stands for: 2 is as if it were given twice, and
         0 leaves it out. A fit that fails or is interrupted leaves the estimator as it was.
         """
-        return self._fit_with(self._fit, X, y, sample_weight)
+        return self._fit_to(X, y, sample_weight)
 
-    def _fit_with(
-        self,
-        fit: Callable[..., dict[str, Any]],
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        streamed: bool = False,
-        client: Any = None,
-    ) -> Self:
-        if sample_weight is not None:
-            X, y = weighted(as_bags(X), y, sample_weight)
-        bags, encoded, settled = self._training_data(X, y)
-        warn_of_idle(self, self._idle_settings())
-        self._check_size(bags)
-        fit = fit if client is None else partial(fit, client=client)
-        with blas_threads(is_large(bags) and not streamed):
-            bags = with_units(bags, sketches := Sketches.of(bags, client=client))
-            fitted = fit(bags, encoded, generator(self.random_state))
-        if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
-            warnings.warn(warning, stacklevel=3)
-        fitted |= settled | {"n_features_in_": bags.n_features}
-        fitted |= {"_seen": Seen.of(sketches), "_names": name_digests(bags)}
-        fitted["_novelty"] = Novelty.learn(bags, *fitted["_posterior"].inputs)
-        fitted["_ranges"] = Ranges.learn(bags, *fitted["_posterior"].inputs)
-        self._remember(fitted, bags, encoded)
-        if bags.feature_names is not None:
-            fitted["feature_names_in_"] = bags.feature_names
-        self.__dict__ = {k: v for k, v in vars(self).items() if not _is_fitted(self, k)} | fitted
-        return self
+    def predict(self, X: Any) -> np.ndarray:
+        """Each bag's likeliest class or grade, its labels, its expected label, or its risk.
+
+        Of two classes, a model with a `threshold_` decides by that.
+        """
+        return self._ask(self._new_data(X), "predict").T
+
+    def predict_posterior(self, X: Any, level: Level = "bag") -> xr.DataArray:
+        """Posterior draws of what `predict_interval` summarises.
+
+        Returns
+        -------
+        xarray.DataArray
+            Dimensions (chain, draw, bag), or (chain, draw, instance) with a `bag` coordinate; and
+            then `class`, if there are several.
+        """
+        check_choice("level", level, ("bag", "instance"))
+        bags, outcome, (chains, draws) = self._new_data(X), self._outcome, self._posterior.shape
+        if level == "instance" and self._calibration:
+            draws = self._calibration.count // chains
+        check_room(bags, level, chains * draws * len(outcome.mapped))
+        values = self._summarised(bags, level, partial(outcome.draws, self._posterior, level=level))
+        return draws_array(bags, level, values, chains, outcome.drawn, outcome.classes)
+
+    def predict_interval(self, X: Any, level: Level = "bag", *, prob: float = 0.9) -> pd.DataFrame:
+        """Predictions with equal-tailed posterior intervals.
+
+        They are of the probability of `positive_`, or of each class; of the expected label or
+        grade; or of the risk. A very skewed posterior may have its mean beyond the interval.
+
+        Returns
+        -------
+        DataFrame
+            A row per bag or instance, and per `class` if there are several. It has the `bag`, the
+            `instance`'s position in it, `mean`, `lower` and `upper`. For amounts, grades and times,
+            `new_lower` and `new_upper` bound a bag's label itself, and an instance has what a bag
+            of such instances would get, for each one that it counts. Its `contribution` is its part
+            of the bag's `mean`: they add up to that, for a measurement less the training average.
+        """
+        check_choice("level", level, ("bag", "instance"))
+        tails, bags, outcome = interval_tails(prob), self._new_data(X), self._outcome
+        summarise = partial(outcome.summarise, self._posterior, level=level, tails=tails)
+        summary = self._summarised(bags, level, summarise, partial(summary_of, tails=tails))
+        names, each = outcome.column_names(level), {"class": outcome.classes}
+        table = interval_table(bags, level, summary, names, **each)
+        if level == "bag":
+            return table
+        return table.assign(**outcome.contributions(self._posterior, bags, summary[0]))
 
     def covariate_effects(self, *, prob: float = 0.9) -> pd.DataFrame:
         """What each covariate adds to the logit of every instance in its bag.
@@ -165,14 +179,14 @@ class BagEstimator(BaseEstimator):
         """
         bags = self._new_data(X)
 
-        table = unit_table(bags, "bag").assign(information=self._blockwise(bags, self._information))
+        table = unit_table(bags, "bag").assign(information=self._ask(bags, "information"))
         inputs, novelty = self._posterior.inputs, np.full(len(bags), np.nan)
         if self._novelty is None:
             warn("This model is from an earlier release: fit it again to find unusual bags.")
         else:
             novelty = self._novelty.p_values(bags, *inputs)
         reason = unlike_training(self._ranges, bags, *inputs)
-        reason[(reason == "") & (novelty <= _UNUSUAL + 1e-12)] = _AS_A_WHOLE
+        reason[(reason == "") & (novelty <= _UNUSUAL + 1e-12)] = AS_A_WHOLE
         return table.assign(novelty=novelty, unusual=reason != "", reason=reason)
 
     def diagnose(self) -> Diagnosis:
@@ -180,11 +194,77 @@ class BagEstimator(BaseEstimator):
         check_is_fitted(self)
         return diagnose(self.idata_, _members_idata(vars(self)))
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Bags, Any, dict[str, Any]]:
-        """The bags, and the two results of `_encode`."""
+    @property
+    def _outcome(self) -> Any:
+        return self._kind.of(self)
+
+    def _check_settings(self) -> None:
+        self._recipe(self).check()
+
+    def _idle_settings(self) -> dict[str, str]:
+        return self._recipe(self).idle()
+
+    def _offers(self) -> Offers:
+        return self._recipe(self).offers()
+
+    def _prepare(self, bags: Bags) -> bool:
+        """Refuse bags that the fit cannot hold. Return whether it streams them."""
+        (recipe := self._recipe(self)).check_memory(bags, effort := recipe.effort())
+        return effort.streams
+
+    def _fit(self, problem: Problem, rng: np.random.Generator, **how: Any) -> dict[str, Any]:
+        """Return the fitted attributes, `_posterior` among them, and leave `self` as it is."""
+        return self._recipe(self).fit(problem, rng, **how)
+
+    def _problem(self, X: Any, y: Any, client: Any = None) -> Problem:
+        """Check the settings, the bags and the labels."""
         self._check_settings()
-        bags = without_rare_values(as_bags(X))
-        return bags, *self._encode(y, bags)
+        idle = self._idle_settings()
+        for name, given in signature(type(self)).parameters.items():
+            if name in idle and not np.array_equal(getattr(self, name), given.default):
+                raise ValueError(f"{name} has no effect {idle[name]}: leave it out.")
+        outcome, y = self._learned(y, bags := without_rare_values(as_bags(X)))
+        return Problem(bags, y, outcome, client)
+
+    def _learned(self, y: Any, bags: Bags) -> tuple[Any, np.ndarray]:
+        return self._kind.of(self, fitted=False).learn(y, bags)
+
+    def _fit_to(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        client: Any = None,
+        extras: Sequence[Extra] = (),
+        **how: Any,
+    ) -> Self:
+        """Every fitted attribute is set here, in one step."""
+        if sample_weight is not None:
+            X, y = weighted(as_bags(X), y, sample_weight)
+        bags, y, outcome, _ = self._problem(X, y)
+        streams = self._prepare(bags)
+        with blas_threads(is_large(bags) and not streams):
+            bags = with_units(bags, sketches := Sketches.of(bags, client=client))
+            problem = Problem(bags, y, outcome, client)
+            fitted = self._fit(problem, generator(self.random_state), **how)
+        if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
+            warn(warning)
+        inputs = fitted["_posterior"].inputs
+        fitted |= outcome.results | {
+            "n_features_in_": bags.n_features,
+            "_seen": Seen.of(sketches),
+            "_names": name_digests(bags),
+            "_novelty": Novelty.learn(bags, *inputs),
+            "_ranges": Ranges.learn(bags, *inputs),
+        }
+        if bags.feature_names is not None:
+            fitted["feature_names_in_"] = bags.feature_names
+        if outcome.has_positive:
+            fitted["_labelled"] = np.unique(labelled_fingerprints(fingerprints(bags), y))
+        for extra in extras:
+            fitted |= extra(self, problem, fitted)
+        self.__dict__ = {k: v for k, v in vars(self).items() if not _is_result(k)} | fitted
+        return self
 
     def _new_data(self, X: Any) -> Bags:
         """Bags to predict, with a warning if they are far from the training data."""
@@ -214,6 +294,34 @@ class BagEstimator(BaseEstimator):
     ) -> np.ndarray:
         return blockwise(bags, self._posterior, predict, level, progress=self.progress)
 
+    def _ask(self, bags: Bags, what: str) -> np.ndarray:
+        """What the outcome's method of this name says of each bag."""
+        return self._blockwise(bags, partial(getattr(self._outcome, what), self._posterior))
+
+    def _summarised(
+        self,
+        bags: Bags,
+        level: Level,
+        predict: Callable[[Bags], np.ndarray],
+        of_draws: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> np.ndarray:
+        """`predict` of each block; for calibrated instances, `of_draws` of their probabilities."""
+        if level == "bag" or self._calibration is None:
+            return self._blockwise(bags, predict, level)
+        calibrated = Calibrated(self._posterior, self._calibration, self.progress)
+        return calibrated.instances(bags, of_draws, predict)
+
+    def _log_density(self, X: Any, y: Any) -> np.ndarray:
+        """That of each bag's label, under the posterior predictive distribution."""
+        bags, outcome, end = self._new_data(X), self._outcome, 0
+        y = outcome.observed(y, bags)
+
+        def of_block(block: Bags) -> np.ndarray:
+            nonlocal end
+            return outcome.log_density(self._posterior, block, y[end : (end := end + len(block))])
+
+        return self._blockwise(bags, of_block)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
@@ -222,49 +330,41 @@ class BagEstimator(BaseEstimator):
         return tags
 
 
-def quiet_triage(estimator: BagEstimator, X: Any) -> pd.DataFrame:
-    """`triage` beside a prediction, which has warned of these bags already."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return estimator.triage(X)
+def fit_on_client(
+    self: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, client: Any = None
+) -> Any:
+    """Learn from bags `X` and one label per bag.
 
+    Large data are streamed, not copied. A fit that fails or is interrupted leaves the estimator
+    as it was.
 
-def most_unusual(triage: pd.DataFrame) -> pd.DataFrame:
-    """The unusual rows: those beyond the training range, and then the others by their novelty."""
-    rank = triage["novelty"].where(triage["reason"] == _AS_A_WHOLE, 0)[triage["unusual"]]
-    return triage.loc[rank.sort_values(kind="stable").index]
-
-
-def fit_quietly[T: BagEstimator](member: T, bags: Bags, y: np.ndarray, client: Any = None) -> T:
-    """The estimator that holds a member gives the one warning about it."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return member.fit(bags, y, **({} if client is None else {"client": client}))
-
-
-def left_out_proba(member: Any, bags: Bags, y: np.ndarray, client: Any = None) -> np.ndarray:
-    """What a member would say of each of its bags had it seen none of that patient's, or NaN.
-
-    Its fit knows that for a sample of the bags that are alone. If those are few, it is refitted.
+    Parameters
+    ----------
+    sample_weight : array-like of shape (n_bags,), optional
+        How many bags each stands for: 2 is as if it were given twice, and 0 leaves it out.
+    client : distributed.Client, optional
+        Shard the bags over this cluster's workers, for any inference but NUTS. They make the
+        passes over all instances; the sampler runs here, on as many as it can afford.
     """
-    proba = np.full(len(bags), np.nan)
-    proba[kept_bags(len(bags))] = own = member.idata_["fit_stats"]["left_out_proba"].to_numpy()
-    for train, test in [] if is_mostly_known(own) else inner_folds(bags, y, _REFITS, 0):
-        refit = fit_quietly(clone(member), bags[train], y[train], client)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            proba[test] = refit.predict_proba(bags[test])[:, 1]
-    return proba
+    return self._fit_to(X, y, sample_weight, client)
+
+
+def predict_proba(self: Any, X: Any) -> np.ndarray:
+    """Probabilities averaged over the posterior, a column for each of `classes_`."""
+    return self._ask(self._new_data(X), "proba").T
+
+
+def fit_member(member: Any, problem: Problem) -> Any:
+    """To labels of 0 and 1, whose names are the holder's. The holder gives the one warning."""
+    bags, y, outcome, client = problem
+    with quietly():
+        return member._fit_to(bags, y, None, client, [lambda *_: outcome.results])
 
 
 def _members_idata(fitted: Mapping[str, Any]) -> dict[str, xr.DataTree]:
     return {name: member.idata_ for name, member in fitted.get("members_", {}).items()}
 
 
-def _is_fitted(estimator: BagEstimator, name: str) -> bool:
-    """Private results are those that the class annotates; scikit-learn has private settings too."""
-    return name.endswith("_") or (
-        name.startswith("_")
-        and any(
-            name in get_annotations(c)
-            for c in type(estimator).__mro__
-            if issubclass(c, BagEstimator)
-        )
-    )
+def _is_result(name: str) -> bool:
+    """scikit-learn keeps private settings on an estimator too."""
+    return name.endswith("_") or (name[0] == "_" and name in get_annotations(BagEstimator))

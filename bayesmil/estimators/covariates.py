@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.data.coding import CONTRAST, LEVEL, MISSING, NUMBER, UNSEEN, Coding
-from bayesmil.estimators.tables import summary_of
 from bayesmil.inference.posteriors.draws import Draws
+from bayesmil.outcomes.outcome import summary_of
 
 RATIO_OF = {
     "odds": "each instance being positive",
@@ -30,19 +30,14 @@ def _plain(model: Any) -> Draws:
     return posterior
 
 
-def ratio_of(model: Any) -> str | None:
-    """What a fitted model's effects are log ratios of: a key of `RATIO_OF`, or nothing."""
-    return model._outcome.ratio if hasattr(model, "_outcome") else "odds"
-
-
 def scale_of(model: Any) -> str:
     """What an instance's logit is to a fitted model's user."""
-    return f"log {kind}" if (kind := ratio_of(model)) else "value"
+    return f"log {kind}" if (kind := model._outcome.ratio) else "value"
 
 
 def effect_columns(model: Any) -> tuple[str, list[str]]:
     """How users read an effect, and the columns of `covariate_effects` for it and its interval."""
-    if kind := ratio_of(model):
+    if kind := model._outcome.ratio:
         return f"{kind} ratio", [f"{kind}_{end}" for end in ("ratio", "lower", "upper")]
     return "effect", ["mean", "lower", "upper"]
 
@@ -66,8 +61,8 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
     shown = (coding.kind != UNSEEN) | ~np.isin(
         coding.covariate, coding.covariate[coding.kind == CONTRAST]
     )
-    tables, kind = [], ratio_of(model)
-    gain = coding.gain * (1 if kind else model._outcome.unit[1])
+    tables, kind = [], model._outcome.ratio
+    gain = coding.gain * (1 if kind else model._likelihood.unit[1])
     for task in range(len(posterior.tasks)):
         draws = posterior.function.layout.split(posterior.of_task(task))["v"] * gain
         mean, lower, upper = summary_of(draws, tails)

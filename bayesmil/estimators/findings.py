@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from bayesmil.estimators.covariates import ratio_of
-from bayesmil.estimators.offers import offers
+from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.inference.checks.calibration import check_skill
+from bayesmil.runtime import quietly
 
-BAG_QUANTITY = {"share": "share", "count": "count", "continuous": "value", "survival": "risk"}
-"""What is predicted of a bag, where that is no probability."""
+AS_A_WHOLE = "its features, taken together"
 _MOST_NAMED = 3
+"""More do not fit in a table's cell."""
 
 
 def why_none(model: Any) -> str:
@@ -21,7 +21,7 @@ def why_none(model: Any) -> str:
         return "No feature is selected, as was asked."
     if offers(model).sparse:
         return "No feature is selected: on held-out bags, no set of them clearly beats having none."
-    sparse = " --model sparse (SparseMIRVM) {}." * (offers(model).outcome == "binary")
+    sparse = " --model sparse (SparseMIRVM) {}." * outcome_of(model).has_positive
     if check_skill(model.idata_):
         advice = sparse.format("checks whether a few features predict better")
         return f"No feature is selected, and the bags show little signal.{advice}"
@@ -33,26 +33,30 @@ def why_none(model: Any) -> str:
 
 def explainers(model: Any) -> dict[str, Any]:
     """The estimators that say what `model` relies on: itself, or its classes' under a heading."""
-    if offers(model).outcome not in ("classes", "labels"):
+    if not hasattr(model, "estimator"):
         return {"": model}
     shared = model._is_shared
     return {"" if shared else f"Class {name}": own for name, own in model.members_.items()}
 
 
-def bag_estimate(model: Any, row: pd.Series, positive: object) -> str:
-    """A bag's row of `predict_interval`, such as "P(tumour) = 0.93 (0.80 to 0.99)"."""
-    name = BAG_QUANTITY.get(offers(model).outcome)
-    form = "{:.3g} ({:.3g} to {:.3g})" if name else "{:.2f} ({:.2f} to {:.2f})"
-    name = name or f"P({row.get('class', positive)})"
-    return f"{name} = {form.format(*row[['mean', 'lower', 'upper']])}"
+def quiet_triage(model: Any, X: Any) -> pd.DataFrame:
+    """`triage` beside a prediction, which has warned of these bags already."""
+    with quietly():
+        return model.triage(X)
+
+
+def most_unusual(triage: pd.DataFrame) -> pd.DataFrame:
+    """The unusual rows: those beyond the training range, and then the others by their novelty."""
+    rank = triage["novelty"].where(triage["reason"] == AS_A_WHOLE, 0)[triage["unusual"]]
+    return triage.loc[rank.sort_values(kind="stable").index]
 
 
 def instance_quantity(model: Any, class_name: Any = None) -> tuple[str, bool]:
     """The words for an instance's `mean` in `predict_interval`, and whether it is a probability."""
-    if (kind := ratio_of(model)) == "odds":
+    if (outcome := outcome_of(model)).instance_is_probability:
         return f"P({{}} {'positive' if class_name is None else 'of this class'})", True
-    names = {"rate": "Count from the {}", "hazard": "Risk of the {} (log hazard ratio)"}
-    return names.get(kind or "", "Value of the {}"), False
+    unit = " (log hazard ratio)" * (outcome.ratio == "hazard")
+    return f"{outcome.quantity.capitalize()} of the {{}}{unit}", False
 
 
 def of_class(table: pd.DataFrame, class_name: Any) -> pd.DataFrame:

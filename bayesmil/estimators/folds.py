@@ -9,11 +9,12 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from bayesmil.bags import Bags
 from bayesmil.data.units import fold_units
-from bayesmil.estimators.validation import check_count
+from bayesmil.settings import check_count
 
 type Fold = tuple[np.ndarray, np.ndarray]
 
-_MOST_STRATA = 5
+INNER_FOLDS = 5
+"""For a choice within a fit: each fold trains on nearly as many bags as the fit itself."""
 
 
 def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0) -> list[Fold]:
@@ -49,21 +50,14 @@ def make_folds(bags: Bags, y: ArrayLike, *, cv: int = 10, random_state: Any = 0)
     return folds
 
 
-def outcome_folds(bags: Bags, y: np.ndarray, cv: int, random_state: int) -> list[Fold]:
-    """`make_folds` for amounts, times and events, or a 0/1 column for each class or label.
-
-    Bags are stratified by their rarest class or label, or else by the rank of their label.
-    """
-    strata = np.zeros(len(y), int)
-    if y.ndim == 2 and y.dtype.kind == "i":
-        for k in np.argsort(-y.sum(axis=0), kind="stable"):
-            strata[y[:, k] == 1] = k + 1
-    if not np.ptp(strata) or np.bincount(strata).max() < cv:
-        ranks = np.lexsort(y.reshape(len(y), -1).T).argsort()
-        strata = ranks * np.clip(len(y) // cv, 2, _MOST_STRATA) // len(y)
+def outcome_folds(
+    outcome: Any, bags: Bags, y: np.ndarray, cv: int, random_state: Any
+) -> list[Fold]:
+    """`make_folds` for the `observed` labels of any outcome."""
+    check_count("cv", cv, 2)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        return make_folds(bags, strata, cv=cv, random_state=random_state)
+        return make_folds(bags, outcome.strata(y, cv), cv=cv, random_state=random_state)
 
 
 def inner_folds(bags: Bags, y: np.ndarray, most: int, random_state: int) -> list[Fold]:

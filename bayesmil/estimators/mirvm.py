@@ -1,26 +1,21 @@
 """The multiple-instance relevance vector machine."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
 
-from bayesmil.bags import Bags
-from bayesmil.data.training import Training
-from bayesmil.estimators.choices import part
-from bayesmil.estimators.machine import Form, RelevanceMachine
-from bayesmil.estimators.noisy_or import NoisyOrClassifier
-from bayesmil.estimators.validation import check_choice
-from bayesmil.inference.borrowing import Borrowing
-from bayesmil.inference.fit import Fit, Method
-from bayesmil.models.likelihoods.bernoulli import Bernoulli
-from bayesmil.models.model import Model
-from bayesmil.models.poolings.noisy_or import NoisyOr
-from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage
+from bayesmil.estimators import graph, two_classes, weights
+from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
+from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.outcomes.kinds.binary import Binary
 
 
-class MIRVM(RelevanceMachine, NoisyOrClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class MIRVM(ClassifierMixin, BagEstimator):
     """Multiple-instance relevance vector machine (Raykar et al. 2008).
 
     A logistic model of instances, joined into bags by noisy-OR::
@@ -123,73 +118,39 @@ class MIRVM(RelevanceMachine, NoisyOrClassifier):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        prior: str = "hierarchical",
-        bag_size: str | float = "learn",
-        kernel: str = "linear",
-        n_landmarks: int = 300,
-        landmarks: ArrayLike | None = None,
-        length_scale: float | None = None,
-        inference: str = "auto",
-        precision: ArrayLike | None = None,
-        prior_mean: ArrayLike | None = None,
-        borrow: str = "all",
-        draws: int = 1000,
-        tune: int = 500,
-        chains: int = 4,
-        sample_kwargs: Mapping[str, Any] | None = None,
-        max_iter: int = 500,
-        tol: float = 1e-4,
-        positive: Any = None,
-        progress: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.prior = prior
-        self.bag_size = bag_size
-        self.kernel = kernel
-        self.n_landmarks = n_landmarks
-        self.landmarks = landmarks
-        self.length_scale = length_scale
-        self.inference = inference
-        self.precision = precision
-        self.prior_mean = prior_mean
-        self.borrow = borrow
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.sample_kwargs = sample_kwargs
-        self.max_iter = max_iter
-        self.tol = tol
-        self.positive = positive
-        self.progress = progress
-        self.random_state = random_state
+    prior: str = "hierarchical"
+    bag_size: str | float = "learn"
+    kernel: str = "linear"
+    n_landmarks: int = 300
+    landmarks: ArrayLike | None = None
+    length_scale: float | None = None
+    inference: str = "auto"
+    precision: ArrayLike | None = None
+    prior_mean: ArrayLike | None = None
+    borrow: str = "all"
+    draws: int = 1000
+    tune: int = 500
+    chains: int = 4
+    sample_kwargs: Mapping[str, Any] | None = None
+    max_iter: int = 500
+    tol: float = 1e-4
+    positive: Any = None
+    progress: bool = True
+    random_state: int | np.random.RandomState | None = None
 
-    def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
-        return [Form(NoisyOr(), Bernoulli(), SIZE_MEAN)]
+    _kind, _recipe = Binary, Machine
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("borrow", self.borrow, ("all", "learn"))
-
-    def _idle_settings(self) -> dict[str, str]:
-        idle = super()._idle_settings()
-        if self.precision is None and not self._offers().tasks:
-            idle["borrow"] = "without precision"
-        elif self.borrow == "learn" and not self._offers().tasks:
-            del idle["prior"]
-        return idle
-
-    def _is_taught(self, data: Training) -> bool:
-        """Whether the prior comes from other bags than a task's own."""
-        return self.precision is not None
-
-    def _around(self, method: Method, data: Training) -> Any:
-        if self.borrow == "all" or not self._is_taught(data):
-            return method
-        return Borrowing(method, part("prior", self.prior), self.progress)
-
-    def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
-        learned = {} if fit.borrowing is None else {"borrowing_": float(fit.borrowing[0])}
-        return super()._results(model, data, fit) | learned
+    fit = fit_on_client
+    predict_proba = predict_proba
+    predict_instance_proba = two_classes.predict_instance_proba
+    predict_exceedance = two_classes.predict_exceedance
+    predict_share = two_classes.predict_share
+    calibrate_instances = two_classes.calibrate_instances
+    positive_ = two_classes.positive_
+    __sklearn_tags__ = two_classes.tags
+    predict_responsibility = two_classes.predict_responsibility
+    feature_relevance = weights.feature_relevance
+    prototypes = weights.prototypes
+    build_model = graph.build_model
+    with_posterior = graph.with_posterior
+    sample_prior_predictive = graph.sample_prior_predictive

@@ -1,6 +1,8 @@
 """MIRVM for several related tasks at once."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +10,64 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.data.training import Tasks, Training
+from bayesmil.data.tasks import Tasks
+from bayesmil.data.training import Training
+from bayesmil.estimators.base import Extra
 from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.recognition import inherit_training
-from bayesmil.estimators.validation import check_choice
-from bayesmil.inference.fit import Fit
+from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.estimators.recognition import inherited
+from bayesmil.inference.fit import Result
 from bayesmil.models.model import Model
 from bayesmil.models.predictors.rbf import RBF, Basis
 from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.settings import check_choice
 
 
+class ByTask(Machine):
+    def check(self) -> None:
+        super().check()
+        check_choice("share_mean", self.settings.share_mean, (False, True))
+        if self.settings.share_mean and self.settings.precision is not None:
+            raise ValueError("share_mean learns the prior, so it cannot go with a fixed precision.")
+
+    def offers(self) -> Offers:
+        return super().offers()._replace(tasks=True)
+
+    def tasks(self, bags: Bags) -> Tasks:
+        return Tasks.of(bags)
+
+    def is_taught(self, data: Training) -> bool:
+        return (
+            len(data.tasks) > 1
+            and self.settings.precision is None
+            and not part("prior", self.settings.prior).prunes
+        )
+
+    def results(self, model: Model[Shrinkage], data: Training, fit: Result) -> dict[str, Any]:
+        """With the prior that these tasks imply for the weights of a new one."""
+        results, prior = super().results(model, data, fit), model.prior
+        variance, seen = 1 / results["precision_"], prior.varies.any(axis=0)
+        # Nothing was learned about a feature that never varied, so it gets a typical variance.
+        variance[~seen] = np.median(variance[seen]) if seen.any() else 1
+        mean, pooling = model.layout.split(prior.mean)["w"].mean(axis=0), 0.0
+        if fit.shared is not None:
+            mean, pooling = fit.shared[0] * seen, float(fit.hyperparameters["pooling"][1].mean())
+            variance += fit.shared[1] * seen
+        with np.errstate(divide="ignore"):
+            learned: dict[str, Any] = {"precision": 1 / variance, "prior_mean": mean}
+        if "c" in prior.needed:
+            learned["bag_size"] = float(results["bag_size_coef_"].mean())
+        return results | {
+            "tasks_": data.tasks.names,
+            "pooling_": pooling,
+            "borrowing_": np.ones(len(data.tasks)) if fit.borrowing is None else fit.borrowing,
+            "_learned_prior": learned,
+        }
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class MultiTaskMIRVM(MIRVM):
     """MIRVM with its own weights for each task, and precisions learned from all tasks together.
 
@@ -68,55 +116,10 @@ class MultiTaskMIRVM(MIRVM):
     (2, 50)
     """
 
-    tasks_: np.ndarray
-    _learned_prior: dict[str, Any]
+    share_mean: bool = False
+    borrow: str = "learn"
 
-    def __init__(
-        self,
-        *,
-        prior: str = "hierarchical",
-        bag_size: str | float = "learn",
-        kernel: str = "linear",
-        n_landmarks: int = 300,
-        landmarks: ArrayLike | None = None,
-        length_scale: float | None = None,
-        inference: str = "auto",
-        share_mean: bool = False,
-        precision: ArrayLike | None = None,
-        prior_mean: ArrayLike | None = None,
-        borrow: str = "learn",
-        draws: int = 1000,
-        tune: int = 500,
-        chains: int = 4,
-        sample_kwargs: Mapping[str, Any] | None = None,
-        max_iter: int = 500,
-        tol: float = 1e-4,
-        positive: Any = None,
-        progress: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        super().__init__(
-            prior=prior,
-            bag_size=bag_size,
-            kernel=kernel,
-            n_landmarks=n_landmarks,
-            landmarks=landmarks,
-            length_scale=length_scale,
-            inference=inference,
-            precision=precision,
-            prior_mean=prior_mean,
-            borrow=borrow,
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            sample_kwargs=sample_kwargs,
-            max_iter=max_iter,
-            tol=tol,
-            positive=positive,
-            progress=progress,
-            random_state=random_state,
-        )
-        self.share_mean = share_mean
+    _recipe = ByTask
 
     def transfer(self, X: Any, y: ArrayLike) -> MIRVM:
         """Fit a new task under the prior that these tasks taught. Their data are not needed.
@@ -129,61 +132,21 @@ class MultiTaskMIRVM(MIRVM):
             the same places. Its `borrowing_` says how far it took that prior up. This model is not
             changed.
         """
+        return self._transfer(X, y)
+
+    def _transfer(self, X: Any, y: ArrayLike, extras: Sequence[Extra] = ()) -> MIRVM:
         check_is_fitted(self)
         bags, taught = self._aligned(X), {"borrow": self.borrow, **self._learned_prior}
         if isinstance(predictor := self._posterior.function.predictor, RBF):
             taught["landmarks"] = (basis := predictor.basis).landmarks_for(bags)
             spread = Basis.on(basis.scaling, basis.landmarks, basis.emphasis).length
             taught["length_scale"] = basis.length / spread
-        model = self._single_task(prior=choices("prior")[0], **taught).fit(bags, y)
-        if "landmarks" in taught:
-            model._origins, model._averaged = self._origins, self._averaged
-        inherit_training(model, self, bags)
-        return model
+        model = self._single_task(prior=choices("prior")[0], **taught)
+        return model._fit_to(bags, y, extras=[partial(inherited, self), *extras])
 
     def _single_task(self, **changes: Any) -> MIRVM:
-        """An unfitted `MIRVM` with the same settings."""
+        """An unfitted `MIRVM` with the same settings, as far as they have an effect there."""
         settings = self.get_params(deep=False)
         del settings["share_mean"]
-        return MIRVM(**settings | {"borrow": "all"} | changes)
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("share_mean", self.share_mean, (False, True))
-        if self.share_mean and self.precision is not None:
-            raise ValueError("share_mean learns the prior, so it cannot go with a fixed precision.")
-
-    def _offers(self) -> Offers:
-        return super()._offers()._replace(tasks=True)
-
-    def _tasks(self, bags: Bags) -> Tasks:
-        return Tasks.of(bags)
-
-    def _is_taught(self, data: Training) -> bool:
-        return (
-            len(data.tasks) > 1 and self.precision is None and not part("prior", self.prior).prunes
-        )
-
-    def _shares_mean(self) -> bool:
-        return self.share_mean
-
-    def _results(self, model: Model[Shrinkage], data: Training, fit: Fit) -> dict[str, Any]:
-        """With the prior that these tasks imply for the weights of a new one."""
-        results, prior = super()._results(model, data, fit), model.prior
-        variance, seen = 1 / results["precision_"], prior.varies.any(axis=0)
-        # Nothing was learned about a feature that never varied, so it gets a typical variance.
-        variance[~seen] = np.median(variance[seen]) if seen.any() else 1
-        mean, pooling = model.layout.split(prior.mean)["w"].mean(axis=0), 0.0
-        if fit.shared is not None:
-            mean, pooling = fit.shared[0] * seen, float(fit.hyperparameters["pooling"][1].mean())
-            variance += fit.shared[1] * seen
-        with np.errstate(divide="ignore"):
-            learned: dict[str, Any] = {"precision": 1 / variance, "prior_mean": mean}
-        if "c" in prior.needed:
-            learned["bag_size"] = float(results["bag_size_coef_"].mean())
-        return results | {
-            "tasks_": data.tasks.names,
-            "pooling_": pooling,
-            "borrowing_": np.ones(len(data.tasks)) if fit.borrowing is None else fit.borrowing,
-            "_learned_prior": learned,
-        }
+        model, usual = MIRVM(**settings | {"borrow": "all"} | changes), MIRVM().get_params()
+        return model.set_params(**{k: usual[k] for k in model._idle_settings() if k in usual})

@@ -8,7 +8,6 @@ class Offers(NamedTuple):
 
     That is by `feature_relevance` ("linear"), `prototypes` ("kernel"), `top_instances`
     ("subcategories"), or `weights_` and the linear member's features ("average").
-    `outcome` is "binary", "classes", "labels", "share", "count", "continuous" or "survival".
     """
 
     kind: Literal["linear", "kernel", "subcategories", "average"]
@@ -16,9 +15,13 @@ class Offers(NamedTuple):
     intervals: bool = True
     generalised: bool = False
     sparse: bool = False
-    outcome: str = "binary"
 
 
 def offers(estimator: Any) -> Offers:
     """By its settings, so it need not be fitted."""
     return estimator._offers()
+
+
+def outcome_of(estimator: Any) -> Any:
+    """Its `Outcome`, with all that a fit has learned of the labels."""
+    return estimator._outcome

@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.data.fingerprints import fingerprints
-from bayesmil.data.seen import name_digests
 from bayesmil.data.sketches import Sketches
 
 
@@ -19,18 +18,11 @@ def seen_in_training(model: Any, bags: Bags) -> np.ndarray:
     return found
 
 
-def training_names(model: Any) -> np.ndarray:
-    """Their `name_digests`. Files of formats 1 and 2 have the ids themselves."""
-    if model._names is not None:
-        return model._names
-    ids = model.idata_["observed_data"]["bag"].to_series().astype(str)
-    ids = ids.str.replace(r"( \(.*\))?( #\d+)?$", "", regex=True)  # As `bag_labels` added them.
-    return name_digests(Bags(np.ones((len(ids), 1, 1)), ids=ids))
-
-
-def inherit_training(model: Any, source: Any, bags: Bags) -> None:
-    """A model that was fitted to `bags` under the prior of `source` has seen its bags too."""
+def inherited(source: Any, estimator: Any, problem: Any, fitted: Any) -> dict[str, Any]:
+    """For a fit under the prior of `source`, which has seen its bags too, and has its landmarks."""
+    found = {"_names": np.union1d(fitted["_names"], source._names)}
     if source._seen is not None:
-        model._seen = source._seen.extended(Sketches.of(bags, source._seen.gain))
-    model._names = np.union1d(model._names, training_names(source))
-    model._fingerprints = source._fingerprints
+        found["_seen"] = source._seen.extended(Sketches.of(problem.bags, source._seen.gain))
+    return found | {
+        name: getattr(source, name) for name in ("_fingerprints", "_origins", "_averaged")
+    }

@@ -1,28 +1,23 @@
 """Bags whose label is a share, a count or a measurement."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logit
 from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
-from bayesmil.bags import Bags
-from bayesmil.data.segments import Segments
-from bayesmil.estimators.machine import Form
-from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.outcome_labels import amounts
-from bayesmil.estimators.outcomes import OutcomeEstimator, form
-from bayesmil.estimators.validation import check_choice
-from bayesmil.models.likelihoods.beta_binomial import BetaBinomial
-from bayesmil.models.likelihoods.negative_binomial import NegativeBinomial
-from bayesmil.models.likelihoods.normal import Gaussian
-from bayesmil.models.poolings.log_sum_exp import LogSumExp
-from bayesmil.models.poolings.mean import MeanProbability
+from bayesmil.estimators import graph, two_classes, weights
+from bayesmil.estimators.base import BagEstimator, fit_on_client
+from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.outcomes import kind_of
+from bayesmil.settings import check_choice
 
 
-class MILRegressor(RegressorMixin, OutcomeEstimator):
+@dataclass(eq=False, repr=False)
+class MILRegressor(RegressorMixin, BagEstimator):
     """`MIRVM`'s instance logits ``z_ij`` and priors, for a label that is a number.
 
     In a bag of ``K`` instances::
@@ -61,83 +56,44 @@ class MILRegressor(RegressorMixin, OutcomeEstimator):
     'softmax'
     """
 
-    def __init__(
-        self,
-        outcome: str = "continuous",
-        *,
-        pooling: str = "auto",
-        prior: str = "hierarchical",
-        bag_size: str | float = "learn",
-        kernel: str = "linear",
-        n_landmarks: int = 300,
-        length_scale: float | None = None,
-        inference: str = "auto",
-        precision: ArrayLike | None = None,
-        draws: int = 1000,
-        tune: int = 500,
-        chains: int = 4,
-        sample_kwargs: Mapping[str, Any] | None = None,
-        max_iter: int = 500,
-        tol: float = 1e-4,
-        progress: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.outcome = outcome
-        self.pooling = pooling
-        self.prior = prior
-        self.bag_size = bag_size
-        self.kernel = kernel
-        self.n_landmarks = n_landmarks
-        self.length_scale = length_scale
-        self.inference = inference
-        self.precision = precision
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.sample_kwargs = sample_kwargs
-        self.max_iter = max_iter
-        self.tol = tol
-        self.progress = progress
-        self.random_state = random_state
+    outcome: str = "continuous"
+    _: KW_ONLY
+    pooling: str = "auto"
+    prior: str = "hierarchical"
+    bag_size: str | float = "learn"
+    kernel: str = "linear"
+    n_landmarks: int = 300
+    length_scale: float | None = None
+    inference: str = "auto"
+    precision: ArrayLike | None = None
+    draws: int = 1000
+    tune: int = 500
+    chains: int = 4
+    sample_kwargs: Mapping[str, Any] | None = None
+    max_iter: int = 500
+    tol: float = 1e-4
+    progress: bool = True
+    random_state: int | np.random.RandomState | None = None
+
+    _recipe = Machine
+
+    fit = fit_on_client
+    feature_relevance = weights.feature_relevance
+    prototypes = weights.prototypes
+    build_model = graph.build_model
+    with_posterior = graph.with_posterior
+    sample_prior_predictive = graph.sample_prior_predictive
 
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """Each instance's probability of being positive, which shares and counts do identify."""
-        bags = self._new_data(X)
-        if not isinstance(self._outcome, BetaBinomial):
+        check_is_fitted(self)
+        if not self._outcome.instance_is_probability:
             raise ValueError(
                 'These instances have no probabilities: see predict_interval(X, "instance").'
             )
-        proba = self._blockwise(bags, lambda b: self._posterior.proba(b, "instance"), "instance")
-        return Segments(bags.sizes).split(proba)
+        return two_classes.predict_instance_proba(self, X)
 
-    def _check_settings(self) -> None:
+    @property
+    def _kind(self) -> Any:
         check_choice("outcome", self.outcome, ("continuous", "count", "share"))
-        super()._check_settings()
-
-    def _idle_settings(self) -> dict[str, str]:
-        idle = {} if self.outcome == "continuous" else {"pooling": f"on a {self.outcome}"}
-        return super()._idle_settings() | idle
-
-    def _offers(self) -> Offers:
-        return super()._offers()._replace(outcome=self.outcome)
-
-    def _encode(self, y: Any, bags: Bags) -> tuple[np.ndarray, dict[str, Any]]:
-        values = amounts(y, bags, self.outcome)
-        if not np.ptp(values):
-            raise ValueError(
-                f"y is {values[0]:g} in all {len(values)} samples: there is nothing to learn."
-            )
-        if self.outcome == "continuous":
-            return values, {}
-        if (values > bags.sizes).any():
-            return values.astype(np.int64), {}
-        return np.column_stack([values, bags.sizes]), {}
-
-    def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
-        if self.outcome == "continuous":
-            return self._either_pooling(bags, Gaussian(float(y.mean()), float(y.std())))
-        if y.ndim == 1:
-            return [form(LogSumExp(), NegativeBinomial(typical=float(np.log(y.mean()))))]
-        as_share = self.outcome == "share"
-        usual = np.mean(y[:, 0] / (1 if as_share else y[:, 1])).clip(1e-6, 1 - 1e-6)
-        return [form(MeanProbability(), BetaBinomial(as_share, typical=float(logit(usual))))]
+        return kind_of(self.outcome)

@@ -1,40 +1,30 @@
 """Sub-category classifiers for multiple-instance learning."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.base import ClassifierMixin
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import block_spans, stack
-from bayesmil.data.memory import require_memory
 from bayesmil.data.segments import Segments
-from bayesmil.data.shards import Shards
-from bayesmil.data.training import Tasks, Training
-from bayesmil.estimators.choices import choices, part
-from bayesmil.estimators.classifier import BagClassifier
-from bayesmil.estimators.graph import Assembly, GraphEstimator
-from bayesmil.estimators.offers import Offers
+from bayesmil.estimators import graph, two_classes
+from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
+from bayesmil.estimators.recipes.network import Network
 from bayesmil.estimators.tables import unit_table
-from bayesmil.estimators.validation import check_choice, check_count, check_range
-from bayesmil.inference.fit import Fit, Method
-from bayesmil.inference.idata import user_variables
-from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
-from bayesmil.models.likelihoods.bernoulli import Bernoulli
-from bayesmil.models.model import BagFunction, Model
-from bayesmil.models.parts import Likelihood
-from bayesmil.models.poolings.generalised_mean import LARGEST_R, GeneralisedMean
-from bayesmil.models.predictors.subcategories import Subcategories
-from bayesmil.models.priors.anchored import Anchored
-from bayesmil.models.priors.damping import Damping
-from bayesmil.models.priors.effects import Effects
+from bayesmil.outcomes.kinds.binary import Binary
+from bayesmil.settings import check_count
 
 _INSTANCES_AT_ONCE = 200_000
+"""Their responses to 20 sub-categories take 32 MB."""
 
 
-class SCCMIL(GraphEstimator, BagClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class SCCMIL(ClassifierMixin, BagEstimator):
     """SCC-MIL (Manivannan, Cobb, Burgess and Trucco 2017), with a posterior over regions.
 
     K sigmoid sub-category classifiers describe each instance, a logistic classifier reads their
@@ -92,51 +82,38 @@ class SCCMIL(GraphEstimator, BagClassifier):
     intercept_, r_ : float
     """
 
-    subcategory_coef_: np.ndarray
-    subcategory_intercept_: np.ndarray
-    subcategory_weights_: np.ndarray
-    _methods = "sccmil inference"
+    n_subcategories: int = 20
+    loss: str = "cross_entropy"
+    margin: float = 0.3
+    r: float = 1.0
+    learn_r: bool = True
+    C: float = 100.0
+    init: str = "kmeans"
+    inference: str = "auto"
+    n_init: int | None = None
+    draws: int = 500
+    tune: int = 500
+    chains: int = 4
+    sample_kwargs: Mapping[str, Any] | None = None
+    max_iter: int | None = None
+    tol: float = 1e-5
+    positive: Any = None
+    progress: bool = True
+    random_state: int | np.random.RandomState | None = None
 
-    def __init__(
-        self,
-        *,
-        n_subcategories: int = 20,
-        loss: str = "cross_entropy",
-        margin: float = 0.3,
-        r: float = 1.0,
-        learn_r: bool = True,
-        C: float = 100.0,
-        init: str = "kmeans",
-        inference: str = "auto",
-        n_init: int | None = None,
-        draws: int = 500,
-        tune: int = 500,
-        chains: int = 4,
-        sample_kwargs: Mapping[str, Any] | None = None,
-        max_iter: int | None = None,
-        tol: float = 1e-5,
-        positive: Any = None,
-        progress: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.n_subcategories = n_subcategories
-        self.loss = loss
-        self.margin = margin
-        self.r = r
-        self.learn_r = learn_r
-        self.C = C
-        self.init = init
-        self.inference = inference
-        self.n_init = n_init
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.sample_kwargs = sample_kwargs
-        self.max_iter = max_iter
-        self.tol = tol
-        self.positive = positive
-        self.progress = progress
-        self.random_state = random_state
+    _kind, _recipe = Binary, Network
+
+    fit = fit_on_client
+    predict_proba = predict_proba
+    predict_instance_proba = two_classes.predict_instance_proba
+    predict_exceedance = two_classes.predict_exceedance
+    predict_share = two_classes.predict_share
+    calibrate_instances = two_classes.calibrate_instances
+    positive_ = two_classes.positive_
+    __sklearn_tags__ = two_classes.tags
+    build_model = graph.build_model
+    with_posterior = graph.with_posterior
+    sample_prior_predictive = graph.sample_prior_predictive
 
     def predict_subcategories(self, X: Any) -> list[np.ndarray]:
         """Each sub-category's response: per bag, an array of shape (instances, n_subcategories)."""
@@ -179,70 +156,3 @@ class SCCMIL(GraphEstimator, BagClassifier):
         """Shape (n_subcategories, instances)."""
         scores = self._blockwise(bags, lambda block: (stack(block) @ self.subcategory_coef_.T).T)
         return scores + self.subcategory_intercept_[:, None]
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("loss", self.loss, choices("loss"))
-        check_choice("init", self.init, choices("init"))
-        check_choice("learn_r", self.learn_r, (False, True))
-        check_count("n_subcategories", self.n_subcategories)
-        for name in ("n_init", "max_iter"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name))
-        if self.margin != 0.5:
-            check_range("margin", self.margin, 0, 0.5)
-        check_range("r", self.r, 1, LARGEST_R, closed=True)
-        check_range("C", self.C, 0, np.inf)
-
-    def _idle_settings(self) -> dict[str, str]:
-        idle, likelihood = super()._idle_settings(), self._likelihood(self._method())
-        if not isinstance(likelihood, Margin):
-            idle["margin"] = f"with loss={self.loss!r}"
-        if not likelihood.generalised:
-            idle["C"] = f"with loss={self.loss!r} and inference={self.inference!r}"
-        return idle
-
-    def _offers(self) -> Offers:
-        method = self._method()
-        generalised = self._likelihood(method).generalised and not method.point_estimate
-        return Offers("subcategories", intervals=not method.point_estimate, generalised=generalised)
-
-    def _likelihood(self, method: Method | None) -> Likelihood:
-        """A point estimate minimises the paper's loss. A posterior does only for the margin."""
-        if part("loss", self.loss) is Margin:
-            return Margin(self.C, self.margin)
-        return CrossEntropy(self.C) if method and method.point_estimate else Bernoulli()
-
-    def _check_memory(self, bags: Bags, method: Method) -> None:
-        require_memory(
-            method.memory(bags, bags.n_features, bags.n_features * self.n_subcategories),
-            f"SCC-MIL on {bags.sizes.sum():,} instances with {bags.n_features:,} features",
-            "Use fewer features, sub-categories or draws, or a sample of the bags or instances."
-            if method.streams
-            else 'Use inference="auto", which streams the data.',
-        )
-
-    def _assemble(
-        self, bags: Bags, y: np.ndarray, method: Method | None = None, client: Any = None
-    ) -> Assembly:
-        published = method is not None and method.point_estimate
-        shards = Shards.of(bags, Tasks(), client)
-        predictor, data = Subcategories.learn(shards, y, self.n_subcategories, level=not published)
-        pooling = GeneralisedMean()
-        layout, varies = BagFunction(predictor, pooling).layout, predictor.scaling.varies[0]
-        starts, plain = part("init", self.init), Damping.none(bags.n_features)
-        prior = Anchored(
-            layout,
-            varies,
-            starts,
-            self.r,
-            self.learn_r,
-            plain,
-            Effects.of(predictor.scaling.coding),
-        )
-        return Assembly(Model(predictor, pooling, self._likelihood(method), prior), data)
-
-    def _results(self, model: Model[Any], data: Training, fit: Fit) -> dict[str, Any]:
-        point = user_variables(model, data, fit.best)
-        point.pop("covariate_effect", None)
-        return {f"{name}_": v if dims else float(v) for name, (dims, v) in point.items()}

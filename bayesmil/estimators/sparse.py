@@ -1,34 +1,39 @@
 """MIRVM on the few features that reproduce it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import ClassifierMixin
 
 from bayesmil.bags import Bags
 from bayesmil.data.memory import require_memory
 from bayesmil.data.units import fold_units
-from bayesmil.estimators.base import fit_quietly
-from bayesmil.estimators.folds import inner_folds
+from bayesmil.estimators import two_classes, weights
+from bayesmil.estimators.base import BagEstimator, fit_member, predict_proba
+from bayesmil.estimators.folds import INNER_FOLDS, inner_folds
+from bayesmil.estimators.held_out import cross_predict
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
-from bayesmil.estimators.noisy_or import NoisyOrClassifier
 from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.validation import check_choice, check_count
-from bayesmil.estimators.weights import linear_results
+from bayesmil.estimators.recipes.recipe import Assembly, Problem
 from bayesmil.inference.idata import sampler_statistics, tree_of
+from bayesmil.inference.left_out import as_density
+from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.selection.method import Projection
-from bayesmil.inference.selection.validation import Scores, held_out
-from bayesmil.runtime import progress_bar
+from bayesmil.inference.selection.validation import SUREST, Scores, search_and_predict
+from bayesmil.outcomes.kinds.binary import Binary
+from bayesmil.settings import check_choice, check_count
 
-_FOLDS, _FEW_BAGS = 5, 250
+_FEW_BAGS = 250
 """With fewer bags the luck of the folds matters more, so they are drawn twice."""
 _PATH = ["score", "score_se", "gap", "gap_se"]
 
 
-class SparseMIRVM(NoisyOrClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class SparseMIRVM(ClassifierMixin, BagEstimator):
     """The smallest set of features that predicts as well as `MIRVM` does with all of them.
 
     Correlated features share their evidence, so that `MIRVM` may be sure of none. This fits it, and
@@ -70,27 +75,24 @@ class SparseMIRVM(NoisyOrClassifier):
         As in `MIRVM`.
     """
 
-    members_: dict[str, Any]
-    _path: dict[str, np.ndarray]
+    n_features: int | str = "auto"
+    max_features: int = 30
+    inference: str = "auto"
+    draws: int = 500
+    positive: Any = None
+    progress: bool = True
+    random_state: int | np.random.RandomState | None = None
 
-    def __init__(
-        self,
-        *,
-        n_features: int | str = "auto",
-        max_features: int = 30,
-        inference: str = "auto",
-        draws: int = 500,
-        positive: Any = None,
-        progress: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.n_features = n_features
-        self.max_features = max_features
-        self.inference = inference
-        self.draws = draws
-        self.positive = positive
-        self.progress = progress
-        self.random_state = random_state
+    _kind = Binary
+
+    predict_proba = predict_proba
+    predict_instance_proba = two_classes.predict_instance_proba
+    predict_exceedance = two_classes.predict_exceedance
+    predict_share = two_classes.predict_share
+    calibrate_instances = two_classes.calibrate_instances
+    positive_ = two_classes.positive_
+    __sklearn_tags__ = two_classes.tags
+    predict_responsibility = two_classes.predict_responsibility
 
     @property
     def path_(self) -> pd.DataFrame:
@@ -115,7 +117,7 @@ class SparseMIRVM(NoisyOrClassifier):
             with which the folds' searches select it at the same size, and its `stand_ins`: the
             unselected features that could make at least half of its contribution, best first.
         """
-        table, features = super().feature_relevance(prob=prob), self._features()
+        table, features = weights.feature_relevance(self, prob=prob), self._features()
         order, rank = self._path["order"], np.full(len(features), np.nan)
         rank[order] = np.arange(1, len(order) + 1)
         others: list[tuple[Any, ...]] = [()] * len(features)
@@ -142,53 +144,51 @@ class SparseMIRVM(NoisyOrClassifier):
     def _offers(self) -> Offers:
         return Offers("linear", tasks=hasattr(self, "tasks_"), sparse=True)
 
-    def _check_size(self, bags: Bags) -> None:
+    def _idle_settings(self) -> dict[str, str]:
+        return {}
+
+    def _prepare(self, bags: Bags) -> bool:
         require_memory(
             4 * len(bags) * bags.n_features + 3 * int(bags.sizes.sum()) * self.max_features,
             f"A search among {bags.n_features:,} features of {bags.sizes.sum():,} instances",
             "Lower max_features, or search on a sample of the bags.",
         )
+        return False
 
-    def _fit(self, bags: Bags, y: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+    def _fit(self, problem: Problem, rng: np.random.Generator, **how: Any) -> dict[str, Any]:
+        bags, y, outcome, _ = problem
         settings = {name: getattr(self, name) for name in ("inference", "draws", "progress")}
         kind = MIRVM if bags.tasks is None else MultiTaskMIRVM
         full = kind(borrow="all", random_state=int(rng.integers(2**31 - 1)), **settings)
-        model, data, _ = full._assemble(bags, y)
+
+        def assemble(bags: Bags, y: np.ndarray) -> Assembly:
+            """A submodel is for bags of new groups, and so has no group effects."""
+            return full._recipe(full).assemble(Problem(bags, y, outcome), group_effects=False)
+
+        model, data, _ = assemble(bags, y)
         size, longest = self._sizes(int(model.prior.varies.any(axis=0).sum()))
         seeds = rng.integers(2**31 - 1, size=1 + (len(bags) < _FEW_BAGS)).tolist()
-        folds = [fold for seed in seeds for fold in inner_folds(bags, y, _FOLDS, seed)]
+        folds = [fold for seed in seeds for fold in inner_folds(bags, y, INNER_FOLDS, seed)]
         if size is None and not folds:
             raise ValueError(
                 "Choosing the number of features needs at least two bags, or groups, of each "
                 "class. Give n_features a number."
             )
-        projection = Projection.of(
-            model, data, fit_quietly(full, bags, y)._posterior, self.progress
-        )
+        reference = fit_member(full, problem)._posterior
+        reference = Draws(model.function, data.tasks, reference.theta[..., : model.layout.size])
+        projection = Projection.of(model, data, reference, self.progress)
         order = projection.order(longest)
 
-        orders, counts = [], np.zeros(len(y))
-        proba, pointwise = np.zeros((2, longest + 2, len(y)))
-        with progress_bar(self.progress, "Cross-validating", len(folds) * longest) as bar:
-            for train, test in folds:
-                fold = full._assemble(bags[train], y[train])[:2]
-                found = held_out(
-                    *fold,
-                    bags[test],
-                    longest,
-                    rng,
-                    thorough=projection.thorough,
-                    on_step=bar.update,
-                )
-                orders.append(found.order)
-                counts[test] += 1
-                proba[:, test] += found.proba
-                pointwise[:, test] += Scores.of_proba(found.proba, y[test])
-        pointwise *= data.weights / data.weights.mean()
-        scores = Scores(pointwise[:, (seen := counts > 0)] / counts[seen], fold_units(bags)[seen])
-        size = scores.chosen_size() if size is None else size
+        def tested(fold: Assembly, test: Bags, y: np.ndarray) -> dict[str, Any]:
+            own, proba = search_and_predict(*fold[:2], test, longest, rng, projection.thorough)
+            return {"order": own, "proba": proba.T, "score": as_density(proba, y, SUREST).T}
 
-        fit, others = projection.onto(order[:size], proba[size] / counts if seen.all() else None)
+        held = cross_predict(assemble, tested, bags, y, folds, progress=self.progress)
+        orders, seen = [part["order"] for part in held.parts], held.fold > 0
+        pointwise = held["score"].T * data.weights / data.weights.mean()
+        scores = Scores(pointwise[..., seen], fold_units(bags)[seen])
+        size = scores.chosen_size() if size is None else size
+        fit, others = projection.onto(order[:size], held["proba"][:, size] if seen.all() else None)
         features = np.arange(bags.n_features)
         support, chosen = (
             np.isin(features, order[:size]),
@@ -209,7 +209,7 @@ class SparseMIRVM(NoisyOrClassifier):
             "_path": path,
             "support_": support,
             "precision_": np.where(support, full.precision_, np.inf),
-            **linear_results(model, data, fit),
+            **weights.linear_results(model, data, fit),
             **({} if bags.tasks is None else {"tasks_": data.tasks.names}),
         }
 

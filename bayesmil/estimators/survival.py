@@ -1,6 +1,8 @@
 """Bags whose label is the time until an event."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,27 +10,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from bayesmil.bags import Bags
-from bayesmil.estimators.machine import Form
-from bayesmil.estimators.offers import Offers
-from bayesmil.estimators.outcome_labels import check_events, times
-from bayesmil.estimators.outcomes import OutcomeEstimator
-from bayesmil.estimators.tables import interval_tails, summary_of, unit_table
-from bayesmil.inference.checks.concordance import concordance
-from bayesmil.inference.posteriors.draws import Level
-from bayesmil.models.likelihoods.weibull import Weibull
+from bayesmil.estimators import graph, weights
+from bayesmil.estimators.base import BagEstimator, fit_on_client
+from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.estimators.tables import interval_table
+from bayesmil.metrics.survival import concordance
+from bayesmil.outcomes.kinds.survival import Survival
+from bayesmil.settings import interval_tails
 
 _STEPS = 50
-_ROUND = np.array([1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12])
+"""Enough for a smooth curve."""
 
 
-def horizon(longest: float) -> float:
-    """The next round number, which is no one's own time."""
-    candidates = _ROUND * 10 ** np.floor(np.log10(longest))
-    return float(candidates[candidates > longest][0])
-
-
-class MILSurvival(OutcomeEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class MILSurvival(BagEstimator):
     """Proportional hazards with a Weibull baseline, for right-censored times.
 
     With ``v_i`` the mean or the soft maximum of `MIRVM`'s instance logits in bag i::
@@ -52,45 +47,31 @@ class MILSurvival(OutcomeEstimator):
     True
     """
 
-    _horizon: float | None = None
-    """Files of format 2 lack it."""
+    pooling: str = "auto"
+    prior: str = "hierarchical"
+    bag_size: str | float = "learn"
+    kernel: str = "linear"
+    n_landmarks: int = 300
+    length_scale: float | None = None
+    inference: str = "auto"
+    precision: ArrayLike | None = None
+    draws: int = 1000
+    tune: int = 500
+    chains: int = 4
+    sample_kwargs: Mapping[str, Any] | None = None
+    max_iter: int = 500
+    tol: float = 1e-4
+    progress: bool = True
+    random_state: int | np.random.RandomState | None = None
 
-    def __init__(
-        self,
-        *,
-        pooling: str = "auto",
-        prior: str = "hierarchical",
-        bag_size: str | float = "learn",
-        kernel: str = "linear",
-        n_landmarks: int = 300,
-        length_scale: float | None = None,
-        inference: str = "auto",
-        precision: ArrayLike | None = None,
-        draws: int = 1000,
-        tune: int = 500,
-        chains: int = 4,
-        sample_kwargs: Mapping[str, Any] | None = None,
-        max_iter: int = 500,
-        tol: float = 1e-4,
-        progress: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.pooling = pooling
-        self.prior = prior
-        self.bag_size = bag_size
-        self.kernel = kernel
-        self.n_landmarks = n_landmarks
-        self.length_scale = length_scale
-        self.inference = inference
-        self.precision = precision
-        self.draws = draws
-        self.tune = tune
-        self.chains = chains
-        self.sample_kwargs = sample_kwargs
-        self.max_iter = max_iter
-        self.tol = tol
-        self.progress = progress
-        self.random_state = random_state
+    _kind, _recipe = Survival, Machine
+
+    fit = fit_on_client
+    feature_relevance = weights.feature_relevance
+    prototypes = weights.prototypes
+    build_model = graph.build_model
+    with_posterior = graph.with_posterior
+    sample_prior_predictive = graph.sample_prior_predictive
 
     def predict_survival(
         self, X: Any, times: ArrayLike | None = None, *, prob: float = 0.9
@@ -107,42 +88,18 @@ class MILSurvival(OutcomeEstimator):
         """
         tails, bags = interval_tails(prob), self._new_data(X)
         if times is None:
-            longest = self._horizon or float(self.idata_["observed_data"]["y"].max())
-            times = np.linspace(0, longest, _STEPS + 1)
+            times = np.linspace(0, self._horizon, _STEPS + 1)
         grid = np.atleast_1d(np.asarray(times, dtype=float))
         if grid.ndim != 1 or not grid.size or not (np.isfinite(grid) & (grid >= 0)).all():
             raise ValueError(f"times must be one or more numbers of at least 0; got {times!r}.")
-
-        @np.errstate(divide="ignore")
-        def summarise(block: Bags) -> np.ndarray:
-            values, weibull = self._posterior.logits(block, "bag"), self._in_draws
-            curves = (np.exp(-weibull.cumulative_hazard(values, time)) for time in grid)
-            return np.stack([summary_of(draws, tails) for draws in curves], axis=1)
-
-        mean, lower, upper = self._blockwise(bags, summarise).mT.reshape(3, -1)
-        table = unit_table(bags, "bag").merge(pd.DataFrame({"time": grid}), how="cross")
-        return table.assign(mean=mean, lower=lower, upper=upper)
+        curves = partial(self._outcome.curves, self._posterior, times=grid, tails=tails)
+        return interval_table(bags, "bag", self._blockwise(bags, curves), time=grid)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Harrell's C-index: how often, of two bags, that with the earlier event has more risk."""
         bags = self._aligned(X)
         weights = np.broadcast_to(1 if sample_weight is None else sample_weight, (1, len(bags)))
-        return float(concordance(times(y, bags), self.predict(bags), weights)[0])
-
-    def _shown(self, values: np.ndarray, bags: Bags, level: Level) -> np.ndarray:
-        return values - self._reference[:, None]
-
-    def _offers(self) -> Offers:
-        return super()._offers()._replace(outcome="survival")
-
-    def _encode(self, y: Any, bags: Bags) -> tuple[np.ndarray, dict[str, Any]]:
-        y = check_events(times(y, bags), bags)
-        return y, {"_horizon": horizon(y[:, 0].max())}
-
-    def _forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
-        reference = float(np.exp(np.log(y[:, 0]).mean()))
-        typical = float(np.log(y[:, 1].sum() * reference / y[:, 0].sum()))
-        return self._either_pooling(bags, Weibull(reference, typical=typical))
+        return float(concordance(self._outcome.observed(y, bags), self.predict(bags), weights)[0])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,6 @@
 """Summaries of draws, as the tables that users get."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,7 @@ from bayesmil.bags import Bags
 from bayesmil.data.memory import require_memory
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import bag_labels
-from bayesmil.estimators.validation import check_range
 from bayesmil.inference.posteriors.draws import Level
-
-
-def interval_tails(prob: float) -> tuple[float, float]:
-    """The quantiles that bound an equal-tailed interval."""
-    check_range("prob", prob, 0, 1)
-    return (1 - prob) / 2, (1 + prob) / 2
-
-
-def summary_of(draws: np.ndarray, tails: tuple[float, float]) -> np.ndarray:
-    """The mean and the two bounds over the first axis, which they replace."""
-    return np.stack([draws.mean(axis=0), *np.quantile(draws, tails, axis=0)])
 
 
 def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
@@ -39,10 +28,18 @@ def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
     return table
 
 
-def interval_table(bags: Bags, level: Level, summary: np.ndarray) -> pd.DataFrame:
-    """Label the rows of `summary`, which are the mean and the two bounds."""
-    mean, lower, upper = summary
-    return unit_table(bags, level).assign(mean=mean, lower=lower, upper=upper)
+def interval_table(
+    bags: Bags,
+    level: Level,
+    summary: np.ndarray,
+    names: Sequence[str] = ("mean", "lower", "upper"),
+    **each: Any,
+) -> pd.DataFrame:
+    """From (names, units); or (names, rows, units), with a row for `each` class or time."""
+    table = unit_table(bags, level)
+    if summary.ndim == 3:
+        table, summary = table.merge(pd.DataFrame(each), how="cross"), summary.mT
+    return table.assign(**dict(zip(names, summary.reshape(len(names), -1), strict=True)))
 
 
 def check_room(bags: Bags, level: Level, n_draws: int) -> None:
@@ -56,14 +53,16 @@ def check_room(bags: Bags, level: Level, n_draws: int) -> None:
 
 
 def draws_array(
-    bags: Bags, level: Level, values: np.ndarray, chains: int, name: str
+    bags: Bags, level: Level, values: np.ndarray, chains: int, name: str, classes: Any
 ) -> xr.DataArray:
-    """Label `values` of shape (chains * draws, units)."""
+    """Label `values` of shape (chains * draws, units), or (chains * draws, classes, units)."""
     coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(len(values) // chains)}
     if level == "bag":
         coords["bag"] = bag_labels(bags)
     else:
         coords["instance"] = np.arange(values.shape[-1])
         coords["bag"] = ("instance", np.repeat(bag_labels(bags), bags.sizes))
-    values = values.reshape(chains, -1, values.shape[-1])
-    return xr.DataArray(values, coords, ("chain", "draw", level), name=name)
+    if values.ndim == 3:
+        coords["class"], values = classes, values.mT
+    dims = ("chain", "draw", level, "class")[: values.ndim + 1]
+    return xr.DataArray(values.reshape(chains, -1, *values.shape[1:]), coords, dims, name=name)

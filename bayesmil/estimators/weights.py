@@ -1,4 +1,4 @@
-"""What the estimators with a weight for each column share."""
+"""Methods of the estimators with a weight for each column."""
 
 from typing import Any
 
@@ -7,61 +7,75 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.data.training import Training
-from bayesmil.estimators.base import BagEstimator
-from bayesmil.estimators.tables import interval_tails
-from bayesmil.inference.fit import Fit
+from bayesmil.inference.fit import Result
 from bayesmil.inference.idata import in_label_units
-from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.model import Model
 from bayesmil.models.predictors.rbf import RBF
+from bayesmil.runtime import warn
+from bayesmil.settings import interval_tails
 
 
-class Weighted(BagEstimator):
-    coef_: np.ndarray
-    precision_: np.ndarray
-    support_: np.ndarray
-    _coef_sd: np.ndarray
-    _posterior: Draws
+def feature_relevance(self: Any, *, prob: float = 0.9) -> pd.DataFrame:
+    """Each weight's posterior, in the features' order.
 
-    def feature_relevance(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Each weight's posterior, in the features' order.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by feature. In the user's units: `mean`, `sd`, and the interval's `lower` and
-            `upper`. Then ``z = mean / sd``, `precision` and `selected`. Unless there is a kernel,
-            `effect`, `effect_lower` and `effect_upper` are the change in an instance's logit per
-            standard deviation of the feature, and so compare features. `sign_probability` is the
-            share of draws with the sign of the mean, or one half for a weight that is held at zero.
-        """
-        check_is_fitted(self)
-        coef = self.idata_.posterior["coef"]
-        draws = coef.to_numpy().reshape(-1, self.coef_.size)
-        mean, sd = self.coef_.ravel(), self._coef_sd.ravel()
-        lower, upper = np.quantile(draws, interval_tails(prob), axis=0)
-        columns = {
-            "mean": mean,
-            "sd": sd,
-            "lower": lower,
-            "upper": upper,
-            "z": np.divide(mean, sd, out=np.zeros_like(sd), where=sd > 0),
-            "precision": np.broadcast_to(self.precision_, self.coef_.shape).ravel(),
-            "selected": np.broadcast_to(self.support_, self.coef_.shape).ravel(),
+    Returns
+    -------
+    DataFrame
+        Indexed by feature. In the user's units: `mean`, `sd`, and the interval's `lower` and
+        `upper`. Then ``z = mean / sd``, `precision` and `selected`. Unless there is a kernel,
+        `effect`, `effect_lower` and `effect_upper` are the change in an instance's logit per
+        standard deviation of the feature, and so compare features. `sign_probability` is the
+        share of draws with the sign of the mean, or one half for a weight that is held at zero.
+    """
+    check_is_fitted(self)
+    coef = self.idata_.posterior["coef"]
+    draws = coef.to_numpy().reshape(-1, self.coef_.size)
+    mean, sd = self.coef_.ravel(), self._coef_sd.ravel()
+    lower, upper = np.quantile(draws, interval_tails(prob), axis=0)
+    columns = {
+        "mean": mean,
+        "sd": sd,
+        "lower": lower,
+        "upper": upper,
+        "z": np.divide(mean, sd, out=np.zeros_like(sd), where=sd > 0),
+        "precision": np.broadcast_to(self.precision_, self.coef_.shape).ravel(),
+        "selected": np.broadcast_to(self.support_, self.coef_.shape).ravel(),
+    }
+    if not isinstance(self._posterior.function.predictor, RBF):
+        gain = self._posterior.inputs[0].gain.ravel()
+        spread = np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0)
+        columns |= {
+            "effect": mean * spread,
+            "effect_lower": lower * spread,
+            "effect_upper": upper * spread,
+            "sign_probability": (1 + np.sign(draws * mean).mean(axis=0)) / 2,
         }
-        if not isinstance(self._posterior.function.predictor, RBF):
-            gain = self._posterior.inputs[0].gain.ravel()
-            spread = np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0)
-            columns |= {
-                "effect": mean * spread,
-                "effect_lower": lower * spread,
-                "effect_upper": upper * spread,
-                "sign_probability": (1 + np.sign(draws * mean).mean(axis=0)) / 2,
-            }
-        return pd.DataFrame(columns, index=coef[0, 0].to_series().index)
+    return pd.DataFrame(columns, index=coef[0, 0].to_series().index)
 
 
-def linear_results(model: Model[Any], data: Training, fit: Fit) -> dict[str, Any]:
+def prototypes(self: Any, *, prob: float = 0.9) -> pd.DataFrame:
+    """A kernel model's landmarks, those that matter most first.
+
+    Returns
+    -------
+    DataFrame
+        The `landmark`'s row in `landmarks_`, the training `bag` and `instance` that are an
+        example of it, and the columns of `feature_relevance`. Instances near a landmark with a
+        positive `z` tend to be positive. A file has the examples only by `include_training`.
+    """
+    table = self.feature_relevance(prob=prob)
+    if not isinstance(self._posterior.function.predictor, RBF):
+        raise ValueError('Only a model fitted with kernel="rbf" has prototypes.')
+    rows = np.arange(len(table)) % len(self.landmarks_)
+    if self._origins is None:
+        warn("The examples are left out, as this model was saved without include_training.")
+    origins = pd.DataFrame(self._origins, index=range(len(self.landmarks_)))
+    origins = origins.iloc[rows].reset_index(names="landmark")
+    table = origins.join(table.reset_index().drop(columns="feature"))
+    return table.sort_values("z", key=np.abs, ascending=False, ignore_index=True)
+
+
+def linear_results(model: Model[Any], data: Training, fit: Result) -> dict[str, Any]:
     """The fitted attributes that are posterior means and sds in the user's units."""
     mean, sd = (in_label_units(model, model.layout.split(v)) for v in fit.mean_and_sd)
     by_task = {f"{name}_": v for name, (_, v) in model.predictor.variables(mean).items()}

@@ -15,13 +15,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.validation import check_count
 from bayesmil.images import encoders, rnfl
 from bayesmil.images.cache import Cache
 from bayesmil.images.features import describe
 from bayesmil.images.loading import ImageLike, load_image
 from bayesmil.images.patches import Grid
 from bayesmil.runtime import generator, progress_bar
+from bayesmil.settings import check_count
 
 type Described = tuple[np.ndarray, np.ndarray, list[str] | None]  # values, boxes, feature names
 

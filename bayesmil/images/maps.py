@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
 from bayesmil.estimators.findings import instance_quantity, of_class
-from bayesmil.estimators.validation import check_count
 from bayesmil.images.loading import load_image
+from bayesmil.settings import check_count
 
 __all__ = ["region_map"]
 

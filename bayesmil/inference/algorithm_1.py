@@ -12,7 +12,7 @@ from bayesmil.data.blocks import Block
 from bayesmil.data.sources import InMemory
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
-from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.model import BagFunction, Model, Pass
 from bayesmil.models.parts import Likelihood
@@ -33,7 +33,7 @@ class Optimum(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Algorithm1(Method):
+class Algorithm1(Effort):
     """The best of `n_init` runs. Of the prior it takes only the start, and whether r is learned."""
 
     tol: float
@@ -46,14 +46,14 @@ class Algorithm1(Method):
     def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
         return 30 * n_parameters + 3 * int(bags.sizes.max()) * (n_parameters // n_columns)
 
-    def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Result:
         prior = model.prior
         starts = (prior.starts.paper(data.sample, prior.count, rng) for _ in range(self.n_init))
         with progress_bar(self.progress, "Fitting SCC-MIL", unit="round") as bar:
             optima = [self.alternate(model, data, M, bar.update) for M in starts]
         best = min(optima, key=lambda optimum: optimum.cost)
         posterior = Draws(model.function, data.tasks, best.theta[None, None, None])
-        return Fit(
+        return Result(
             posterior=posterior,
             logits=training_logits(posterior, data.bags[data.kept]),
             best=best.theta[None],
@@ -75,7 +75,7 @@ class Algorithm1(Method):
         ones = {"w": np.ones(model.prior.count), "b": np.ones(())}
         penalty = layout.join(ones | {"v": ratio(1.0, effects.variance(effects.usual))})
 
-        labels = np.column_stack([data.y, likelihood.powers(data.y, data.weights)])
+        labels = np.column_stack([data.y, likelihood.powers(data.y, data.sample_weights)])
 
         def improve(*names: str, bounds: list[tuple[float, float]] | None = None) -> float:
             own = np.r_[*(layout[name] for name in names)]

@@ -17,7 +17,7 @@ from bayesmil.data.training import Training
 from bayesmil.inference.checks.approximation import SUBSET_ERROR, bags_suffice
 from bayesmil.inference.checks.mixing import Mixing, mixing
 from bayesmil.inference.evidence import ROUGH, Mode
-from bayesmil.inference.fit import Fit, is_affordable, pass_cost
+from bayesmil.inference.fit import Result, is_affordable, pass_cost
 from bayesmil.inference.idata import draws_dataset, user_variables
 from bayesmil.inference.laplace import Laplace, evidence_path, is_clear
 from bayesmil.inference.log_likelihood import LogLikelihood
@@ -29,11 +29,10 @@ from bayesmil.inference.sampling.weights import PACE, start_chains, warm_up
 from bayesmil.inference.starts import MANY_BAGS
 from bayesmil.inference.subsets import most_of_a_bag
 from bayesmil.models.layout import Named
-from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.shrinkage import Shrinkage
-from bayesmil.runtime import progress_bar, warn
+from bayesmil.runtime import progress_bar
 
 _BUDGETS = 2_500_000, 12_500_000
 """The `pass_cost` that a subset aims at; and then, if the warm-up finds that one too small."""
@@ -60,7 +59,7 @@ class Auto(Laplace):
         drawn = 3 * self.chains * self._kept(n_parameters) * n_parameters
         return Laplace.memory(replace(self, draws=0), bags, n_columns, n_parameters) + drawn
 
-    def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Result:
         options, shape = self._options(), (self.chains, self._kept(model.prior.mean.size))
         quick = is_affordable(data.bags, len(data.coords["feature"]), len(data.tasks))
         sizes = [0] if quick else [_subset_size(data, budget) for budget in _BUDGETS]
@@ -85,7 +84,7 @@ class Auto(Laplace):
         rng: np.random.Generator,
         sizes: list[int],
         options: Mapping[str, Any],
-    ) -> Fit:
+    ) -> Result:
         """On the first of these `sizes` of subset that stands for all instances, or the last."""
         width, kept = len(data.coords["feature"]), self._kept(model.prior.mean.size)
         pace = PACE._replace(acceptance=options["target_accept"])
@@ -112,7 +111,7 @@ class Auto(Laplace):
                 bar=bar,
             )
         theta = found["theta"]
-        return Fit.of_draws(
+        return Result.of_draws(
             model,
             data,
             theta,
@@ -135,7 +134,7 @@ class Auto(Laplace):
 
     def _options(self) -> dict[str, Any]:
         if idle := sorted(set(self.sample_kwargs) - set(_OPTIONS)):
-            warn(f"Of sample_kwargs, {idle} have no effect with inference='auto'.")
+            raise ValueError(f"Of sample_kwargs, {idle} have no effect with inference='auto'.")
         options = _OPTIONS | dict(self.sample_kwargs)
         if not (0 < options["target_accept"] < 1 <= options["max_length"] < np.inf):
             raise ValueError(
@@ -184,19 +183,17 @@ def _record(
 def _judge(model: Model[Shrinkage], data: Training, found: Named) -> Mixing:
     """On all that the posterior of `idata_` will hold, and on the bags' likelihoods."""
     shown = user_variables(model, data, found["theta"]) | model.prior.hyperparameters(found)
-    likelihood = model.likelihood.at(model.layout.split(found["theta"][:, :, 0]))
+    likelihood = model.likelihood_at(found["theta"][:, :, 0])
     pointwise = likelihood.log_density(found["values"], data.y[data.kept])
     return mixing([*(values for _, values in shown.values()), pointwise])
 
 
 def _is_worth_checking(model: Model[Shrinkage], data: Training, mode: Mode) -> bool:
     """Whether the signal is clear, and each task has enough bags for what they determine."""
-    likelihood, determined = model.likelihood, mode.covariance.determined
+    likelihood, determined = model.likelihood.plain, mode.covariance.determined
     informative = [
-        likelihood.n_informative(y)
-        if isinstance(likelihood, Outcome)
-        else min(y.sum(), (1 - y).sum())
-        for y in data.labels
+        likelihood.n_informative(data.y[own]) * data.grouping.shares[own].mean()
+        for own in data.members
     ]
     each = determined[1:].sum(axis=1) + determined[0].sum() / len(informative)
     return all(map(bags_suffice, informative, each)) and is_clear(model, data, mode)

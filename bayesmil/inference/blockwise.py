@@ -20,7 +20,6 @@ from bayesmil.data.blocks import Block
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.posteriors.draws import Draws, Level, Posterior
-from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import BagFunction
 from bayesmil.models.parts import Likelihood, Predictor
 from bayesmil.runtime import blas_threads, progress_bar
@@ -118,7 +117,7 @@ class OnSubsets:
             theta = posterior.of_task(task)[some]
             exact = np.hstack(data.sources[task].map(function.values, theta))
             at = likelihood.of_labels.at(function.layout.split(theta))
-            gaps.append(score_gaps(at, exact, values[some], data.labels[task]))
+            gaps.append(score_gaps(at, exact, values[some], data.labels[task].y))
         share, error = self.n_instances / data.bags.sizes.sum(), np.abs(np.hstack(gaps)).mean()
         return logits.reshape(*posterior.shape, -1), {
             "subset_share": float(share),
@@ -131,9 +130,9 @@ def score_gaps(
 ) -> np.ndarray:
     """Between two sets of values. For labels of 0 and 1 it is the gap in probability.
 
-    An outcome's is scaled as if a bag said as much as such a label can, whose weight is a quarter.
+    Others are scaled as if a bag said as much as such a label can, whose weight is a quarter.
     """
     gaps = likelihood.score(exact, y) - likelihood.score(approximate, y)
-    if isinstance(likelihood, Outcome):
+    if not likelihood.plain.binary:
         gaps /= 2 * np.sqrt(likelihood.weight(approximate, y).mean())
     return gaps

@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.evidence import ROUGH
-from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.priors.fixed import Fixed
@@ -31,14 +31,14 @@ _NEARLY_ALL = 0.98
 
 
 @dataclass(frozen=True)
-class Borrowing:
+class Borrowing(Effort):
     """`alone` is the kind of prior under which `method` fits a task by itself."""
 
-    method: Method
+    method: Effort
     alone: type[Shrinkage]
     progress: bool
 
-    def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Result:
         fit, shares = self.method.fit(model, data, rng), np.ones(len(data.tasks))
         precision = np.median(fit.hyperparameters["precision"][1], axis=(0, 1))
         means = model.layout.split(model.prior.mean)["w"] + (fit.shared[0] if fit.shared else 0)
@@ -74,8 +74,8 @@ def _of_task(model: Model[Shrinkage], task: int, kind: type[Shrinkage]) -> Model
 
 
 def _mixed(
-    fit: Fit, alone: Fit, data: Training, task: int, share: float, rng: np.random.Generator
-) -> Fit:
+    fit: Result, alone: Result, data: Training, task: int, share: float, rng: np.random.Generator
+) -> Result:
     """`fit`, with all but a `share` of one task's draws taken from `alone`."""
     theta, logits, shape = fit.posterior.theta, fit.logits, fit.posterior.shape
     mean, sd = (np.array(values) for values in fit.mean_and_sd)
@@ -93,7 +93,8 @@ def _mixed(
         logits[taken[..., None] & bags] = drawn(alone.logits).ravel()
         assert left_out is not None
         assert alone.left_out is not None
-        left_out[bags] = share * left_out[bags] + (1 - share) * alone.left_out
+        both = np.array([left_out[bags], alone.left_out])
+        left_out[bags] = logsumexp(both, axis=0, b=[[share], [1 - share]])
     elif bags.any():
         own = training_logits(alone.posterior, data.bags[data.kept[bags]])
         logits[taken[..., None] & bags] = drawn(own).ravel()

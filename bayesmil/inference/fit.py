@@ -21,7 +21,7 @@ _AFFORDABLE = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fit:
+class Result:
     """A posterior on standardised features, and what its method learned on the way.
 
     Attributes
@@ -88,11 +88,14 @@ class Fit:
         else:
             logits, checked = on_subsets.checked(posterior, model.likelihood, data)
             others["attrs"] = {**others["attrs"], **checked}
-        likelihood = model.likelihood.at(model.layout.split(theta[:, :, 0]))
-        pointwise = likelihood.log_density(logits, data.y[data.kept])
+        likelihood = model.likelihood_at(theta[:, :, 0])
+        pointwise = likelihood.log_density(logits, y := data.y[data.kept])
         powers = likelihood.powers(data.y, data.weights)[data.kept]
         density = pointwise @ powers if density is None else density
-        left_out = by_reweighting(likelihood, logits, pointwise, powers)
+        of_labels = (
+            likelihood.of_labels.log_density(logits, y) if likelihood.generalised else pointwise
+        )
+        left_out = by_reweighting(of_labels, powers * pointwise)
         shared = draws.get("w_shared")
         return cls(
             posterior=posterior,
@@ -118,7 +121,7 @@ def is_affordable(bags: Bags, n_columns: int, n_tasks: int = 1) -> bool:
     return pass_cost(bags.sizes.sum(), n_columns, n_tasks) <= _AFFORDABLE
 
 
-class Method(ABC):
+class Effort(ABC):
     """Turns a model and data into a posterior, through the parts' interfaces alone.
 
     It is a dataclass, whose fields are named after the estimator's settings that it uses.
@@ -129,7 +132,7 @@ class Method(ABC):
     point_estimate: ClassVar[bool] = False
 
     @abstractmethod
-    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Fit: ...
+    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Result: ...
 
     def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
         """About how many numbers a fit holds, if the predictor reads this many columns."""

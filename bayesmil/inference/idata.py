@@ -12,10 +12,10 @@ from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.checks.draws import pointwise
-from bayesmil.inference.fit import Fit
+from bayesmil.inference.fit import Result
+from bayesmil.inference.left_out import as_proba
 from bayesmil.models.graph import coords_of
 from bayesmil.models.layout import Labelled, Named
-from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.parts import Likelihood
 
@@ -26,7 +26,9 @@ _MANY_WEIGHTS, _LARGEST_GAIN = 1_000_000, 1e15
 """So many draws of weights keep the sampler's float32, unless their units might leave its range."""
 
 
-def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generator) -> xr.DataTree:
+def tree_of(
+    model: Model[Any], data: Training, fit: Result, rng: np.random.Generator
+) -> xr.DataTree:
     """A fit's `idata_`."""
     shape, labels = fit.posterior.shape, data.coords["bag"][data.kept]
     variables = user_variables(model, data, fit.posterior.theta) | {
@@ -44,7 +46,7 @@ def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generato
         attrs["judge_on"] = "bag_proba region_proba"
     if model.likelihood.generalised and shape != (1, 1):
         attrs |= {"generalised": 1, "posterior_kind": "generalised (Gibbs), under the margin loss"}
-    likelihood = model.likelihood.of_labels.at(model.layout.split(fit.posterior.theta[:, :, 0]))
+    likelihood = model.likelihood_at(fit.posterior.theta[:, :, 0]).of_labels
     groups = {
         "posterior": draws_dataset(variables, coords),
         **pointwise_groups(fit.logits, data, rng, likelihood),
@@ -58,7 +60,7 @@ def tree_of(model: Model[Any], data: Training, fit: Fit, rng: np.random.Generato
     return assemble(groups, **attrs)
 
 
-def _rest(fit: Fit, data: Training, likelihood: Likelihood) -> np.ndarray:
+def _rest(fit: Result, data: Training, likelihood: Likelihood) -> np.ndarray:
     """The summed log-likelihood of the bags that are not kept, which power-scaling needs."""
     rest, total = np.setdiff1d(np.arange(len(data.y)), data.kept), np.zeros(fit.posterior.shape)
     for part in np.array_split(rest, 1 + len(rest) // _BAGS_AT_ONCE):
@@ -69,19 +71,18 @@ def _rest(fit: Fit, data: Training, likelihood: Likelihood) -> np.ndarray:
 
 def tree_of_classes(
     proba: np.ndarray,
-    y: np.ndarray,
-    coords: Mapping[str, np.ndarray],
-    weights: np.ndarray,
+    data: Training,
+    classes: np.ndarray,
     shared: xr.DataTree | None,
     rng: np.random.Generator,
-    n_bags: int,
 ) -> xr.DataTree:
     """The `idata_` of several classes, from draws of shape (chain, draw, bag, class).
 
-    `y` is the position of each bag's class, or a 0/1 column for each. `shared` is a fit
+    A label is the position of each bag's class, or a 0/1 column for each. `shared` is a fit
     whose tasks are the classes that instances cause; its `task` becomes the dim `cause`.
     """
-    dims = ("bag", "class")[: y.ndim]
+    y, coords = data.y[data.kept], {"bag": data.coords["bag"][data.kept], "class": classes}
+    dims, weights = ("bag", "class")[: y.ndim], data.weights[data.kept]
     if y.ndim == 1:
         own, drawn = proba[:, :, np.arange(len(y)), y, None], rng.random(proba.shape[:3])
         drawn = (proba.cumsum(axis=-1)[..., :-1] < drawn[..., None]).sum(axis=-1, dtype=np.int16)
@@ -101,7 +102,7 @@ def tree_of_classes(
         "posterior_predictive": draws_dataset({"y": (dims, drawn)}, coords),
         "observed_data": xr.Dataset({"y": (dims, y)}, {dim: coords[dim] for dim in dims}),
     }
-    return assemble(groups | others, inference="classes", n_bags=n_bags)
+    return assemble(groups | others, inference="classes", n_bags=len(data.y))
 
 
 def sampler_statistics(tree: xr.DataTree) -> dict[str, xr.Dataset]:
@@ -117,12 +118,13 @@ def fit_stats(
     stats["n_bags"] = "task", [len(y) for y in data.labels]
     stats["task_index"] = "bag", data.tasks.index(data.bags)[data.kept]
     stats["n_dependent"] = (), np.count_nonzero(~data.alone)
-    if isinstance(likelihood, Outcome):
-        stats["n_informative"] = "task", [likelihood.n_informative(y) for y in data.labels]
-        stats["left_out_gain"] = "bag", left_out - likelihood.baseline(data.y[data.kept])
+    y, plain = data.y[data.kept], likelihood.plain
+    if plain.binary:
+        stats["n_positive"] = "task", [np.count_nonzero(own.y) for own in data.labels]
+        stats |= {} if left_out is None else {"left_out_proba": ("bag", as_proba(left_out, y))}
     else:
-        stats["n_positive"] = "task", [np.count_nonzero(y) for y in data.labels]
-        stats |= {} if left_out is None else {"left_out_proba": ("bag", left_out)}
+        stats["n_informative"] = "task", [plain.n_informative(own.y) for own in data.labels]
+        stats["left_out_gain"] = "bag", left_out - plain.baseline(y, data.weights[data.kept])
     return xr.Dataset(
         stats, {"task": data.coords.get("task", [""]), "bag": data.coords["bag"][data.kept]}
     )
@@ -134,12 +136,12 @@ def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labe
     variables = model.pooling.variables(p) | model.likelihood.variables(p)
     p = in_label_units(model, p)
     variables = model.predictor.variables(p) | variables
-    gain = model.predictor.scaling.gain * model.likelihood.unit[1]
+    gain = model.predictor.scaling.gain * model.likelihood.plain.unit[1]
     in_range = (np.abs(np.log(gain[gain > 0])) < np.log(_LARGEST_GAIN)).all()
     if "coef" in variables and in_range and theta.size > _MANY_WEIGHTS:
         variables["coef"] = variables["coef"][0], variables["coef"][1].astype(theta.dtype)
-    if (coding := model.function.coding) is not None:
-        variables["covariate_effect"] = ("term",), p["v"] * coding.gain
+    if covariates := model.function.covariates:
+        variables |= covariates.variables(p)
     return {
         name: ((*data.tasks.dims, *dims), data.tasks.shown(values, theta.ndim - 2))
         for name, (dims, values) in variables.items()
@@ -149,7 +151,7 @@ def user_variables(model: Model[Any], data: Training, theta: np.ndarray) -> Labe
 
 def in_label_units(model: Model[Any], p: Named) -> dict[str, np.ndarray]:
     """A linear predictor's parameters, if the likelihood has standardised the labels."""
-    if (unit := model.likelihood.unit) == (0, 1):
+    if (unit := model.likelihood.plain.unit) == (0, 1):
         return dict(p)
     scaled = {name: unit[1] * values for name, values in p.items()}
     return scaled | {"b": scaled["b"] + unit[0]}
@@ -169,13 +171,13 @@ def pointwise_groups(
 ) -> dict[str, xr.Dataset]:
     """The groups by bag, from the kept bags' values, of shape (chain, draw, bag).
 
-    A bag's log-likelihood counts as often as its `sample_weight`, as it did in the fit.
+    A bag's log-likelihood counts as often as it did in the fit, which is its `sample_weight`.
     """
     kept, by_bag = data.kept, ("bag",)
     y, coords = data.y[kept], {"bag": data.coords["bag"][kept]}
     density = likelihood.log_density(logits, y) * data.weights[kept]
     drawn = likelihood.draw(logits, data.bags.sizes[kept], rng)
-    weights = {} if data.bags._weights is None else {"sample_weight": data.weights[kept]}
+    weights = {"sample_weight": data.weights[kept]} if data.is_weighted else {}
     return {
         "log_likelihood": draws_dataset({"y": (by_bag, density)}, coords),
         "posterior_predictive": draws_dataset({"y": (by_bag, drawn)}, coords),
@@ -195,7 +197,7 @@ def label_groups(
     likelihood: Likelihood, y: np.ndarray, labels: np.ndarray, **constant: np.ndarray
 ) -> dict[str, xr.Dataset]:
     """`observed_data`, and any `constant_data`, where ArviZ looks for a time's event as "y"."""
-    observed = dict(likelihood.observed(y))
+    observed = dict(likelihood.plain.observed(y))
     constant |= {"y": observed.pop("event")} if "event" in observed else {}
     groups = {"observed_data": observed, "constant_data": constant}
     return {

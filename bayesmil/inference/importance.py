@@ -34,9 +34,8 @@ def weigh(
     likelihood, log_weights = LogLikelihood.of(model, data), np.zeros(len(theta))
     for task, curvature in enumerate(likelihood.curvatures(mode.point)):
         values = np.hstack(data.sources[task].map(model.function.values, theta[:, task]))
-        density = likelihood.given(theta[:, task]).log_density(values, data.labels[task])
         moves, gradient = steps[:, task] @ curvature.root.T, mode.point.gradient[1 + task]
-        log_weights += density @ likelihood.weights[task]
+        log_weights += likelihood.given(theta[:, task]).joint(values, data.labels[task]).total()
         log_weights -= steps[:, task] @ gradient - np.vecdot(moves, moves) / 2
     # ArviZ takes the logarithms of the inverse weights, as leaving one out gives them.
     k = array_stats.psislw(-log_weights)[1]

@@ -13,7 +13,7 @@ from bayesmil.bags.matrices import Matrix
 from bayesmil.data.access import stack
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.posteriors.calibrated import Calibration, scores
 from bayesmil.inference.posteriors.draws import Posterior

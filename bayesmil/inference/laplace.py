@@ -22,14 +22,13 @@ from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import score_gaps, some_instances, training_logits
 from bayesmil.inference.checks.approximation import gaussian_holds
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
-from bayesmil.inference.fit import Fit, Method, is_affordable
+from bayesmil.inference.fit import Effort, Result, is_affordable
 from bayesmil.inference.importance import draws_to_weigh, weigh
 from bayesmil.inference.left_out import by_newton_step
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.starts import best_mode
 from bayesmil.models.layout import Labelled
-from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import Model
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
@@ -50,7 +49,7 @@ The base rate pays nothing for an intercept, which for one task is left as a mar
 
 
 @dataclass(frozen=True)
-class Laplace(Method):
+class Laplace(Effort):
     """One chain of independent draws, in random order."""
 
     draws: int
@@ -66,7 +65,7 @@ class Laplace(Method):
             jacobians, drawn = 0, min(drawn, max(_MOST_DRAWN, 2 * _LEAST_STAND_IN * n_parameters))
         return 4 * (jacobians + min(len(bags), n_columns) ** 2 + drawn)
 
-    def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Result:
         return self.around(self.find_mode(model, data), model, data, rng)
 
     def around(
@@ -76,7 +75,7 @@ class Laplace(Method):
         data: Training,
         rng: np.random.Generator,
         shape: tuple[int, int] | None = None,
-    ) -> Fit:
+    ) -> Result:
         """Given a `shape` (chains, draws), they are kept as a sampler's are, in float32."""
         point, prior, kept = mode.point, mode.prior, data.kept
         most = max(_MOST_DRAWN // point.theta.size, 2 * _LEAST_STAND_IN)
@@ -95,7 +94,7 @@ class Laplace(Method):
             rows, own = np.flatnonzero(np.isin(index, kept)), np.isin(kept, index)
             center, jacobian = point.values[task][rows], point.jacobians[task][rows]
             spread = jacobian @ factor.T
-            likelihood = model.likelihood.at(model.layout.split(point.theta[task]))
+            likelihood = model.likelihood_at(point.theta[task])
             variance = np.vecdot(spread, spread)
             left_out[own] = by_newton_step(
                 likelihood, center, variance, data.y[index][rows], data.weights[index[rows]]
@@ -112,7 +111,7 @@ class Laplace(Method):
         if prior.shares_mean:
             hyperparameters["pooling"] = (), np.full((1, 1), prior.common[0] / prior.common.sum())
             shared = point.u[w], (prior.variance * (1 - determined))[w]
-        return Fit(
+        return Result(
             posterior=posterior,
             logits=training_logits(posterior, data.bags[kept])
             if exact
@@ -169,17 +168,10 @@ def is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
     """Whether the evidence beats the base rate by more than fitting the precisions explains."""
     if not mode.prior.learns:
         return True
-    likelihood, constants = model.likelihood, np.linspace(-8, 8, 321)[:, None]
-    if isinstance(likelihood, Outcome):
-        base = likelihood.baseline(data.y) @ data.weights
-    else:
-        labels, codes = np.unique(data.y, return_inverse=True)
-        densities = likelihood.log_density(constants, labels)
-        counts = (np.bincount(codes[own], data.weights[own], len(labels)) for own in data.members)
-        base = sum((densities @ count).max() for count in counts)
+    base = sum(model.likelihood.plain.baseline(t.y, t.weights) @ t.weights for t in data.labels)
     margin = _COST_OF_INTERCEPT * (len(data.labels) - 1)
-    if (coding := model.function.coding) is not None:
-        # The features must beat the covariates too, whose evidence does pay for its intercepts.
+    if (coding := model.function.coding) is not None or data.grouping.has_effect:
+        # The features must beat covariates and groups too, whose evidence pays for its intercepts.
         start = model.prior
         alone = Fixed.initial(start.layout, start.varies & False, start.others, Effects.of(coding))
         evidence = maximise_evidence(LogLikelihood.of(model, data), alone, **ROUGH).log_evidence
@@ -224,8 +216,8 @@ def _bend(
     exact = data.sources[task].sample(wanted, function.lowered, *arguments)
     rows = np.flatnonzero(wanted)
     linearised = mode.point.values[task][rows] + steps[some] @ mode.point.jacobians[task][rows].T
-    y = data.labels[task][rows]
-    likelihood = model.likelihood.at(function.layout.split(mode.point.theta[task]))
+    y = data.labels[task].y[rows]
+    likelihood = model.likelihood_at(mode.point.theta[task])
     gaps = score_gaps(likelihood, exact, linearised, y)
     bend = np.interp(0, gaps.mean(axis=(1, 2)), _BENDS)
     k = min(int(np.searchsorted(_BENDS, bend, side="right")), len(_BENDS) - 1)

@@ -1,19 +1,19 @@
 """What a fit would have said of each training bag, had that bag been left out.
 
-For labels of 0 and 1 that is the probability of a 1. For an `Outcome` it is the log density of the
-bag's own label. Neither way here can take out a whole patient: on look-alike slides with random
-labels both then still give an AUC near 1. So a fit has NaN for a bag that is not `Training.alone`.
+That is the log density of the bag's own label. Neither way here can take out a whole patient: on
+look-alike slides with random labels both then still give an AUC near 1. So a fit has NaN for a bag
+that is not `Training.alone`.
 """
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import logsumexp
 
 from bayesmil.inference.gaussian import left_out_logits
-from bayesmil.inference.posteriors.linearised import moderated
-from bayesmil.models.likelihoods.outcome import Outcome
+from bayesmil.models.maths import LEAST_PROBA
 from bayesmil.models.parts import Likelihood
 
 _NODES = 31
+"""Of Gauss-Hermite quadrature over a value."""
 
 
 def is_mostly_known(left_out: np.ndarray) -> bool:
@@ -27,14 +27,20 @@ def importance_weights(log_likelihood: np.ndarray) -> np.ndarray:
     return weights.clip(max=weights.mean(axis=(0, 1)) * np.sqrt(weights[..., 0].size))
 
 
-def by_reweighting(
-    likelihood: Likelihood, values: np.ndarray, pointwise: np.ndarray, powers: np.ndarray
-) -> np.ndarray:
-    """From draws of the `values`, and their `pointwise` log-likelihood before its `powers`."""
-    weights = importance_weights(powers * pointwise)
-    if isinstance(likelihood, Outcome):
-        return logsumexp(pointwise, axis=(0, 1), b=weights / weights.sum(axis=(0, 1)))
-    return np.average(expit(values), axis=(0, 1), weights=weights)
+def by_reweighting(density: np.ndarray, in_the_fit: np.ndarray) -> np.ndarray:
+    """From draws of each label's log `density`, and of what it added to the log posterior."""
+    weights = importance_weights(in_the_fit)
+    return logsumexp(density, axis=(0, 1), b=weights / weights.sum(axis=(0, 1)))
+
+
+def as_density(proba: np.ndarray, y: np.ndarray, least: float = LEAST_PROBA) -> np.ndarray:
+    """From the probability of a 1, for labels of 0 and 1."""
+    return np.log(np.where(y, proba, 1 - proba).clip(min=least))
+
+
+def as_proba(density: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The inverse of `as_density`."""
+    return np.where(y, np.exp(density), -np.expm1(density)).clip(0, 1)
 
 
 def by_newton_step(
@@ -47,8 +53,6 @@ def by_newton_step(
     """From a Gaussian over each value."""
     score, weight = likelihood.score(values, y), likelihood.weight(values, y)
     mean, variance = left_out_logits(values, variance, powers * score, powers * weight)
-    if not isinstance(likelihood, Outcome):
-        return moderated(mean, variance)
     # The nodes follow the posterior, which may be far narrower than the Gaussian without the bag.
     variance = variance.clip(min=1e-12)
     nodes, masses = (part[:, None] for part in np.polynomial.hermite_e.hermegauss(_NODES))

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesmil.bags.matrices import Matrix
 from bayesmil.data.blocks import Block
-from bayesmil.data.centred import columns, with_last_column
+from bayesmil.data.centred import columns
+from bayesmil.data.labels import Labels
 from bayesmil.data.sources import Source
 from bayesmil.data.training import Training
 from bayesmil.inference.gaussian import Curvature
-from bayesmil.models.likelihoods.outcome import Outcome
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood
 from bayesmil.models.priors.shrinkage import Shrinkage
@@ -34,28 +34,24 @@ class Point:
 
 @dataclass(frozen=True)
 class LogLikelihood:
-    """A model without its prior, on each task's `sources`, `labels` and their `weights`."""
+    """A model without its prior, on each task's `sources` and `labels`."""
 
     function: BagFunction
     likelihood: Likelihood
     sources: list[Source]
-    labels: list[np.ndarray]
-    weights: list[np.ndarray]
+    labels: list[Labels]
 
     @classmethod
     def of(cls, model: Model[Any], data: Training) -> Self:
-        weights = [data.weights[index] for index in data.members]
-        return cls(model.function, model.likelihood, data.sources, data.labels, weights)
+        return cls(model.function, model.likelihood, data.sources, data.labels)
 
     def of_task(self, task: int) -> Self:
         own = slice(task, task + 1)
-        return replace(
-            self, sources=self.sources[own], labels=self.labels[own], weights=self.weights[own]
-        )
+        return replace(self, sources=self.sources[own], labels=self.labels[own])
 
     def given(self, theta: np.ndarray) -> Likelihood:
         """The likelihood under one task's parameters."""
-        if self.likelihood.parameter is None:
+        if not self.function.unused:
             return self.likelihood
         return self.likelihood.at(self.function.layout.split(theta))
 
@@ -63,43 +59,33 @@ class LogLikelihood:
         """One pass over every task's instances."""
         theta = prior.mean + u[0] + u[1:]
         values, jacobians, gradients, total = [], [], [], 0.0
-        for source, y, w, parameters in zip(
-            self.sources, self.labels, self.weights, theta, strict=True
-        ):
+        for source, labels, parameters in zip(self.sources, self.labels, theta, strict=True):
             value, jacobian = self.function.linearise(source, parameters)
             values.append(value)
             jacobians.append(jacobian)
-            likelihood = self.given(parameters)
-            gradients.append((w * likelihood.score(value, y)) @ jacobian)
-            if isinstance(likelihood, Outcome):
-                gradients[-1][-1] = likelihood.own_score(value, y) @ w
-            total += likelihood.log_density(value, y) @ w
+            joint = self.given(parameters).joint(value, labels)
+            gradients.append(joint.score @ jacobian)
+            gradients[-1][len(parameters) - len(joint.own) :] = joint.own
+            total += float(joint.total())
         return Point(u, theta, values, jacobians, total, np.array([sum(gradients), *gradients]))
 
     def curvatures(self, point: Point, *, searching: bool = False) -> list[Curvature]:
         """Each task's ``J' diag(weights) J``: the Fisher information, which is never indefinite."""
-        curvatures = []
-        for task, (values, y) in enumerate(zip(point.values, self.labels, strict=True)):
-            likelihood, w = self.given(point.theta[task]), self.weights[task]
-            weight = likelihood.search_weight if searching else likelihood.weight
-            sd = np.sqrt(w * weight(values, y))
-            root = point.jacobians[task] * sd[:, None]
-            if isinstance(likelihood, Outcome):
-                along, beyond = likelihood.own_weights(values, y)
-                root = with_last_column(root, np.append(sd * along, np.sqrt(beyond * w.mean())))
-            curvatures.append(Curvature(root))
-        return curvatures
+        each = zip(point.theta, point.values, self.labels, point.jacobians, strict=True)
+        return [
+            Curvature(self.given(at).root(values, y, J, searching)) for at, values, y, J in each
+        ]
 
     def tilt(self, point: Point, determined: np.ndarray) -> np.ndarray:
-        """The slope in ``u`` of the evidence's volume term, in the likelihood's own parameter.
+        """The slope in ``u`` of the evidence's volume term, in the likelihood's own parameters.
 
         Without it, many weights would explain all the noise. For a Gaussian it gives MacKay's
         ``noise^2 = sum of squares / (bags - determined parameters)``.
         """
         tilt = np.zeros_like(point.u)
-        for task, (values, y) in enumerate(zip(point.values, self.labels, strict=True)):
-            if isinstance(likelihood := self.given(point.theta[task]), Outcome):
-                tilt[1 + task, -1] = likelihood.charge(values, y) * determined[1 + task, :-1].sum()
+        for task, (values, labels) in enumerate(zip(point.values, self.labels, strict=True)):
+            charge = self.given(point.theta[task]).charge(values, labels.y)
+            tilt[1 + task, -len(charge) :] = charge * determined[1 + task, : -len(charge)].sum()
         return tilt
 
     def exact_curvatures(self, point: Point, free: np.ndarray) -> list[Curvature]:
@@ -114,7 +100,7 @@ class LogLikelihood:
 
     def information(self, point: Point, task: int, free: np.ndarray) -> np.ndarray:
         """The negative Hessian over the parameters at `free`, for a linear predictor."""
-        values, y, w = point.values[task], self.labels[task], self.weights[task]
+        values, y, w = point.values[task], self.labels[task].y, self.labels[task].weights
         score, jacobian = w * self.likelihood.score(values, y), columns(point.jacobians[task], free)
         parts = self.sources[task].map(
             _bends, self.function, point.theta[task], free, per_bag=score

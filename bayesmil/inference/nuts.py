@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
-from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.fit import Effort, Result
 from bayesmil.models.graph import build_graph, graph_data, parameters_of, structure
 from bayesmil.models.layout import Labelled
 from bayesmil.models.model import Model
@@ -53,7 +53,7 @@ _compiled: dict[Hashable, _Compiled] = {}
 
 
 @dataclass(frozen=True)
-class Nuts(Method):
+class Nuts(Effort):
     """NUTS's settings. `sample_kwargs` go to ``nutpie.sample``."""
 
     draws: int
@@ -65,7 +65,7 @@ class Nuts(Method):
     def memory(self, bags: Bags, n_columns: int, n_parameters: int) -> float:
         return 7 * (int(bags.sizes.sum()) * n_columns + self.chains * self.draws * n_parameters)
 
-    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Result:
         if clash := sorted(_OWN_SETTINGS & set(self.sample_kwargs)):
             raise ValueError(
                 f"sample_kwargs cannot set {clash}: use the estimator's draws, tune, chains, "
@@ -83,7 +83,7 @@ class Nuts(Method):
                 trace = self._sample(compiled.with_data(values), int(rng.integers(2**31 - 1)), bar)
         draws = {str(k): v.to_numpy() for k, v in trace["posterior"].data_vars.items()}
         stats = trace["sample_stats"].to_dataset()[[*_STATISTICS, *_RENAMED]].rename(_RENAMED)
-        fit = Fit.of_draws(
+        fit = Result.of_draws(
             model,
             data,
             parameters_of(model, data, draws),

@@ -91,6 +91,8 @@ def _other_starts(
         _most_unusual(data.bags[index], source, np.isin(index, some))
         for index, source, some in zip(data.members, data.sources, chosen, strict=True)
     ]
+    each = zip(data.labels, data.members, chosen, strict=True)
+    labels = [own[np.isin(index, some)] for own, index, some in each]
     for count in _KEPT:
         sources: list[Any] = []
         for task, (index, bags) in enumerate(zip(chosen, ranked, strict=True)):
@@ -102,8 +104,7 @@ def _other_starts(
             log_size = np.log(data.bags.sizes[index] / few.sizes)
             block: Any = model.predictor.copied(few, task)
             sources.append(InMemory(replace(block, log_size=block.log_size + log_size)))
-        labels, weights = ([values[i] for i in chosen] for values in (data.y, data.weights))
-        cut = LogLikelihood(model.function, model.likelihood, sources, labels, weights)
+        cut = LogLikelihood(model.function, model.likelihood, sources, labels)
         mode = maximise_evidence(cut, model.prior, on_step=on_step, **ROUGH)
         if (_spreads(cut, mode)[flat] >= _FLAT).any():
             yield mode.prior, mode.point.u

@@ -9,7 +9,7 @@ import xarray as xr
 from bayesmil.bags.matrices import listing
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
-from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.graph import build_graph, parameters_of
 from bayesmil.models.model import Model
@@ -25,12 +25,12 @@ _FLAGS = {
 
 
 @dataclass(frozen=True)
-class Supplied(Method):
+class Supplied(Effort):
     """`idata` has a posterior group with the variables of `build_model`."""
 
     idata: xr.DataTree
 
-    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Any], data: Training, rng: np.random.Generator) -> Result:
         if not isinstance(self.idata, xr.DataTree) or "posterior" not in self.idata.children:
             raise ValueError("idata must have a posterior group, as the result of pm.sample has.")
         posterior, graph = self.idata["posterior"].to_dataset(), build_graph(model, data)
@@ -40,7 +40,7 @@ class Supplied(Method):
             stats = self.idata["sample_stats"]
             flags = {ours: stats[name] for name, ours in _FLAGS.items() if name in stats}
             groups = {"sample_stats": xr.Dataset(flags)} if flags else {}
-        fit = Fit.of_draws(
+        fit = Result.of_draws(
             model,
             data,
             parameters_of(model, data, draws),

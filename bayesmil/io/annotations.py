@@ -12,7 +12,6 @@ from bayesmil.bags import Bags
 from bayesmil.bags.annotations import mask_labels, table_labels
 from bayesmil.bags.container import as_bags
 from bayesmil.bags.covariates import level_keys
-from bayesmil.estimators.validation import check_count
 from bayesmil.images.loading import SUFFIXES, load_pixels
 from bayesmil.io import vocabulary
 from bayesmil.io.columns import named
@@ -21,6 +20,7 @@ from bayesmil.io.label_table import BAG_COLUMNS, NameIndex
 from bayesmil.io.table import Table, naming, option
 from bayesmil.io.unusable import some
 from bayesmil.runtime import progress_bar, warn
+from bayesmil.settings import check_count
 
 _ROLES = {
     "bag": BAG_COLUMNS,

@@ -27,27 +27,22 @@ def graph_data(model: Model[Any], data: Training) -> Labelled:
         "label": (("bag", "label_column")[: label.ndim], label),
         "bag_offset": (("bag",), np.zeros(len(label))),
     }
-    if data.bags._weights is not None:
+    if data.is_weighted:
         values["power"] = ("bag",), model.likelihood.powers(data.y, data.weights)
-    if (coding := model.function.coding) is not None:
-        values["design"] = ("bag", "term"), coding.design(data.bags)
-        values["task_index"] = ("bag",), data.tasks.index(data.bags).astype(np.int32)
-    for part in (model.predictor, model.pooling, model.likelihood, model.prior):
+    for part in model.parts:
         values |= part.graph_data(data)
     return values
 
 
 def coords_of(model: Model[Any], data: Training) -> dict[str, Any]:
     """The labels of the dims that users see."""
-    coding = model.function.coding
-    return data.coords | ({} if coding is None else {"term": coding.labels})
+    return data.coords | {k: v for part in model.parts for k, v in part.coords(data).items()}
 
 
 def structure(model: Model[Any], data: Training) -> Hashable:
     """Equal for two graphs that differ only in `graph_data`."""
-    parts = (model.predictor, model.pooling, model.likelihood, model.prior)
-    shape = data.tasks.dims, len(data.tasks), data.bags._weights is None
-    return *(part.structure for part in parts), *shape
+    shape = data.tasks.dims, len(data.tasks), data.is_weighted
+    return *(part.structure for part in model.parts), *shape
 
 
 def build_graph(
@@ -71,13 +66,12 @@ def build_graph(
         }
         p, index = model.prior.graph(given, data.tasks.dims), given["bag_index"]
         offset = given["bag_offset"]
-        if "v" in p:
-            v = p["v"][given["task_index"]] if data.tasks.dims else p["v"]
-            offset = offset + (given["design"] * v).sum(axis=-1)
+        if covariates := model.function.covariates:
+            offset = offset + covariates.graph(p, given)
         logits = model.predictor.graph(p, given) + offset[index]
         pooled = model.pooling.graph(logits, index, given["size"], p)
         pooled = pm.Deterministic("bag_logit", pooled, dims="bag")
-        model.likelihood.at(p).graph(pooled, given["label"])
+        model.likelihood.observe(pooled, p, given)
         if "power" in given:
             observed = (pm.logp(y, graph.rvs_to_values[y]) for y in graph.observed_RVs)
             (density,) = graph.potentials or observed

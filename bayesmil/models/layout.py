@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+type Dims = Mapping[str, Mapping[str, int]]
+"""Each parameter's dimensions and their sizes: ``{"w": {"feature": 3}, "b": {}}``."""
 type Named = Mapping[str, np.ndarray]
 """Parameters, or their derivatives, by name. All may have the same leading dimensions."""
 type Labelled = dict[str, tuple[tuple[str, ...], np.ndarray]]
@@ -15,9 +17,7 @@ type Labelled = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 @dataclass(frozen=True)
 class Layout:
-    """`dims` gives each parameter's dimensions and their sizes: ``{"w": {"feature": 3}}``."""
-
-    dims: Mapping[str, Mapping[str, int]]
+    dims: Dims
 
     @cached_property
     def _spans(self) -> dict[str, slice]:
@@ -33,7 +33,7 @@ class Layout:
 
     @cached_property
     def size(self) -> int:
-        return max(span.stop for span in self._spans.values())
+        return max((span.stop for span in self._spans.values()), default=0)
 
     def __getitem__(self, name: str) -> slice:
         return self._spans[name]

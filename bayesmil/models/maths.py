@@ -3,6 +3,14 @@
 import numpy as np
 from scipy.special import expit
 
+LEAST_EXPONENT = -50
+"""Smaller terms add nothing, and would be slow subnormal numbers in float32."""
+LEAST_PROBA = 1e-12
+"""Keeps the logarithm and the logit of a probability finite."""
+LOGISTIC_STRETCH = 0.346
+"""With this c, the mean of ``sigmoid(sqrt(1 + c s^2) v + s z)`` over a standard normal z is within
+0.01 of ``sigmoid(v)``."""
+
 
 def softplus(z: np.ndarray) -> np.ndarray:
     """``log(1 + exp(z))``."""

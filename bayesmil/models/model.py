@@ -1,9 +1,8 @@
-"""A model is a predictor, a pooling, a likelihood and a prior."""
+"""A model is a predictor, any covariates, a pooling, a likelihood and a prior."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from bayesmil.data.blocks import Block
 from bayesmil.data.centred import side_by_side
 from bayesmil.data.coding import Coding
 from bayesmil.data.sources import Source
-from bayesmil.models.layout import Layout, Named
-from bayesmil.models.parts import Likelihood, Pooling, Predictor, Prior, Tangent
+from bayesmil.models.covariates import Covariates
+from bayesmil.models.layout import Dims, Layout, Named
+from bayesmil.models.parts import Likelihood, Part, Pooling, Predictor, Prior, Tangent
 
 _VALUES_AT_ONCE = 250_000
 """Draws are pooled a few at a time, so that their instance logits stay in cache."""
@@ -25,29 +25,40 @@ _LEAST_DRAWS_AT_ONCE = 32
 class BagFunction:
     """A predictor and a pooling: from a vector of parameters `theta` to each bag's value.
 
-    If the bags have covariates, ``design @ v`` is added to the logits of each bag's instances.
-    `unused` names the likelihood's own parameter, which is the last of `theta` and moves no value.
+    Any `covariates` add to the logits. `unused` has the likelihood's own parameters, which are the
+    last of `theta` and move no value.
     """
 
     predictor: Predictor
     pooling: Pooling
-    unused: str | None = None
+    unused: Dims = field(default_factory=dict)
 
     @property
     def coding(self) -> Coding | None:
         return self.predictor.scaling.coding
 
     @cached_property
+    def covariates(self) -> Covariates | None:
+        return None if self.coding is None else Covariates(self.coding)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for part in (self.predictor, self.pooling, self.covariates) if part]
+
+    @cached_property
     def layout(self) -> Layout:
-        effects = {} if self.coding is None else {"v": {"term": len(self.coding.kind)}}
-        own: dict[str, Any] = {} if self.unused is None else {self.unused: {}}
-        pooling: dict[str, dict[str, int]] = {name: {} for name in self.pooling.parameters}
-        return Layout(self.predictor.dims | pooling | effects | own)
+        return Layout({k: v for part in self.parts for k, v in part.dims.items()} | {**self.unused})
+
+    def with_covariates(self, logits: np.ndarray, block: Block, p: Named) -> np.ndarray:
+        """In place."""
+        if self.covariates:
+            logits += block.segments.spread(self.covariates.offsets(block, p).astype(logits.dtype))
+        return logits
 
     def instance_logits(self, block: Block, draws: np.ndarray) -> np.ndarray:
         """Shape (draws, instances), for `draws` of shape (draws, parameters)."""
         p = self.layout.split(draws)
-        return _with_covariates(self.predictor.logits(block, p), block, p)
+        return self.with_covariates(self.predictor.logits(block, p), block, p)
 
     def values(self, block: Block, draws: np.ndarray) -> np.ndarray:
         """Shape (draws, bags)."""
@@ -96,7 +107,7 @@ class Pass:
         self._layout, self._segments, self._design = function.layout, block.segments, block.design
         p = self._layout.split(theta)
         self.tangent = function.predictor.tangent(block, p, previous and previous.tangent)
-        logits = _with_covariates(self.tangent.logits, block, p)
+        logits = function.with_covariates(self.tangent.logits, block, p)
         self.pooled = function.pooling.pool(logits, block.segments, p)
         self.values = self.pooled.values + block.segments.corrections
 
@@ -116,15 +127,9 @@ class Pass:
         if self._design.size:
             own["v"] = self._segments.sum(self.pooled.slopes)[:, None] * self._design
         parts = {**self.tangent.by_bag(self.pooled.slopes), **own}
-        unused = np.zeros((len(self.values), 1))
-        return side_by_side([parts.get(name, unused) for name in self._layout.dims])
-
-
-def _with_covariates(logits: np.ndarray, block: Block, p: Named) -> np.ndarray:
-    """In place."""
-    if block.design.size:
-        logits += block.segments.spread((p["v"] @ block.design.T).astype(logits.dtype))
-    return logits
+        used = [parts[name] for name in self._layout.dims if name in parts]
+        unused = self._layout.size - sum(part.shape[1] for part in used)
+        return side_by_side([*used, np.zeros((len(self.values), unused))])
 
 
 @dataclass(frozen=True)
@@ -138,8 +143,16 @@ class Model[P: Prior]:
 
     @cached_property
     def function(self) -> BagFunction:
-        return BagFunction(self.predictor, self.pooling, self.likelihood.parameter)
+        return BagFunction(self.predictor, self.pooling, self.likelihood.dims)
 
     @property
     def layout(self) -> Layout:
         return self.function.layout
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.function.parts, self.likelihood, self.prior]
+
+    def likelihood_at(self, theta: np.ndarray) -> Likelihood:
+        """Under one task's parameters, of shape (..., parameters)."""
+        return self.likelihood.at(self.layout.split(theta))

@@ -1,10 +1,10 @@
-"""What each of a model's four parts must know. Inference uses nothing else of them.
+"""What each of a model's parts must know. Inference uses nothing else of them.
 
 A part's `graph` runs inside a ``pymc.Model``, and imports PyMC or PyTensor only when called.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -13,17 +13,47 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import Matrix
 from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.centred import with_last_columns
+from bayesmil.data.labels import Labels
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
-from bayesmil.models.layout import Labelled, Layout, Named
+from bayesmil.models.layout import Dims, Labelled, Layout, Named
 
 type Tensors = Mapping[str, Any]
 """Variables of a PyMC model, by name."""
 
 
+class Normal(NamedTuple):
+    """The prior of a parameter's every entry. Several tasks have the share `pooled` in common.
+
+    With an `sd` of zero the parameter is held at zero.
+    """
+
+    mean: np.ndarray | float
+    sd: float
+    pooled: float = 0.0
+
+
 class Part:
-    """What all four have in common."""
+    """Any part may own parameters."""
+
+    @property
+    def dims(self) -> Dims:
+        return {}
+
+    @property
+    def priors(self) -> Mapping[str, Normal]:
+        """Of those whose prior it does not leave to the model's."""
+        return {}
+
+    def variables(self, p: Named) -> Labelled:
+        """Its parameters, which lead with (..., task), in the units and names that users see."""
+        return {}
+
+    def coords(self, data: Training) -> dict[str, Any]:
+        """The labels of its own dims."""
+        return {}
 
     @property
     def structure(self) -> Hashable:
@@ -64,11 +94,6 @@ class Predictor(Part, ABC):
         """That of the user's features."""
         return self.scaling
 
-    @property
-    @abstractmethod
-    def dims(self) -> dict[str, dict[str, int]]:
-        """Its parameters, as for `Layout`."""
-
     @abstractmethod
     def copied(self, bags: Bags, task: int) -> Copied:
         """New bags of one task, as this predictor reads them."""
@@ -98,10 +123,6 @@ class Predictor(Part, ABC):
         return theta
 
     @abstractmethod
-    def variables(self, p: Named) -> Labelled:
-        """Parameters that lead with (..., task), in the units and names that users see."""
-
-    @abstractmethod
     def graph(self, p: Tensors, given: Tensors) -> Any:
         """The logits of all instances."""
 
@@ -117,8 +138,6 @@ class Pooled(NamedTuple):
 class Pooling(Part, ABC):
     """Joins instance logits of shape (..., instances) into values of shape (..., bags)."""
 
-    parameters: ClassVar[tuple[str, ...]] = ()
-    """The names of its own parameters, each a single number."""
     selective: ClassVar[bool] = True
     """Whether a few of a bag's instances can decide its value."""
 
@@ -145,31 +164,85 @@ class Pooling(Part, ABC):
         """The instance logit at which a bag of this size has a value near zero."""
         return np.zeros_like(log_size)
 
-    def variables(self, p: Named) -> Labelled:
-        """Its parameters, under the names that users see."""
-        return {name: ((), p[name].copy()) for name in self.parameters}
+
+class Joint(NamedTuple):
+    """What gives the log-likelihood of all labels; and its slopes in each value, and in the
+    likelihood's `own` parameters, of shape (..., entries)."""
+
+    total: Callable[[], np.ndarray]
+    score: np.ndarray
+    own: np.ndarray
 
 
 class Likelihood(Part, ABC):
-    """The density of each bag's label `y`, given its value. Values have shape (..., bags)."""
+    """The density of each bag's label `y`, given its value. Values have shape (..., bags).
+
+    Its own parameters are the last of the model's.
+    """
 
     generalised: ClassVar[bool] = False
     """True for a loss that is no density, under which a posterior is a Gibbs posterior."""
-    parameter: ClassVar[str | None] = None
-    """The name of its own parameter, if it has one."""
+    binary: ClassVar[bool] = False
+    """Whether the labels are 0 and 1, and a value is the logit of a 1."""
+    stretch: ClassVar[float] = 0.0
+    drop: ClassVar[float] = 0.0
+    """What keeps a label's mean as it is under noise in the value: see `Grouped`."""
+    typical: float = 0.0
+    """The value of a typical training bag, on which the intercept's prior is centred."""
 
     def at(self, p: Mapping[str, Any]) -> Self:
         """The density under these parameters, whose leading dimensions are those of the values."""
         return self
 
     @property
+    def plain(self) -> "Likelihood":
+        """The same without group effects: the one to ask what the labels are like."""
+        return self
+
+    def averaged(self, of: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+        """A function of the `plain` one's values, averaged over the effect of an unknown group."""
+        return of(values)
+
+    @property
     def unit(self) -> tuple[float, float]:
         """What users see of a value of zero, and of a step of one."""
         return 0.0, 1.0
 
-    def variables(self, p: Named) -> Labelled:
-        """Its parameter, under the name that users see."""
-        return {}
+    def joint(self, values: np.ndarray, labels: Labels) -> Joint:
+        y, weights = labels.y, labels.weights
+        score, own = weights * self.score(values, y), weights @ self.own_score(values, y)
+        return Joint(lambda: self.log_density(values, y) @ weights, score, own)
+
+    def root(
+        self, values: np.ndarray, labels: Labels, jacobian: Matrix, searching: bool = False
+    ) -> Matrix:
+        """``R``, with ``R'R`` the information on all parameters, given the values' `jacobian`."""
+        weight = self.search_weight if searching else self.weight
+        sd = np.sqrt(labels.weights * weight(values, labels.y))[:, None]
+        along, beyond = self.own_weights(values, labels.y)
+        return with_last_columns(jacobian * sd, sd * along, np.sqrt(beyond * labels.weights.mean()))
+
+    def own_score(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The derivatives of `log_density` in its own parameters: (..., bags, entries)."""
+        return np.empty((*values.shape, 0))
+
+    def own_weights(self, values: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each entry acts as a change of each value; and its information beyond that."""
+        scores = self.own_score(values, y)
+        return np.zeros_like(scores), (scores**2).sum(axis=0)
+
+    def charge(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The slope of the log evidence in each entry, for each other parameter determined."""
+        return np.empty(0)
+
+    def n_informative(self, y: np.ndarray) -> int:
+        """How many bags say much about the weights."""
+        return len(y)
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The log density of each label under the best value that is the same for all bags."""
+        densities = self.log_density(np.linspace(-8, 8, 321)[:, None], y)
+        return densities[np.argmax(densities @ weights)]
 
     def observed(self, y: np.ndarray) -> Named:
         """The labels as ArviZ is to have them. "y" is that which is drawn."""
@@ -191,9 +264,13 @@ class Likelihood(Part, ABC):
     def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A label for each value, in bags of these `sizes`."""
 
-    @abstractmethod
+    def observe(self, values: Any, p: Tensors, given: Tensors) -> None:
+        """Add the labels to the graph."""
+        self.at(p).graph(values, given["label"])
+
     def graph(self, values: Any, y: Any) -> None:
-        """Add the observed variable "y", or a potential, with the dim "bag"."""
+        """For `observe`: the observed variable "y", or a potential, with the dim "bag"."""
+        raise NotImplementedError
 
     @property
     def of_labels(self) -> "Likelihood":

@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import as_bags
-from bayesmil.estimators.findings import bag_estimate, instance_quantity, of_class
-from bayesmil.estimators.validation import check_count
+from bayesmil.estimators.findings import instance_quantity, of_class
+from bayesmil.estimators.offers import outcome_of
 from bayesmil.plots.style import BLUE, literal, panel, percent
+from bayesmil.settings import check_count
 
 
 def bag_instances(
@@ -59,7 +60,7 @@ def bag_instances(
     else:
         table = of_class(model.predict_interval(one, "instance", prob=prob), class_name)
         whole = of_class(model.predict_interval(one, "bag", prob=prob), class_name).iloc[0]
-        title += f": {literal(bag_estimate(model, whole, 'positive'), 80)}"
+        title += f": {literal(outcome_of(model).headline(whole), 80)}"
     shown = table.sort_values("mean", ascending=False, kind="stable").head(top)
     if len(shown) < len(table):
         order = "most probable" if is_probability else "highest"

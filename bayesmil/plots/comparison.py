@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmil.estimators.tables import interval_tails
 from bayesmil.plots.relevance import weight_table
 from bayesmil.plots.style import BLUE, GREY, panels, percent
+from bayesmil.settings import interval_tails
 
 _QUICK = {"laplace": "Laplace", "hmc": "Default"}
 

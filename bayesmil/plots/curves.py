@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from sklearn.metrics import auc
 
-from bayesmil.estimators.tables import interval_tails
 from bayesmil.metrics.bands import sensitivity_band
 from bayesmil.metrics.checks import bag_scores, patients_of, positive_mask, scores_per_bag
 from bayesmil.metrics.detection import candidate_roc_curve, froc_curve
 from bayesmil.plots.style import GREY, curves, legend, literal, next_curve, panel, percent
 from bayesmil.runtime import generator
+from bayesmil.settings import interval_tails
 
 
 def roc(

@@ -12,15 +12,22 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.outcome_labels import amounts, times
-from bayesmil.estimators.validation import check_range
-from bayesmil.metrics.outcomes import risk_groups, survival_curve
+from bayesmil.metrics.survival import risk_groups, survival_curve
+from bayesmil.outcomes.kinds.survival import Survival
+from bayesmil.outcomes.reading import numbers
 from bayesmil.plots.style import BLUE, COLOURS, DASHES, GREY, distinct_labels, panel, percent
+from bayesmil.settings import check_range
 
 
 def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Figure:
-    """How many bags of each class were called what. The colour is their share of the row."""
-    names, counts = distinct_labels(unique_labels(y, predicted), 20), confusion_matrix(y, predicted)
+    """How many bags of each class were called what. The colour is their share of the row.
+
+    The classes are sorted, unless `y` is an ordered ``pandas.Categorical``.
+    """
+    kind: Any = getattr(y, "dtype", None)
+    order = kind.categories if getattr(kind, "ordered", False) else unique_labels(y, predicted)
+    names = distinct_labels(order, 20)
+    counts = confusion_matrix(np.asarray(y), predicted, labels=np.asarray(order))
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     side = 2.6 + 0.45 * len(names)
     figure, ax = panel(ax, side, side)
@@ -41,7 +48,7 @@ def predicted_vs_observed(y: ArrayLike, table: pd.DataFrame, *, ax: Axes | None 
     """
     if not isinstance(table, pd.DataFrame) or "new_lower" not in table:
         raise ValueError("table must be the result of MILRegressor.predict_interval(X).")
-    labels = amounts(y, _blank(len(table)), "continuous")
+    labels = numbers(y, _blank(len(table)))
     figure, ax = panel(ax, 4.6, 4.4)
     faint = float(np.clip(30 / len(labels), 0.1, 0.5))
     ax.vlines(labels, table["new_lower"], table["new_upper"], color=BLUE, alpha=faint, linewidth=1)
@@ -58,7 +65,7 @@ def kaplan_meier(y: Any, risk: ArrayLike, *, prob: float = 0.9, ax: Axes | None 
     """
     check_range("prob", prob, 0, 1)
     scores = np.asarray(risk, dtype=float)
-    groups = risk_groups(times(y, _blank(len(scores))), scores)
+    groups = risk_groups(Survival().observed(y, _blank(len(scores))), scores)
     figure, ax = panel(ax, 5.6, 4.4)
     for k, (name, own) in enumerate(groups.items()):
         curve, colour = survival_curve(own), COLOURS[(0, 2, 1)[k]]

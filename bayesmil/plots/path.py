@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmil.estimators.validation import check_count
 from bayesmil.plots.style import BLUE, COLOURS, DASHES, GREY, distinct_labels, panels
+from bayesmil.settings import check_count
 
 
 def evidence_path(model: Any, *, top: int = 5) -> Figure:

@@ -13,9 +13,9 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from bayesmil.estimators.validation import check_range
 from bayesmil.images.maps import Patches, RegionMap
 from bayesmil.plots.style import literal, percent
+from bayesmil.settings import check_range
 
 PANEL_INCHES = 4.0  # Along a map's longer side.
 _TILE = 2.1

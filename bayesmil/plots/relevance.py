@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from bayesmil.estimators.covariates import scale_of
 from bayesmil.estimators.findings import most_relevant
-from bayesmil.estimators.offers import offers
-from bayesmil.estimators.validation import check_choice, check_count
+from bayesmil.estimators.offers import outcome_of
 from bayesmil.plots.style import BLUE, GREY, distinct_labels, literal, panel, percent
+from bayesmil.settings import check_choice, check_count
 
 
 def feature_relevance(
@@ -83,7 +83,7 @@ def effects(
     if sparse:
         title = f"{count} of {len(table)} features selected"
     elif not count:
-        title += "\nNone is selected" + ": try SparseMIRVM" * (offers(model).outcome == "binary")
+        title += "\nNone is selected" + ": try SparseMIRVM" * outcome_of(model).has_positive
     ax.set(ylabel="Feature", title=title if task is None else f"{literal(task)}\n{title}")
     return figure
 

@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from bayesmil.estimators.tables import interval_tails
 from bayesmil.metrics.bands import calibration_band
 from bayesmil.metrics.checks import bag_scores, positive_mask
 from bayesmil.plots.style import GREY, legend, literal, next_curve, panel, percent
 from bayesmil.runtime import generator
+from bayesmil.settings import interval_tails
 
 
 def calibration(

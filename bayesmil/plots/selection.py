@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesmil.estimators.offers import offers
-from bayesmil.estimators.validation import check_count
 from bayesmil.plots.style import BLUE, COLOURS, GREY, distinct_labels, panel
+from bayesmil.settings import check_count
 
 
 def selection_path(model: Any, *, ax: Axes | None = None) -> Figure:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayesmil.estimators.validation import check_count
 from bayesmil.plots.relevance import weight_table
 from bayesmil.plots.style import GREY, distinct_labels, panels
+from bayesmil.settings import check_count
 
 
 def relevance_by_task(model: Any, *, top: int = 20) -> Figure:

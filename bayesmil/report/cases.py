@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesmil.estimators.base import most_unusual
-from bayesmil.estimators.findings import instance_quantity, of_class
+from bayesmil.estimators.findings import most_unusual, of_class
 from bayesmil.images.loading import as_float
 from bayesmil.images.maps import Patches, RegionMap
+from bayesmil.outcomes.scores import chance
 from bayesmil.plots.regions import region_overlay, scale_end
-from bayesmil.report.parts import Table, chance, embedded, thumbnail
+from bayesmil.report.parts import Table, embedded, thumbnail
 from bayesmil.report.subject import Subject
 from bayesmil.runtime import progress_bar
 
@@ -40,7 +40,7 @@ class Map:
 
 def uncertain(subject: Subject) -> Table:
     """The bags that the model is least sure of."""
-    rows, top = [], "Likeliest" if instance_quantity(subject.model)[1] else "Highest"
+    rows, top = [], "Likeliest" if subject.outcome.instance_is_probability else "Highest"
     for k in subject.by_doubt[:_UNCERTAIN]:
         row = _row(subject, k)
         if subject.images is None:
@@ -54,7 +54,10 @@ def uncertain(subject: Subject) -> Table:
         if subject.seen.any():
             row["In training"] = "yes" if subject.seen[k] else "no"
         rows.append(row)
-    return Table(f"The {len(rows)} {subject.orders[1]}, of {len(subject.bags):,}", rows)
+    return Table(
+        f"The {len(rows)} {subject.outcome.doubt(subject.columns)[1]}, of {len(subject.bags):,}",
+        rows,
+    )
 
 
 def unusual(subject: Subject) -> Table | None:
@@ -78,9 +81,10 @@ def maps(subject: Subject) -> list[Map]:
     """Of the most probable and the most uncertain bags, chosen without a look at their labels."""
     if subject.bags.boxes is None:
         return []
-    likeliest = np.argsort(-subject.proba, kind="stable")[:_MAPS_OF_EACH_KIND]
+    rank, first = subject.outcome.ranking(subject.columns)
+    likeliest = np.argsort(-rank, kind="stable")[:_MAPS_OF_EACH_KIND]
     doubtful = [k for k in subject.by_doubt if k not in likeliest][:_MAPS_OF_EACH_KIND]
-    reasons = dict.fromkeys(likeliest, subject.orders[0]) | dict.fromkeys(doubtful, "least certain")
+    reasons = dict.fromkeys(likeliest, first) | dict.fromkeys(doubtful, "least certain")
     with progress_bar(True, "Drawing maps", 2 * len(reasons), "step") as bar:
         regions, slides, top, drawn = {}, {}, {}, []
         for k in reasons:

@@ -7,8 +7,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from bayesmil.outcomes.scores import chance
 from bayesmil.plots.style import BLUE, COLOURS, GREY, percent
-from bayesmil.report.parts import chance
 from bayesmil.report.subject import Subject
 
 _SIDE, _TILE, _ROW = 8, 0.86, 1.35
@@ -19,8 +19,8 @@ _ORANGE = COLOURS[1]
 
 def shown_bags(subject: Subject) -> list[int]:
     """Those nearest to some probabilities from one to zero, without a look at their labels."""
-    nearest = {int(np.abs(subject.proba - p).argmin()) for p in _SHOWN_AT}
-    return sorted(nearest, key=lambda k: -subject.proba[k])
+    nearest = {int(np.abs(subject.columns["mean"] - p).argmin()) for p in _SHOWN_AT}
+    return sorted(nearest, key=lambda k: -subject.columns["mean"][k])
 
 
 def pixel_effects(subject: Subject) -> np.ndarray | None:
@@ -59,7 +59,10 @@ def digits_figure(subject: Subject, truth: list[np.ndarray], digit: int) -> Figu
 
 
 def _intervals(ax: Axes, subject: Subject, rows: list[int]) -> None:
-    table, at = subject.predictions.iloc[rows], _ROW * np.arange(len(rows))
+    table, at = (
+        {name: own[rows] for name, own in subject.columns.items()},
+        _ROW * np.arange(len(rows)),
+    )
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     ax.hlines(at, table["lower"], table["upper"], color=BLUE, linewidth=2.5)
     ax.plot(table["mean"], at, "o", color=BLUE, markersize=7)

@@ -8,12 +8,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayesmil import __version__
-from bayesmil.estimators.covariates import ratio_of, scale_of
+from bayesmil.estimators.covariates import scale_of
 from bayesmil.io.atomic import atomic_path
+from bayesmil.outcomes.scores import chance
 from bayesmil.report.cases import maps, uncertain, unusual
-from bayesmil.report.outcomes import OutcomeSubject
-from bayesmil.report.parts import Bar, chance, counted, plural
-from bayesmil.report.performance import performance
+from bayesmil.report.parts import Bar, counted, plural
+from bayesmil.report.performance import as_table, performance, shown_scores
 from bayesmil.report.relevance import advice, covariates, relevance
 from bayesmil.report.subject import Subject
 
@@ -39,11 +39,14 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"counted": counted, "plural": plural}
+    templates.filters |= {"counted": counted, "plural": plural, "chance": chance}
+    templates.filters |= {"as_table": as_table, "shown": shown_scores}
     templates.tests["bar"] = lambda cell: isinstance(cell, Bar)
-    bags, other = subject.bags, isinstance(subject, OutcomeSubject)
-    page = templates.get_template(template or ("outcome.html" if other else "binary.html")).render(
+    bags, outcome = subject.bags, subject.outcome
+    page = templates.get_template(template or outcome.template).render(
         subject=subject,
+        outcome=outcome,
+        say=subject.say,
         data_name=data_name,
         model_name=model_name,
         estimator=type(subject.model).__name__,
@@ -52,19 +55,16 @@ def write_report(
         median_size=np.median(bags.sizes),
         tasks=[] if bags.tasks is None else np.unique(bags.tasks).tolist(),
         n_groups=0 if bags.groups is None else len(np.unique(bags.groups)),
-        performance=subject.performance()
-        if isinstance(subject, OutcomeSubject)
-        else performance(subject),
+        performance=performance(subject),
         scale=scale_of(subject.model),
-        ratio=ratio_of(subject.model),
+        ratio=outcome.ratio,
         relevance=relevance(subject),
         advice=advice(subject),
         sparse=subject.offers.sparse,
         diagnosis=subject.model.diagnose(),
         uncertain=uncertain(subject),
         maps=maps(subject),
-        level=f"{100 * subject.prob:g}%",
-        threshold=chance(subject.threshold),
+        level=subject.level,
         unusual=unusual(subject),
         covariates=covariates(subject),
         version=__version__,

@@ -61,11 +61,6 @@ def thumbnail(pixels: np.ndarray) -> str:
     return f"data:image/jpeg;base64,{b64encode(buffer.getvalue()).decode()}"
 
 
-def chance(probability: float) -> str:
-    """A whole percentage that never rounds to certainty."""
-    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
-
-
 def counted(count: int, noun: str) -> str:
     """Such as "1 patch" or "1,200 patches"."""
     return f"{count:,} {noun if count == 1 else plural(noun)}"

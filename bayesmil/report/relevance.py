@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmil.estimators.covariates import coding_of, effect_columns, ratio_of
+from bayesmil.estimators.covariates import coding_of, effect_columns
 from bayesmil.estimators.findings import explainers, most_relevant, stand_ins_text, why_none
 from bayesmil.report.parts import Bar, Table, counted, plural
 from bayesmil.report.subject import Subject
@@ -80,8 +80,8 @@ def covariates(subject: Subject) -> Table | None:
             table.itertuples(), table[columns].to_numpy(), strict=True
         )
     ]
-    odds = f"the odds of each {subject.instance} being {subject.positive}"
-    changed = odds if ratio_of(subject.model) == "odds" else subject.target
+    odds = f"the odds of each {subject.instance} being {subject.outcome.positive}"
+    changed = odds if subject.outcome.instance_is_probability else subject.outcome.target
     return Table(f"How each covariate changes {changed}", rows)
 
 

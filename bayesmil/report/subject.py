@@ -13,10 +13,11 @@ from bayesmil.bags import Bags
 from bayesmil.data.seen import namesakes, of_training_patients
 from bayesmil.data.units import fold_units
 from bayesmil.estimators.annotated import calibrated
-from bayesmil.estimators.base import quiet_triage
-from bayesmil.estimators.offers import Offers, offers
-from bayesmil.estimators.recognition import seen_in_training, training_names
-from bayesmil.report.parts import Bar, chance
+from bayesmil.estimators.findings import of_class, quiet_triage
+from bayesmil.estimators.offers import Offers, offers, outcome_of
+from bayesmil.estimators.recognition import seen_in_training
+from bayesmil.outcomes.scores import Columns, columns_of
+from bayesmil.report.parts import Bar, plural
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,8 @@ class Subject:
 
     Attributes
     ----------
-    classes : ndarray of shape (2,)
-        The user's names for the negative and the positive class.
-    y : ndarray of shape (n_bags,), optional
-        1 where a bag's label is ``classes[1]``, else 0.
+    y : ndarray, optional
+        The labels, as the model's outcome has `observed` them.
     images : mapping, optional
         The picture that boxes refer to, by the id of a bag or of one of its `slides`.
     prob : float
@@ -39,28 +38,18 @@ class Subject:
 
     model: Any
     bags: Bags
-    classes: Any
     y: np.ndarray | None = None
     images: Mapping[str, Path] | None = None
     prob: float = 0.9
     ids_name: Literal["bags", "patients", "nothing"] = "bags"
 
-    @property
-    def quantity(self) -> str:
-        """What `estimate` is of."""
-        return "Probability"
+    @cached_property
+    def outcome(self) -> Any:
+        return outcome_of(self.model)
 
     @cached_property
-    def predictions(self) -> pd.DataFrame:
-        return self.model.predict_interval(self.bags, prob=self.prob)
-
-    @property
-    def proba(self) -> np.ndarray:
-        return self.predictions["mean"].to_numpy()
-
-    @property
-    def threshold(self) -> float:
-        return getattr(self.model, "threshold_", 0.5)
+    def columns(self) -> Columns:
+        return columns_of(self.model.predict_interval(self.bags, prob=self.prob))
 
     @cached_property
     def triage(self) -> pd.DataFrame:
@@ -77,8 +66,7 @@ class Subject:
         related = self.seen.copy()
         if self.ids_name != "nothing":
             sure = self.ids_name == "patients" or self.bags.slides is not None
-            names = training_names(self.model)
-            related |= of_training_patients(names, self.bags, ids_are_patients=sure)
+            related |= of_training_patients(self.model._names, self.bags, ids_are_patients=sure)
         return ~np.isin(self.units, self.units[related])
 
     @cached_property
@@ -88,7 +76,7 @@ class Subject:
     @cached_property
     def namesakes(self) -> int:
         """How many held-out bags have the number of a training bag: a hint, and no more."""
-        return int(namesakes(training_names(self.model), self.bags)[self.held_out].sum())
+        return int(namesakes(self.model._names, self.bags)[self.held_out].sum())
 
     @cached_property
     def offers(self) -> Offers:
@@ -109,19 +97,6 @@ class Subject:
         return self.offers.generalised
 
     @property
-    def negative(self) -> str:
-        return self._class_names[0]
-
-    @property
-    def positive(self) -> str:
-        return self._class_names[1]
-
-    @property
-    def _class_names(self) -> list[str]:
-        names = [str(name) for name in self.classes]
-        return ["negative", "positive"] if names == ["0", "1"] else [f"“{n}”" for n in names]
-
-    @property
     def bag(self) -> str:
         if self.bags.slides is not None:
             return "patient"
@@ -138,42 +113,36 @@ class Subject:
         task = "" if self.bags.tasks is None else f" ({self.bags.tasks[k]})"
         return f"{self.bags.ids[k]}{task}"
 
-    def label(self, k: int) -> str | None:
-        return None if self.y is None else self._class_names[self.y[k]].strip("“”")
-
     @property
-    def target(self) -> str:
-        """What a feature raises or lowers."""
-        return f"the probability of being {self.positive}"
+    def level(self) -> str:
+        return f"{100 * self.prob:g}%"
+
+    def say(self, text: str) -> str:
+        """One of the outcome's texts, in the words for these bags."""
+        nouns = {"bag": self.bag, "instance": self.instance}
+        return text.format(
+            **nouns, **{f"{k}s": plural(v) for k, v in nouns.items()}, level=self.level
+        )
+
+    def label(self, k: int) -> str | None:
+        return None if self.y is None else self.outcome.label(self.y[k])
 
     @property
     def by_doubt(self) -> np.ndarray:
-        """The bags' positions, the closest calls first."""
-        return np.argsort(np.abs(self.proba - self.threshold), kind="stable")
-
-    @property
-    def orders(self) -> tuple[str, str]:
-        """The words for the first bags by `proba`, and `by_doubt`."""
-        return "most probable", f"nearest to {chance(self.threshold)}"
+        """The bags' positions, the least certain first."""
+        return np.argsort(-self.outcome.doubt(self.columns)[0], kind="stable")
 
     def class_of(self, k: int) -> Any:
-        """The class whose map is shown for bag `k`, if there are several."""
-        return None
+        return self.outcome.class_of(self.columns, k)
 
     def instance_scores(self, k: int) -> np.ndarray:
-        return self.model.predict_instance_proba(self.bags[[k]])[0]
+        table = self.model.predict_interval(self.bags[[k]], "instance")
+        return of_class(table, self.class_of(k))["mean"].to_numpy()
 
     def cells(self, k: int) -> dict[str, object]:
         """Bag `k`'s prediction in a table."""
-        return {
-            "Probability" + " (interval)" * self.has_intervals: self.estimate(k),
-            "0 to 100%": Bar(*self.predictions.iloc[k][["mean", "lower", "upper"]]),
-        }
+        cells = self.outcome.cells(self.columns, k).items()
+        return {name: Bar(*cell) if isinstance(cell, tuple) else cell for name, cell in cells}
 
     def estimate(self, k: int) -> str:
-        """Bag `k`'s probability, with its interval if there is one."""
-        return self._chance(self.predictions.iloc[k])
-
-    def _chance(self, row: pd.Series) -> str:
-        interval = f" ({chance(row['lower'])} to {chance(row['upper'])})"
-        return chance(row["mean"]) + interval * self.has_intervals
+        return self.outcome.estimate(self.columns, k)

@@ -14,13 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil import __version__
 from bayesmil.io.atomic import atomic_path
-from bayesmil.storage import format_1, reading
+from bayesmil.storage import legacy, reading
 from bayesmil.storage.private import without_training
 from bayesmil.storage.seal import check_sound, sealed
 from bayesmil.storage.writing import below, groups_of, model_groups
 
 FORMAT_VERSION = 3
-_READERS = {1: format_1.read_model, 2: reading.read_model, 3: reading.read_model}
 _GROUP = "bayesmil"
 _VERSION = "bayesmil_format_version"
 _DESCRIPTIONS = ("kind", "settings", "members")
@@ -91,11 +90,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         for path, g in groups_of(tree).items()
         if not f"{path}/".startswith(f"/{_GROUP}/")
     }
-    if "event" in (observed := results.get("/observed_data", xr.Dataset())):  # Format 2's survival.
-        results["/constant_data"] = observed[["event"]].rename(event="y")
-        results["/observed_data"] = observed.drop_vars("event")
     try:
-        return _READERS[int(version)](stored, xr.DataTree.from_dict(results))
+        return legacy.read_model(int(version), stored, results)
     except reading.UnknownError as error:
         raise ValueError(
             f"{path} comes from a newer bayesmil: it holds {error}, which this release does not "

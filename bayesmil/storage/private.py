@@ -13,12 +13,10 @@ from bayesmil.data.coding import CONTRAST, LEVEL, NUMBER, RARE, SEVERAL, patient
 from bayesmil.estimators.base import BagEstimator
 from bayesmil.estimators.covariates import coding_of
 from bayesmil.estimators.offers import offers
-from bayesmil.estimators.recognition import training_names
-from bayesmil.estimators.survival import MILSurvival, horizon
 from bayesmil.inference.checks.verdict import as_group
 
 _KEPT_GROUPS = ("posterior", "sample_stats", "log_prior", "evidence_path")
-_BY_BAG = ("bag", "region")
+_BY_BAG = ("bag", "region", "group")
 _OF_SINGLE_BAGS = ("_left_out", "_labelled", "_origins")
 _LEVELS = "levels of the covariate {!r} that single out a bag or a patient"
 _NOTE = "Left out. For observed_data and log_likelihood, save with include_training=True."
@@ -36,9 +34,6 @@ def without_training(model: Any) -> Any:
     state: Any = vars(bare)
     for name in _OF_SINGLE_BAGS:
         state.pop(name, None)
-    state["_names"] = training_names(model)
-    if isinstance(model, MILSurvival) and model._horizon is None:
-        state["_horizon"] = horizon(float(tree["observed_data"]["y"].max()))
     if "members_" in state:
         state["members_"] = {name: without_training(m) for name, m in state["members_"].items()}
     groups = {

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.storage import first_layer, settings
-from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable
+from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable, group_name
 
 
 class UnknownError(ValueError):
@@ -53,19 +53,23 @@ class _Reader:
         if (kind := group.attrs["kind"]) not in allowed:
             raise UnknownError(f"the kind {kind!r} at {group.path}")
         schema, state = KINDS[kind], dict[str, Any]()
-        present = {n: k for n, k in schema.optional_parts.items() if n.strip("_") in group.children}
+        present = {
+            n: k for n, k in schema.optional_parts.items() if group_name(n) in group.children
+        }
         parts = {**schema.parts, **present}
-        known = {*schema.variables, *(name.strip("_") for name in parts)}
+        known = {*schema.variables, *(group_name(name) for name in parts)}
         for name, variable in schema.variables.items():
             if name in group.data_vars or not variable.optional:
                 array = self._array(group, name, variable)
                 attribute, *key = variable.attribute.split(".")
                 owner = state.setdefault(attribute, {}) if key else state
-                owner[key[0] if key else attribute] = array if array.ndim else array.item()
+                owner[key[0] if key else attribute] = variable.coded[1](
+                    array if array.ndim else array.item()
+                )
         if "n_features_in_" in state:
             self._check_size("feature", state["n_features_in_"], group.path)
         for name, kinds in parts.items():
-            cls, fields = self.state(group.children[name.strip("_")], kinds)
+            cls, fields = self.state(group.children[group_name(name)], kinds)
             state[name] = cls(**fields)
         for name, vector in schema.vectors.items():
             layout, named = state["function"].layout, {}

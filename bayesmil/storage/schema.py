@@ -8,7 +8,8 @@ The dims "feature" and "column" are the user's features and those that the predi
 is there only for a model with tasks.
 """
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -22,6 +23,8 @@ class Variable(NamedTuple):
     dims: str = ""
     optional: bool = False
     values: str = "f"
+    coded: tuple[Callable[[Any], Any], Callable[[Any], Any]] = (lambda v: v, lambda v: v)
+    """To what is stored, and back."""
 
     def dims_of(self, ndim: int) -> tuple[str, ...]:
         """The dims of an array with this many."""
@@ -60,6 +63,24 @@ class Kind:
     def cls(self) -> Any:
         module, name = self.home.split(":")
         return getattr(import_module(module), name)
+
+
+def group_name(attribute: str) -> str:
+    """That of the part which this attribute holds."""
+    return "outcome" if attribute == "_likelihood" else attribute.strip("_")
+
+
+def _dims_as_text(parameters: Mapping[str, Mapping[str, int]]) -> str | None:
+    """Such as "log_gaps:gap=4 group_logit"."""
+    each = (":".join([k, *(f"{d}={n}" for d, n in dims.items())]) for k, dims in parameters.items())
+    return " ".join(each) or None
+
+
+def _dims_of(text: str) -> dict[str, dict[str, int]]:
+    return {
+        each.split(":")[0]: {dim: int(n) for dim, n in re.findall(r":(\w+)=(\d+)", each)}
+        for each in text.split()
+    }
 
 
 _LABELS = "biufUO"
@@ -152,8 +173,8 @@ def _scaling(dim: str) -> Kind:
     )
 
 
-def _outcome(home: str, **variables: Variable) -> Kind:
-    return Kind(f"bayesmil.models.likelihoods.{home}", variables | {"typical": Variable("typical")})
+def _likelihood(home: str, **variables: Variable) -> Kind:
+    return Kind(f"bayesmil.outcomes.kinds.{home}", variables | {"typical": Variable("typical")})
 
 
 _SUMMARIES = {"_novelty": ("novelty",), "_seen": ("seen",), "_ranges": ("ranges",)}
@@ -184,13 +205,13 @@ ESTIMATORS = {
     "MILRegressor": Kind(
         "bayesmil.estimators.regressor:MILRegressor",
         _OUTCOME,
-        {**_POSTERIOR, "_outcome": ("normal", "beta_binomial", "negative_binomial")},
+        {**_POSTERIOR, "_likelihood": ("normal", "beta_binomial", "negative_binomial")},
         optional_parts=_SUMMARIES,
     ),
     "MILSurvival": Kind(
         "bayesmil.estimators.survival:MILSurvival",
         _OUTCOME | {"horizon": Variable("_horizon", optional=True)},
-        {**_POSTERIOR, "_outcome": ("weibull",)},
+        {**_POSTERIOR, "_likelihood": ("weibull",)},
         optional_parts=_SUMMARIES,
     ),
     "PatchExtractor": Kind(
@@ -212,13 +233,13 @@ _POOLINGS = {
 PARTS = {
     "draws": Kind("bayesmil.inference.posteriors.draws:Draws", {}, _FUNCTION, _DRAWS),
     "linearised": Kind(
-        "bayesmil.inference.posteriors.linearised:Linearised",
+        "bayesmil.storage.legacy.posteriors:Linearised",
         {},
         _FUNCTION,
         _DRAWS | {"mode": Variable("mode", "task"), "factor": Variable("factor", "task rank")},
     ),
     "mixture": Kind(
-        "bayesmil.inference.posteriors.linearised:Mixture",
+        "bayesmil.storage.legacy.posteriors:Mixture",
         {"slope": Variable("slope")},
         _FUNCTION,
         _DRAWS | {"modes": Variable("modes", "mode")},
@@ -270,12 +291,12 @@ PARTS = {
         },
     ),
     "tasks": Kind(
-        "bayesmil.data.training:Tasks",
+        "bayesmil.data.tasks:Tasks",
         {"names": Variable("names", "task", optional=True, values=_LABELS)},
     ),
     "function": Kind(
         "bayesmil.models.model:BagFunction",
-        {"likelihood_parameter": Variable("unused", optional=True, values="U")},
+        {"likelihood_parameter": Variable("unused", "", True, "U", (_dims_as_text, _dims_of))},
         {
             "predictor": ("linear", "rbf", "set_kernel", "subcategories"),
             "pooling": tuple(_POOLINGS),
@@ -307,12 +328,12 @@ PARTS = {
     "columns": _scaling("column"),
     "features": _scaling("feature"),
     **{name: Kind(f"bayesmil.models.poolings.{home}") for name, home in _POOLINGS.items()},
-    "normal": _outcome("normal:Gaussian", center=Variable("center"), scale=Variable("scale")),
-    "beta_binomial": _outcome(
-        "beta_binomial:BetaBinomial", as_share=Variable("as_share", values="b")
+    "normal": _likelihood(
+        "continuous:Gaussian", center=Variable("center"), scale=Variable("scale")
     ),
-    "negative_binomial": _outcome("negative_binomial:NegativeBinomial"),
-    "weibull": _outcome("weibull:Weibull", reference=Variable("reference")),
+    "beta_binomial": _likelihood("share:BetaBinomial", as_share=Variable("as_share", values="b")),
+    "negative_binomial": _likelihood("count:NegativeBinomial"),
+    "weibull": _likelihood("survival:Weibull", reference=Variable("reference")),
     "link": Kind(
         "bayesmil.inference.posteriors.classes:Link",
         {

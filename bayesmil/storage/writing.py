@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.storage import first_layer, settings
-from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable
+from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable, group_name
 
-_SEPARATELY = {"idata_", "members_", "_metadata_request"}
+_SEPARATELY = {"idata_", "members_", "_posterior", "_metadata_request"}
 
 
 type Groups = dict[str, xr.Dataset]
@@ -77,7 +77,7 @@ def _warn_of_unsaved(model: Any, kind: str, given: set[str]) -> None:
 def _part_groups(value: Any, kind: str) -> Groups:
     schema, variables = KINDS[kind], {}
     for name, variable in schema.variables.items():
-        if (found := _attribute(value, variable.attribute)) is not None:
+        if (found := variable.coded[0](_attribute(value, variable.attribute))) is not None:
             variables[name] = _stored(np.asarray(found), variable)
     for name, vector in schema.vectors.items():
         layout = value.function.layout
@@ -87,7 +87,7 @@ def _part_groups(value: Any, kind: str) -> Groups:
     groups = {"": xr.Dataset(variables, attrs={"kind": kind})}
     for name, allowed in {**schema.parts, **present}.items():
         part = getattr(value, name)
-        groups |= below(f"/{name.strip('_')}", _part_groups(part, _kind_of(part, allowed)))
+        groups |= below(f"/{group_name(name)}", _part_groups(part, _kind_of(part, allowed)))
     return groups
 
 

@@ -61,7 +61,7 @@ class _Network(NamedTuple):
 
 
 def _metric(objective: Objective, u: np.ndarray, rng: np.random.Generator) -> Metric:
-    n_bags = len(objective.y)
+    n_bags = len(objective.labels)
     root = np.vstack(
         [objective.on(rng.permutation(n_bags)[:_BAGS_AT_A_STATE]).root(own) for own in u]
     )

@@ -8,7 +8,7 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import OnSubsets
-from bayesmil.inference.fit import Fit, Method
+from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.inference.network.search import RANKING_BAGS, Found, Search, most_of_a_bag
 from bayesmil.inference.network.short_run import short_run
@@ -21,7 +21,7 @@ _START_TOL = 1e-3
 
 
 @dataclass(frozen=True)
-class _FromPoints(Method):
+class _FromPoints(Effort):
     draws: int
     tol: float
     progress: bool
@@ -44,7 +44,7 @@ class _FromPoints(Method):
         name: str,
         rng: np.random.Generator,
     ) -> tuple[Found, dict[str, Any]]:
-        """What was found, and a `Fit`'s account of the search."""
+        """What was found, and a `Result`'s account of the search."""
         model = replace(model, prior=model.prior.placed(data, rng))
         with progress_bar(self.progress, "Finding modes") as bar:
             found = Search(self.max_iter, tol, bar.update).run(model, data, self.n_init, rng)
@@ -57,7 +57,7 @@ class _FromPoints(Method):
 class Sampled(_FromPoints):
     """A chain from each of `n_init` typical points."""
 
-    def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Result:
         found, account = self._search(model, data, max(self.tol, _START_TOL), "hmc", rng)
         starts = np.array([point.u for point in found.points])
         return short_run(found.objective, data, starts, self.draws, self.progress, rng, **account)
@@ -73,7 +73,7 @@ class Ensemble(_FromPoints):
 
     n_init: int = 16
 
-    def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Fit:
+    def fit(self, model: Model[Anchored], data: Training, rng: np.random.Generator) -> Result:
         found, account = replace(self, n_init=min(self.n_init, self.draws))._search(
             model, data, self.tol, "ensemble", rng
         )
@@ -89,4 +89,4 @@ class Ensemble(_FromPoints):
         u = rng.permutation(np.concatenate(parts))[None]
         theta, draws = model.prior.theta(u)[:, :, None], model.prior.scales(u)
         seen = OnSubsets.of(model.function, found.objective.subsets, theta[0])
-        return Fit.of_draws(model, data, theta, draws, on_subsets=seen, **account)
+        return Result.of_draws(model, data, theta, draws, on_subsets=seen, **account)

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.labels import Labels
+from bayesmil.data.memory import VALUES_AT_ONCE
 from bayesmil.models.model import Model
 from bayesmil.models.priors.anchored import Anchored
 
 _SECANT_PAIRS = 4
 """With SciPy's ten, L-BFGS's own algebra on many weights takes longer than the passes."""
-_VALUES_AT_ONCE = 4_000_000
 
 
 def instance_cost(count: int, n_features: int) -> int:
@@ -38,9 +39,7 @@ class Objective:
 
     model: Model[Anchored]
     block: Copied
-    y: np.ndarray
-    powers: np.ndarray
-    """What multiplies each bag's log density."""
+    labels: Labels
 
     @property
     def subsets(self) -> list[Block] | None:
@@ -49,24 +48,22 @@ class Objective:
 
     def on(self, bags: np.ndarray) -> Self:
         """The same for the bags at these positions."""
-        if len(bags) == len(self.y):
+        if len(bags) == len(self.labels):
             return self
-        model = replace(self.model, likelihood=self.model.likelihood.within(self.y))
+        model = replace(self.model, likelihood=self.model.likelihood.within(self.labels.y))
         bags = np.sort(bags)
-        return type(self)(model, self.block[bags], self.y[bags], self.powers[bags])
+        return type(self)(model, self.block[bags], self.labels[bags])
 
     def at(
         self, u: np.ndarray, theta: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The bags' values, the log-likelihood and its gradient, for `u` of shape (..., size)."""
-        prior, likelihood = self.model.prior, self.model.likelihood
+        prior = self.model.prior
         at = self.model.function.at(self.block, theta := prior.theta(u) if theta is None else theta)
-        gradient = at.gradient(self.powers * likelihood.score(at.values, self.y))
-        return (
-            at.values,
-            likelihood.log_density(at.values, self.y) @ self.powers,
-            prior.pull_back(gradient, theta, u),
-        )
+        joint = self.model.likelihood_at(theta).joint(at.values, self.labels)
+        gradient = at.gradient(joint.score)
+        gradient[..., theta.shape[-1] - joint.own.shape[-1] :] = joint.own
+        return at.values, joint.total(), prior.pull_back(gradient, theta, u)
 
     def linearised(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bags' values at one `u`, and their Jacobian of shape (bags, size)."""
@@ -75,15 +72,16 @@ class Objective:
         return at.values, prior.pull_back(at.jacobian, theta, u)
 
     def root(self, u: np.ndarray) -> np.ndarray:
-        """``R`` of that shape, with ``R'R`` the Gauss-Newton curvature."""
-        values, jacobian = self.linearised(u)
-        return (
-            jacobian * np.sqrt(self.powers * self.model.likelihood.weight(values, self.y))[:, None]
-        )
+        """``R`` (rows, size), with ``R'R`` the Gauss-Newton curvature."""
+        prior = self.model.prior
+        at = self.model.function.at(self.block, theta := prior.theta(u))
+        root = self.model.likelihood_at(theta).root(at.values, self.labels, at.jacobian)
+        return prior.pull_back(root, theta, u)
 
     def root_of(self, u: np.ndarray, free: np.ndarray) -> np.ndarray:
         """The columns of `root` that are `free`, which never holds the others for all bags."""
-        parts = np.array_split(np.arange(len(self.y)), 1 + len(self.y) * len(u) // _VALUES_AT_ONCE)
+        order = np.argsort(self.labels.groups, kind="stable")
+        parts = np.array_split(order, 1 + len(order) * len(u) // VALUES_AT_ONCE)
         return np.vstack([self.on(part).root(u)[:, free] for part in parts])
 
     def mode(self, start: np.ndarray, center: np.ndarray, max_iter: int, tol: float) -> Mode:

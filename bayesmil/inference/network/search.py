@@ -77,7 +77,8 @@ class Search:
         line = coarse(np.append(weights, screen.intercept))
         starts.append(prior.start(max(powers), _NEARLY_LINEAR, line))
         block = _cut(model, data, starts[-1:], most, 0) if most else data.sources[0].whole
-        objective = Objective(model, block, data.y, model.likelihood.powers(data.y, data.weights))
+        labels = replace(data.labels[0], weights=model.likelihood.powers(data.y, data.weights))
+        objective = Objective(model, block, labels)
         ranking = objective.on(_for_ranking(data.y))
         modes = [self._mode(ranking, start, 0 * start, _ROUGH_TOL) for start in starts]
         scores = np.array([_left_out_score(ranking, mode) for mode in modes])
@@ -136,16 +137,15 @@ def _left_out_score(objective: Objective, mode: Mode) -> float:
 
     Laplace's evidence would favour a flat network: it counts one of a good network's many copies.
     """
-    model, y = objective.model, objective.y
+    model, y, powers = objective.model, objective.labels.y, objective.labels.weights
+    likelihood = model.likelihood.plain
     values, jacobian = objective.linearised(mode.u)
-    weight = objective.powers * model.likelihood.weight(values, y)
-    score = objective.powers * model.likelihood.score(values, y)
+    weight = powers * likelihood.weight(values, y)
+    score = powers * likelihood.score(values, y)
     root = Curvature(jacobian * np.sqrt(weight)[:, None])
     variance = np.vecdot(jacobian, root.covariance(1.0 * model.prior.is_weight).times(jacobian))
     mean, variance = left_out_logits(values, variance, score, weight)
-    return (
-        model.likelihood.log_density(mean / np.sqrt(1 + np.pi / 8 * variance), y) @ objective.powers
-    )
+    return likelihood.log_density(mean / np.sqrt(1 + np.pi / 8 * variance), y) @ powers
 
 
 def _screen(data: Training, on_step: Callable[[], object]) -> tuple[Screen, np.ndarray]:
@@ -155,4 +155,4 @@ def _screen(data: Training, on_step: Callable[[], object]) -> tuple[Screen, np.n
     others = linear_terms(pooling.neutral(scaling.log_size), SIZE_MEAN)
     prior = Hierarchical.initial(BagFunction(predictor, pooling).layout, scaling.varies, others)
     model = Model(predictor, pooling, Bernoulli(), prior)
-    return Screen.of(model, data.shards.training(predictor, data.y), on_step), scaling.gain[0]
+    return Screen.of(model, Training.of(data.shards, predictor, data.y), on_step), scaling.gain[0]

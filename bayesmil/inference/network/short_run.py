@@ -7,7 +7,7 @@ import numpy as np
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import OnSubsets
 from bayesmil.inference.checks.convergence import effective_draws
-from bayesmil.inference.fit import Fit
+from bayesmil.inference.fit import Result
 from bayesmil.inference.idata import draws_dataset
 from bayesmil.inference.network.chains import WARM_UP, warmed_up
 from bayesmil.inference.network.objective import Objective, pass_cost
@@ -32,8 +32,8 @@ def short_run(
     progress: bool,
     rng: np.random.Generator,
     **others: Any,
-) -> Fit:
-    """The chains share the `draws`, and are thinned to them. `others` are as in `Fit`."""
+) -> Result:
+    """The chains share the `draws`, and are thinned to them. `others` are as in `Result`."""
     model, each, scale = objective.model, -(-draws // len(starts)), max(draws / _OF_DRAWS, 1)
     cost = pass_cost(model.prior, len(objective.block.rows))
     most = _USUAL_LENGTH * np.clip(_BUDGET // cost, 1, _LONGER) * scale
@@ -56,7 +56,7 @@ def short_run(
     thinned = [records[k] for k in np.linspace(0, len(records) - 1, each).astype(int)]
     named = {name: np.stack([record[name] for record in thinned], axis=1) for name in records[0]}
     theta = named["theta"][:, :, None]
-    return Fit.of_draws(
+    return Result.of_draws(
         model,
         data,
         theta,

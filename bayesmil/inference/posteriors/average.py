@@ -9,11 +9,10 @@ from scipy.special import expit, log_expit, logit
 
 from bayesmil.bags import Bags
 from bayesmil.data.scaling import Scaling
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 from bayesmil.inference.posteriors.draws import Level, Posterior
-from bayesmil.inference.posteriors.linearised import shifted
+from bayesmil.models.maths import LEAST_PROBA
 
-_LEAST = 1e-12
 _SHARPENING_SD = 0.2
 """Of the prior on its logarithm, which is centred on no change."""
 
@@ -27,7 +26,7 @@ def stacking_weights(left_out: np.ndarray, counts: np.ndarray, pseudo_bags: floa
     """
     weights = np.full(len(left_out), 1 / len(left_out))
     for _ in range(500):
-        shares = weights[:, None] * left_out.clip(min=_LEAST)
+        shares = weights[:, None] * left_out.clip(min=LEAST_PROBA)
         credit = (shares / shares.sum(axis=0)) @ counts + pseudo_bags
         weights = credit / credit.sum()
     return weights
@@ -35,7 +34,7 @@ def stacking_weights(left_out: np.ndarray, counts: np.ndarray, pseudo_bags: floa
 
 def learn_sharpening(left_out: np.ndarray, counts: np.ndarray) -> float:
     """The most probable factor on the logits of `left_out`, the average's for each true label."""
-    logits = logit(left_out.clip(_LEAST, 1 - _LEAST))
+    logits = logit(left_out.clip(LEAST_PROBA, 1 - LEAST_PROBA))
 
     def cost(log_factor: float) -> float:
         return (log_factor / _SHARPENING_SD) ** 2 / 2 - log_expit(
@@ -110,7 +109,7 @@ class Average:
         return np.sum([w * member.proba(bags, level) for w, member in pairs if w], axis=0)
 
     def _sharp(self, proba: np.ndarray) -> np.ndarray:
-        return self.sharpening * logit(proba.clip(_LEAST, 1 - _LEAST))
+        return self.sharpening * logit(proba.clip(LEAST_PROBA, 1 - LEAST_PROBA))
 
 
 @dataclass(frozen=True)
@@ -128,3 +127,18 @@ class Recorded:
 
     def proba(self, bags: Bags, level: Level, logits: np.ndarray | None = None) -> np.ndarray:
         return expit(self.logits(bags, level)).mean(axis=0)
+
+
+def shifted(draws: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Shift each column of logits until its mean probability is ``sigmoid(target)``."""
+    # Work below one half, where probabilities keep their precision.
+    side, goal = np.where(target > 0, -1, 1), -np.abs(target)
+    draws = side * (draws - draws.mean(axis=0))
+    spread = draws.std(axis=0)
+    draws += goal * np.sqrt(1 + np.pi / 8 * spread**2)
+    for _ in range(4):
+        proba = expit(draws)
+        mean = proba.mean(axis=0).clip(1e-300, 1 - 1e-15)
+        slope = (proba * (1 - proba)).mean(axis=0) / (mean * (1 - mean))
+        draws += (goal - logit(mean)) / np.maximum(slope, 1 / (1 + spread))
+    return side * draws

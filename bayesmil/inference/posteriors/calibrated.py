@@ -17,12 +17,11 @@ from scipy.special import expit, logit
 from bayesmil.bags import Bags
 from bayesmil.data.access import cut, stack
 from bayesmil.data.segments import Segments
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 from bayesmil.inference.blockwise import block_size, blockwise
 from bayesmil.inference.posteriors.draws import Level, Posterior
+from bayesmil.models.maths import LEAST_PROBA
 
-_LEAST = 1e-12
-"""Keeps the logit of a probability finite."""
 _SUREST = 1 - 1e-4
 """The only instance of a positive bag is certain, and must not dominate the regression."""
 
@@ -34,7 +33,7 @@ def scores(posterior: Posterior, bags: Bags) -> np.ndarray:
     (a = 1, and all else 0) gives a noisy-OR model's own probabilities back.
     """
     mean = blockwise(bags, posterior, lambda block: posterior.proba(block, "instance"), "instance")
-    mean, segments = mean.clip(_LEAST, 1 - _LEAST), Segments(bags.sizes)
+    mean, segments = mean.clip(LEAST_PROBA, 1 - LEAST_PROBA), Segments(bags.sizes)
     any_positive = -np.expm1(segments.sum(np.log1p(-mean)))
     return logit((mean / segments.spread(any_positive)).clip(max=_SUREST))
 

@@ -8,7 +8,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from bayesmil.bags import Bags
 from bayesmil.data.scaling import Scaling
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 from bayesmil.inference.posteriors.draws import Level, Posterior
 
 _SLOPE_SD, _MIXING_SD, _OFFSET_SD = 0.3, 0.2, 1.0
@@ -67,7 +67,7 @@ def learn_link(
 
 
 @dataclass(frozen=True)
-class Classes:
+class Joined:
     """A member for each class but a background. Without a `link`, a bag may have several."""
 
     members: list[Posterior]

@@ -11,7 +11,7 @@ from bayesmil.bags import Bags
 from bayesmil.data.blocks import Block
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 from bayesmil.models.model import BagFunction
 
 type Level = Literal["bag", "instance"]

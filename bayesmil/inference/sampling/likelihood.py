@@ -13,9 +13,10 @@ import numpy as np
 
 from bayesmil.data.blocks import Copied
 from bayesmil.data.centred import Centred, side_by_side
+from bayesmil.data.labels import Labels
 from bayesmil.data.segments import Segments
 from bayesmil.inference.log_likelihood import LogLikelihood
-from bayesmil.models.likelihoods.outcome import Outcome
+from bayesmil.models.layout import Layout
 
 _SPARSE_COST, _MOST_FILLED = 100, 25_000_000
 """A stored value of a sparse matrix costs as much as this many dense ones. So it is filled in, up
@@ -34,26 +35,36 @@ class Held:
 
     def __init__(self, of: LogLikelihood) -> None:
         blocks, self._of = [source.whole for source in of.sources], of
-        layout, self._pooling = of.function.layout, of.function.pooling
-        self._own = {
-            k: layout[k].start for k in (*self._pooling.parameters, of.function.unused) if k
-        }
-        columns = np.delete(np.arange(layout.size), [*self._own.values()])
+        function, layout = of.function, of.function.layout
+        self._pooling, self._first_own = (
+            function.pooling,
+            layout.size - Layout(function.unused).size,
+        )
+        self._pooled = {name: layout[name].start for name in self._pooling.dims}
+        columns = np.delete(np.arange(self._first_own), [*self._pooled.values()])
         designs = {id(block): _Design(block, columns) for block in blocks}
         self._designs = [designs[id(block)] for block in blocks]
         self._ends = np.cumsum([0, *(block.segments.offsets[-1] for block in blocks)]).tolist()
         self._segments = Segments.joined([block.segments for block in blocks])
-        self._y, self._weights = np.concatenate(of.labels), np.concatenate(of.weights)
+        ends = np.cumsum([0, *map(len, of.labels)]).tolist()
+        self._labels = [*zip(map(slice, ends, ends[1:]), of.labels, strict=True)]
+        if not function.unused:  # Then one call serves all tasks.
+            columns_of = zip(*((own.y, own.weights, own.groups) for own in of.labels), strict=True)
+            self._labels = [(slice(None), Labels(*map(np.concatenate, columns_of)))]
 
     def __call__(self, theta: np.ndarray) -> Evaluated:
-        """Only a model of one task has parameters in its pooling or its likelihood."""
-        own = {name: theta[:, 0, k] for name, k in self._own.items()}
+        """Only a model of one task has parameters in its pooling."""
+        own = {name: theta[:, 0, k] for name, k in self._pooled.items()}
         logits = [design.times(theta[:, task]) for task, design in enumerate(self._designs)]
         pooled = self._pooling.pool(
             np.hstack(logits) if logits[1:] else logits[0], self._segments, own
         )
-        values, likelihood = pooled.values + self._segments.corrections, self._of.likelihood.at(own)
-        score = self._weights * likelihood.score(values, self._y)
+        values = pooled.values + self._segments.corrections
+        joints = [
+            self._of.given(theta[:, task]).joint(values[:, bags], labels)
+            for task, (bags, labels) in enumerate(self._labels)
+        ]
+        score = np.hstack([joint.score for joint in joints]) if joints[1:] else joints[0].score
         slopes = self._segments.spread(score.astype(np.float32))
         slopes *= pooled.slopes
         slopes += _NEGLIGIBLE
@@ -63,10 +74,10 @@ class Held:
                 slopes[:, slice(*self._ends[task : task + 2])]
             )
         for name, slope in pooled.own.items():
-            gradient[:, 0, self._own[name]] = np.vecdot(score, slope)
-        if isinstance(likelihood, Outcome):
-            gradient[:, 0, -1] = likelihood.own_score(values, self._y) @ self._weights
-        return values, gradient, lambda: likelihood.log_density(values, self._y) @ self._weights
+            gradient[:, 0, self._pooled[name]] = np.vecdot(score, slope)
+        for task, joint in enumerate(joints):
+            gradient[:, task, self._first_own :] = joint.own
+        return values, gradient, lambda: np.sum([joint.total() for joint in joints], axis=0)
 
 
 class _Design:

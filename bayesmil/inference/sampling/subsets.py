@@ -32,7 +32,7 @@ class _Missed(NamedTuple):
         cls, exact: LogLikelihood, subset: LogLikelihood, task: int, draws: np.ndarray
     ) -> Self:
         """One pass finds the rise for a few of the `draws`, and the curve is fitted to those."""
-        function, block, y = exact.function, subset.sources[task].whole, exact.labels[task]
+        function, block, y = exact.function, subset.sources[task].whole, exact.labels[task].y
         rows = block.take(block.segments.sample(_SPREAD_INSTANCES, np.random.default_rng(0)))
         w, rows = function.layout.split(draws)["w"], (rows - rows.mean(axis=0)) / np.sqrt(len(rows))
         spread = np.linalg.norm((w - w.mean(axis=0)) @ rows.T, axis=1)
@@ -97,7 +97,7 @@ class Subsets:
         on_all = [
             part for t, own in enumerate(exact.sources) for part in own.map(values, theta[:, t])
         ]
-        given = np.hstack(on_all), self(theta)[0], np.concatenate(exact.labels)
+        given = np.hstack(on_all), self(theta)[0], np.concatenate([t.y for t in exact.labels])
         return float(np.abs(score_gaps(exact.given(theta[:, 0]), *given)).mean())
 
     def _raised(self, theta: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -8,7 +8,8 @@ from scipy.special import expit
 
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
-from bayesmil.inference.fit import Fit, is_affordable
+from bayesmil.inference.fit import Result, is_affordable
+from bayesmil.inference.left_out import as_density
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.selection.projection import Exact, Projected, project_draws
 from bayesmil.inference.selection.reference import Reference, ordering
@@ -59,7 +60,7 @@ class Projection:
         with progress_bar(self.progress, "Searching", size, "feature") as bar:
             return forward(self.tasks, usable, size, thorough=self.thorough, on_step=bar.update)
 
-    def onto(self, features: list[int], left_out: np.ndarray | None) -> tuple[Fit, np.ndarray]:
+    def onto(self, features: list[int], left_out: np.ndarray | None) -> tuple[Result, np.ndarray]:
         """Every draw of the reference projected onto `features`; and their `stand_ins`."""
         data, shape, layout = self.data, self.reference.shape, self.model.layout
         theta = np.empty((shape[0] * shape[1], len(self.tasks), layout.size))
@@ -81,7 +82,7 @@ class Projection:
                 ]
                 theta[:, t, unused] = self.reference.of_task(t)[:, unused]
                 logits[:, np.isin(data.kept, index)] = values
-        fit = Fit(
+        fit = Result(
             posterior=Draws(
                 self.model.function, data.tasks, theta.reshape(*shape, *theta.shape[1:])
             ),
@@ -89,7 +90,7 @@ class Projection:
             best=theta.mean(axis=0),
             n_iter=len(features),
             attrs={"inference": "projection", "linearised_log_likelihood": int(not self.thorough)},
-            left_out=None if left_out is None else left_out[data.kept],
+            left_out=None if left_out is None else as_density(left_out, data.y)[data.kept],
         )
         return fit, stand_ins(self.tasks, features, centers)
 

@@ -1,8 +1,6 @@
 """How many features to keep: cross-validation, with the reference and the search in each fold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -24,34 +22,28 @@ _OF_THE_GAIN, _IN_LOG_SCORE = 0.1, 0.02
 at most this much for each bag."""
 _FULL_ERRORS, _SUBMODEL_ERRORS = 1.3, 2.0
 """By how many standard errors a model must beat none. Submodels are many, so they need more."""
-_SUREST = 1e-6
+SUREST = 1e-6
+"""The floor on a held-out probability, so that one bag cannot decide the size."""
 
 
-class Tested(NamedTuple):
-    """A fold's `order` of features. `proba` has a column for each of its held-out bags, and a row
-    for each size from none on, then one for the model with all features."""
-
-    order: list[int]
-    proba: np.ndarray
-
-
-def held_out(
+def search_and_predict(
     model: Model[Shrinkage],
     data: Training,
     test: Bags,
     size: int,
     rng: np.random.Generator,
-    *,
     thorough: bool,
-    on_step: Callable[[], object],
-) -> Tested:
-    """Search a Laplace fit to `data`, which is quick, and predict `test` with each submodel."""
+) -> tuple[list[int], np.ndarray]:
+    """The order of features in a quick Laplace fit to `data`; and probabilities of `test`.
+
+    Those have a row for each size from none on, then one for the model with all features.
+    """
     mode = best_mode(model, data, **ROUGH)
     half = mode.covariance.sample(rng, _PAIRS)
     draws = mode.point.theta + np.concatenate([half, -half])
     tasks = [Reference.of(model, source, t, draws[:, t]) for t, source in enumerate(data.sources)]
     usable = model.prior.varies.any(axis=0)
-    order = forward(tasks, usable, min(size, int(usable.sum())), thorough=thorough, on_step=on_step)
+    order = forward(tasks, usable, min(size, int(usable.sum())), thorough=thorough, on_step=int)
     proba = np.empty((size + 2, len(test)))
     for t, (task, index) in enumerate(zip(tasks, data.tasks.members(test), strict=True)):
         if not len(index):
@@ -64,19 +56,15 @@ def held_out(
         new, fits = Exact.joined(parts), along(task, order, task.exact(order))
         own = [expit(new.first(k).values(fit.theta)) for k, fit in enumerate(fits)]
         proba[:, index] = [*own, *[own[-1]] * (size - len(order)), np.concatenate(full)]
-    return Tested(order, proba)
+    return order, proba
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Held-out log scores, per bag, with rows as in `Tested`. Errors count each group once."""
+    """Held-out log scores, per bag, with the same rows. Errors count each group once."""
 
     pointwise: np.ndarray
     units: np.ndarray
-
-    @staticmethod
-    def of_proba(proba: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.log(np.where(y == 1, proba, 1 - proba).clip(min=_SUREST))
 
     def table(self) -> np.ndarray:
         """For each size: its score and the error of that; then the same for its gap to the full."""
@@ -90,7 +78,7 @@ class Scores:
         """
         gain, unsure = self._mean(self.pointwise[1:] - self.pointwise[0])
         needed = np.append(np.full(len(gain) - 1, _SUBMODEL_ERRORS), _FULL_ERRORS)
-        if len(gain) == 1 or not (gain > needed * unsure + _SUREST).any():
+        if len(gain) == 1 or not (gain > needed * unsure + SUREST).any():
             return 0
         gap, error = self.table()[1:, 2:].T
         allowance = max(_OF_THE_GAIN * gain[-1], _IN_LOG_SCORE)

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from bayesmil.models.maths import sigmoid_slope, softplus
+from bayesmil.models.maths import LOGISTIC_STRETCH, sigmoid_slope, softplus
 from bayesmil.models.parts import Likelihood
 
 
 @dataclass(frozen=True)
 class Bernoulli(Likelihood):
+    binary, stretch = True, LOGISTIC_STRETCH
+
     def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         return -softplus((1 - 2 * y) * values)
 
@@ -29,6 +31,12 @@ class Bernoulli(Likelihood):
         """
         negative = expit(values) ** 2 / np.maximum(softplus(values), np.finfo(float).tiny)
         return np.where(y == 1, sigmoid_slope(values), negative)
+
+    def n_informative(self, y: np.ndarray) -> int:
+        return int(np.bincount(y, minlength=2).min())
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log(np.bincount(y, weights)[y] / weights.sum())
 
     def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         proba = expit(values.astype(np.float32))

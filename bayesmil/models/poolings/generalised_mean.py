@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from bayesmil.data.segments import Segments
-from bayesmil.models.layout import Labelled, Named
-from bayesmil.models.maths import softplus
+from bayesmil.models.layout import Dims, Labelled, Named
+from bayesmil.models.maths import LEAST_EXPONENT, softplus
 from bayesmil.models.parts import Pooled, Pooling, Tensors
 
 LARGEST_R = 100.0
@@ -23,13 +23,13 @@ _LARGEST_LOG_P = -1e-15
 """A bag's probability stays this far below one, so that its logit is finite."""
 _NEARLY_SURE = -1e-4
 """Above this ``log P``, a mean of powers is too near one for float32 to hold what it lacks."""
-_LEAST_EXPONENT = -50
-"""Smaller terms add nothing, and would be slow subnormal numbers in float32."""
 
 
 @dataclass(frozen=True)
 class GeneralisedMean(Pooling):
-    parameters = ("log_r",)
+    @property
+    def dims(self) -> Dims:
+        return {"log_r": {}}
 
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
         log_p, terms, log_bag = _powers(logits, segments, p)
@@ -68,7 +68,7 @@ def _powers(
     log_p, r = -softplus(-logits), np.exp(p["log_r"])[..., None]
     top = segments.max(log_p)
     exponents = r.astype(top.dtype) * (log_p - segments.spread(top))
-    terms = np.exp(exponents.clip(min=_LEAST_EXPONENT))
+    terms = np.exp(exponents.clip(min=LEAST_EXPONENT))
     terms *= segments.shares
     log_bag = top + np.log(segments.sum(terms)) / r
     if (sure := log_bag > _NEARLY_SURE).any():

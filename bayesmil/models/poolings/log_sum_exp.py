@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from bayesmil.data.segments import Segments
-from bayesmil.models.layout import Labelled, Named
-from bayesmil.models.parts import Pooled, Pooling, Tensors
+from bayesmil.models.layout import Dims, Labelled, Named
+from bayesmil.models.maths import LEAST_EXPONENT
+from bayesmil.models.parts import Normal, Pooled, Pooling, Tensors
 
-_LEAST_EXPONENT = -50
-"""Smaller terms add nothing, and would be slow subnormal numbers in float32."""
 _LOG_R_RANGE = -6, 6
+"""Beyond these it is the mean, or the maximum, to within rounding."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,13 @@ class LogSumExp(Pooling):
 class SoftMaximum(Pooling):
     """``value = log(mean_j exp(r z_j)) / r``: the mean for a small r, the maximum for a large."""
 
-    parameters = ("log_r",)
-    prior = 1.0, 1.0
-    """The mean and sd of ``log r``."""
+    @property
+    def dims(self) -> Dims:
+        return {"log_r": {}}
+
+    @property
+    def priors(self) -> dict[str, Normal]:
+        return {"log_r": Normal(1.0, 1.0)}
 
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:
         r = np.exp(p["log_r"].clip(*_LOG_R_RANGE))[..., None]
@@ -58,7 +62,7 @@ def _softmax(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each bag's largest logit, ``log sum exp(r (z - largest))``, and each term's share of that."""
     top = segments.max(logits)
-    terms = np.exp((r.astype(top.dtype) * (logits - segments.spread(top))).clip(_LEAST_EXPONENT))
+    terms = np.exp((r.astype(top.dtype) * (logits - segments.spread(top))).clip(LEAST_EXPONENT))
     total = segments.sum(terms := segments.counted(terms))
     terms /= segments.spread(total.astype(terms.dtype))
     return top, np.log(total), terms

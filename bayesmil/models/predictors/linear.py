@@ -35,7 +35,7 @@ class Linear(Predictor):
     def learn(cls, shards: Shards, y: np.ndarray) -> tuple[Self, Training]:
         """The predictor for these bags, and the bags as it reads them."""
         predictor = cls(shards.scaling)
-        return predictor, shards.training(predictor, y)
+        return predictor, Training.of(shards, predictor, y)
 
     def of_task(self, task: int) -> Self:
         """For `Training.of_task`."""

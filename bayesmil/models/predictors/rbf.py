@@ -28,14 +28,14 @@ from bayesmil.data.coding import SEVERAL
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.shards import Shards
-from bayesmil.data.training import Tasks, Training
+from bayesmil.data.tasks import Tasks
+from bayesmil.data.training import Training
+from bayesmil.models.maths import LEAST_EXPONENT
 from bayesmil.models.parts import Predictor
 from bayesmil.models.predictors.linear import Linear
 
 _JITTER = 1e-3
 """Added to the kernel's eigenvalues, so that landmarks that nearly coincide do no harm."""
-_LEAST_EXPONENT = -60
-"""Smaller values add nothing, and would be slow subnormal numbers in float32."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Basis:
         exponent = rows @ (self.landmarks * weights).T.astype(rows.dtype)
         exponent -= (np.square(rows) @ (weights / 2).astype(rows.dtype))[:, None]
         exponent -= (self.landmarks**2 @ weights / 2).astype(rows.dtype)
-        return np.exp(exponent.clip(_LEAST_EXPONENT, 0, out=exponent), out=exponent)
+        return np.exp(exponent.clip(LEAST_EXPONENT, 0, out=exponent), out=exponent)
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class RBF(Linear):
             own = Scaling.learn(part._with_values(Segments(part.sizes).split(phi))).evened()
             scalings.append(replace(shards.scaling[task], center=own.center, gain=own.gain))
         predictor = cls(Scaling.of_tasks(scalings), basis)
-        return predictor, shards.training(predictor, y, width, basis.names)
+        return predictor, Training.of(shards, predictor, y, width, basis.names)
 
     def of_task(self, task: int) -> Self:
         basis = replace(self.basis, scaling=Scaling.of_tasks([self.basis.scaling[task]]))

@@ -54,7 +54,7 @@ class Subcategories(Predictor):
         scaling = shards.scaling[0]
         scaling = scaling.levelled(shards.bags, shards.workers[0]) if level else scaling
         predictor = cls(Scaling.of_tasks([scaling]), count)
-        return predictor, shards.training(predictor, y, shards.bags.n_features)
+        return predictor, Training.of(shards, predictor, y, shards.bags.n_features)
 
     @property
     def dims(self) -> dict[str, dict[str, int]]:

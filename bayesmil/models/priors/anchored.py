@@ -14,8 +14,8 @@ The `Damping` ``D`` and the anchors come from the bags alone, without their labe
 sub-categories of a mode apart: around zero, it makes them all copies of one linear classifier.
 """
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -25,7 +25,7 @@ from scipy.special import expit, logit
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Layout, Named
 from bayesmil.models.maths import normal_log_density
-from bayesmil.models.parts import Prior, Tensors
+from bayesmil.models.parts import Normal, Prior, Tensors
 from bayesmil.models.poolings.generalised_mean import LARGEST_R
 from bayesmil.models.priors.anchors import Starts
 from bayesmil.models.priors.damping import Damping
@@ -61,6 +61,8 @@ class Anchored(Prior):
     learn_r: bool
     damping: Damping
     effects: Effects
+    others: Mapping[str, Normal] = field(default_factory=dict)
+    """The priors of the likelihood's parameters."""
     anchors: np.ndarray | float = 0.0
     emphasis: np.ndarray | float = 1.0
     """A factor on each feature's sd: see `bayesmil.inference.screening`."""
@@ -80,7 +82,7 @@ class Anchored(Prior):
     def mean(self) -> np.ndarray:
         """That of the Gaussian variables, which take the places of the parameters."""
         M = np.broadcast_to(self.anchors, (len(self.varies) + 1, self.count))
-        return self.layout.join({"M": M})
+        return self.layout.join({"M": M} | {k: np.array(v.mean) for k, v in self.others.items()})
 
     @cached_property
     def sd(self) -> np.ndarray:
@@ -94,6 +96,7 @@ class Anchored(Prior):
                 "b": np.array(_INTERCEPT_SD),
                 "log_r": np.array(_POOLING_SD * self.learn_r),
                 "v": np.array(self.effects.sd),
+                **{name: np.array(normal.sd) for name, normal in self.others.items()},
             }
         )
 
@@ -112,12 +115,12 @@ class Anchored(Prior):
 
     @cached_property
     def is_weight(self) -> np.ndarray:
-        """Which of those belong to the two layers, or to the covariates."""
-        return self._among("M", "w", "b", "v")
+        """Which of those belong to the two layers, the covariates or the likelihood."""
+        return self._among("M", "w", "b", "v", *self.others)
 
     @cached_property
     def is_second_layer(self) -> np.ndarray:
-        return self._among("w", "b", "v")
+        return self._among("w", "b", "v", *self.others)
 
     def _among(self, *names: str) -> np.ndarray:
         positions = np.r_[*(self.layout[name] for name in names if name in self.layout.dims)]
@@ -213,11 +216,12 @@ class Anchored(Prior):
             r = LARGEST_R ** pm.math.sigmoid(pm.Normal("r_raw", 0, _POOLING_SD))
             r = pm.Deterministic("r", r)
         effects = {"v": self.effects.graph(task_dims)} if self.effects.sd else {}
-        return {"M": M, "w": w, "b": b, "log_r": pm.math.log(r)} | effects
+        others = {name: pm.Normal(name, own.mean, own.sd) for name, own in self.others.items()}
+        return {"M": M, "w": w, "b": b, "log_r": pm.math.log(r)} | effects | others
 
     @property
     def needed(self) -> tuple[str, ...]:
-        return "M", "w", "b", *["r"] * self.learn_r, *["v"] * bool(self.effects.sd)
+        return "M", "w", "b", *["r"] * self.learn_r, *["v"] * bool(self.effects.sd), *self.others
 
     def parameters(self, draws: Named) -> Named:
         return {**draws, "log_r": np.log(draws.get("r", np.full_like(draws["b"], self.r)))}
@@ -228,6 +232,7 @@ class Anchored(Prior):
     def log_density(self, p: Named, draws: Named) -> Named:
         gaussian = {name: (np.log(draws[name]), _LOG_SCALE_SD) for name in SCALES if name in draws}
         gaussian["intercept"] = p["b"] + p["w"].sum(axis=-1) / 2, _INTERCEPT_SD
+        gaussian |= {name: (p[name] - own.mean, own.sd) for name, own in self.others.items()}
         if self.learn_r:
             gaussian["r"] = logit(p["log_r"] / np.log(LARGEST_R)), _POOLING_SD
         effects = {"covariate_effect": self.effects.log_density(p["v"])} if "v" in p else {}

@@ -16,14 +16,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Layout, Named
 from bayesmil.models.maths import normal_log_density
-from bayesmil.models.parts import Prior, Tensors
+from bayesmil.models.parts import Normal, Prior, Tensors
 from bayesmil.models.priors.effects import Effects
 
 NU = 1.0
@@ -36,17 +36,6 @@ SIZE_POOLING = 0.8
 _LONGEST_MOVE = 2
 """In log variance. An update trusts a linearised model, which does not hold much further."""
 _SHOWN_AS = {"b": "intercept", "c": "bag_size_coef"}
-
-
-class Normal(NamedTuple):
-    """The prior of one number per task. Several tasks have the share `pooled` of it in common.
-
-    With an `sd` of zero the parameter is held at zero.
-    """
-
-    mean: np.ndarray | float
-    sd: float
-    pooled: float = 0.0
 
 
 def linear_terms(neutral: np.ndarray, size_mean: float | None) -> dict[str, Normal]:
@@ -103,7 +92,9 @@ class Shrinkage(Prior):
     ) -> Self:
         """The prior under which instance logits have unit variance."""
         n_tasks, used = len(varies), varies.any(axis=0)
-        mean = layout.join({k: np.broadcast_to(v.mean, n_tasks) for k, v in others.items()})
+        mean = np.zeros((n_tasks, layout.size))
+        for name, normal in others.items():
+            mean[:, layout[name]] = np.atleast_1d(normal.mean)[:, None]
         common = np.array([float(share_mean and n_tasks > 1), 1.0])
         effects = effects or Effects()
         prior = cls(layout, others, mean, varies, nu, 1.0 * used, common, effects, effects.usual)
@@ -241,7 +232,7 @@ class Shrinkage(Prior):
             shared_sd, own_sd = np.sqrt(self.variance[:2, self.layout[name].start])
             if shared_sd:
                 center = pm.Normal(f"{name}_shared", center[0], shared_sd)
-            dims = task_dims or None
+            dims = (*task_dims, *self.layout.dims[name]) or None
             p[name] = pm.Normal(name, center, own_sd, dims=dims) if own_sd else 0 * center
         return p | ({"v": self.effects.graph(task_dims)} if self.effects.sd else {})
 
@@ -276,7 +267,7 @@ class Shrinkage(Prior):
         for name in (name for name in self.others if name in self.needed):
             shared, own = self.variance[:2, self.layout[name].start]
             offsets = p[name] - self.layout.split(self.mean)[name]
-            average, n_tasks = offsets.mean(axis=-1), len(self.mean)
+            average, n_tasks = offsets.mean(axis=2), len(self.mean)
             densities[_SHOWN_AS.get(name, name)] = (
                 normal_log_density(offsets, 0, np.sqrt(own))
                 + normal_log_density(average, 0, np.sqrt(own / n_tasks + shared))

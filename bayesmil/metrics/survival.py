@@ -1,10 +1,15 @@
-"""Harrell's C-index."""
+"""Measures for times and events."""
+
+from typing import Any
 
 import numpy as np
+from scipy import stats
+
+_RISK_GROUPS = ("low risk", "middle risk", "high risk")
 
 
 def concordance(y: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The share of pairs in which the bag with the earlier event has the higher risk.
+    """Harrell's C-index: the share of pairs in which the earlier event has the higher risk.
 
     `y` has the columns time and event. A pair counts if one bag is known to outlast the other's
     event, and equal risks count half. There is a result for each row of `weights` (rows, bags),
@@ -34,3 +39,14 @@ def concordance(y: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndar
         right += paired(rank >> (bit + 1), event & higher, ~higher)
     known = (pairs > 0) & ~np.isnan(risk).any()
     return np.divide(right, pairs, out=np.full_like(right, np.nan), where=known).clip(max=1)
+
+
+def risk_groups(y: np.ndarray, risk: np.ndarray) -> dict[str, np.ndarray]:
+    """The times and events of each third of the bags, by their risk. Equal risks stay together."""
+    third = np.searchsorted(np.quantile(risk, [1 / 3, 2 / 3]), risk)
+    return {name: y[third == k] for k, name in enumerate(_RISK_GROUPS) if (third == k).any()}
+
+
+def survival_curve(y: np.ndarray) -> Any:
+    """The Kaplan-Meier estimate, as SciPy's empirical distribution function."""
+    return stats.ecdf(stats.CensoredData.right_censored(y[:, 0], y[:, 1] == 0)).sf

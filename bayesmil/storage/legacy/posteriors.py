@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from bayesmil.data.blocks import Block
+from bayesmil.inference.posteriors.average import shifted
 from bayesmil.inference.posteriors.draws import Draws, Level
 from bayesmil.models.model import BagFunction
 
@@ -82,18 +83,3 @@ def _tangent(
 def moderated(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """The mean of ``sigmoid(z)`` for Gaussian ``z``, by MacKay's probit approximation."""
     return expit(mean / np.sqrt(1 + np.pi / 8 * variance))
-
-
-def shifted(draws: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Shift each column of logits until its mean probability is ``sigmoid(target)``."""
-    # Work below one half, where probabilities keep their precision.
-    side, goal = np.where(target > 0, -1, 1), -np.abs(target)
-    draws = side * (draws - draws.mean(axis=0))
-    spread = draws.std(axis=0)
-    draws += goal * np.sqrt(1 + np.pi / 8 * spread**2)
-    for _ in range(4):
-        proba = expit(draws)
-        mean = proba.mean(axis=0).clip(1e-300, 1 - 1e-15)
-        slope = (proba * (1 - proba)).mean(axis=0) / (mean * (1 - mean))
-        draws += (goal - logit(mean)) / np.maximum(slope, 1 / (1 + spread))
-    return side * draws

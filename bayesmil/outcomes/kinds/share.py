@@ -10,20 +10,28 @@ the share, and then ``K``.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import digamma, expit, gammaln, polygamma
+from scipy.special import digamma, expit, gammaln, logit, polygamma
 
+from bayesmil.bags import Bags
+from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.layout import Labelled, Named
-from bayesmil.models.likelihoods.outcome import LARGEST_EXPONENT, Outcome
+from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
+from bayesmil.models.maths import LOGISTIC_STRETCH
+from bayesmil.models.parts import Normal
+from bayesmil.models.poolings.mean import MeanProbability
+from bayesmil.outcomes.amounts import Amount
+from bayesmil.outcomes.outcome import Form
+from bayesmil.outcomes.reading import refuse
 
 
 @dataclass(frozen=True)
-class BetaBinomial(Outcome):
+class BetaBinomial(Parametric):
     as_share: bool
 
-    parameter, prior, ratio = "log_concentration", (3.0, 2.0), "odds"
+    parameter, prior, stretch = "log_concentration", Normal(3.0, 2.0), LOGISTIC_STRETCH
 
     def _shapes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = values.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
@@ -46,7 +54,8 @@ class BetaBinomial(Outcome):
 
     def own_score(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         a, b, in_a, in_b = self._slopes(values, y)
-        return a * in_a + b * in_b - (a + b) * (digamma(y[:, 1] + a + b) - digamma(a + b))
+        in_both = digamma(y[:, 1] + a + b) - digamma(a + b)
+        return (a * in_a + b * in_b - (a + b) * in_both)[..., None]
 
     def weight(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The observed information, as Fisher's has no closed form; but kept above zero."""
@@ -62,12 +71,6 @@ class BetaBinomial(Outcome):
         bend = sum(polygamma(1, s) - polygamma(1, s + n) for s, n in ((a, k), (b, size - k)))
         positive = (a * b / (a + b)) ** 2 * np.maximum(bend, 0)
         return positive - self.score(values, y) * (b - a) / (a + b), positive
-
-    def expected(self, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return expit(values) * (1 if self.as_share else sizes)
-
-    def labels(self, given: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return np.column_stack([given, sizes]).astype(float)
 
     def observed(self, y: np.ndarray) -> Named:
         return {"y": y[:, 0]}
@@ -106,3 +109,43 @@ def _log_density(k: Any, n: Any, a: Any, b: Any, log_gamma: Any) -> Any:
     ways = log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1)
     ones, zeros = log_gamma(k + a) - log_gamma(a), log_gamma(n - k + b) - log_gamma(b)
     return ways + ones + zeros - log_gamma(n + a + b) + log_gamma(a + b)
+
+
+@dataclass(frozen=True)
+class Share(Amount):
+    flags, quantity = ("scheduler",), "share"
+    purpose = "It predicts the share of each {bag} that is positive."
+    instance_is_probability = True
+    of_instances = (
+        "Those say how many of their {instances} are positive, and so the probabilities of "
+        "{instances} are chances too."
+    )
+
+    def observed(self, y: Any, bags: Bags) -> np.ndarray:
+        y = super().observed(y, bags)
+        refuse(y < 0, bags, y, "A share cannot be negative")
+        refuse(y > 1, bags, y, "A share is at most 1 (divide percentages by 100)")
+        return y
+
+    def learn(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
+        return self, self.as_fitted(super().learn(y, bags)[1], bags.sizes)
+
+    def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return np.column_stack([y, sizes])
+
+    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
+        return [share_form(y[:, 0], as_share=True)]
+
+    def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return expit(values)
+
+    def contributions(self, posterior: Draws, bags: Bags, mean: np.ndarray) -> dict[str, Any]:
+        return {"contribution": mean / bags.sizes.repeat(bags.sizes)}
+
+    def baseline_sizes(self, bags: Bags) -> np.ndarray:
+        return bags.sizes
+
+
+def share_form(shares: np.ndarray, as_share: bool) -> Form:
+    typical = float(logit(shares.mean().clip(1e-6, 1 - 1e-6)))
+    return Form(MeanProbability(), BetaBinomial(as_share, typical=typical))

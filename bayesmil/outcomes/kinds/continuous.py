@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from bayesmil.bags import Bags
+from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.layout import Labelled, Named
-from bayesmil.models.likelihoods.outcome import LARGEST_EXPONENT, Outcome
+from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
+from bayesmil.models.parts import Normal
+from bayesmil.outcomes.amounts import Amount
+from bayesmil.outcomes.outcome import Form
 
 _LEAST = 1e-3
 """The noise is at least this share of `scale`, so that labels without any can be fitted."""
 
 
 @dataclass(frozen=True)
-class Gaussian(Outcome):
+class Gaussian(Parametric):
     """`center` and `scale` are the mean and sd of the training labels."""
 
     center: float
     scale: float
 
-    parameter, prior, ratio = "log_noise", (-0.7, 1.0), None
+    parameter, prior = "log_noise", Normal(-0.7, 1.0)
 
     @property
     def unit(self) -> tuple[float, float]:
@@ -45,16 +50,13 @@ class Gaussian(Outcome):
 
     def own_score(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         squares = self._residual(values, y) ** 2 / self._variance
-        return (squares - 1) * (1 - _LEAST**2 / self._variance)
+        return ((squares - 1) * (1 - _LEAST**2 / self._variance))[..., None]
 
-    def own_weights(self, values: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
-        return np.zeros_like(values), 2 * len(y) * (1 - _LEAST**2 / self._variance).item()
-
-    def expected(self, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return self.center + self.scale * values
+    def own_weights(self, values: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((len(y), 1)), 2 * len(y) * (1 - _LEAST**2 / self._variance)
 
     def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.expected(rng.normal(values, np.sqrt(self._variance)), sizes)
+        return self.center + self.scale * rng.normal(values, np.sqrt(self._variance))
 
     def variables(self, p: Named) -> Labelled:
         return {"noise": ((), self.scale * np.sqrt(self.at(p)._variance[..., 0]))}
@@ -64,3 +66,14 @@ class Gaussian(Outcome):
 
         noise = self.scale * pm.math.sqrt(pm.math.exp(2 * self.own) + _LEAST**2)
         pm.Normal("y", self.center + self.scale * values, noise, observed=y, dims="bag")
+
+
+@dataclass(frozen=True)
+class Continuous(Amount):
+    quantity, purpose, ratio = "value", "It predicts a measurement for each {bag}.", None
+
+    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
+        return self.either_pooling(bags, Gaussian(float(y.mean()), float(y.std())))
+
+    def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return self.likelihood.center + self.likelihood.scale * values

@@ -15,10 +15,9 @@ import numpy as np
 import xarray as xr
 
 from bayesmil.data.scaling import Scaling
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 from bayesmil.inference.posteriors.average import Average
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.inference.posteriors.linearised import Linearised, Mixture
 from bayesmil.models.model import BagFunction
 from bayesmil.models.poolings.generalised_mean import GeneralisedMean
 from bayesmil.models.poolings.noisy_or import NoisyOr
@@ -26,6 +25,7 @@ from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.predictors.rbf import RBF, Basis
 from bayesmil.models.predictors.subcategories import Subcategories
 from bayesmil.storage import settings
+from bayesmil.storage.legacy.posteriors import Linearised, Mixture
 from bayesmil.storage.schema import ESTIMATORS
 
 

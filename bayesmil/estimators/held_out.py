@@ -1,0 +1,123 @@
+"""The one loop over folds."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+
+from bayesmil.bags import Bags
+from bayesmil.data.training import kept_bags
+from bayesmil.estimators.folds import Fold, inner_folds
+from bayesmil.inference.left_out import is_mostly_known
+from bayesmil.runtime import progress_bar, quietly
+
+type Ask = Callable[[Any, Any, Any], Mapping[str, Any]]
+"""From a fitted model, held-out bags and their labels, to arrays that lead with (bags,)."""
+
+_UNSEEN_LEVEL = ".* are unlike any in training"
+"""The warning of a level that a fold lacks, which is a part of the test."""
+_REFITS = 3
+"""The fewest folds that train on most of the bags."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What was asked of each of the `folds`. By name, it gives an array over all bags.
+
+    That has the mean for a bag that several folds held out, and NaN for one that none did.
+    """
+
+    folds: Sequence[Fold]
+    parts: list[Mapping[str, Any]]
+    n_bags: int
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        shape = np.shape(self.parts[0][name])[1:] if self.parts else ()
+        total, count = np.zeros((2, self.n_bags, *shape))
+        for (_, test), part in zip(self.folds, self.parts, strict=True):
+            total[test] += part[name]
+            count[test] += 1
+        return total / np.where(count, count, np.nan)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: self[name] for name in self.parts[0]}
+
+    @property
+    def fold(self) -> np.ndarray:
+        """That which held each bag out, counted from 1."""
+        fold = np.zeros(self.n_bags, int)
+        for k, (_, test) in enumerate(self.folds, 1):
+            fold[test] = k
+        return fold
+
+
+def cross_predict(
+    fit: Any,
+    ask: Ask,
+    X: Any,
+    y: Any,
+    folds: Sequence[Fold],
+    *,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> HeldOut:
+    """`fit` is an estimator, of which each fold fits a clone; or a function of bags and labels.
+
+    If the features depend on the fold, `X` is an iterator that gives all bags for each in turn.
+    """
+    y = pd.DataFrame(y) if isinstance(y, Mapping) else y
+    fit = fit if callable(fit) else partial(_fitted_clone, fit)
+    each = zip(folds, X if isinstance(X, Iterator) else repeat(X), strict=False)
+    jobs, parts = (delayed(_one_fold)(fit, ask, own, y, *fold) for fold, own in each), []
+    with progress_bar(progress, "Cross-validating", len(folds), "fold") as bar:
+        for part in Parallel(n_jobs, return_as="generator")(jobs):
+            parts.append(part)
+            bar.update()
+    return HeldOut(folds, parts, np.shape(y)[0])
+
+
+def _fitted_clone(estimator: Any, X: Any, y: Any) -> Any:
+    return clone(estimator).fit(X, y)
+
+
+def _one_fold(fit: Any, ask: Ask, X: Any, y: Any, train: np.ndarray, test: np.ndarray) -> Any:
+    model = fit(_safe_indexing(X, train), _safe_indexing(y, train))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _UNSEEN_LEVEL)
+        return ask(model, _safe_indexing(X, test), _safe_indexing(y, test))
+
+
+def held_out_proba(
+    estimator: Any, bags: Bags, y: np.ndarray, folds: Sequence[Fold], progress: bool, **how: Any
+) -> np.ndarray:
+    """Of a 1, for labels of 0 and 1. The fit to all bags gives any warning."""
+    with quietly():
+        return cross_predict(
+            lambda X, y: clone(estimator).fit(X, y, **how),
+            lambda model, X, _: {"proba": model.predict_proba(X)[:, 1]},
+            *(bags, y, folds),
+            progress=progress,
+        )["proba"]
+
+
+def left_out_proba(member: Any, bags: Bags, y: np.ndarray, client: Any = None) -> np.ndarray:
+    """What a fitted member would say of each bag had it seen none of that patient's, or NaN.
+
+    Its fit knows that for a sample of the bags that are alone. If those are few, it is refitted.
+    """
+    proba = np.full(len(bags), np.nan)
+    proba[kept_bags(len(bags))] = own = member.idata_["fit_stats"]["left_out_proba"].to_numpy()
+    if is_mostly_known(own):
+        return proba
+    how = {} if client is None else {"client": client}
+    refitted = held_out_proba(member, bags, y, inner_folds(bags, y, _REFITS, 0), False, **how)
+    return np.where(np.isnan(refitted), proba, refitted)

@@ -1,0 +1,1 @@
+"""How an estimator's settings become one `Model`, and its fit their attributes."""

@@ -1,0 +1,152 @@
+"""Predictions beside their labels, and the scores that several outcomes share."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from bayesmil.metrics.weighted import resampled
+from bayesmil.settings import interval_tails
+
+type Columns = dict[str, np.ndarray]
+"""Those of `predict_interval`: each of shape (bags,), or (bags, classes)."""
+type Score = Callable[[np.ndarray], np.ndarray]
+"""From weights of shape (rows, bags) to a value for each row."""
+
+MEANINGS = {
+    "AUC": "How often, of one {bag} from each class, the right one ranks higher. 0.5 is chance, "
+    "1 is perfect.",
+    "mean AUC": "How often a {bag} of a class ranks above one of the rest. 0.5 is chance, 1 is "
+    "perfect.",
+    "log loss": "The penalty for confident mistakes. 0 is perfect; 50% for the truth scores 0.69.",
+    "accuracy": "The share of {bags} called correctly.",
+    "balanced accuracy": "The same within each class, averaged, so rare classes count as much.",
+    "kappa": "Agreement with the labels beyond chance. 0 is chance, 1 is perfect.",
+    "quadratic weighted kappa": "Agreement beyond chance, where a miss by two steps costs four "
+    "times one by one step. 0 is chance, 1 is perfect.",
+    "R²": "The share of the labels' variation that is explained. 0 is no better than their "
+    "average, 1 is perfect.",
+    "mean absolute error": "How far off a prediction is on average, in the label's units.",
+    "root mean squared error": "The same, with more weight on large errors.",
+    "interval coverage": "How many labels lie in their {level} intervals.",
+    "interval width": "The average width of those intervals. Narrower is more useful.",
+    "C-index": "How often, of two {bags}, the one with the earlier event has the higher risk. 0.5 "
+    "is chance, 1 is perfect.",
+}
+_LOSSES, _SHARES = ("loss", "error"), ("accuracy", "interval coverage")
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Intervals hold `prob`, and come from a Bayesian bootstrap of whole `units`."""
+
+    outcome: Any
+    columns: Columns
+    y: np.ndarray
+    units: np.ndarray
+    prob: float
+    seed: int = 0
+
+    def __getitem__(self, bags: np.ndarray) -> Self:
+        columns = {name: values[bags] for name, values in self.columns.items()}
+        return replace(self, columns=columns, y=self.y[bags], units=self.units[bags])
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """The `units`, unless each bag is its own."""
+        return self.units if len(set(self.units)) < len(self.units) else None
+
+    def by(self, values: np.ndarray | None) -> dict[str, Self]:
+        """The bags of each task or site."""
+        names = [] if values is None else np.unique(values).tolist()
+        return {str(name): self[values == name] for name in names}
+
+    def estimates(self) -> pd.DataFrame:
+        return self.outcome.estimates(self)
+
+    def plain(self) -> dict[str, Any]:
+        """As ``evaluate --json`` has it."""
+        scores = as_plain(self.estimates())
+        return {"bags": len(self.y), "scores": scores, **self.outcome.details(self)}
+
+    def gains(self, other: Self) -> pd.DataFrame:
+        """As `estimates`, for how much better these predictions are than the `other`'s."""
+        ours, theirs = self.outcome.scores(self), self.outcome.scores(other)
+
+        def gain(name: str, weights: np.ndarray) -> np.ndarray:
+            sign = -1 if name.endswith(_LOSSES) else 1
+            return sign * (ours[name](weights) - theirs[name](weights))
+
+        return self.bootstrap({k: partial(gain, k) for k in ours if not k.startswith("interval")})
+
+    def bootstrap(self, scores: Mapping[str, Score]) -> pd.DataFrame:
+        """A share of 1 is the same in every resample, and gets Clopper and Pearson's bound."""
+        unit, tails, rows = pd.factorize(self.units)[0], interval_tails(self.prob), []
+        for name, score in scores.items():
+            draws = [score(weights) for weights in resampled(unit, self.seed)]
+            rows.append([score(np.ones((1, len(unit))))[0], *np.quantile(draws, tails)])
+            if name in _SHARES and np.isclose(rows[-1], 1).all():
+                rows[-1][1] = tails[0] ** (1 / (unit.max() + 1))
+        return pd.DataFrame(rows, list(scores), ["value", "lower", "upper"]).round(12)
+
+
+def columns_of(table: pd.DataFrame) -> Columns:
+    """From a table of bags from `predict_interval`."""
+    shape = (-1, table["class"].nunique()) if "class" in table else (-1,)
+    return {name: own.to_numpy().reshape(shape) for name, own in table.loc[:, "mean":].items()}
+
+
+def average(values: np.ndarray, among: Any = 1) -> Score:
+    return lambda weights: (weights * among) @ values / (weights * among).sum(axis=1)
+
+
+def mean_of(scores: Sequence[Score]) -> Score:
+    return lambda weights: np.mean([score(weights) for score in scores], axis=0)
+
+
+def log_chance(proba: np.ndarray) -> np.ndarray:
+    """With the floor of ``sklearn.metrics.log_loss``."""
+    return np.log(np.maximum(proba, np.finfo(float).eps))
+
+
+def mutual_information(proba: np.ndarray) -> np.ndarray:
+    """``H(mean P) - mean H(P)``, from draws of shape (draws, classes, ...); NaN for one draw."""
+    gain = (entr(proba.mean(axis=0)) - entr(proba).mean(axis=0)).sum(axis=0)
+    return gain.clip(min=0) if len(proba) > 1 else gain * np.nan
+
+
+def as_plain(estimates: pd.DataFrame, keys: bool = True) -> dict[str, Any]:
+    """For JSON. With `keys`, a name such as "C-index" becomes "c_index"."""
+    return {
+        name.lower().translate(str.maketrans(" -²", "__2")) if keys else name: {
+            part: float(value) if math.isfinite(value) else None for part, value in row.items()
+        }
+        for name, row in estimates.iterrows()
+    }
+
+
+def as_text(estimate: Mapping[str, float | None], sign: str = "") -> str:
+    """One entry of `as_plain`."""
+    if estimate["value"] is None:
+        return "-"
+    if estimate["lower"] == estimate["upper"]:
+        return f"{estimate['value']:{sign}.3f}"
+    return "{} ({} to {})".format(*(f"{part:{sign}.3f}" for part in estimate.values()))
+
+
+def chance(probability: float) -> str:
+    """A whole percentage that never rounds to certainty."""
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def chance_within(columns: Columns, at: Any) -> str:
+    """One probability, with its interval unless the model is a point estimate."""
+    interval = f" ({chance(columns['lower'][at])} to {chance(columns['upper'][at])})"
+    return chance(columns["mean"][at]) + interval * bool(
+        (columns["lower"] < columns["upper"]).any()
+    )
