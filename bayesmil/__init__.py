@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multiclass import MultiClassMIL
     from bayesmil.estimators.multitask import MultiTaskMIRVM
+    from bayesmil.estimators.ordinal import MILOrdinal
     from bayesmil.estimators.regressor import MILRegressor
     from bayesmil.estimators.sccmil import SCCMIL
     from bayesmil.estimators.sparse import SparseMIRVM
@@ -29,6 +30,7 @@ __all__ = [
     "SCCMIL",
     "AutoMIL",
     "Bags",
+    "MILOrdinal",
     "MILRegressor",
     "MILSurvival",
     "MultiClassMIL",
@@ -49,6 +51,7 @@ __all__ = [
 _HOMES = {
     "AutoMIL": "estimators.automil",
     "Bags": "bags",
+    "MILOrdinal": "estimators.ordinal",
     "MILRegressor": "estimators.regressor",
     "MILSurvival": "estimators.survival",
     "MultiClassMIL": "estimators.multiclass",

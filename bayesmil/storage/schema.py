@@ -214,6 +214,12 @@ ESTIMATORS = {
         {**_POSTERIOR, "_likelihood": ("weibull",)},
         optional_parts=_SUMMARIES,
     ),
+    "MILOrdinal": Kind(
+        "bayesmil.estimators.ordinal:MILOrdinal",
+        _OUTCOME | _CLASSES,
+        {**_POSTERIOR, "_likelihood": ("cumulative",)},
+        optional_parts=_SUMMARIES,
+    ),
     "PatchExtractor": Kind(
         "bayesmil.images.extractor:PatchExtractor",
         {"dictionary": Variable("dictionary_", "word descriptor", optional=True)},
@@ -334,6 +340,7 @@ PARTS = {
     "beta_binomial": _likelihood("share:BetaBinomial", as_share=Variable("as_share", values="b")),
     "negative_binomial": _likelihood("count:NegativeBinomial"),
     "weibull": _likelihood("survival:Weibull", reference=Variable("reference")),
+    "cumulative": _likelihood("ordinal:Cumulative", count=Variable("count", values="i")),
     "link": Kind(
         "bayesmil.inference.posteriors.classes:Link",
         {
