@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
 
@@ -12,6 +13,10 @@ from bayesmil.data.tasks import Tasks
 from bayesmil.inference.posteriors.draws import Level, Posterior
 
 _SLOPE_SD, _MIXING_SD, _OFFSET_SD = 0.3, 0.2, 1.0
+"""Near the identity, which suits classes that each have instances of their own."""
+_FREEDOMS = 1, 3, 9
+"""Factors on the last two. Grades need more: no line sets a middle one against the rest, so its
+probability must come from its neighbours' logits."""
 
 
 @dataclass(frozen=True)
@@ -39,31 +44,38 @@ def learn_link(
     """The most probable link, given logits (members, bags) from fits without the bag.
 
     `y` has the position of each bag's class. The prior on `mixing` is centred on a multiple of the
-    identity, which is at most one.
+    identity, which is at most one. Laplace's evidence chooses how wide that prior is.
     """
     count, bags = len(left_out), np.arange(len(y))
+    rows = np.vstack([np.ones(len(y)), left_out])
 
-    def link(u: np.ndarray) -> Link:
-        own = _MIXING_SD * u[1 + count :].reshape(count, count)
-        mixing = (1 + _SLOPE_SD * u[0]) * np.eye(count) + own
-        return Link(mixing, _OFFSET_SD * u[1 : 1 + count], background)
+    def fitted(freedom: float) -> tuple[float, Link]:
+        sd = freedom * np.r_[_OFFSET_SD, [_MIXING_SD] * count]
 
-    def cost(u: np.ndarray) -> tuple[float, np.ndarray]:
-        log_proba = log_softmax(link(u).scores(left_out), axis=0)
-        error = np.exp(log_proba)
-        error[y, bags] -= 1
-        error *= weights
-        error = error if background is None else np.delete(error, background, axis=0)
-        by_entry = error @ left_out.T
-        slopes = (
-            _SLOPE_SD * by_entry.trace(),
-            _OFFSET_SD * error.sum(1),
-            _MIXING_SD * by_entry.ravel(),
-        )
-        return u @ u / 2 - log_proba[y, bags] @ weights, u + np.hstack(slopes)
+        def link(u: np.ndarray) -> Link:
+            own = u[1:].reshape(count, -1) * sd
+            return Link((1 + _SLOPE_SD * u[0]) * np.eye(count) + own[:, 1:], own[:, 0], background)
 
-    bounds = [(-1 / _SLOPE_SD, 0), *[(None, None)] * (count + count**2)]
-    return link(minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds).x)
+        def caused(values: np.ndarray) -> np.ndarray:
+            return values if background is None else np.delete(values, background, axis=0)
+
+        def cost(u: np.ndarray) -> tuple[float, np.ndarray]:
+            log_proba = log_softmax(link(u).scores(left_out), axis=0)
+            error = np.exp(log_proba)
+            error[y, bags] -= 1
+            by_entry = caused(error * weights) @ rows.T
+            slopes = np.append(_SLOPE_SD * by_entry[:, 1:].trace(), by_entry * sd)
+            return u @ u / 2 - log_proba[y, bags] @ weights, u + slopes
+
+        bounds = [(-1 / _SLOPE_SD, 0), *[(None, None)] * (count + count**2)]
+        best = minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds)
+        proba, scaled = caused(softmax(link(best.x).scores(left_out), axis=0)), rows * sd[:, None]
+        across = (proba[:, None] * scaled).reshape(-1, len(y))
+        within = block_diag(*((scaled * own * weights) @ scaled.T for own in proba))
+        curvature = np.eye(len(within)) + within - (across * weights) @ across.T
+        return -best.fun - np.linalg.slogdet(curvature)[1] / 2, link(best.x)
+
+    return max(map(fitted, _FREEDOMS), key=lambda found: found[0])[1]
 
 
 @dataclass(frozen=True)
