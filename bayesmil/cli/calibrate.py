@@ -1,48 +1,17 @@
 """``bayesmil calibrate``."""
 
-from __future__ import annotations
-
 import argparse
-from pathlib import Path
+
+import numpy as np
 
 from bayesmil.cli.images import is_folder
-from bayesmil.cli.inputs import add_input_arguments, read_inputs
-from bayesmil.cli.saving import add_saving_arguments, check_savable, save_model
+from bayesmil.cli.inputs import read_inputs
+from bayesmil.cli.saving import check_savable, save_model
+from bayesmil.io.annotations import annotations_of
 from bayesmil.io.outputs import check_outputs
-
-SUMMARY = "make a saved model's instance probabilities and maps true to a few annotated bags"
-EXAMPLES = (
-    "bayesmil calibrate model.nc train.csv --annotations instances.csv -o calibrated.nc",
-    "bayesmil calibrate model.nc photos --annotations masks -o calibrated.nc",
-    "bayesmil calibrate model.nc slides --annotations masks --mask-step 32 -o calibrated.nc",
-)
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_input_arguments(parser, labels=True)
-    parser.add_argument(
-        "--annotations",
-        type=Path,
-        required=True,
-        metavar="PATH",
-        help="table with the columns bag, instance and label; or a folder of masks, each "
-        "named after its image or slide",
-    )
-    parser.add_argument(
-        "--mask-step",
-        type=int,
-        default=1,
-        metavar="N",
-        help="pixels of the image or slide, along a side, to one of a mask (default: %(default)s)",
-    )
-    add_saving_arguments(parser, "MODEL2")
 
 
 def run(args: argparse.Namespace) -> None:
-    import numpy as np
-
-    from bayesmil.io.annotations import annotations_of
-
     _check_annotations(args)
     inputs = read_inputs(args, outputs={"model": args.output}, labels=True, binary_only=True)
     model, images = inputs.model, inputs.found.images if inputs.found else None

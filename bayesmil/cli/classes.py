@@ -1,26 +1,14 @@
 """The user's names for the two classes, in a saved model and in the files given to it."""
 
-from __future__ import annotations
-
-import argparse
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import NDArray
 
-    from bayesmil.io.labels import Labels
-
-
-def add_positive_argument(parser: argparse._ActionsContainer, meaning: str) -> None:
-    parser.add_argument(
-        "--positive",
-        action="append",
-        metavar="LABEL",
-        help=f"{meaning}; for several, repeat the flag or separate them by commas",
-    )
+from bayesmil.io.labels import Labels
 
 
 def describe_classes(y: NDArray[Any], names: NDArray[Any], noun: str = "bags") -> None:
@@ -50,8 +38,6 @@ def match_classes(
     ``read(positive)`` reads the labels with that class as the positive one, and fails if no bag
     has it. The file may hold one of the classes only.
     """
-    import numpy as np
-
     against_rest = names[0] == f"not {names[1]}"
     for side in (1, 0):
         with suppress(ValueError):

@@ -1,21 +1,19 @@
 """What the commands say of covariates."""
 
-from __future__ import annotations
-
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from bayesmil.bags import Bags
+from bayesmil.bags.covariates import has_levels
 from bayesmil.cli.outcome import outcome_model
+from bayesmil.estimators.covariates import RATIO_OF, coding_of, effect_columns
 from bayesmil.estimators.offers import outcome_of
-
-if TYPE_CHECKING:
-    from bayesmil.bags import Bags
 
 
 def describe_covariates(bags: Bags) -> None:
     """Each one's kind, and how many of its values are missing."""
-    from bayesmil.bags.covariates import has_levels
-
     if bags.covariates is None:
         return
     parts = []
@@ -27,8 +25,6 @@ def describe_covariates(bags: Bags) -> None:
 
 
 def print_effects(model: Any) -> None:
-    from bayesmil.estimators.covariates import RATIO_OF, coding_of, effect_columns
-
     if coding_of(model) is None:
         return
     table, kind = model.covariate_effects(), outcome_of(model).ratio
@@ -41,10 +37,6 @@ def print_effects(model: Any) -> None:
 
 def from_covariates(args: argparse.Namespace, bags: Bags, y: Any, outcome: Any) -> tuple[Any, Bags]:
     """A regression on them alone, under the same prior; and bags whose instances are all alike."""
-    import numpy as np
-
-    from bayesmil.bags import Bags
-
     blanks = [np.zeros((size, 1)) for size in outcome.baseline_sizes(bags)]
     blank = Bags(
         blanks, tasks=bags.tasks, groups=bags.groups, covariates=bags.covariates, padded=False

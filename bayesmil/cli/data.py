@@ -1,107 +1,25 @@
 """The DATA argument: its flags, reading it, and saying what was understood."""
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bayesmil.cli.classes import (
-    add_positive_argument,
-    describe_classes,
-    match_classes,
-    shared_classes,
-)
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesmil.bags import Bags
+from bayesmil.bags.container import align
+from bayesmil.cli.classes import describe_classes, match_classes, shared_classes
 from bayesmil.cli.covariates import describe_covariates
-from bayesmil.cli.images import add_image_arguments
-from bayesmil.cli.outcome import (
-    add_outcome_arguments,
-    describe_outcome,
-    positive_of,
-    settle_outcome,
-)
+from bayesmil.cli.outcome import describe_outcome, positive_of, settle_outcome
 from bayesmil.cli.request import check_groups, column_request, source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
+from bayesmil.io.labels import Labels, encode_labels
+from bayesmil.io.reading import Reading, read_file
 from bayesmil.outcomes import kind_of
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from bayesmil.bags import Bags
-    from bayesmil.io.labels import Labels
-    from bayesmil.io.reading import Reading
-
-
-def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
-    parser.add_argument(
-        "data",
-        type=Path,
-        nargs="+",
-        metavar="DATA",
-        help="folder of images, of slides' .h5 files or of one .npy, .pt or .csv per bag; or a "
-        "data file such as a table with one row per instance; several files are tasks, named by "
-        "their stems",
-    )
-    parser.add_argument(
-        "--labels",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="table of labels, tasks, groups and covariates, by bag id; repeat it to join tables "
-        "on their common column",
-    )
-    parser.add_argument("--sheet", metavar="NAME", help="the sheet to read, in a workbook")
-    parser.add_argument(
-        "--skip-unusable",
-        action="store_true",
-        help="list bags without a label, and slides that cannot be read, and go on without them",
-    )
-    parser.add_argument(
-        "--jobs",
-        type=int,
-        metavar="N",
-        help="images at once (default: all cores), or members of --model auto (default: 1)",
-    )
-    flags = parser.add_argument_group(
-        "columns", "Needed only if the file is ambiguous. Give names, or numbers from 1."
-    )
-    for role, meaning in {
-        "bag": "bag ids; or several columns, such as plate,well; or patients, to join each one's "
-        "slides into a bag",
-        "label": "bag labels; or several columns, such as time,event",
-        "task": "each bag's task",
-        "group": "each bag's group, such as its patient; or guess, for the patients that the data "
-        "suggest; or none, if the bags are independent",
-    }.items():
-        flags.add_argument(f"--{role}", metavar="COLUMN", help=meaning)
-    for role, meaning in {"features": "use only these", "ignore": "leave these out"}.items():
-        flags.add_argument(
-            f"--{role}",
-            type=lambda text: text.split(","),
-            action="extend",
-            metavar="A,B,...",
-            help=meaning,
-        )
-    for name, meaning in {
-        "covariates": "what else the model is to use of each bag, such as age and site",
-        "categorical": "further covariates, whose values are names even if they look like numbers",
-    }.items():
-        flags.add_argument(
-            f"--{name}",
-            type=lambda text: [part.strip() for part in text.split(",")],
-            action="extend",
-            default=[],
-            metavar="A,B,...",
-            help=meaning if labelled else "not needed: the model knows its covariates",
-        )
-    if labelled:
-        add_positive_argument(flags, "the class that a single instance can cause")
-        add_outcome_arguments(parser.add_argument_group("labels beyond yes and no"))
-    add_image_arguments(parser, labelled=labelled)
 
 
 def input_paths(args: argparse.Namespace) -> list[Path]:
@@ -119,9 +37,6 @@ def read_labelled(
     It settles ``args.outcome``. Unless that is binary, the labels are as written and have no names.
     Several files become tasks. With a `model`, the features are those that it was fitted on.
     """
-    import numpy as np
-
-    from bayesmil.bags import Bags
 
     def read_labels(path: Path, positive: object) -> Labels | None:
         return read_table(path, args, model, positive=positive).labels
@@ -165,9 +80,6 @@ def read_table(
     with_labels: bool = True,
 ) -> Reading:
     """One file, under the column flags. With a `model`, it must have that model's features."""
-    from bayesmil.bags.container import align
-    from bayesmil.io.reading import read_file
-
     reading = read_file(
         path,
         column_request(args, model),
@@ -199,8 +111,6 @@ def describe_table(path: Path, reading: Reading) -> None:
 def _read_labelled_slides(
     args: argparse.Namespace, model: Any
 ) -> tuple[Bags, NDArray[Any], NDArray[Any] | None]:
-    from bayesmil.io.labels import encode_labels
-
     if not args.labels:
         raise ValueError(f"{args.data[0]}: slides need a table of labels; give it as --labels")
     found = open_slides(args, model, with_labels=True)

@@ -1,43 +1,27 @@
 """``bayesmil demo``."""
 
 import argparse
-from pathlib import Path
 
-from bayesmil.cli.model import add_model_arguments, check_flags, make_model
+import matplotlib.pyplot as plt
+import numpy as np
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import train_test_split
+
+from bayesmil.cli.model import check_flags, make_model
 from bayesmil.cli.output import print_summary
+from bayesmil.datasets import load_digit_bags
+from bayesmil.estimators.decision import Decision
 from bayesmil.io.outputs import check_outputs
+from bayesmil.report.digits import digits_figure, shown_bags
+from bayesmil.report.page import write_report
+from bayesmil.report.parts import embedded
+from bayesmil.report.subject import Subject
 
-SUMMARY = "fit bags of handwritten digits and write a report; needs no download"
-EXAMPLES = ("bayesmil demo", "bayesmil demo --prior ard -o digits.html")
 _DIGIT, _BAGS, _SIZES = 8, 200, (3, 8)
 """An 8 is the digit that is most easily taken for another, so some bags are truly in doubt."""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        default=Path("bayesmil-demo.html"),
-        metavar="HTML",
-        help="report to write (default: %(default)s)",
-    )
-    add_model_arguments(parser, usual="sparse")
-
-
 def run(args: argparse.Namespace) -> None:
-    import matplotlib.pyplot as plt
-    import numpy as np
-    from sklearn.metrics import roc_auc_score
-    from sklearn.model_selection import train_test_split
-
-    from bayesmil.datasets import load_digit_bags
-    from bayesmil.estimators.decision import Decision
-    from bayesmil.report.digits import digits_figure, shown_bags
-    from bayesmil.report.page import write_report
-    from bayesmil.report.parts import embedded
-    from bayesmil.report.subject import Subject
-
     if not (args.model or args.kernel or args.prior or args.bag_size):
         args.model = "sparse"
     check_flags(args)

@@ -1,68 +1,32 @@
 """``bayesmil evaluate``."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from bayesmil.bags import Bags
 from bayesmil.cli import images, scores, splits
 from bayesmil.cli.covariates import from_covariates
-from bayesmil.cli.data import add_data_arguments, input_paths, read_labelled
-from bayesmil.cli.model import add_model_arguments, check_flags
+from bayesmil.cli.data import input_paths, read_labelled
+from bayesmil.cli.model import check_flags
 from bayesmil.cli.outcome import check_outcome, outcome_model
 from bayesmil.cli.output import HELD_OUT, bag_table, print_caveats, write_tables
-from bayesmil.cli.threshold import add_interval_argument, add_sensitivity_argument
+from bayesmil.data.units import fold_units
+from bayesmil.diagnostics import compare_transfer
+from bayesmil.estimators.decision import Decision
+from bayesmil.estimators.folds import Fold
+from bayesmil.estimators.held_out import cross_predict
 from bayesmil.io.outputs import check_outputs
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from bayesmil.bags import Bags
-    from bayesmil.estimators.folds import Fold
-
-SUMMARY = "cross-validate a model on labelled bags"
-EXAMPLES = (
-    "bayesmil evaluate train.csv",
-    "bayesmil evaluate train.csv --folds 5 --group patient --prior ard",
-    "bayesmil evaluate train.csv --model auto --json > scores.json",
-    "bayesmil evaluate photos --labels labels.csv --folds 5",
-    "bayesmil evaluate train.csv --covariates age --hold-out site --sensitivity 0.95",
-    "bayesmil evaluate train.csv --label tumour_share --outcome share",
-    "bayesmil evaluate north.csv south.csv --compare",
-)
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_data_arguments(parser, labelled=True)
-    parser.add_argument(
-        "--folds",
-        type=int,
-        metavar="N",
-        help=f"number of folds (default: {splits.FOLDS}, or as many as the smaller class allows)",
-    )
-    parser.add_argument(
-        "--hold-out",
-        metavar="COLUMN",
-        help="make a fold of each value of this column, such as site",
-    )
-    parser.add_argument(
-        "--predictions", type=Path, metavar="CSV", help="write each bag's held-out prediction"
-    )
-    add_sensitivity_argument(parser)
-    add_interval_argument(parser)
-    parser.add_argument(
-        "--compare", action="store_true", help="also fit each task alone, and say if transfer helps"
-    )
-    parser.add_argument(
-        "--json", action="store_true", help="print JSON, and all else on standard error"
-    )
-    add_model_arguments(parser, tasks=True)
+from bayesmil.outcomes.scores import Predicted, as_plain, columns_of
+from bayesmil.runtime import quietly
 
 
 def run(args: argparse.Namespace) -> None:
@@ -92,8 +56,6 @@ def _check(args: argparse.Namespace) -> None:
 
 def _evaluate(args: argparse.Namespace) -> tuple[Any, Any, dict[str, Any]]:
     """The unfitted model, its outcome, and its results in the form that ``--json`` prints."""
-    from bayesmil.runtime import quietly
-
     found = images.read_images(args) if images.is_folder(args) else None
     bags, y, classes = (*images.outline(found), found.classes) if found else read_labelled(args)
     model = outcome_model(args, bags, y)
@@ -137,13 +99,6 @@ def _scored(
     args: argparse.Namespace,
 ) -> dict[str, Any]:
     """Of all bags, by task and by held-out site; and against the covariates alone."""
-    from sklearn.base import clone
-
-    from bayesmil.data.units import fold_units
-    from bayesmil.estimators.decision import Decision
-    from bayesmil.estimators.held_out import cross_predict
-    from bayesmil.outcomes.scores import Predicted, as_plain, columns_of
-    from bayesmil.runtime import quietly
 
     def fit(bags: Bags, y: Any) -> Any:
         decision = Decision(None, args.sensitivity, args.seed, progress=False)
@@ -187,11 +142,6 @@ def _comparison(
     model: Any, outcome: Any, bags: Bags, y: NDArray[Any], args: argparse.Namespace
 ) -> dict[str, Any]:
     """For ``--compare``: each task's verdict and gains."""
-    import pandas as pd
-
-    from bayesmil.diagnostics import compare_transfer
-    from bayesmil.outcomes.scores import as_plain
-
     if not args.compare:
         return {}
     count, prob = splits.count_folds(outcome, bags, y, args), scores.COMPARISON_INTERVAL

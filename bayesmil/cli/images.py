@@ -1,46 +1,30 @@
 """A folder of images as DATA: its flags, its labels, and its patches."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+from PIL import Image
+from sklearn.utils.parallel import Parallel, delayed
+
+from bayesmil.bags import Bags
 from bayesmil.cli.classes import describe_classes
 from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.outcome import describe_outcome, positive_of, settle_outcome
 from bayesmil.cli.request import check_groups, column_request, source_of_labels
 from bayesmil.cli.slides import is_slides
-
-if TYPE_CHECKING:
-    from bayesmil.bags import Bags
-    from bayesmil.estimators.folds import Fold
-    from bayesmil.images import PatchExtractor
-    from bayesmil.images.folder import ImageFolder
+from bayesmil.estimators.folds import Fold
+from bayesmil.images import PatchExtractor
+from bayesmil.images.folder import ImageFolder, scan
+from bayesmil.images.loading import as_float, load_pixels
+from bayesmil.io.unusable import some
 
 _PATCH_FLAGS = ("image_features", "patch_size", "stride", "longest_side")
 _IMAGE_FLAGS = (*_PATCH_FLAGS, "cache")
 _FOLDER_FLAGS = (*_IMAGE_FLAGS, "maps", "no_maps")
-
-
-def add_image_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
-    flags = parser.add_argument_group("images", "For when DATA is a folder of images.")
-    if labelled:
-        flags.add_argument(
-            "--image-features",
-            type=lambda text: text.lower() if text.lower() in ("default", "rnfl") else text,
-            metavar="KIND",
-            help="default, rnfl, or the name of a pretrained encoder",
-        )
-        for flag, meaning in {
-            "--patch-size": "side of a patch (default: 96; rnfl: 200)",
-            "--stride": "step between patches (default: half a patch)",
-            "--longest-side": "resize images to this (default: as they are; rnfl: 1000)",
-        }.items():
-            flags.add_argument(flag, type=int, metavar="PIXELS", help=meaning)
-    flags.add_argument("--cache", type=Path, metavar="FOLDER", help="keep features between runs")
 
 
 def is_folder(args: argparse.Namespace) -> bool:
@@ -69,15 +53,11 @@ def find_images(
     args: argparse.Namespace, *, positive: object = None, labelled: bool = True, model: Any = None
 ) -> ImageFolder:
     """The images in DATA, with what --labels or their subfolders say of them."""
-    from bayesmil.images.folder import scan
-
     request = column_request(args, model)
     return scan(args.data[0], args.labels, request, positive=positive, with_labels=labelled)
 
 
 def describe_images(args: argparse.Namespace, found: ImageFolder) -> None:
-    from bayesmil.io.unusable import some
-
     whose = "" if found.patients is None else f" of {len(set(found.patients))} patients"
     print(f"{args.data[0]}: {len(set(found.ids))} images{whose}")
     if found.columns:
@@ -102,8 +82,6 @@ def read_images(args: argparse.Namespace) -> ImageFolder:
 
 
 def make_extractor(args: argparse.Namespace) -> PatchExtractor:
-    from bayesmil.images import PatchExtractor
-
     sizes = {name: getattr(args, name) for name in _PATCH_FLAGS[1:]}
     kind = args.image_features or "default"
     return _tuned(PatchExtractor(features=kind, random_state=args.seed, **sizes), args)
@@ -138,18 +116,11 @@ def extract(extractor: PatchExtractor, found: ImageFolder) -> Bags:
 
 def outline(found: ImageFolder) -> tuple[Bags, Any]:
     """Bags without features, and any labels: enough to choose a model."""
-    import numpy as np
-
     return found.label(np.zeros((len(found.ids), 1, 1)))
 
 
 def thumbnails(found: ImageFolder, jobs: int | None) -> Bags:
     """Bags with just enough of each image to know its copies."""
-    import numpy as np
-    from PIL import Image
-    from sklearn.utils.parallel import Parallel, delayed
-
-    from bayesmil.images.loading import as_float, load_pixels
 
     def shrunk(path: Path) -> Any:
         planes = (as_float(plane) for plane in load_pixels(path).transpose(2, 0, 1))

@@ -1,30 +1,31 @@
 """MODEL and DATA together: a saved model, and the bags that it is to score."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesmil.bags import Bags
+from bayesmil.bags.names import PATIENT
+from bayesmil.bags.words import normalise
 from bayesmil.cli import images
-from bayesmil.cli.classes import add_positive_argument, describe_classes, match_classes
-from bayesmil.cli.data import add_data_arguments, describe_table, input_paths, read_table
+from bayesmil.cli.classes import describe_classes, match_classes
+from bayesmil.cli.data import describe_table, input_paths, read_table
 from bayesmil.cli.request import source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides
 from bayesmil.cli.tasks import check_stems, with_model_tasks
 from bayesmil.estimators.offers import offers, outcome_of
+from bayesmil.images import PatchExtractor
+from bayesmil.images.folder import ImageFolder
+from bayesmil.io.labels import AS_WRITTEN, Labels, encode_labels
 from bayesmil.io.outputs import check_outputs
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from bayesmil.bags import Bags
-    from bayesmil.images import PatchExtractor
-    from bayesmil.images.folder import ImageFolder
-    from bayesmil.io.labels import Labels
+from bayesmil.io.table import NoColumnError, naming
+from bayesmil.storage.file import load
 
 
 @dataclass(frozen=True)
@@ -60,17 +61,6 @@ class Inputs:
         return None if found is None else dict(zip(found.ids, found.images, strict=True))
 
 
-def add_input_arguments(parser: argparse.ArgumentParser, *, labels: bool = False) -> None:
-    """MODEL, DATA and their flags. `labels` is as for `read_inputs`."""
-    parser.add_argument("model", type=Path, metavar="MODEL", help="file written by `bayesmil fit`")
-    add_data_arguments(parser, labelled=False)
-    parser.add_argument(
-        "--as-task", metavar="NAME", help="the model's task that all these bags belong to"
-    )
-    if labels:
-        add_positive_argument(parser, "the positive class, if not named as in the model")
-
-
 def read_inputs(
     args: argparse.Namespace,
     *,
@@ -83,9 +73,6 @@ def read_inputs(
     With `labels`, those that DATA has are matched to the model's classes. `outputs` are the files
     that the command will write, by kind: they are checked before any long work.
     """
-    from bayesmil.io.table import NoColumnError
-    from bayesmil.storage.file import load
-
     check_outputs(outputs or {}, inputs=input_paths(args))
     extractor, model = images.split_model(load(args.model), args.model, args)
     outcome = outcome_of(model)
@@ -109,8 +96,6 @@ def read_inputs(
 def _read(
     args: argparse.Namespace, extractor: PatchExtractor | None, model: Any, labels: bool
 ) -> Inputs:
-    from bayesmil.io.labels import AS_WRITTEN
-
     if extractor is None:
         return (_read_slides if is_slides(args) else _read_tables)(args, model, labels)
     found = images.find_images(
@@ -130,8 +115,6 @@ def _together(args: argparse.Namespace, labels: bool) -> bool:
 
 
 def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
-    from bayesmil.io.labels import encode_labels
-
     found, y = open_slides(args, model, with_labels=labels), None
     if found.labels is not None:
         read = partial(encode_labels, found.labels)
@@ -140,13 +123,6 @@ def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
 
 
 def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
-    import numpy as np
-
-    from bayesmil.bags import Bags
-    from bayesmil.bags.names import PATIENT
-    from bayesmil.bags.words import normalise
-    from bayesmil.io.labels import AS_WRITTEN
-
     check_stems(args.data)
     if len(args.data) > 1 and (args.as_task is not None or not offers(model).tasks):
         cause = "the model has no tasks" if args.as_task is None else "--as-task names only one"
@@ -179,8 +155,6 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
 
 
 def _image_labels(args: argparse.Namespace, model: Any, bags: Bags) -> NDArray[Any] | None:
-    from bayesmil.io.labels import Labels
-
     def read(positive: object) -> Labels | None:
         found = images.find_images(args, positive=positive)
         return None if found.y is None else Labels(images.outline(found)[1], found.classes)
@@ -224,9 +198,6 @@ def _labels(
 def _outcome_labels(
     path: Path | str, read: Callable[[object], Labels | None], outcome: Any, bags: Bags
 ) -> NDArray[Any] | None:
-    from bayesmil.io.labels import AS_WRITTEN
-    from bayesmil.io.table import naming
-
     if (labels := read(AS_WRITTEN)) is None:
         return None
     with naming(path):

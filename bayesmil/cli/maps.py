@@ -1,34 +1,21 @@
 """The region maps that ``bayesmil predict`` writes."""
 
-from __future__ import annotations
-
 import argparse
 import os
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
+
+import pandas as pd
 
 from bayesmil.cli.slides import is_slides
 from bayesmil.estimators.offers import outcome_of
+from bayesmil.images.maps import Patches
+from bayesmil.io.atomic import atomic_path
 from bayesmil.io.outputs import MAP_MARK, check_replaceable
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from bayesmil.images.maps import Patches
-
 _LARGEST_PANEL, _SLIDE_PANEL = 2000, 1000  # pixels
-
-
-def add_map_arguments(parser: argparse.ArgumentParser) -> None:
-    flags = parser.add_argument_group(
-        "region maps of images and slides"
-    ).add_mutually_exclusive_group()
-    flags.add_argument(
-        "--maps", type=Path, metavar="FOLDER", help="where they go (default: OUTPUT-maps)"
-    )
-    flags.add_argument("--no-maps", action="store_true", default=None, help="write tables only")
 
 
 def maps_folder(args: argparse.Namespace) -> Path:
@@ -76,7 +63,6 @@ def write_map(
     """Draw one map from its bag's rows in the two tables of `predict_interval`."""
     import matplotlib.pyplot as plt
 
-    from bayesmil.io.atomic import atomic_path
     from bayesmil.plots.regions import PANEL_INCHES, region_overlay
 
     plt.switch_backend("agg")

@@ -1,67 +1,21 @@
 """The flags that choose a model, and the model that they choose."""
 
-from __future__ import annotations
-
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bayesmil.estimators.choices import choices
+from bayesmil.bags import Bags
+from bayesmil.estimators.automil import AutoMIL
+from bayesmil.estimators.mirvm import MIRVM
+from bayesmil.estimators.multitask import MultiTaskMIRVM
+from bayesmil.estimators.sccmil import SCCMIL
+from bayesmil.estimators.sparse import SparseMIRVM
 
-if TYPE_CHECKING:
-    from bayesmil.bags import Bags
-
-_CHOICES = {
-    "--model": (
-        ("mirvm", "sparse", "sccmil", "auto"),
-        "noisy-OR, the same on a few features, sub-categories, or an average of models",
-    ),
-    "--kernel": (choices("kernel"), "mirvm: weigh features, or likeness to training instances"),
-    "--inference": (
-        tuple(dict.fromkeys(choices("mirvm inference") + choices("sccmil inference"))),
-        "sample if affordable, Laplace, NUTS, or (sccmil) a point estimate",
-    ),
-    "--prior": (choices("prior"), "mirvm: prior on the weights"),
-    "--bag-size": (("learn", "ignore"), "mirvm: whether to correct for the size of a bag"),
-    "--loss": (tuple(name.replace("_", "-") for name in choices("loss")), "sccmil: the loss"),
-}
 _ONLY_FOR = {
     "mirvm": ("kernel", "prior", "bag_size", "share_mean", "compare", "transfer_from"),
     "mirvm or sparse": ("task",),
     "sparse": ("n_features",),
     "sccmil": ("subcategories", "loss", "margin"),
 }
-
-
-def add_model_arguments(
-    parser: argparse.ArgumentParser, *, tasks: bool = False, usual: str = "mirvm"
-) -> None:
-    flags = parser.add_argument_group("model")
-    for flag, (names, meaning) in _CHOICES.items():
-        flags.add_argument(
-            flag,
-            type=lambda text: text.lower().replace("_", "-"),
-            choices=names,
-            help=f"{meaning} (default: {usual if flag == '--model' else names[0]})",
-        )
-    flags.add_argument(
-        "--margin", type=float, metavar="GAMMA", help="sccmil: for --loss margin (default: 0.3)"
-    )
-    flags.add_argument(
-        "--subcategories", type=int, metavar="K", help="sccmil: how many (default: 20)"
-    )
-    flags.add_argument(
-        "--n-features",
-        type=int,
-        metavar="N",
-        help="sparse: how many to keep (default: chosen by cross-validation)",
-    )
-    if tasks:
-        flags.add_argument(
-            "--share-mean",
-            action="store_true",
-            help="let tasks share their weights too, as for one problem at several sites",
-        )
-    flags.add_argument("--seed", type=int, default=0, help="random seed (default: %(default)s)")
 
 
 def check_flags(args: argparse.Namespace) -> None:
@@ -100,12 +54,6 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
 
 def make_model(args: argparse.Namespace, bags: Bags) -> Any:
     """The chosen model. MIRVM is multi-task if the bags have tasks."""
-    from bayesmil.estimators.automil import AutoMIL
-    from bayesmil.estimators.mirvm import MIRVM
-    from bayesmil.estimators.multitask import MultiTaskMIRVM
-    from bayesmil.estimators.sccmil import SCCMIL
-    from bayesmil.estimators.sparse import SparseMIRVM
-
     if args.model in ("sccmil", "auto") and bags.tasks is not None:
         raise ValueError(
             f"--model {args.model} has no tasks: give one file, and --ignore any task column"

@@ -1,45 +1,25 @@
 """``--outcome``: what kind of label the bags have, and the model for it."""
 
-from __future__ import annotations
-
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from numpy.typing import NDArray
+
+import bayesmil
+from bayesmil.bags import Bags
+from bayesmil.bags.covariates import level_keys
 from bayesmil.cli.model import given_settings, make_model
 from bayesmil.cli.request import source_of_labels
+from bayesmil.io.labels import AS_WRITTEN
+from bayesmil.io.table import naming
 from bayesmil.outcomes import NAMES, kind_of
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from bayesmil.bags import Bags
+from bayesmil.outcomes.kinds.classes import usual_background
 
 _OF_SOME = (
     *("sensitivity", "compare", "transfer_from", "share_mean", "task", "positive"),
     *("background", "scheduler", "pooling"),
 )
 """The flags that apply only to the outcomes that list them."""
-
-
-def add_outcome_arguments(flags: argparse._ActionsContainer) -> None:
-    flags.add_argument(
-        "--outcome",
-        type=str.lower,
-        choices=NAMES,
-        help="the kind of label; needed for numbers other than two classes. For labels and "
-        "survival, give several columns as --label A,B",
-    )
-    flags.add_argument(
-        "--background",
-        metavar="LABEL",
-        help="classes: the one that no instance causes (default: any named like normal)",
-    )
-    flags.add_argument(
-        "--pooling",
-        type=str.lower,
-        choices=("auto", "mean", "softmax"),
-        help="continuous, ordinal, survival: go by the average instance, or the highest",
-    )
 
 
 def check_outcome(args: argparse.Namespace) -> None:
@@ -59,8 +39,6 @@ def check_outcome(args: argparse.Namespace) -> None:
 
 def positive_of(args: argparse.Namespace) -> object:
     """For the readers. Two values are two classes, unless the user says otherwise."""
-    from bayesmil.io.labels import AS_WRITTEN
-
     return (
         args.positive if args.outcome is None or kind_of(args.outcome).has_positive else AS_WRITTEN
     )
@@ -93,8 +71,6 @@ def settle_outcome(args: argparse.Namespace, source: str, y: NDArray[Any]) -> bo
 
 def outcome_model(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> Any:
     """The chosen model, for the settled outcome."""
-    import bayesmil
-
     if (kind := kind_of(args.outcome)).estimator is None:
         return make_model(args, bags)
     if bags.tasks is not None:
@@ -109,8 +85,6 @@ def outcome_model(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> Any:
 
 def describe_outcome(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> None:
     """Check the training labels, and say what was understood."""
-    from bayesmil.io.table import naming
-
     with naming(source_of_labels(args)):
         outcome = outcome_model(args, bags, y)._learned(y, bags)[0]
         summary = outcome.summary(outcome.observed(y, bags))
@@ -120,9 +94,6 @@ def describe_outcome(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> N
 
 
 def _background(args: argparse.Namespace, y: NDArray[Any]) -> Any:
-    from bayesmil.bags.covariates import level_keys
-    from bayesmil.outcomes.kinds.classes import usual_background
-
     names = sorted(set(y.tolist()))
     if args.background is None:
         return usual_background(names)

@@ -1,23 +1,24 @@
 """What the commands write: CSV tables and a fitted model's summary."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
+
+from bayesmil.bags import Bags
 from bayesmil.cli.covariates import print_effects
+from bayesmil.estimators.covariates import scale_of
+from bayesmil.estimators.findings import explainers, most_relevant, stand_ins_text, why_none
+from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import offers, outcome_of
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from bayesmil.bags import Bags
-    from bayesmil.estimators.mirvm import MIRVM
-    from bayesmil.estimators.sccmil import SCCMIL
+from bayesmil.estimators.sccmil import SCCMIL
+from bayesmil.estimators.tables import unit_table
+from bayesmil.inference.checks.calibration import check_skill
+from bayesmil.io.atomic import atomic_path
 
 HELD_OUT = "table of held-out predictions"
 _FORMULA = r"^([=+\-@\t\r])"
@@ -35,8 +36,6 @@ def write_tables(tables: Mapping[str, tuple[Path, Iterable[pd.DataFrame]]]) -> N
 
     Text that a spreadsheet would take for a formula gets a leading apostrophe.
     """
-    from bayesmil.io.atomic import atomic_path
-
     with ExitStack() as stack:
         for kind, (path, parts) in tables.items():
             temporary = stack.enter_context(atomic_path(path, kind))
@@ -49,8 +48,6 @@ def write_tables(tables: Mapping[str, tuple[Path, Iterable[pd.DataFrame]]]) -> N
 
 def bag_table(outcome: Any, bags: Bags, columns: Any, known: Mapping[str, Any]) -> pd.DataFrame:
     """A row for each bag: its name, all that is `known` of it, and its predictions."""
-    from bayesmil.estimators.tables import unit_table
-
     table, predicted = unit_table(bags, "bag"), outcome.bag_columns(columns)
     for name, values in known.items():
         if values is not None:
@@ -60,8 +57,6 @@ def bag_table(outcome: Any, bags: Bags, columns: Any, known: Mapping[str, Any]) 
 
 def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
-    from bayesmil.estimators.findings import explainers
-
     if hasattr(model, "pooling"):
         print(f"\nPooling: {model.pooling_}, so {_POOLINGS[model.pooling_]}")
     for heading, own in explainers(model).items():
@@ -87,8 +82,6 @@ def _print_borrowing(model: Any) -> None:
 
 def _skill(model: Any) -> list[str]:
     """Where the model does no better than the base rate."""
-    from bayesmil.inference.checks.calibration import check_skill
-
     if hasattr(model, "estimator"):
         return [check.message for check in model.diagnose().checks if check.name == "skill"]
     return [check.message] if (check := check_skill(model.idata_)) else []
@@ -143,9 +136,6 @@ def _print_prototypes(model: MIRVM, count: int = 8) -> None:
 
 def _print_relevance(model: Any, whose: str = "", part: str = "task", count: int = 8) -> None:
     """Print the features that a sparse model selected, or else those with the most evidence."""
-    from bayesmil.estimators.covariates import scale_of
-    from bayesmil.estimators.findings import most_relevant, why_none
-
     table, sparse = model.feature_relevance(), offers(model).sparse
     shown = most_relevant(table)
     if table.index.nlevels > 1:
@@ -172,8 +162,6 @@ def _print_relevance(model: Any, whose: str = "", part: str = "task", count: int
 
 
 def _effects(table: pd.DataFrame) -> pd.DataFrame:
-    from bayesmil.estimators.findings import stand_ins_text
-
     effect, lower, upper = (table[f"effect{end}"].map(_SIGNED) for end in ("", "_lower", "_upper"))
     columns = {
         "90% interval": [f"{a} to {b}" for a, b in zip(lower, upper, strict=True)],

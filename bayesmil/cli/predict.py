@@ -1,31 +1,26 @@
 """``bayesmil predict``."""
 
-from __future__ import annotations
-
 import argparse
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bayesmil.cli.inputs import Inputs, add_input_arguments, read_inputs
-from bayesmil.cli.maps import add_map_arguments, map_paths, maps_folder, write_map
+import pandas as pd
+
+from bayesmil.bags.patients import slides_of
+from bayesmil.cli.inputs import Inputs, read_inputs
+from bayesmil.cli.maps import map_paths, maps_folder, write_map
 from bayesmil.cli.output import bag_table, print_caveats, write_tables
-from bayesmil.cli.threshold import add_interval_argument
+from bayesmil.estimators.annotated import calibrated
+from bayesmil.estimators.findings import most_unusual, of_class, quiet_triage
 from bayesmil.estimators.offers import outcome_of
+from bayesmil.images.maps import Patches
 from bayesmil.io.outputs import check_replaceable
+from bayesmil.io.unusable import some
+from bayesmil.outcomes.scores import columns_of
+from bayesmil.runtime import progress_bar
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-SUMMARY = "score bags and instances with a saved model"
-EXAMPLES = (
-    "bayesmil predict model.nc new.csv -o bags.csv",
-    "bayesmil predict model.nc new.csv -o bags.csv --instances instances.csv",
-    "bayesmil predict model.nc photos -o bags.csv --maps maps",
-    "bayesmil predict model.nc slides -o bags.csv --instances patches.csv",
-    "bayesmil predict sites.nc new.csv -o bags.csv --as-task north",
-)
 _BAGS, _INSTANCES, _CURVES = "table of bags", "table of instances", "table of curves"
 _SIDES = ("top", "left", "bottom", "right")
 _ONLY_RANKS = "The instances' probabilities rank them, but do not say how many are positive"
@@ -33,23 +28,7 @@ type _Maps = dict[int, list[tuple[str | None, Any, Path]]]
 """By a bag's position: the slide within it, the class, and the file."""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_input_arguments(parser)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="CSV", help="table of bags to write"
-    )
-    parser.add_argument("--instances", type=Path, metavar="CSV", help="table of instances to write")
-    parser.add_argument("--curves", type=Path, metavar="CSV", help="survival curves to write")
-    add_interval_argument(parser)
-    add_map_arguments(parser)
-
-
 def run(args: argparse.Namespace) -> None:
-    from bayesmil.estimators.annotated import calibrated
-    from bayesmil.estimators.findings import most_unusual, quiet_triage
-    from bayesmil.io.unusable import some
-    from bayesmil.outcomes.scores import columns_of
-
     paths = {_BAGS: args.output, _INSTANCES: args.instances, _CURVES: args.curves}
     folder = maps_folder(args) if args.data[0].is_dir() and not args.no_maps else None
     inputs = read_inputs(args, outputs=paths)
@@ -92,8 +71,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _plan_maps(args: argparse.Namespace, inputs: Inputs, folder: Path) -> _Maps:
-    from bayesmil.bags.patients import slides_of
-
     data, found = inputs.bags, inputs.found
     if data.boxes is None:
         if args.maps:
@@ -118,10 +95,6 @@ def _instances(
     inputs: Inputs, intervals: pd.DataFrame, maps: _Maps, prob: float
 ) -> Iterator[pd.DataFrame]:
     """The table of instances: for a folder bag by bag, drawing any `maps` on the way."""
-    from bayesmil.estimators.findings import of_class
-    from bayesmil.images.maps import Patches
-    from bayesmil.runtime import progress_bar
-
     model, data, images = inputs.model, inputs.bags, inputs.images
     each = len(intervals) // len(data)  # There is a row for each class.
     if inputs.rows is not None:

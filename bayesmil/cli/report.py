@@ -1,33 +1,15 @@
 """``bayesmil report``."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from bayesmil.cli.inputs import add_input_arguments, read_inputs
-from bayesmil.cli.threshold import add_interval_argument
-
-SUMMARY = "write one HTML page on how a saved model does on some data"
-EXAMPLES = (
-    "bayesmil report model.nc test.csv -o report.html",
-    "bayesmil report model.nc photos --labels labels.csv -o report.html",
-    "bayesmil report sites.nc north.csv south.csv -o report.html",
-)
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_input_arguments(parser, labels=True)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="HTML", help="page to write"
-    )
-    add_interval_argument(parser)
+from bayesmil.cli.inputs import read_inputs
+from bayesmil.report.page import write_report
+from bayesmil.report.subject import Subject
 
 
 def run(args: argparse.Namespace) -> None:
     inputs = read_inputs(args, outputs={"report": args.output}, labels=True)
-
-    from bayesmil.report.page import write_report
-    from bayesmil.report.subject import Subject
 
     independent = (args.group or "").casefold() == "none"
     ids_name: Any = "nothing" if independent else "patients" if inputs.by_patient else "bags"

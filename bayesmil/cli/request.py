@@ -1,20 +1,17 @@
 """The column flags, as the readers take them."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from bayesmil.io.columns import Request
+from bayesmil.bags.words import normalise
+from bayesmil.data.coding import UNSEEN
+from bayesmil.estimators.covariates import coding_of
+from bayesmil.io.columns import Request
 
 
 def column_request(args: argparse.Namespace, model: Any = None) -> Request:
     """With a `model`, the features and covariates are those that it was fitted on."""
-    from bayesmil.bags.words import normalise
-    from bayesmil.io.columns import Request
-
     flags = ("bag", "label", "task", "group", "features", "skip_unusable")
     names = getattr(model, "feature_names_in_", None)
     named = [*args.categorical, *filter(None, [getattr(args, "hold_out", None)])]
@@ -50,9 +47,6 @@ def source_of_labels(args: argparse.Namespace) -> str:
 
 def _needed(model: Any) -> tuple[list[str], list[str]]:
     """A fitted model's covariates, and those of them that have levels."""
-    from bayesmil.data.coding import UNSEEN
-    from bayesmil.estimators.covariates import coding_of
-
     if (coding := coding_of(model)) is None:
         return [], []
     return coding.names, coding.covariate[coding.kind == UNSEEN].tolist()

@@ -1,8 +1,11 @@
 """What ``bayesmil evaluate`` found, as text."""
 
-from __future__ import annotations
-
 from typing import Any
+
+import pandas as pd
+
+from bayesmil.inference.checks.calibration import NO_SKILL
+from bayesmil.outcomes.scores import as_text
 
 COMPARISON_INTERVAL = 0.95
 _TITLES = {"auc": "bag AUC", "r2": "R²", "c_index": "C-index", "mean_auc": "mean AUC"}
@@ -13,10 +16,6 @@ _SCORES_BY_PART = 4
 
 def print_result(result: dict[str, Any], outcome: Any) -> None:
     """From the form that ``--json`` prints."""
-    import pandas as pd
-
-    from bayesmil.inference.checks.calibration import NO_SKILL
-    from bayesmil.outcomes.scores import as_text
 
     def texts(estimates: dict[str, Any], sign: str = "") -> pd.Series:
         return pd.Series({_title(name): as_text(own, sign) for name, own in estimates.items()})

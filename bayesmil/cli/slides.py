@@ -1,16 +1,15 @@
 """A folder of slides' features, or of one file per bag, as DATA."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.request import column_request
-
-if TYPE_CHECKING:
-    from bayesmil.io.slides import SlideFolder
+from bayesmil.images.loading import SUFFIXES as IMAGES
+from bayesmil.io.joining import file_names
+from bayesmil.io.slides import HDF5, SUFFIXES, SlideFolder, read_slides, slide_files
+from bayesmil.io.unusable import some
 
 
 def is_slides(args: argparse.Namespace) -> bool:
@@ -18,9 +17,6 @@ def is_slides(args: argparse.Namespace) -> bool:
 
     So does a folder with features further down, so that the error points to them.
     """
-    from bayesmil.images.loading import SUFFIXES as IMAGES
-    from bayesmil.io.slides import HDF5, SUFFIXES, slide_files
-
     folder = args.data[0]
     if not folder.is_dir():
         return False
@@ -40,8 +36,6 @@ def is_slides(args: argparse.Namespace) -> bool:
 
 def slide_paths(args: argparse.Namespace) -> list[Path]:
     """The files that may be read inside the folder."""
-    from bayesmil.io.slides import slide_files
-
     if not is_slides(args):
         return []
     return [*slide_files(args.data[0]), *(args.data[0] / path for path in args.labels)]
@@ -49,10 +43,6 @@ def slide_paths(args: argparse.Namespace) -> list[Path]:
 
 def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> SlideFolder:
     """Open the folder and say what was understood. With a `model`, it must have its features."""
-    from bayesmil.io.joining import file_names
-    from bayesmil.io.slides import read_slides
-    from bayesmil.io.unusable import some
-
     found = read_slides(
         args.data[0],
         args.labels,

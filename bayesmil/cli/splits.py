@@ -1,24 +1,22 @@
 """The folds of ``bayesmil evaluate``: shuffled, or one for each site."""
 
-from __future__ import annotations
-
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import NDArray
 
-    from bayesmil.bags import Bags
-    from bayesmil.estimators.folds import Fold
-
-FOLDS = 10
+from bayesmil.bags import Bags
+from bayesmil.bags.matrices import listing
+from bayesmil.bags.words import normalise
+from bayesmil.cli.flags import FOLDS
+from bayesmil.data.sketches import Sketches
+from bayesmil.data.units import fold_units, joined, with_units
+from bayesmil.estimators.folds import Fold, outcome_folds
 
 
 def units_of(bags: Bags) -> NDArray[Any]:
     """The bags' `fold_units`. It says how many are copies of a bag with another id."""
-    from bayesmil.data.sketches import Sketches
-    from bayesmil.data.units import fold_units, joined, with_units
-
     sketches = Sketches.of(bags)
     if count := len(set(bags.ids)) - len(set(joined(bags.ids, pairs=sketches.copies()))):
         print(f"  copies of another bag, each kept in one fold with it: {count}")
@@ -29,8 +27,6 @@ def folds_of(
     model: Any, outcome: Any, bags: Bags, y: NDArray[Any], sites: Any, args: argparse.Namespace
 ) -> list[Fold]:
     """Shuffled ones, or one for each of the `sites`. Each can be trained on."""
-    from bayesmil.estimators.folds import outcome_folds
-
     if sites is None:
         count = count_folds(outcome, bags, y, args)
         folds = outcome_folds(outcome, bags, outcome.observed(y, bags), count, args.seed)
@@ -55,8 +51,6 @@ def _check_labels(model: Any, outcome: Any, bags: Bags, y: Any, folds: list[Fold
 
 def count_folds(outcome: Any, bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
     """Of two classes, each fold has both; of other labels, at least two bags or groups."""
-    from bayesmil.data.units import fold_units
-
     units = fold_units(bags)
     unit = "bag" if len(set(units)) == len(bags) else "group"
     most, counted = len(set(units)) // 2, f"there are {len(set(units))} {unit}s"
@@ -75,8 +69,6 @@ def count_folds(outcome: Any, bags: Bags, y: NDArray[Any], args: argparse.Namesp
 
 def sites_of(bags: Bags, args: argparse.Namespace) -> NDArray[Any]:
     """Each bag's value in the column of ``--hold-out``, which was read as a covariate."""
-    from bayesmil.bags.matrices import listing
-
     values = bags.covariates[_held_column(bags, args)]  # type: ignore[index]
     if (missing := values.isna().to_numpy()).any():
         raise ValueError(
@@ -87,9 +79,6 @@ def sites_of(bags: Bags, args: argparse.Namespace) -> NDArray[Any]:
 
 def for_fitting(bags: Bags, units: NDArray[Any], args: argparse.Namespace) -> Bags:
     """With these `units`. The column of ``--hold-out`` stays only if it was named a covariate."""
-    from bayesmil.bags import Bags
-    from bayesmil.bags.words import normalise
-
     named = map(normalise, [*args.covariates, *args.categorical])
     if args.hold_out is not None and normalise(args.hold_out) not in named:
         assert bags.covariates is not None
@@ -99,8 +88,6 @@ def for_fitting(bags: Bags, units: NDArray[Any], args: argparse.Namespace) -> Ba
 
 
 def _held_column(bags: Bags, args: argparse.Namespace) -> str:
-    from bayesmil.bags.words import normalise
-
     assert bags.covariates is not None
     wanted = normalise(args.hold_out)
     if found := [name for name in bags.covariates if normalise(name) == wanted]:
@@ -110,10 +97,6 @@ def _held_column(bags: Bags, args: argparse.Namespace) -> str:
 
 def _site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
     """A group that has a bag at the held-out site is not trained on at all."""
-    import numpy as np
-
-    from bayesmil.data.units import fold_units
-
     units, folds = fold_units(bags), []
     for site in np.unique(sites).tolist():
         train = np.flatnonzero(~np.isin(units, units[sites == site]))
@@ -126,8 +109,6 @@ def _site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:
 
 
 def _check_tasks(bags: Bags, folds: list[Fold]) -> None:
-    import numpy as np
-
     if bags.tasks is not None:
         for train, _ in folds:
             if len(unseen := np.setdiff1d(bags.tasks, bags.tasks[train])):

@@ -1,15 +1,11 @@
 """Tasks on the command line: files as tasks, and a saved model's tasks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from bayesmil.bags import Bags
 from bayesmil.estimators.offers import offers
-
-if TYPE_CHECKING:
-    from bayesmil.bags import Bags
 
 
 def check_stems(paths: Sequence[Path]) -> None:
@@ -25,8 +21,6 @@ def check_stems(paths: Sequence[Path]) -> None:
 
 def with_model_tasks(path: Path, bags: Bags, model: Any, chosen: str | None) -> Bags:
     """Give bags their task: `chosen`, or the one in their task column, or their file's stem."""
-    from bayesmil.bags import Bags
-
     if not offers(model).tasks:
         if chosen is not None:
             raise ValueError("--as-task was given, but the model has no tasks")

@@ -15,8 +15,6 @@ from bayesmil.io.formats.detect import read_table
 from bayesmil.io.limits import check_shape
 from bayesmil.io.slide_file import KEYS, Slide, SlideFeatures, Unusable, patch_shape, stamp_of
 
-__all__: list[str] = []
-
 
 def open_array(path: Path) -> Slide:
     stamp, shape = stamp_of(path), patch_shape(_mapped(path).shape)

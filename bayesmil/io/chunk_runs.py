@@ -11,8 +11,6 @@ from typing import Any, Self
 import h5py
 import numpy as np
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True, eq=False)
 class Runs:

@@ -16,8 +16,6 @@ from bayesmil.io.headerless import guess_bag_and_label, is_label_like, without_m
 from bayesmil.io.leaks import ENOUGH, REMEDY
 from bayesmil.io.table import Column, Table, option
 
-__all__: list[str] = []
-
 _ID_NAME = re.compile(
     r".*([\W_](id|Id|ID)|[a-z](Id|ID)|[\W_](?i:u?uid|identifier|barcode))|(?i:id)[\W_]\D+"
 )

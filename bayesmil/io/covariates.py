@@ -9,8 +9,6 @@ from bayesmil.bags.words import is_missing, normalise
 from bayesmil.io.columns import Request
 from bayesmil.io.table import Table, option
 
-__all__: list[str] = []
-
 MARK = "covariate "
 
 

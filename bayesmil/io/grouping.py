@@ -21,8 +21,6 @@ from bayesmil.io.headerless import is_label_like
 from bayesmil.io.table import Table
 from bayesmil.io.unusable import some
 
-__all__: list[str] = []
-
 _KINDS = ("patient: ", "group: ", "hint: ", "other: ")
 _PATIENT, _GROUP, _HINT, _OTHER = _KINDS
 _LEAST_GROUPS, _LEAST_CODES = 4, 11

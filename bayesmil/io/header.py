@@ -7,8 +7,6 @@ from collections.abc import Callable, Collection
 from bayesmil.bags.words import normalise
 from bayesmil.io.vocabulary import ANY_ROLE
 
-__all__: list[str] = []
-
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 

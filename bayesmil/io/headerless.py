@@ -7,8 +7,6 @@ from numpy.typing import ArrayLike
 from bayesmil.bags.words import is_missing
 from bayesmil.io.table import Table, option
 
-__all__: list[str] = []
-
 
 def is_label_like(values: ArrayLike, bags: ArrayLike) -> bool:
     """Whether all rows of each bag have the same value."""

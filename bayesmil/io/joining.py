@@ -16,8 +16,6 @@ from bayesmil.io.formats.detect import read_table
 from bayesmil.io.table import Table, naming
 from bayesmil.io.unusable import Faults, some
 
-__all__: list[str] = []
-
 _PLACE = " "
 """The column that says where a row came from. No table's column has this name."""
 

@@ -31,8 +31,6 @@ from bayesmil.io.labels import lacking_labels, no_label, written_labels
 from bayesmil.io.table import Table, naming, option
 from bayesmil.io.unusable import Faults
 
-__all__: list[str] = []
-
 _FILE_COLUMNS = frozenset(
     {"id", "name", "file", "filename", "path", "filepath", "imagefile", "imagepath"}
 )

@@ -13,8 +13,6 @@ from bayesmil.io.table import Table, option
 from bayesmil.io.unusable import some
 from bayesmil.runtime import warn
 
-__all__: list[str] = []
-
 type Positive = str | float | Collection[str | float] | None
 
 AS_WRITTEN = object()

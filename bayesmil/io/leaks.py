@@ -12,8 +12,6 @@ from bayesmil.io.table import option
 from bayesmil.io.unusable import some
 from bayesmil.runtime import warn
 
-__all__: list[str] = []
-
 REMEDY = f"leave it out with {option('ignore')}, or list it in {option('features')}"
 # In fewer rows, or bags, a feature too easily looks like a counter or a label by chance.
 ENOUGH = 6

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 
 from bayesmil.data.memory import TooLargeError
 
-__all__: list[str] = []
-
 MAX_BYTES = 2_000_000_000
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 100_000

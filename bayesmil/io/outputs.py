@@ -8,13 +8,11 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-__all__: list[str] = []
-
 MAP_MARK = {"Software": "bayesmil map"}
 """For a PNG's metadata."""
 
 _BY_CLASS = r'(probability|lower|upper)_[^,"\r\n]*|"(probability|lower|upper)_([^"]|"")*"'
-_ESTIMATES = rf"(,(prediction|probability|risk|(new_)?(lower|upper)|{_BY_CLASS})){{3,}}"
+_ESTIMATES = rf"(,(prediction|probability|risk|expected|(new_)?(lower|upper)|{_BY_CLASS})){{3,}}"
 _NOT_CSV = (".xlsx", ".xls", ".parquet", ".json", ".tsv", ".zip", ".tar", ".zst")
 _PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _END = r"\r?\n"
@@ -27,7 +25,7 @@ _KINDS = {
     rf",(probability|value),lower,upper(,contribution)?{_END}",
     "table of curves": rf"bag(,task)?,time,survival,lower,upper{_END}",
     "table of held-out predictions": r"bag,[^\n]*,fold"
-    rf"(,probability,threshold(,covariates_alone)?|{_ESTIMATES}){_END}",
+    rf"(,covariates_alone)?({_ESTIMATES}|,probability)(,threshold(,covariates_alone)?)?{_END}",
 }
 """How each begins. A table with a column added, such as of annotations, is the user's own."""
 _HOLDS = {"model": b"bayesmil_format_version", "report": b'<p class="eyebrow">bayesmil report '}

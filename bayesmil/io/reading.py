@@ -37,8 +37,6 @@ from bayesmil.io.table import Column, Table, naming, option
 from bayesmil.io.unusable import Faults, settle, some
 from bayesmil.runtime import warn
 
-__all__ = ["read_bags"]
-
 
 @dataclass(frozen=True)
 class Reading:

@@ -11,8 +11,6 @@ from bayesmil.io.label_table import Joined
 from bayesmil.io.table import Column, Table
 from bayesmil.io.unusable import some
 
-__all__: list[str] = []
-
 
 def split_request(table: Table, request: Request) -> tuple[Request, Request]:
     """What concerns the data, and what the labels. A column is looked for in the data first."""

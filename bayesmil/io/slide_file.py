@@ -12,8 +12,6 @@ from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.stored import StoredBag
 from bayesmil.io.chunk_runs import Runs
 
-__all__: list[str] = []
-
 KEYS = ("features", "feats")
 _DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)
 _FARTHEST = 2**30  # pixels; a corner and a side then add up within int32

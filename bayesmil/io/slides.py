@@ -23,8 +23,6 @@ from bayesmil.io.table import NoColumnError, option
 from bayesmil.io.unusable import Faults, settle, some
 from bayesmil.runtime import progress_bar
 
-__all__: list[str] = []
-
 # Only the first of these kinds that a folder has is read.
 HDF5, _ARRAYS, _TABLES = (".h5", ".hdf5"), (".npy", ".pt", ".pth"), (".csv", ".tsv")
 SUFFIXES = (*HDF5, *_ARRAYS, *_TABLES)

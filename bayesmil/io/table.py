@@ -19,8 +19,6 @@ from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.words import normalise
 from bayesmil.io.limits import check_shape
 
-__all__: list[str] = []
-
 type Column = str | int
 
 # Full-width characters, as East Asian keyboards type them, and the typographic minus.

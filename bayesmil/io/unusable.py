@@ -6,8 +6,6 @@ from pathlib import Path
 
 from bayesmil.runtime import warn
 
-__all__: list[str] = []
-
 type Faults = defaultdict[str, list[str]]
 """The names of the bags that have each fault."""
 

@@ -4,8 +4,6 @@ import re
 
 from bayesmil.bags.names import PATIENT, PERHAPS_PATIENT
 
-__all__: list[str] = []
-
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())

@@ -22,8 +22,6 @@ from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
 from bayesmil.io.vocabulary import ANY_ROLE
 
-__all__: list[str] = []
-
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _START = re.compile(r"(?:\s++|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _TOKEN = re.compile(rf"""{_QUOTED}|%.*|[,{{}}'"]|[^\s,{{}}%'"][^\s,{{}}%]*""")

@@ -13,8 +13,6 @@ from bayesmil.data.access import dense
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 
 def check_matrix(matrix: Matrix, what: str) -> None:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or 0 in matrix.shape:

@@ -16,8 +16,6 @@ from bayesmil.io.headerless import is_label_like
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 type Row = list[str | None]
 type SparseRow = dict[int, str | None]
 

@@ -8,8 +8,6 @@ from bayesmil.io.formats.attributes import Attribute, Row, declare_ids, declare_
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 _COMMENT = re.compile(r"(?<!\\)\|.*")
 # An entry ends at a full stop before white space, or at a line's end that follows no , or :
 _ENTRY_END = re.compile(r"(?<!\\)\.(?=\s|$)|(?<![,:])\n")

@@ -14,8 +14,6 @@ from bayesmil.io.header import find_header, is_number
 from bayesmil.io.limits import MAX_COLUMNS, check_shape
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 _SEPARATORS = "\t;,| "
 _SAMPLE_ROWS = 200
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")

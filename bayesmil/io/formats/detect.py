@@ -14,8 +14,6 @@ from bayesmil.io.formats.delimited import read_delimited
 from bayesmil.io.header import is_number
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _NOT_READ = {
     b"MATLAB 7.3": "MATLAB v7.3 files are not read; in MATLAB, save it again with the option '-v7'",

@@ -13,8 +13,6 @@ from bayesmil.io import limits
 from bayesmil.io.formats.delimited import read_delimited
 from bayesmil.io.table import Table, option
 
-__all__: list[str] = []
-
 _LAST_ROW = 1_048_576
 
 

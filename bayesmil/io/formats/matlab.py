@@ -17,8 +17,6 @@ from bayesmil.io.formats.arrays import as_text, check_matrix, matrix_table
 from bayesmil.io.formats.matlab_check import check_skeleton
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 _MARKS = (b"\x00\x01IM", b"\x01\x00MI")
 
 

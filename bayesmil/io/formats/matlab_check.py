@@ -11,8 +11,6 @@ from collections.abc import Iterator
 
 from bayesmil.io import limits
 
-__all__: list[str] = []
-
 _MATRIX, _COMPRESSED = 14, 15
 _PLAIN_TYPES = frozenset({1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18})
 _CELL, _STRUCT, _OBJECT, _CHAR, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 4, 5, 16, 17

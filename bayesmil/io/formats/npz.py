@@ -13,8 +13,6 @@ from bayesmil.io import limits
 from bayesmil.io.formats.arrays import as_text, check_matrix, matrix_table
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 _PER_BAG = {"bag": "ids", "label": "y", "task": "tasks", "group": "groups"}
 _KNOWN = ("X", "sizes", "feature_names", *_PER_BAG.values())
 

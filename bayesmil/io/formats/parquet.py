@@ -10,8 +10,6 @@ from bayesmil.io.formats.arrays import as_text
 from bayesmil.io.table import Table
 from bayesmil.runtime import warn
 
-__all__: list[str] = []
-
 
 def read_parquet(content: bytes) -> Table:
     import pyarrow.parquet as pq

@@ -10,8 +10,6 @@ from bayesmil.io.formats.arrays import matrix_table
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
 
-__all__: list[str] = []
-
 _TRIPLE = r"[^\s:,;]++:[^\s:,;]++:[^\s:,;]++"
 _START = re.compile(
     r"(?:\s++|#[^\n]*+)*+"
