@@ -1,4 +1,4 @@
-"""Labels beyond yes and no: classes, labels, shares, counts, measurements and survival."""
+"""Labels beyond yes and no: classes, labels, grades, shares, counts, measurements and survival."""
 
 import warnings
 from typing import Any
@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.special import logsumexp
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.metrics import log_loss, r2_score, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, log_loss, r2_score, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
 
-from bayesmil import MIRVM, Bags, MILRegressor, MILSurvival, MultiClassMIL
+from bayesmil import MIRVM, Bags, MILOrdinal, MILRegressor, MILSurvival, MultiClassMIL
 from bayesmil.estimators.folds import Fold
 from bayesmil.metrics.survival import concordance
 from benchmarks import calibration, data
@@ -20,6 +20,8 @@ from benchmarks.harness import Context, interval_cell, interval_scores, markdown
 
 TRIPLES = ((1, 4, 7), (2, 5, 8), (3, 6, 9))
 BRIER = {"rsna": 0.05, "fundus": 0.026}
+GRADES = (1e-9, 0.15, 0.3, 0.45)
+"""The shares of positive slices at which the grades 1 to 4 begin."""
 N_TRAIN, N_TEST, N_SETS = 400, 1000, 5
 
 
@@ -31,6 +33,7 @@ def run(context: Context) -> dict[str, str]:
         "outcomes-classes": classes(context, how),
         "outcomes-labels": labels(context, how),
         "outcomes-amounts": amounts(context, how),
+        "outcomes-grades": grades(context, how),
     }
 
 
@@ -140,6 +143,36 @@ def on_amounts(
         forest=forest.fit(X[train], y[train]).predict(X[test]),
         proba=model.predict_instance_proba(bags[test]),
     )
+
+
+def grades(context: Context, how: dict[str, Any]) -> str:
+    found = calibration.load(context, "rsna")
+    y = np.digitize([np.mean(own == 1) for own in found.labels], GRADES)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0).split(y, y)
+    tested, parts = by_fold(context, on_grades, (found.bags, y, how), folds, "rsna grades")
+    scores = [
+        [
+            cohen_kappa_score(y[tested], p.argmax(axis=1), weights="quadratic"),
+            log_loss(y[tested], p),
+        ]
+        for p in np.concatenate(parts, axis=1)
+    ]
+    target("grades: the forest's kappa", scores[0][0] >= scores[-1][0])
+    target("grades: a lower log loss than the forest's", scores[0][1] < scores[-1][1])
+    names = ["`MILOrdinal`", "`MultiClassMIL`", "pooled forest"]
+    rows = [[name, *row] for name, row in zip(names, scores, strict=True)]
+    return markdown_table(["model", "quadratic weighted kappa", "log loss"], rows)
+
+
+def on_grades(bags: Bags, y: np.ndarray, how: dict[str, Any], fold: Fold) -> np.ndarray:
+    """The forest sees each bag's mean, maximum and minimum."""
+    train, test = fold
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        models: Any = MILOrdinal(**how), MultiClassMIL(MIRVM(**how), 0)
+        ours = [model.fit(bags[train], y[train]).predict_proba(bags[test]) for model in models]
+    X = np.array([np.r_[bag.mean(axis=0), bag.max(axis=0), bag.min(axis=0)] for bag in bags])
+    forest = RandomForestClassifier(10 if "draws" in how else 500, random_state=0)
+    return np.array([*ours, forest.fit(X[train], y[train]).predict_proba(X[test])])
 
 
 def of_labels(table: pd.DataFrame) -> pd.DataFrame:

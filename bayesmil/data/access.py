@@ -22,6 +22,7 @@ ones, threads wait for the interpreter's lock."""
 _BLOCKS_HELD = 4
 """A stored bag larger than this many blocks is read again when needed, and not held."""
 _LIKE_A_SLIDE = 1_000
+"""In instances. Such bags take most of their time in products, which float32 halves."""
 
 
 def stack(bags: Bags) -> Matrix:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 _WORTH_CUTTING = 1_000_000
+"""In values. A smaller operand is copied sooner than its used rows are found."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from scipy import sparse
 from bayesmil.bags.container import Bags
 
 _WHOLE, _HEAD = 200, 8
+"""A larger bag is known by its first rows, so that a slide need not be read."""
 
 
 @np.errstate(over="ignore")

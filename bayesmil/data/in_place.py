@@ -15,7 +15,7 @@ from bayesmil.data.segments import Segments
 
 _FAR_FROM_ZERO = 30
 """Beyond this many standard deviations, a feature's mean would swamp its products."""
-_LEAST_SLOPE = 1e-25
+LEAST_SLOPE = 1e-25
 """Smaller weights make subnormal numbers in float32, on which BLAS is many times slower."""
 
 
@@ -71,7 +71,7 @@ class InPlace(Block):
         return (products - coef @ self._center).T
 
     def sums(self, slopes: np.ndarray) -> np.ndarray:
-        weights = (slopes + _LEAST_SLOPE).astype(self.dtype)
+        weights = (slopes + LEAST_SLOPE).astype(self.dtype)
         if len(self.arrays) < len(self.log_size):
             sums = self.segments.weighted_rows(weights, next(self._arrays()))
         else:

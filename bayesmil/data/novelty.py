@@ -27,6 +27,7 @@ from bayesmil.runtime import allowed_threads
 _RUNS, _RUN_ROWS, _MOST_FEATURES = 4, 32, 2_048
 """A large bag is known by a few evenly spaced runs of instances, which are cheap to read."""
 _RANK, _FOLDS, _GRID = 10, 5, 64
+"""Few directions, which few bags can estimate; and scores rounded, so that they name no bag."""
 _FAR = 3.0
 """In sds. A rare feature's sd comes from a few training bags, which it flatters beside new ones."""
 _FLOOR = 1e-4

@@ -17,16 +17,20 @@ from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.data.access import first_rows
 from bayesmil.data.coding import NUMBER
+from bayesmil.data.memory import VALUES_AT_ONCE
 from bayesmil.data.novelty import some_rows
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.tasks import Tasks
 
-_TRAINING_BAGS, _QUICK_BAGS, _LEAST_BAGS, _VALUES = 500, 32, 10, 4_000_000
+_TRAINING_BAGS, _QUICK_BAGS, _LEAST_BAGS = 500, 32, 10
+"""Bags read to learn the ranges, and for a prediction's warning; and
+the fewest for a task's sizes."""
 _MARKS, _GRID = (0, 0.03, 0.97, 1), 8
 """The quantiles of the levels that are kept. They are rounded outwards, to be no one bag's."""
 _FACTOR, _WIDTHS, _ALONE = 1.3, 1.5, 2.0
 """The margin is this factor, and so many usual ranges over the bags judged; and for one, more."""
 _SIZE_FACTOR, _AT_ONE_VALUE = 2, 0.3
+"""Sizes are judged by ratios. A feature with more bags at one value has no spread to go by."""
 _FAR, _FAR_IN_ONE_BAG, _ROWS = 6, 60, 8
 """In training sds, for a feature's median instance, which finds a shift that is small beside the
 level. At most 3% of the training instances lie beyond the first. Few bags are allowed more."""
@@ -52,7 +56,7 @@ class Ranges:
             )
             ends = 2 * np.log2([own.min() / _SIZE_FACTOR**2, largest])
             sizes.append(2 ** (np.array([np.floor(ends[0]), np.ceil(ends[1])]) / 2))
-            most = int(np.clip(_VALUES // bags.n_features, _QUICK_BAGS, _TRAINING_BAGS))
+            most = int(np.clip(VALUES_AT_ONCE // bags.n_features, _QUICK_BAGS, _TRAINING_BAGS))
             found = _levels(bags[index[_some(len(index), most)]], scaling)
             marks = _GRID * _quantiles(found, _MARKS)
             # A feature that is mostly at one value, and now and then far from it, has no extremes.
@@ -86,7 +90,7 @@ def unlike_training(
             continue
         judged = index[_some(len(index), _QUICK_BAGS)] if quick else index
         shifted = _shifted(bags[index], scaling[task])
-        for part in np.array_split(judged, len(judged) * len(names) // _VALUES + 1):
+        for part in np.array_split(judged, len(judged) * len(names) // VALUES_AT_ONCE + 1):
             far = np.tile(shifted, (len(part), 1))
             if ranges is not None and len(part):
                 far |= ranges.outside(bags[part], scaling, task)
@@ -145,7 +149,7 @@ def _quantiles(levels: np.ndarray, marks: tuple[float, ...]) -> np.ndarray:
 @np.errstate(all="ignore")
 def _shifted(bags: Bags, scaling: Scaling) -> np.ndarray:
     """Values that are not finite are an error, which prediction names."""
-    n_rows = int(np.clip(_VALUES // (4 * _QUICK_BAGS * bags.n_features), 1, _ROWS))
+    n_rows = int(np.clip(VALUES_AT_ONCE // (4 * _QUICK_BAGS * bags.n_features), 1, _ROWS))
     z = np.median(np.abs(scaling.transform(first_rows(bags, _QUICK_BAGS, n_rows))), axis=0)
     z = np.append(z, np.median(np.abs(_covariates(bags, scaling)[0]), axis=0))
     return np.isfinite(z) & (z > _FAR + _FAR_IN_ONE_BAG / len(bags))

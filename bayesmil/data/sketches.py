@@ -22,7 +22,9 @@ from bayesmil.data.workers import DaskWorkers, Workers
 from bayesmil.runtime import allowed_threads
 
 _LENGTH = 12
+"""Random projections: so many that different bags do not agree in all."""
 _SAMPLE_BAGS, _SAMPLE_ROWS, _SAMPLE_VALUES = 64, 4, 2_000_000
+"""Enough to show each feature's scale, without a pass."""
 _OF_THE_MEAN = 0.05
 """The least sd, as a share of the mean, which keeps float16's rounding small beside it."""
 _NEIGHBOUR, _JUDGED = 8, 100
@@ -32,6 +34,7 @@ _NEAR, _BY_CHANCE = 1 / 40, 1e-6
 _LEAST_TOLERANCE = 1e-4
 """Above the error of float32's sums."""
 _BLOCK_ROWS = 100_000
+"""Their projections take about 10 MB."""
 
 
 @dataclass(frozen=True)

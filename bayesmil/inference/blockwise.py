@@ -17,6 +17,7 @@ from bayesmil.data.access import (
     loaded,
 )
 from bayesmil.data.blocks import Block
+from bayesmil.data.memory import VALUES_AT_ONCE
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.posteriors.draws import Draws, Level, Posterior
@@ -24,12 +25,11 @@ from bayesmil.models.model import BagFunction
 from bayesmil.models.parts import Likelihood, Predictor
 from bayesmil.runtime import blas_threads, progress_bar
 
-_BLOCK_VALUES = 4_000_000
-"""A block's features, or the draws of its instances, take about 32 MB."""
 _SPARSE_WIDTH = 1_000
 """A sparse instance counts as this many values, however many features there are."""
 _SOME_INSTANCES = 100
-_CHECKED_DRAWS = 16
+"""They give an sd to within 7%."""
+CHECKED_DRAWS = 16
 """They share one pass over all instances, and the mean over all bags is already precise."""
 
 
@@ -44,7 +44,7 @@ class Sampled(Protocol):
 def block_size(bags: Bags, n_draws: int) -> int:
     """The most instances in a block."""
     width = _SPARSE_WIDTH if is_sparse(bags) else bags.n_features
-    return max(_BLOCK_VALUES // max(n_draws, width), 1)
+    return max(VALUES_AT_ONCE // max(n_draws, width), 1)
 
 
 def blockwise(
@@ -110,7 +110,7 @@ class OnSubsets:
         The error is the mean of `score_gaps` in a few draws, and takes one pass.
         """
         function, count = posterior.function, len(self.values[0])
-        some = np.unique(np.linspace(0, count - 1, _CHECKED_DRAWS).astype(int))
+        some = np.unique(np.linspace(0, count - 1, CHECKED_DRAWS).astype(int))
         logits, gaps = np.empty((1, count, len(data.kept))), []
         for task, (index, values) in enumerate(zip(data.members, self.values, strict=True)):
             logits[..., np.isin(data.kept, index)] = values[:, np.isin(index, data.kept)]

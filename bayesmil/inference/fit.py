@@ -18,6 +18,7 @@ from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.model import Model
 
 _AFFORDABLE = 10_000_000
+"""In `pass_cost`: about a millisecond."""
 
 
 @dataclass(frozen=True, kw_only=True)

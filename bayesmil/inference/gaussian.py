@@ -14,9 +14,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bayesmil.data.centred import Centred, columns
+from bayesmil.data.memory import VALUES_AT_ONCE
 
-_VALUES_AT_ONCE = 4_000_000
-"""Products as wide as the parameters are made a few rows at a time, in about 32 MB."""
 _WORTH_COMPILING = 100_000_000
 """In stored entries times bags."""
 
@@ -118,7 +117,7 @@ class BagSpace:
         return gamma.clip(0, 1)
 
     def _n_parts(self, n_rows: int) -> int:
-        return 1 + n_rows * len(self.variance) // _VALUES_AT_ONCE
+        return 1 + n_rows * len(self.variance) // VALUES_AT_ONCE
 
     def _explain(self, residual: np.ndarray) -> np.ndarray:
         return residual @ self._inverse.T @ self._inverse @ self._scaled

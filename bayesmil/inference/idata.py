@@ -22,6 +22,7 @@ from bayesmil.models.parts import Likelihood
 _JUDGED_REGIONS = 200
 """Enough instances to show chains that disagree, and few enough to keep the tree small."""
 _BAGS_AT_ONCE = 500
+"""Their values in 4,000 draws take 16 MB."""
 _MANY_WEIGHTS, _LARGEST_GAIN = 1_000_000, 1e15
 """So many draws of weights keep the sampler's float32, unless their units might leave its range."""
 

@@ -19,7 +19,7 @@ import xarray as xr
 from bayesmil.bags import Bags
 from bayesmil.data.access import is_sparse
 from bayesmil.data.training import Training
-from bayesmil.inference.blockwise import score_gaps, some_instances, training_logits
+from bayesmil.inference.blockwise import CHECKED_DRAWS, score_gaps, some_instances, training_logits
 from bayesmil.inference.checks.approximation import gaussian_holds
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.fit import Effort, Result, is_affordable
@@ -41,7 +41,7 @@ _MOST_DRAWN = 20_000_000
 """Of draws times parameters, for sparse bags, whose draws would dwarf their data."""
 _BENDS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 1])
 """The bend is interpolated among these."""
-_CHECKED_DRAWS, _CHECKED_RUNS, _RUN_INSTANCES = 16, 12, 2_000
+_CHECKED_RUNS, _RUN_INSTANCES = 12, 2_000
 """The bend is fitted on a few runs of bags, at the cost of a few steps of the search."""
 _GAIN_FROM_NOISE, _COST_OF_INTERCEPT = 0.5, 4
 """In log evidence. On random labels, the search gains up to the first for each determined weight.
@@ -208,7 +208,7 @@ def _bend(
     block = some_instances(model.predictor, data, task)
     spread = model.predictor.logits(block, function.layout.split(steps)).var(axis=1)
 
-    some = np.unique(np.linspace(0, len(steps) - 1, _CHECKED_DRAWS).astype(int))
+    some = np.unique(np.linspace(0, len(steps) - 1, CHECKED_DRAWS).astype(int))
     firsts = np.linspace(0, len(bags), _CHECKED_RUNS, endpoint=False).astype(int)
     run = np.arange(max(_RUN_INSTANCES // int(bags.sizes.mean()), 1))
     wanted = np.isin(np.arange(len(bags)), firsts[:, None] + run)

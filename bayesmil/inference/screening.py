@@ -24,6 +24,7 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 _CLEAR = 10.0
 """Times the median feature's variance. On random labels hardly any feature reaches it."""
 _HIGHEST, _MOST_BAGS = 16, 500
+"""Instances of a bag, and bags: enough to hold the witnesses, and to rank a few length scales."""
 
 
 @dataclass(frozen=True)

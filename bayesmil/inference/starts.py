@@ -23,6 +23,7 @@ from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.subsets import climb
 from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.priors.hierarchical import CLEAR_GAIN
 from bayesmil.models.priors.shrinkage import Shrinkage
 
 _FLAT = 1.0
@@ -35,8 +36,6 @@ _MOST_BAGS, _SAMPLE_VALUES, _COMPONENTS = 200, 2_000_000, 32
 """Limits on the work: bags of each task; values and directions that describe the usual instance."""
 _SPREAD_BAGS = 32
 """Of streamed data, so many show whether a mode is flat."""
-_CLEAR_GAIN = 5.0
-"""In log evidence. Laplace's flatters large weights, so a narrow win may be noise."""
 _MANY_INSTANCES, MANY_BAGS = 100_000, 500
 """From here on a pass costs more than the algebra, and the posterior is nearly Gaussian."""
 
@@ -54,7 +53,7 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
         return best
     for prior, start in _other_starts(model, data, best, spread, flat, options.get("on_step", int)):
         other = climb(likelihood, data, prior, start, **options)
-        if other.log_evidence > best.log_evidence + _CLEAR_GAIN:
+        if other.log_evidence > best.log_evidence + CLEAR_GAIN:
             best = other
             if (_spreads(likelihood, best)[flat] >= _FLAT).all():
                 break

@@ -41,7 +41,7 @@ from bayesmil.outcomes.valued import POOLING_NAMES, POOLINGS
 from bayesmil.runtime import progress_bar
 from bayesmil.settings import check_choice, check_count, check_range
 
-_CLEAR_GAIN = 1.0
+_HEAD_START = 1.0
 """In log evidence. Of forms that do about as well, the first is kept."""
 _SELECT_ABOVE = 2.5
 """In posterior sds from zero. About one in a hundred useless weights lies further out. A skewed
@@ -159,7 +159,7 @@ class Machine(Recipe):
             return Assembly(models[0], data, found)
         with progress_bar(self.settings.progress, "Choosing the pooling") as bar:
             scores = [best_mode(m, data, on_step=bar.update, **ROUGH).log_evidence for m in models]
-        scores[0] += _CLEAR_GAIN
+        scores[0] += _HEAD_START
         return Assembly(models[np.argmax(scores)], data, found)
 
     def _kernel_on(self, shards: Shards, y: np.ndarray, form: Form) -> tuple[Landmarks, float]:

@@ -13,9 +13,9 @@ from bayesmil.inference.left_out import is_mostly_known
 
 NO_SKILL = "On left-out bags{}, the model does not do clearly better than the base rate."
 NO_GAIN = "On left-out bags, the model does not do clearly better than one guess for all."
-_LEAST_BAGS = 30
-_SIGNIFICANCE = 0.01
-_NEGLIGIBLE_GAP = 0.03
+LEAST_BAGS, SIGNIFICANCE, NEGLIGIBLE_GAP = 30, 0.01, 0.03
+"""Fewer bags show nothing; one good fit in a hundred may be doubted; a smaller gap changes no
+decision, however sure it is."""
 _HELD_OUT = "Judge it on held-out bags, as with sklearn.model_selection.cross_val_predict."
 
 
@@ -32,11 +32,11 @@ def check_calibration(idata: xr.DataTree, held_out: np.ndarray | None) -> Check:
     log_likelihood, y = data
     of_label = np.exp(log_likelihood).mean(axis=(1, 2)) if held_out is None else np.exp(held_out)
     proba = np.clip(np.where(y == 1, of_label, 1 - of_label), 1e-6, 1 - 1e-6)
-    if not (tasks := [(name, own) for name, own in tasks_of(idata) if len(own) >= _LEAST_BAGS]):
+    if not (tasks := [(name, own) for name, own in tasks_of(idata) if len(own) >= LEAST_BAGS]):
         return unknown(f"from {max(len(own) for _, own in tasks_of(idata))} bags")
     checks = []
     for name, own in tasks:
-        check = _judge(proba[own], y[own], held_out is not None, _SIGNIFICANCE / len(tasks))
+        check = _judge(proba[own], y[own], held_out is not None, SIGNIFICANCE / len(tasks))
         checks.append(check._replace(message=task_prefix(name) + check.message))
     return worst(checks)
 
@@ -84,7 +84,7 @@ def _judge(proba: np.ndarray, y: np.ndarray, held_out: bool, significance: float
         return Check("calibration", "note", message)
     if _p_value(proba, y) >= significance:
         return Check("calibration", "ok", f"Leave-one-out {found}, which chance can explain.")
-    if gap < _NEGLIGIBLE_GAP:
+    if gap < NEGLIGIBLE_GAP:
         return Check("calibration", "ok", f"Leave-one-out {found}, which is little.")
     message = (
         f"Leave-one-out {found}, more than chance explains. Try another prior, or recalibrate "

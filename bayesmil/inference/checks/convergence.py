@@ -18,9 +18,11 @@ RUN_LONGER = 'Use draws=4000, which runs longer, or inference="nuts".'
 _ARVIZ_RHAT = 1.01
 """``az.diagnose`` remarks on a larger one, and on any divergence."""
 _MOST_SATURATED = 0.01
+"""A few deep trees cost time alone. More mean that trajectories are cut short."""
 _NETWORK_ESS = 10
 """A network's chains mix slowly, but start apart. With fewer, they have not met at all."""
 _FEW_DRAWS, _TYPICAL_BAGS = 25, 25
+"""With fewer draws a mean is off by over a fifth of an sd. So many bags give a typical one."""
 
 
 def check_optimiser(idata: xr.DataTree) -> Check:

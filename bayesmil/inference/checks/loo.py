@@ -11,7 +11,9 @@ from bayesmil.inference.checks.draws import bag_weights, is_point, pointwise
 from bayesmil.inference.checks.verdict import Check
 
 _LEAST_DRAWS, _MOST_QUANTITIES = 100, 1000
+"""With fewer draws there is no tail to fit. More quantities would not move their mean ESS."""
 _NEGLIGIBLE_RANGE = 1e-3
+"""In log density. A bag whose draws agree so well needs no reweighting."""
 _INSTEAD = "Compare models with bayesmil.diagnostics.kfold_elpd."
 
 

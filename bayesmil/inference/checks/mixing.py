@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmil.data.memory import VALUES_AT_ONCE
+
 LEAST_ESS, MOST_RHAT, MOST_DIVERGENT = 400, 1.02, 0.005
+"""ArviZ's ESS, and an R-hat that the worst of hundreds of well-mixed weights stays below."""
 SCREENED, THOROUGH = 16, 96
 """How many of the slowest quantities ArviZ is given: while fitting, and for a diagnosis."""
 _TAILS = 0.11, 0.89
 """Those of ``az.summary``."""
-_LEAST_DRAWS, _BATCHES, _VALUES_AT_ONCE = 4, 10, 2_000_000
+_LEAST_DRAWS, _BATCHES = 4, 10
+"""ArviZ needs the first. The second is for each chain, in the quick screen."""
 
 
 class Mixing(NamedTuple):
@@ -48,7 +52,7 @@ def _varying(values: np.ndarray) -> Iterable[np.ndarray]:
     if values.strides[1] == 0:
         return
     values = np.moveaxis(values.reshape(*values.shape[:2], -1), 2, 0)
-    for part in np.array_split(values, 1 + values.size // _VALUES_AT_ONCE):
+    for part in np.array_split(values, 1 + values.size // VALUES_AT_ONCE):
         if (
             varies := (part != part[:, :1, :1]).any(axis=(1, 2)) & np.isfinite(part[:, 0, 0])
         ).any():

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 _MOST_SHOWN = 3
+"""More would bury the other checks."""
 
 
 class Check(NamedTuple):

@@ -11,12 +11,14 @@ from bayesmil.inference.sampling.hamiltonian import Chains, Pace, State
 from bayesmil.inference.sampling.metric import Metric
 
 _PACE = Pace(length=3, most_steps=8, acceptance=0.75)
+"""A network's gradient is dear, and only its predictions need settle: few steps, and long ones."""
 _WINDOWS = 3, 7, 10, 10
 """Of the warm-up, each with a new metric. The chains start at typical points, so they are short."""
 WARM_UP = sum(_WINDOWS)
 _BAGS_AT_A_STATE = 100
 """The curvature's strongest directions show in this many bags at each chain's latest state."""
 _CORRECTIONS, _SETTLING = 2, 5
+"""Each correction takes a pass over all instances, and the chains a few trajectories to follow."""
 
 
 def warmed_up(

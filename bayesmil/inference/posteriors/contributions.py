@@ -3,9 +3,8 @@
 import numpy as np
 
 from bayesmil.bags import Bags
+from bayesmil.data.memory import VALUES_AT_ONCE
 from bayesmil.inference.posteriors.draws import Draws
-
-_VALUES_AT_ONCE = 4_000_000
 
 
 def contributions(posterior: Draws, bags: Bags, reference: np.ndarray) -> np.ndarray:
@@ -19,7 +18,7 @@ def contributions(posterior: Draws, bags: Bags, reference: np.ndarray) -> np.nda
         segments = block.segments
         total, step = (
             np.zeros(segments.offsets[-1]),
-            max(_VALUES_AT_ONCE // segments.offsets[-1], 1),
+            max(VALUES_AT_ONCE // segments.offsets[-1], 1),
         )
         for some in (slice(k, k + step) for k in range(0, len(draws), step)):
             logits = function.instance_logits(block, draws[some])

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesmil.data.blocks import Copied
 from bayesmil.data.centred import Centred, side_by_side
+from bayesmil.data.in_place import LEAST_SLOPE
 from bayesmil.data.labels import Labels
 from bayesmil.data.segments import Segments
 from bayesmil.inference.log_likelihood import LogLikelihood
@@ -23,8 +24,6 @@ _SPARSE_COST, _MOST_FILLED = 100, 25_000_000
 to this many cells."""
 _WORTH_COMPILING = 60_000
 """In values. It takes two seconds, once in a process."""
-_NEGLIGIBLE = np.float32(1e-25)
-"""Added to every slope: products with smaller ones would be slow subnormal numbers."""
 
 type Evaluated = tuple[np.ndarray, np.ndarray, Callable[[], np.ndarray]]
 """The bags' values, task after task; the gradient; and what gives the log-likelihood itself."""
@@ -67,7 +66,7 @@ class Held:
         score = np.hstack([joint.score for joint in joints]) if joints[1:] else joints[0].score
         slopes = self._segments.spread(score.astype(np.float32))
         slopes *= pooled.slopes
-        slopes += _NEGLIGIBLE
+        slopes += LEAST_SLOPE
         gradient = np.zeros(theta.shape)
         for task, design in enumerate(self._designs):
             gradient[:, task, design.columns] = design.total(

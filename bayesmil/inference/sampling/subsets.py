@@ -5,13 +5,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesmil.inference.blockwise import OnSubsets, score_gaps
+from bayesmil.inference.blockwise import CHECKED_DRAWS, OnSubsets, score_gaps
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.likelihood import Evaluated, Held
 from bayesmil.inference.subsets import near
 
-_MEASURED_DRAWS, _SPREAD_INSTANCES = 16, 200
+_SPREAD_INSTANCES = 200
+"""They give the logits' sd to within 5%."""
 _DROPS = np.array([-1, 0, 0.5, 1, 2, 3, 5, 9])
+"""In logits. The rise is interpolated among these."""
 _PULL = 0.5
 """Towards no rise, as of two bags. Bags that are all far from even odds say nothing about it."""
 
@@ -36,7 +38,7 @@ class _Missed(NamedTuple):
         rows = block.take(block.segments.sample(_SPREAD_INSTANCES, np.random.default_rng(0)))
         w, rows = function.layout.split(draws)["w"], (rows - rows.mean(axis=0)) / np.sqrt(len(rows))
         spread = np.linalg.norm((w - w.mean(axis=0)) @ rows.T, axis=1)
-        some = np.argsort(spread)[np.linspace(0, len(draws) - 1, _MEASURED_DRAWS).astype(int)]
+        some = np.argsort(spread)[np.linspace(0, len(draws) - 1, CHECKED_DRAWS).astype(int)]
         tried = np.repeat(_DROPS[:, None], len(some), axis=1)
         on_all = np.dstack(exact.sources[task].map(function.lowered, draws[some], tried))
         likelihood = exact.given(draws[some])
@@ -70,7 +72,7 @@ class Subsets:
 
     def renewed(self, draws: np.ndarray) -> Self:
         """Chosen anew, for some of these `draws` (draw, task, parameter)."""
-        some = np.unique(np.linspace(0, len(draws) - 1, 2 * _MEASURED_DRAWS).astype(int))
+        some = np.unique(np.linspace(0, len(draws) - 1, 2 * CHECKED_DRAWS).astype(int))
         return self.near(self.exact, draws[some], self.most, 1)
 
     def completed(self, draws: np.ndarray) -> Self:

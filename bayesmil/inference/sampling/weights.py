@@ -23,6 +23,7 @@ _WINDOWS = np.array([0.05, 0.12, 0.25, 0.45, 0.8, 1])
 _RENEW = 2
 """The window after which subsets are chosen for the chains. Later ones measure what they miss."""
 _LEAST_STATES, _WINDOW_VALUES = 16, 1_000_000
+"""Fewer states give no variances. A window's are thinned to about 8 MB."""
 _SCALE_SPREAD = 0.5
 """The sd of the scales' logarithms at the start."""
 

@@ -27,6 +27,7 @@ _LEAST_WEIGHT = 1e-3
 _MOST_STEPS, _SHORTER, _SETTLED = 25, (1, 0.4, 0.1, 0.02), 0.01
 """A projection ends within a tenth of a posterior sd: `_SETTLED` is that distance, squared."""
 _VALUES_AT_ONCE = 500_000
+"""Draws are projected a few at a time, so that their instance logits stay in cache."""
 
 
 class Surface(Protocol):

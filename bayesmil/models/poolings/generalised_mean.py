@@ -19,6 +19,7 @@ from bayesmil.models.maths import LEAST_EXPONENT, softplus
 from bayesmil.models.parts import Pooled, Pooling, Tensors
 
 LARGEST_R = 100.0
+"""The mean of such powers is within 7% of the maximum, in a bag of a thousand."""
 _LARGEST_LOG_P = -1e-15
 """A bag's probability stays this far below one, so that its logit is finite."""
 _NEARLY_SURE = -1e-4

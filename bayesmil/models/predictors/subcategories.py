@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike
 from bayesmil.bags import Bags
 from bayesmil.data.access import is_sparse, pieces, precision_for, spans_of
 from bayesmil.data.blocks import Block, Copied
-from bayesmil.data.in_place import WithOnes
+from bayesmil.data.in_place import LEAST_SLOPE, WithOnes
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training
@@ -28,8 +28,6 @@ from bayesmil.models.parts import Predictor, Tensors
 
 _RESPONSES_AT_ONCE = 1_000_000
 """Draws are taken a few at a time, so that memory does not grow with their number."""
-_LEAST_SLOPE = 1e-25
-"""A large r leaves most instances smaller slopes, whose subnormal products are very slow."""
 MANY_WEIGHTS, _BITS = 1_000_000, 10
 """In all draws together. Rounding moves a weight by under a thousandth of itself."""
 
@@ -166,7 +164,7 @@ class _Tangent:
     def _into_first_layer(self, slopes: np.ndarray) -> np.ndarray:
         inner = np.square(self.t)
         inner -= 1
-        inner *= (slopes / -4 - _LEAST_SLOPE).astype(inner.dtype)[..., None, :]
+        inner *= (slopes / -4 - LEAST_SLOPE).astype(inner.dtype)[..., None, :]
         return inner
 
 

@@ -41,7 +41,9 @@ _LOG_SCALE_SD = 0.8
 signal to strong."""
 SCALES = ("first_layer_scale", "second_layer_scale")
 _INTERCEPT_SD, _POOLING_SD = 2.0, 1.7
+"""They make a typical probability, and ``log r``, about uniform."""
 _ANCHOR_INSTANCES = 1_000
+"""Dozens for each sub-category."""
 _INSIDE = 1.25, 80
 """A search starts just inside the range of r, so that r can move both ways."""
 

@@ -18,7 +18,9 @@ from bayesmil.models.maths import softplus
 _ANCHOR_SPREAD, _ANCHOR_QUANTILE = 1.0, 0.75
 """An anchor's logit has this sd, and is negative for this share of the instances."""
 _RANDOM_SD = 0.1
+"""Small, so that no sigmoid starts saturated."""
 _SVM_INSTANCES = 20_000
+"""A start needs no more, and the SVMs stay quick."""
 
 
 class Starts(NamedTuple):

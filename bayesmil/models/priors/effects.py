@@ -21,6 +21,7 @@ from scipy.special import log_ndtr
 from bayesmil.data.coding import CONTRAST, LEVEL, UNSEEN, Coding
 
 _SD, _USUAL_SPREAD = 2.5, 0.5**2
+"""The usual weak prior on a logistic effect (Gelman et al. 2008); and see above."""
 
 
 @dataclass(frozen=True)

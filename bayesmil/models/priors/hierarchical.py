@@ -10,7 +10,7 @@ from bayesmil.models.priors.local_precision import LocalPrecision, tables
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import ratio
 
-_CLEAR_GAIN = 5.0
+CLEAR_GAIN = 5.0
 """In log evidence: odds of 150 to 1, which noise seldom reaches in thousands of features."""
 
 
@@ -70,6 +70,6 @@ class Hierarchical(Ridge):
             evidence = (squared_z * x / (1 + x) - np.log1p(x)).sum(axis=0)
             scores.append((evidence - self.nu * np.log(factor)) / 2)
         gains = np.array(scores) - scores[0]
-        if not (earned := gains.max(axis=0) > _CLEAR_GAIN).any():
+        if not (earned := gains.max(axis=0) > CLEAR_GAIN).any():
             return None
         return replace(self, local=self.local * np.where(earned, factors[gains.argmax(axis=0)], 1))

@@ -17,6 +17,7 @@ from scipy.ndimage import map_coordinates
 from scipy.special import logsumexp, ndtr, softmax
 
 _LOG_Z, _SCORES = np.linspace(-20, 20, 201), np.linspace(-5, 5, 101)
+"""The tables' grids, which reach beyond any state that a chain accepts."""
 _FINER = 50
 """Lines between this many more nodes give ``log F`` to within a millionth for each weight."""
 

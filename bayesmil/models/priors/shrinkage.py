@@ -29,6 +29,7 @@ from bayesmil.models.priors.effects import Effects
 NU = 1.0
 """The hyperpriors' strength. Cauchy tails let a few weights be large while most stay near zero."""
 INTERCEPT_SD = 5.0
+"""Two sds reach a probability of one in 20,000."""
 SIZE_MEAN, SIZE_SD = -0.5, 0.5
 """The bag-size coefficient lies between plain noisy-OR (0) and indifference to size (-1)."""
 SIZE_POOLING = 0.8
