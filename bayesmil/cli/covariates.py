@@ -8,7 +8,7 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import has_levels
 from bayesmil.cli.outcome import outcome_model
-from bayesmil.estimators.covariates import RATIO_OF, coding_of, effect_columns
+from bayesmil.estimators.covariates import coding_of, effect_columns
 from bayesmil.estimators.offers import outcome_of
 
 
@@ -31,7 +31,7 @@ def print_effects(model: Any) -> None:
     name, (point, *ends) = effect_columns(model)
     shown = table[[point, "against", "bags"]].rename(columns={point: name})
     shown.insert(1, "90% interval", [f"{a:.3g} to {b:.3g}" for a, b in table[ends].to_numpy()])
-    print("\nCovariates" + (f", with the {kind} of {RATIO_OF[kind]}" if kind else ""))
+    print("\nCovariates" + (f", with the {kind} of {outcome_of(model).ratio_of}" if kind else ""))
     print(shown.rename_axis([None] * shown.index.nlevels).to_string(float_format="{:.3g}".format))
 
 

@@ -9,11 +9,6 @@ from bayesmil.data.coding import CONTRAST, LEVEL, MISSING, NUMBER, UNSEEN, Codin
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.outcomes.outcome import summary_of
 
-RATIO_OF = {
-    "odds": "each instance being positive",
-    "rate": "what each instance adds to the count",
-    "hazard": "the bag's event",
-}
 _AGAINST = {
     NUMBER: "one unit less",
     LEVEL: "an average level",
@@ -72,7 +67,7 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
             with np.errstate(over="ignore"):
                 ratios = np.exp([mean, lower, upper]).T
             table[effect_columns(model)[1]] = ratios
-            table[f"{kind}_of"] = RATIO_OF[kind]
+            table[f"{kind}_of"] = model._outcome.ratio_of
         table["bags"] = coding.count
         tables.append(table.set_axis(pd.Index(coding.labels, name="term"))[shown])
     if posterior.tasks.names is None:

@@ -128,6 +128,10 @@ class Outcome(ABC):
         return "odds"
 
     @property
+    def ratio_of(self) -> str:
+        return "each instance being positive"
+
+    @property
     def instance_is_probability(self) -> bool:
         return True
 

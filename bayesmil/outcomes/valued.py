@@ -138,8 +138,11 @@ class Valued(Outcome):
     def estimate(self, columns: Columns, k: int) -> str:
         return "{:.3g} ({:.3g} to {:.3g})".format(*_ends(columns, k))
 
+    def axis(self, columns: Columns) -> tuple[float, float]:
+        return columns["lower"].min(), columns["upper"].max()
+
     def cells(self, columns: Columns, k: int) -> dict[str, Any]:
-        low, high = columns["lower"].min(), columns["upper"].max()
+        low, high = self.axis(columns)
         return {
             f"{self.quantity.capitalize()} (interval)": self.estimate(columns, k),
             f"{low:.3g} to {high:.3g}": tuple((_ends(columns, k) - low) / (high - low or 1)),

@@ -87,6 +87,12 @@ class Count(Amount):
         return "odds" if self.instance_is_probability else "rate"
 
     @property
+    def ratio_of(self) -> str:
+        if self.instance_is_probability:
+            return super().ratio_of
+        return "what each instance adds to the count"
+
+    @property
     def of_instances(self) -> str:
         return Share.of_instances if self.instance_is_probability else super().of_instances
 

@@ -138,8 +138,11 @@ class Ordinal(Valued):
     """A bag's `mean` is its expected grade, and it has a column for each grade's probability."""
 
     estimator, quantity, column = "MILOrdinal", "grade", "expected"
+    ratio_of = "a higher grade"
     purpose = "It gives each {bag} a probability of each grade, and so an expected grade."
     predict, contributions = Outcome.predict, Outcome.contributions
+
+    of_instances = "Each {instance} is given the grade that a {bag} of such {instances} would get."
 
     @property
     def steps(self) -> np.ndarray:
@@ -256,6 +259,9 @@ class Ordinal(Valued):
     def verdict(self, columns: Columns) -> str:
         called = self._table(columns).argmax(axis=1)
         return f"Predicted, of {len(called)} bags: {self.summary(called)}"
+
+    def axis(self, columns: Columns) -> tuple[float, float]:
+        return self.steps[0], self.steps[-1]
 
     def pictures(self, found: Predicted) -> list[Picture]:
         called = self.classes[self._table(found.columns).argmax(axis=1)]

@@ -114,6 +114,7 @@ class Survival(Valued):
     """`horizon` is the longest training time, rounded up."""
 
     estimator, has_columns, quantity, column, ratio = "MILSurvival", True, "risk", "risk", "hazard"
+    ratio_of = "the bag's event"
     purpose = (
         "It gives each {bag} a risk: the log of its hazard ratio against an average training {bag}."
     )
