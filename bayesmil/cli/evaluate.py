@@ -106,7 +106,7 @@ def _scored(
 
     def ask(fitted: Any, bags: Bags, _: Any) -> dict[str, Any]:
         columns = columns_of(fitted.predict_interval(bags, prob=args.interval))
-        return columns | ({"threshold": fitted._outcome.threshold} if outcome.has_positive else {})
+        return fitted._outcome.held_out(columns)
 
     held = cross_predict(fit, ask, by_fold, given := outcome.for_folds(y), folds)
     how = outcome.observed(y, bags), fold_units(bags), args.interval, args.seed
@@ -127,14 +127,15 @@ def _scored(
         result |= {"sensitivity_wanted": args.sensitivity, "thresholds": thresholds}
         if bags.covariates is not None:
             result["covariates"] |= {f"{name}_gain": gain for name, gain in gains.items()}
-            known["covariates_alone"] = alone.columns["mean"]
+            found.columns["covariates_alone"] = alone.columns["mean"]
     if args.predictions:
         written = outcome.names[y] if outcome.has_positive else y
         labels = {name: y[name] for name in y.dtype.names} if y.dtype.names else {"label": written}
         known = {"group": bags.groups, "held_out": sites} | labels | known
-        write_tables(
-            {HELD_OUT: (args.predictions, [bag_table(outcome, bags, found.columns, known)])}
-        )
+        table = bag_table(outcome, bags, found.columns, known)
+        if outcome.has_positive:
+            table.insert(list(table).index("fold"), "prediction", table.pop("prediction"))
+        write_tables({HELD_OUT: (args.predictions, [table])})
     return result
 
 

@@ -8,18 +8,19 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import level_keys
 
-_EXCEPTIONS = 0.1
-"""A label is the group's own if its bags disagree at most this often, as a share of what chance
-gives. That allows for a few slips, or second tumours."""
+_SHARED, _SHARED_AT_SITES = 1 / 3, 0.7
+"""The labels' correlation within groups from which effects can cost accuracy. Sites, which are
+fewer than their bags, teach little by their differences, so that there is less to lose."""
 
 
 class Grouping(NamedTuple):
-    """`codes` numbers each bag's group, anew in each task. It is one of three cases.
+    """`codes` numbers each bag's group, anew in each task. Groups that repeat count in one way:
 
-    - No group has two bags, and nothing follows.
-    - The label is the group's, as is a patient's diagnosis or survival. It was observed once, so
-      the bags that repeat it get equal `shares` of one label. An effect would be infinite there.
-    - Each bag has its own label, and each group `has_effect`: see `bayesmil.models.grouped`.
+    - Each `has_effect`, which `bayesmil.models.grouped` integrates out.
+    - But where the label is largely the group's, as a patient's diagnosis is, effects would explain
+      it whole. The weights would then rest on differences within groups, and fall to zero. So each
+      of a group's ``m`` bags has the `shares` ``1 / (1 + (m - 1) rho)`` of a label (Kish 1965),
+      with ``rho`` the labels' correlation within groups. One that all repeat counts once.
     """
 
     codes: np.ndarray
@@ -29,24 +30,14 @@ class Grouping(NamedTuple):
     @classmethod
     def of(cls, bags: Bags, y: np.ndarray, tasks: np.ndarray) -> Self:
         """`tasks` numbers each bag's task."""
-        if bags.groups is None:
-            return cls(np.arange(len(y)), np.ones(len(y)))
-        codes = _numbered(tasks, pd.factorize(level_keys(bags.groups))[0])
-        labels = _numbered(y.reshape(len(y), -1)[:, 0])
-        alike, together = _peers(codes, labels), _peers(codes)
-        if not (repeated := together > 1).any():
+        groups = np.arange(len(y)) if bags.groups is None else level_keys(bags.groups)
+        codes = pd.factorize(pd.factorize(groups)[0] * (tasks.max() + 1) + tasks)[0]
+        if (sizes := np.bincount(codes)[codes]).max() == 1:
             return cls(codes, np.ones(len(y)))
-        differing = ((together - alike)[repeated] / (together[repeated] - 1)).mean()
-        by_chance = (1 - _peers(tasks, labels) / _peers(tasks)).mean()
-        if differing <= _EXCEPTIONS * by_chance:
-            return cls(codes, 1 / alike)
+        ranks = pd.Series(y.reshape(len(y), -1)[:, 0]).groupby(tasks).rank(pct=True)
+        within, overall = (ranks.groupby(by).transform("var").mean() for by in (codes, tasks))
+        rho = 1 - within / overall if overall else 0
+        are_sites = (codes.max() + 1) / (tasks.max() + 1) < np.median(sizes)
+        if rho > (_SHARED_AT_SITES if are_sites else _SHARED):
+            return cls(codes, 1 / (1 + (sizes - 1) * rho))
         return cls(codes, np.ones(len(y)), has_effect=True)
-
-
-def _numbered(*columns: np.ndarray) -> np.ndarray:
-    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1]
-
-
-def _peers(*columns: np.ndarray) -> np.ndarray:
-    """How many bags agree with each one in all these columns, itself among them."""
-    return np.bincount(codes := _numbered(*columns))[codes]

@@ -216,7 +216,7 @@ class BagEstimator(BaseEstimator):
         """Return the fitted attributes, `_posterior` among them, and leave `self` as it is."""
         return self._recipe(self).fit(problem, rng, **how)
 
-    def _problem(self, X: Any, y: Any, client: Any = None) -> Problem:
+    def _problem(self, X: Any, y: Any) -> Problem:
         """Check the settings, the bags and the labels."""
         self._check_settings()
         idle = self._idle_settings()
@@ -224,7 +224,7 @@ class BagEstimator(BaseEstimator):
             if name in idle and not np.array_equal(getattr(self, name), given.default):
                 raise ValueError(f"{name} has no effect {idle[name]}: leave it out.")
         outcome, y = self._learned(y, bags := without_rare_values(as_bags(X)))
-        return Problem(bags, y, outcome, client)
+        return Problem(bags, y, outcome)
 
     def _learned(self, y: Any, bags: Bags) -> tuple[Any, np.ndarray]:
         return self._kind.of(self, fitted=False).learn(y, bags)

@@ -73,3 +73,8 @@ class MILOrdinal(ClassifierMixin, BagEstimator):
     build_model = graph.build_model
     with_posterior = graph.with_posterior
     sample_prior_predictive = graph.sample_prior_predictive
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of bags whose likeliest grade is their own."""
+        right = self.predict_proba(X).argmax(axis=1) == self._outcome.observed(y, self._aligned(X))
+        return float(np.average(right, weights=sample_weight))

@@ -51,7 +51,7 @@ class LogLikelihood:
 
     def given(self, theta: np.ndarray) -> Likelihood:
         """The likelihood under one task's parameters."""
-        if not self.function.unused:
+        if self.likelihood.binary:  # It has none, and the sampler asks at every step.
             return self.likelihood
         return self.likelihood.at(self.function.layout.split(theta))
 

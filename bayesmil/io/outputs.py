@@ -25,7 +25,7 @@ _KINDS = {
     rf",(probability|value),lower,upper(,contribution)?{_END}",
     "table of curves": rf"bag(,task)?,time,survival,lower,upper{_END}",
     "table of held-out predictions": r"bag,[^\n]*,fold"
-    rf"(,covariates_alone)?({_ESTIMATES}|,probability)(,threshold(,covariates_alone)?)?{_END}",
+    rf"(,probability,threshold(,covariates_alone)?|{_ESTIMATES}){_END}",
 }
 """How each begins. A table with a column added, such as of annotations, is the user's own."""
 _HOLDS = {"model": b"bayesmil_format_version", "report": b'<p class="eyebrow">bayesmil report '}

@@ -30,6 +30,7 @@ from bayesmil.data.tasks import Tasks
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Dims, Labelled, Named
 from bayesmil.models.parts import Joint, Likelihood, Normal, Tensors
+from bayesmil.runtime import warn
 
 _NAME, _PRIOR = "group_logit", Normal(-2.0, 1.5, pooled=0.5)
 _LARGEST = 5.0
@@ -37,6 +38,8 @@ _LARGEST = 5.0
 _NODES, _MASSES = hermegauss(15)
 """At the largest ``tau``, they give a group's log density to about 0.01."""
 _MASSES = _MASSES / _MASSES.sum()
+_FEW_LABELS = 8
+"""Next to nothing is learned from fewer."""
 _REACHES = 2, 2, 1, 1, 0.5
 """The longest of each Newton step towards an effect's mode. Whole steps can swing for ever."""
 
@@ -46,6 +49,11 @@ def with_group_effects(
 ) -> Likelihood:
     """`Grouped`, if the bags' `Grouping` calls for it. A loss has no density to integrate."""
     grouping = Grouping.of(bags, y, tasks.index(bags))
+    if (count := grouping.shares.sum() / len(tasks)) < min(_FEW_LABELS, len(y) / len(tasks) / 4):
+        warn(
+            f"The labels follow the groups, so that all bags say as much as {count:.0f} would. If "
+            "the bags are independent, leave out groups (--group none)."
+        )
     if likelihood.generalised or not grouping.has_effect:
         return likelihood
     return Grouped(likelihood, int(grouping.codes.max()) + 1)

@@ -184,6 +184,10 @@ class Outcome(ABC):
         """The same as text, by caption."""
         return {}
 
+    def held_out(self, columns: Columns) -> dict[str, Any]:
+        """What a cross-validation keeps of one fold's predictions."""
+        return columns
+
     def baseline_sizes(self, bags: Bags) -> np.ndarray:
         """Of the blank bags on which the covariates alone are judged."""
         return np.ones(len(bags), int)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.special import expit
+from scipy import stats
 from sklearn.metrics import log_loss
 
 import bayesmil as bm
@@ -13,9 +13,11 @@ SEEDED = {"random_state": 0, "progress": False}
 QUICK = {"inference": "laplace", **SEEDED}
 
 
-def slides(seed, patients, each, width=20):
+def slides(seed, patients, each, width=20, within=0.3):
     rng, group = np.random.default_rng(seed), np.arange(patients).repeat(each)
-    X = rng.normal(size=(patients, 1, width))[group] + 0.3 * rng.normal(size=(len(group), 4, width))
+    X = rng.normal(size=(patients, 1, width))[group] + within * rng.normal(
+        size=(len(group), 4, width)
+    )
     return bm.Bags(X, groups=group), group, rng
 
 
@@ -31,7 +33,7 @@ def test_a_patients_measurement_is_fitted_as_if_given_once():
     """An effect for each patient would explain it exactly, and leave every weight at zero."""
     X, group, rng = slides(0, 60, 4, width=2)
     y = (np.mean(X[::4], axis=1)[:, 0] + 0.5 * rng.normal(size=60))[group]
-    y[0] += 1  # A slip changes nothing.
+    y += 0.1 * rng.normal(size=240)  # Measuring it again changes nothing.
     each, once = (
         bm.MILRegressor(pooling="mean", **QUICK).fit(X[::k], y[::k]).feature_relevance()
         for k in (1, 4)
@@ -40,10 +42,24 @@ def test_a_patients_measurement_is_fitted_as_if_given_once():
     assert each["sd"].to_numpy() == pytest.approx(once["sd"], rel=0.2)
 
 
+def test_a_few_slides_that_disagree_do_not_hide_the_patients_signal():
+    X, group, rng = slides(0, 36, 4, width=2, within=1.4)
+    y = (np.mean(X, axis=1)[:, 0].reshape(36, 4).mean(axis=1) + rng.normal(0, 0.5, 36) > 0)[group]
+    y[::20] ^= True
+    grouped, plain = (bm.MIRVM(**QUICK).fit(own, y).coef_[0] for own in (X, list(X)))
+    assert grouped == pytest.approx(plain, rel=0.25)
+
+
+def test_groups_that_are_the_classes_get_a_warning():
+    X, group, _ = slides(0, 2, 30)
+    with pytest.warns(UserWarning, match="as much as 2 would"):
+        bm.MIRVM(**QUICK).fit(X, group)
+
+
 @pytest.fixture(scope="module")
 def measured():
-    X, group, rng = slides(0, 40, 4, width=2)
-    y = np.mean(X, axis=1)[:, 0] + rng.normal(size=40)[group] + 0.5 * rng.normal(size=160)
+    X, group, rng = slides(0, 15, 20, width=2, within=4)
+    y = np.mean(X, axis=1)[:, 0] + rng.normal(size=15)[group] + 0.5 * rng.normal(size=300)
     settings = {"pooling": "mean", "precision": 0.01, **SEEDED}
     return X, y, bm.MILRegressor(**settings).fit(X, y), settings
 
@@ -75,11 +91,11 @@ def test_every_bag_is_predicted_as_of_a_new_group(measured, tmp_path):
     "model", [bm.MIRVM(**SEEDED), bm.SCCMIL(n_subcategories=3, **SEEDED)], ids=["MIRVM", "SCCMIL"]
 )
 def test_probabilities_are_those_of_the_population(model):
-    """Those within a patient would be nearly twice as steep."""
-    X, group, rng = slides(0, 60, 4, width=2)
-    means = np.mean(X, axis=1)
-    y = rng.random(len(X)) < expit(2 * means[:, 0] + 2.5 * rng.normal(size=60)[group])
-    marginal = sm.Logit(y, sm.add_constant(means)).fit(disp=False).predict()
+    """Those within a site would be nearly twice as steep."""
+    rng, group = np.random.default_rng(0), np.arange(15).repeat(20)
+    x, effects = rng.normal(size=(300, 2)), 2.5 * stats.norm.ppf((np.arange(15) + 0.5) / 15)
+    X, y = bm.Bags(x[:, None], groups=group), rng.logistic(3 * x[:, 0] + effects[group]) > 0
+    marginal = sm.Logit(y, sm.add_constant(x)).fit(disp=False).predict()
     assert abs(model.fit(X, y).predict_proba(X)[:, 1] - marginal).mean() < 0.05
     assert 1.5 < model.idata_["posterior"]["group_sd"].median() < 3.8
 
@@ -89,7 +105,7 @@ def test_the_graph_has_an_effect_for_each_group(measured):
 
     X, y, model, _ = measured
     graph = model.build_model(X, y)
-    z = np.linspace(-1, 1, 40)
+    z = np.linspace(-1, 1, 15)
     fixed = pm.do(
         graph, {"group_raw": z, "group_logit": 0.0, "w": np.zeros(2), "b": 0.0, "log_noise": -9.0}
     )

@@ -71,12 +71,26 @@ def test_words_and_other_numbers_keep_their_order(tmp_path):
     assert expected.to_numpy() == pytest.approx(plain.predict_interval(X)["mean"] + 6)
 
 
+def test_two_grades_are_a_logistic_regression():
+    X, y = graded(300)
+    theirs = LogisticRegression(C=100).fit(X.mean(axis=1), y > 1).predict_proba(X.mean(axis=1))
+    assert bm.MILOrdinal(**QUICK).fit(X, y > 1).predict_proba(X) == pytest.approx(theirs, abs=0.06)
+
+
+@pytest.mark.parametrize("written", [lambda y: pd.cut(y, 4), lambda y: y.astype(str)])
+def test_other_spellings_are_saved_and_scored(written, tmp_path):
+    X, y = graded(80)
+    bm.save(bm.MILOrdinal(**QUICK).fit(X, written(y)), tmp_path / "model.nc")
+    plain = (bm.MILOrdinal(**QUICK).fit(X, y).predict(X) == y).mean()
+    assert bm.load(tmp_path / "model.nc").score(X, written(y)) == plain
+
+
 @pytest.mark.parametrize(
     ("y", "message"),
     [
         (np.resize(WORDS, 80), "ordered pandas.Categorical"),
         (pd.Categorical(np.resize(WORDS, 80)), "ordered pandas.Categorical"),
-        (np.arange(80) % 4 / 3, "continuous"),
+        (np.arange(80) % 4 / 3, "whole numbers"),
         (np.arange(80) % 40, "the most is 30"),
         (np.ones(80), "only one class"),
         (np.r_[np.nan, np.arange(79) % 3], "bag 0 has no label"),

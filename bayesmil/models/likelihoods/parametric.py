@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesmil.models.layout import Dims
+from bayesmil.models.layout import Dims, Labelled, Named
 from bayesmil.models.parts import Likelihood, Normal
 
 LARGEST_EXPONENT = 30.0
@@ -35,6 +35,9 @@ class Parametric(Likelihood):
 
     def at(self, p: Mapping[str, Any]) -> Self:
         return replace(self, own=p[self.parameter][..., None].astype("float64"))
+
+    def variables(self, p: Named) -> Labelled:
+        return {self.parameter.removeprefix("log_"): ((), np.exp(p[self.parameter]))}
 
     def charge(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         def information(step: np.ndarray) -> float:

@@ -155,6 +155,9 @@ class Binary(Outcome):
         given = found.y, found.columns["mean"], found.groups
         return bag_scores(*given, prob=found.prob, random_state=found.seed, threshold=threshold)
 
+    def held_out(self, columns: Columns) -> dict[str, Any]:
+        return {"mean": columns["mean"], "threshold": self.threshold}
+
     def rates(self, found: Predicted) -> pd.DataFrame:
         return rates(found.y, self.called(found.columns) == 1, found.groups, found.prob)
 

@@ -8,7 +8,6 @@ from scipy.special import digamma, expit, gammaln
 
 from bayesmil.bags import Bags
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
 from bayesmil.models.maths import sigmoid_slope, softplus
 from bayesmil.models.parts import Normal
@@ -57,9 +56,6 @@ class NegativeBinomial(Parametric):
     def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         s = self._concentration
         return rng.poisson(rng.gamma(s, _rate(values) / s).clip(max=1e18))
-
-    def variables(self, p: Named) -> Labelled:
-        return {"concentration": ((), np.exp(p[self.parameter]))}
 
     def graph(self, values: Any, y: Any) -> None:
         import pymc as pm

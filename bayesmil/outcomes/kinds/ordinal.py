@@ -154,15 +154,15 @@ class Ordinal(Valued):
         kind: Any = getattr(y, "dtype", None)
         if getattr(kind, "ordered", False):
             classes = np.array(kind.categories.tolist())
+            classes = classes.astype(str) if classes.dtype == object else classes  # As from pd.cut.
             if not np.ptp(codes := positions_among(classes, y, bags)):
                 raise ValueError("y has only one class: at least two grades are needed.")
         else:
             values = one_per_bag(y, bags)
-            words = pd.isna(pd.to_numeric(values, errors="coerce"))
-            refuse(
-                words, bags, values, "Grades are whole numbers, or an ordered pandas.Categorical"
-            )
-            classes, codes = encode_classes(pd.to_numeric(values), bags)
+            grades = pd.to_numeric(values, errors="coerce")
+            rule = "Unknown label type: grades are whole numbers, or an ordered pandas.Categorical"
+            refuse(grades % 1 != 0, bags, values, rule)
+            classes, codes = encode_classes(grades, bags)
         if len(classes) > _MOST_GRADES:
             raise ValueError(
                 f"y has {len(classes)} grades, and the most is {_MOST_GRADES}. Join some, or fit "

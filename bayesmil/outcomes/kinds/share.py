@@ -17,7 +17,7 @@ from scipy.special import digamma, expit, gammaln, logit, polygamma
 
 from bayesmil.bags import Bags
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.models.layout import Labelled, Named
+from bayesmil.models.layout import Named
 from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
 from bayesmil.models.maths import LOGISTIC_STRETCH
 from bayesmil.models.parts import Normal
@@ -83,9 +83,6 @@ class BetaBinomial(Parametric):
         return rng.binomial(sizes, rng.beta(*self._shapes(values))) / (
             sizes if self.as_share else 1
         )
-
-    def variables(self, p: Named) -> Labelled:
-        return {"concentration": ((), np.exp(p[self.parameter]))}
 
     def graph(self, values: Any, y: Any) -> None:
         """PyMC's own beta-binomial takes no fractions."""

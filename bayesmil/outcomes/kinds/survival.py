@@ -20,7 +20,7 @@ from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import normalise
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.metrics.survival import concordance, risk_groups, survival_curve
-from bayesmil.models.layout import Labelled, Named
+from bayesmil.models.layout import Named
 from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
 from bayesmil.models.parts import Normal
 from bayesmil.outcomes.kinds.labels import Labels
@@ -87,9 +87,6 @@ class Weibull(Parametric):
         """Times that are not censored."""
         ageing = np.log(rng.exponential(size=values.shape)) - values
         return self.reference * np.exp((ageing / np.exp(self.own)).clip(max=LARGEST_EXPONENT))
-
-    def variables(self, p: Named) -> Labelled:
-        return {"shape": ((), np.exp(p[self.parameter]))}
 
     def graph(self, values: Any, y: Any) -> None:
         """Its density allows for censoring, and its draws are not censored."""
