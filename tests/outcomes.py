@@ -7,6 +7,7 @@ from scipy.special import expit
 import bayesmil as bm
 
 KINDS = ("continuous", "share", "count", "survival", "classes", "labels")
+LEAST_SCORE = dict(zip(KINDS, [0.85, 0.25, 0.5, 0.7, 0.85, 0.85], strict=True))
 COEF = np.array([1.5, -1.0, 0.0])
 
 

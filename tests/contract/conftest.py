@@ -1,14 +1,15 @@
-from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
+import numpy as np
 import pytest
 
 import bayesmil as bm
-from tests.contract.helpers import easy_bags
+from tests.contract.helpers import WORDS, easy_bags, named
+from tests.quick import SHORT
 
 # Each entry makes a new, seeded estimator, with settings that are quick on tiny data.
 ESTIMATORS = {
-    "MIRVM": partial(bm.MIRVM, draws=25, tune=60, sample_kwargs={"max_length": 1}, random_state=0),
+    "MIRVM": partial(bm.MIRVM, **SHORT, random_state=0),
     "MIRVM-ard": partial(bm.MIRVM, prior="ard", draws=50, random_state=0),
     "MIRVM-rbf": partial(
         bm.MIRVM, kernel="rbf", n_landmarks=60, inference="laplace", draws=100, random_state=0
@@ -27,30 +28,18 @@ ESTIMATORS = {
 }
 
 
-@contextmanager
-def short_runs(name):
-    """The hundreds of fits here have very short runs."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bayesmil.inference.network.chains._WINDOWS", (2, 5, 7, 6))
-        patch.setattr("bayesmil.inference.network.short_run._USUAL_LENGTH", 1)
-        patch.setattr("bayesmil.inference.network.short_run._ROUND", 15)
-        if name == "AutoMIL":
-            for member in ("automil", "whole_bags"):
-                patch.setattr(f"bayesmil.estimators.{member}._LANDMARKS", 60)
-            patch.setattr(
-                "bayesmil.estimators.automil.MIRVM", partial(bm.MIRVM, inference="laplace")
-            )
-        yield
+def only(*names):
+    """For further cases of code that all estimators share. Each estimator is given one case."""
+    return pytest.mark.parametrize("make", names, indirect=True)
 
 
-@pytest.fixture(scope="package", params=ESTIMATORS)
+@pytest.fixture(params=ESTIMATORS)
 def make(request):
     """A factory of unfitted estimators."""
-    with short_runs(request.param):
-        yield ESTIMATORS[request.param]
+    return ESTIMATORS[request.param]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture
 def least_score(make):
     """The held-out AUC or accuracy to reach in the tests that invite overfitting.
 
@@ -59,7 +48,21 @@ def least_score(make):
     return 0.7 if make.keywords.get("inference") == "map" else 0.85
 
 
-@pytest.fixture(scope="package")
+@cache
+def _fitted(make, in_words):
+    bags, y = easy_bags()
+    if in_words:
+        return make(positive=WORDS[1]).fit(named(bags), np.array(WORDS)[y])
+    return make().fit(bags, y)
+
+
+@pytest.fixture
 def fitted(make):
     """An estimator fitted on `easy_bags()`. It is shared: do not change it."""
-    return make().fit(*easy_bags())
+    return _fitted(make, False)
+
+
+@pytest.fixture
+def in_words(make):
+    """The same, with named columns and `WORDS` for labels. It is shared too."""
+    return _fitted(make, True)

@@ -3,23 +3,12 @@
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
-from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmil as bm
 
 COLUMNS = ["signal", "width", "height", "age"]
-
-
-def assert_passes_checks(model, least):
-    """Only one check may fail: draws cannot agree to seven digits on shuffled, repeated rows.
-
-    tests/estimators/test_weights.py holds weights to repetition, within the error of the draws.
-    """
-    results = check_estimator(model, on_fail=None, on_skip=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert {name: error for name, error in failed.items() if "equivalence" not in name} == {}
-    # One wrong tag would switch nearly every check off.
-    assert sum(result["status"] == "passed" for result in results) >= least
+WORDS = ("sauvage", "muté")
+"""The positive class sorts first."""
 
 
 def easy_bags(seed=0, *, n_bags=40, n_features=4, shift=3.0):

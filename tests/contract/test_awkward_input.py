@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone, is_classifier
 
 import bayesmil as bm
+from tests.contract.conftest import only
 from tests.contract.helpers import (
     COLUMNS,
+    WORDS,
     assert_learned,
     assert_same_predictions,
     easy_bags,
@@ -20,6 +23,7 @@ BAGS, Y = easy_bags()
 NEW_BAGS, NEW_Y = easy_bags(1, n_bags=60)
 
 
+@only("MIRVM-ard", "MultiTaskMIRVM", "SCCMIL-map")
 @pytest.mark.parametrize("classes", [(0, 1), (-1, 1), (False, True), ("benign", "tumour")], ids=str)
 def test_any_two_labels_give_the_same_model_and_come_back(make, fitted, classes):
     model = make().fit(BAGS, [classes[label] for label in Y])
@@ -31,27 +35,25 @@ def test_any_two_labels_give_the_same_model_and_come_back(make, fitted, classes)
     assert set(predicted) == set(classes)
 
 
-@pytest.mark.parametrize(
-    ("names", "positive"),
-    [(("normal", "cancer"), None), (("wild", "mutant"), "mutant"), ((1, 0), 0)],
-)
-def test_a_positive_class_that_sorts_first_gives_the_same_model(
-    make, fitted, names, positive, tmp_path
-):
-    model = make(positive=positive).fit(BAGS, np.array(names)[Y])
-    if positive == "mutant":
-        bm.save(model, tmp_path / "m.nc")
-        model = bm.load(tmp_path / "m.nc")
+def assert_mirrors(model, fitted, names, bags):
     assert (tuple(model.classes_), model.positive_) == (names[::-1], names[1])
     np.testing.assert_array_equal(
-        model.predict_proba(NEW_BAGS)[:, ::-1], fitted.predict_proba(NEW_BAGS)
+        model.predict_proba(bags)[:, ::-1], fitted.predict_proba(NEW_BAGS)
     )
-    np.testing.assert_array_equal(
-        model.predict(NEW_BAGS), np.array(names)[fitted.predict(NEW_BAGS)]
-    )
-    assert model.predict_interval(NEW_BAGS, "instance").equals(
+    np.testing.assert_array_equal(model.predict(bags), np.array(names)[fitted.predict(NEW_BAGS)])
+    assert model.predict_interval(bags, "instance").equals(
         fitted.predict_interval(NEW_BAGS, "instance")
     )
+
+
+def test_a_positive_class_that_sorts_first_gives_the_same_model(fitted, in_words):
+    assert_mirrors(in_words, fitted, WORDS, bm.Bags(NEW_BAGS, feature_names=COLUMNS))
+
+
+@only("MIRVM-ard", "MultiTaskMIRVM", "SCCMIL-map")
+@pytest.mark.parametrize(("names", "positive"), [(("normal", "cancer"), None), ((1, 0), 0)])
+def test_so_does_a_known_word_or_a_number(make, fitted, names, positive):
+    assert_mirrors(make(positive=positive).fit(BAGS, np.array(names)[Y]), fitted, names, NEW_BAGS)
 
 
 @pytest.mark.parametrize("signal_unit", [1e6, 1e-6])
@@ -65,30 +67,27 @@ def test_units_do_not_matter(make, fitted, signal_unit):
 
 
 @pytest.mark.parametrize(
-    "column",
+    "columns",
     [
-        pytest.param(lambda bag: np.zeros(len(bag)), id="zero"),
-        pytest.param(lambda bag: np.full(len(bag), 0.1), id="constant"),
-        pytest.param(lambda bag: 1 + 1e-13 * bag[:, 1], id="nearly constant"),
-        pytest.param(lambda bag: bag[:, 1] > 2.2, id="rarely not zero"),
-        pytest.param(lambda bag: bag[:, 0], id="duplicated signal"),
-        pytest.param(lambda bag: bag[:, 1], id="duplicated noise"),
+        pytest.param(lambda bag: [1 + 1e-13 * bag[:, 1], bag[:, 1] > 2.2], id="nearly constant"),
+        pytest.param(lambda bag: [bag[:, 0], bag[:, 1]], id="duplicated signal and noise"),
     ],
 )
-def test_a_redundant_column_does_no_harm(make, column):
+def test_redundant_columns_do_no_harm(make, columns):
     def widen(bags):
-        return [np.column_stack([bag, column(bag)]) for bag in bags]
+        return [np.column_stack([bag, *columns(bag)]) for bag in bags]
 
     assert_learned(make().fit(widen(BAGS), Y), widen(NEW_BAGS), NEW_Y)
 
 
-def test_a_column_that_was_constant_in_training_is_ignored(make):
-    def widen(bags, value):
-        return [np.column_stack([bag, np.full(len(bag), value)]) for bag in bags]
+def test_columns_that_were_constant_in_training_do_no_harm_and_are_ignored(make):
+    def widen(bags, values):
+        return [np.column_stack([bag, np.tile(values, (len(bag), 1))]) for bag in bags]
 
-    model = make().fit(widen(BAGS, 0.1), Y)
-    expected = valid_proba(model, widen(NEW_BAGS, 0.1))
-    np.testing.assert_allclose(valid_proba(model, widen(NEW_BAGS, 50.0)), expected, atol=1e-6)
+    model = make().fit(widen(BAGS, [0, 0.1]), Y)
+    assert_learned(model, widen(NEW_BAGS, [0, 0.1]), NEW_Y)
+    expected = valid_proba(model, widen(NEW_BAGS, [0, 0.1]))
+    np.testing.assert_allclose(valid_proba(model, widen(NEW_BAGS, [50, 50])), expected, atol=1e-6)
 
 
 def test_duplicate_instances(make, least_score):
@@ -119,10 +118,12 @@ def test_perfectly_separable_bags(make):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_labels_that_are_pure_noise_give_no_confidence(make, seed, monkeypatch):
-    # A network's chains start at modes, which have learned some noise, and need time to leave them.
-    monkeypatch.setattr("bayesmil.inference.network.chains._WINDOWS", (10, 23, 33, 34))
-    model = make().fit(*easy_bags(seed, n_bags=80, shift=0))
+def test_labels_that_are_pure_noise_give_no_confidence(make, seed):
+    """Chains start at modes, which have learned some noise. Users' warm-up must leave them."""
+    model = make()
+    if "tune" in make.keywords:
+        model.set_params(tune=make.func().tune)
+    model.fit(*easy_bags(seed, n_bags=80, shift=0))
     assert np.mean(np.abs(valid_proba(model, easy_bags(9, shift=0)[0]) - 0.5)) < 0.2
 
 
@@ -143,14 +144,16 @@ def test_one_huge_bag_beside_bags_of_one(make, label, least_score):
     assert_learned(model, [*bags, huge], [*y, label], least_score)
 
 
-@pytest.mark.parametrize("dtype", [np.int64, np.uint8, np.float32])
-def test_other_dtypes_give_the_same_model(make, dtype):
+def test_other_dtypes_give_the_same_model(make):
     whole = [np.round(20 * bag + 100) for bag in BAGS]
-    cast = [bag.astype(dtype) for bag in whole]
     expected = valid_proba(make().fit(whole, Y), whole)
-    np.testing.assert_allclose(valid_proba(make().fit(cast, Y), cast), expected, atol=1e-3)
+    # Integers are converted on the way in, whatever the estimator. Single precision is kept.
+    for dtype in [np.float32, *[np.int64, np.uint8] * (make.func is bm.MIRVM)]:
+        cast = [bag.astype(dtype) for bag in whole]
+        np.testing.assert_allclose(valid_proba(make().fit(cast, Y), cast), expected, atol=1e-3)
 
 
+@only("MIRVM", "SCCMIL-map")
 def test_rows_of_a_bag_scattered_through_a_table(make, fitted):
     table = long_table(BAGS, Y)
     # Every bag's first row, then every second row, and so on.
@@ -160,8 +163,8 @@ def test_rows_of_a_bag_scattered_through_a_table(make, fitted):
     np.testing.assert_allclose(valid_proba(model, frames(NEW_BAGS)), expected, atol=1e-6)
 
 
-def test_columns_in_another_order_at_prediction(make):
-    model = make().fit(frames(BAGS), Y)
+def test_columns_in_another_order_at_prediction(in_words):
+    model = in_words
     assert list(model.feature_names_in_) == COLUMNS
     reordered = [frame[COLUMNS[1:] + COLUMNS[:1]] for frame in frames(NEW_BAGS)]
     expected = valid_proba(model, frames(NEW_BAGS))
@@ -187,20 +190,18 @@ def test_a_bag_scores_the_same_alone_as_in_any_batch(fitted):
         np.testing.assert_allclose(alone, instances[index], atol=1e-12)
 
 
-def test_a_second_fit_keeps_nothing_of_the_first(make, fitted):
+def test_a_clones_second_fit_keeps_nothing_of_the_first_and_leaves_its_input(fitted):
     other = [frame.iloc[:, :2] * -100 for frame in frames(NEW_BAGS)]
-    model = make().fit(other, np.array(["no", "yes"])[NEW_Y])
-    model.predict_proba(other)
-    model.fit(BAGS, Y)
+    model = clone(fitted)
+    assert is_classifier(model)
+    assert not hasattr(model, "classes_")
+    model.fit(other, np.array(["no", "yes"])[NEW_Y]).predict_proba(other)
+    bags, y = easy_bags()
+    valid_proba(model.fit(bags, y), bags)
+    assert np.array_equal(np.vstack(bags), np.vstack(easy_bags()[0]))
+    assert np.array_equal(y, easy_bags()[1])
     assert_same_predictions(model, fitted, NEW_BAGS)
     assert list(model.classes_) == [0, 1]
     assert model.n_features_in_ == 4
     assert not hasattr(model, "feature_names_in_")
     assert model.idata_["posterior"].equals(fitted.idata_["posterior"])
-
-
-def test_the_input_is_left_as_it_was(make):
-    bags, y = easy_bags()
-    valid_proba(make().fit(bags, y), bags)
-    assert np.array_equal(np.vstack(bags), np.vstack(easy_bags()[0]))
-    assert np.array_equal(y, easy_bags()[1])

@@ -50,11 +50,10 @@ def test_another_feature_count_at_prediction(fitted):
         fitted.predict_proba(easy_bags(n_features=3)[0])
 
 
-def test_another_column_name_at_prediction(make):
-    bags, y = easy_bags()
-    model = make().fit(frames(bags), y)
+def test_another_column_name_at_prediction(in_words):
+    renamed = [frame.rename(columns={"height": "depth"}) for frame in frames(easy_bags()[0])]
     with pytest.raises(ValueError, match="height"):
-        model.predict_proba([frame.rename(columns={"height": "depth"}) for frame in frames(bags)])
+        in_words.predict_proba(renamed)
 
 
 def test_conflicting_labels_within_a_bag(make):

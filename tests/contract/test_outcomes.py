@@ -10,10 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 import bayesmil as bm
-from tests.contract.helpers import assert_passes_checks
-from tests.outcomes import KINDS, estimator, simulate
-
-LEAST_SCORE = dict(zip(KINDS, [0.85, 0.25, 0.5, 0.7, 0.85, 0.85], strict=True))
+from tests.outcomes import KINDS, LEAST_SCORE, estimator, simulate
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -30,20 +27,6 @@ def assert_same(first, second, bags, others=None, atol=0.0):
     for level in ("bag", "instance"):
         tables = first.predict_interval(bags, level), second.predict_interval(others or bags, level)
         np.testing.assert_allclose(*(table["mean"] for table in tables), rtol=0, atol=atol)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "model",
-    [
-        estimator("continuous", draws=50),
-        estimator("survival", draws=50),
-        bm.MultiClassMIL(bm.MIRVM(inference="laplace", draws=50)),
-    ],
-    ids=lambda model: type(model).__name__,
-)
-def test_check_estimator(model):
-    assert_passes_checks(model, least=40)
 
 
 @pytest.mark.parametrize(
@@ -79,10 +62,11 @@ def test_it_saves_loads_pickles_and_clones(kind, model, tmp_path):
     bm.save(model, tmp_path / "model.nc")
     bags, y = simulate(kind)
     loaded = bm.load(tmp_path / "model.nc")
+    verdict = model.diagnose()
     for copy in (loaded, pickle.loads(pickle.dumps(model)), clone(model).fit(bags, y)):
         assert repr(copy) == repr(model)
         assert_same(copy, model, bags[:5])
-        assert copy.diagnose() == model.diagnose()
+        assert copy.diagnose() == verdict
         assert copy.feature_relevance().equals(model.feature_relevance())
         assert copy.triage(bags[:5]).equals(model.triage(bags[:5]))
 

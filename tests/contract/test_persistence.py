@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import bayesmil as bm
-from tests.contract.helpers import COLUMNS, assert_same_predictions, easy_bags, frames
+from tests.contract.conftest import only
+from tests.contract.helpers import COLUMNS, WORDS, assert_same_predictions, easy_bags, frames
 
 NEW_BAGS, _ = easy_bags(1)
 
@@ -22,22 +23,26 @@ def round_trip(request, tmp_path):
     return through_a_file
 
 
-def test_predictions_and_draws_are_identical(fitted, round_trip):
-    loaded = round_trip(fitted)
-    assert type(loaded) is type(fitted)
-    assert repr(loaded) == repr(fitted)
-    assert_same_predictions(loaded, fitted, NEW_BAGS)
+def test_predictions_draws_labels_and_feature_names_are_identical(in_words, round_trip):
+    loaded, bags = round_trip(in_words), frames(NEW_BAGS)
+    assert type(loaded) is type(in_words)
+    assert repr(loaded) == repr(in_words)
+    assert_same_predictions(loaded, in_words, bags)
     for level in ["bag", "instance"]:
-        draws = fitted.predict_posterior(NEW_BAGS, level=level)
-        assert loaded.predict_posterior(NEW_BAGS, level=level).equals(draws)
-
-
-@pytest.mark.parametrize("classes", [(False, True), ("bénin", "tumeur")], ids=str)
-def test_labels_and_feature_names_survive(make, round_trip, classes):
-    bags, y = easy_bags()
-    model = make().fit(frames(bags), np.array(classes)[y])
-    loaded = round_trip(model)
+        draws = in_words.predict_posterior(bags, level=level)
+        assert loaded.predict_posterior(bags, level=level).equals(draws)
+    assert (tuple(loaded.classes_), loaded.positive_) == (WORDS[::-1], WORDS[1])
     assert list(loaded.feature_names_in_) == COLUMNS
-    predicted = loaded.predict([frame[COLUMNS[::-1]] for frame in frames(NEW_BAGS)])
-    assert np.array_equal(predicted, model.predict(frames(NEW_BAGS)))
+    predicted = loaded.predict([frame[COLUMNS[::-1]] for frame in bags])
+    assert np.array_equal(predicted, in_words.predict(bags))
+    assert type(predicted.tolist()[0]) is str
+
+
+@only("MIRVM-ard", "SCCMIL-map")
+@pytest.mark.parametrize("classes", [(False, True), (0, 1)], ids=str)
+def test_other_labels_keep_their_type(make, round_trip, classes):
+    bags, y = easy_bags()
+    model = make().fit(bags, np.array(classes)[y])
+    predicted = round_trip(model).predict(NEW_BAGS)
+    assert np.array_equal(predicted, model.predict(NEW_BAGS))
     assert type(predicted.tolist()[0]) is type(classes[0])

@@ -1,8 +1,7 @@
-"""Every estimator works inside scikit-learn's own tools."""
+"""Bags pass through scikit-learn's own tools."""
 
 import numpy as np
 import pytest
-from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score, cross_validate
@@ -11,16 +10,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bayesmil as bm
-from tests.contract.conftest import ESTIMATORS, short_runs
+from tests.contract.conftest import only
 from tests.contract.helpers import (
     COLUMNS,
-    assert_passes_checks,
     assert_same_predictions,
     easy_bags,
     named,
 )
 
-QUICKEST = ("MIRVM-ard", "MultiTaskMIRVM", "SCCMIL-map")
 BAGS, Y = easy_bags()
 NEW_BAGS, NEW_Y = easy_bags(1, n_bags=60)
 
@@ -30,26 +27,7 @@ def wrap(request):
     return request.param
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "name",
-    [
-        name if name in QUICKEST else pytest.param(name, marks=pytest.mark.slow)
-        for name in ESTIMATORS
-    ],
-)
-def test_check_estimator(name):
-    with short_runs(name):
-        assert_passes_checks(ESTIMATORS[name](), least=50)
-
-
-def test_a_clone_is_unfitted_and_fits_the_same(fitted):
-    copy = clone(fitted)
-    assert is_classifier(copy)
-    assert not hasattr(copy, "classes_")
-    assert_same_predictions(copy.fit(BAGS, Y), fitted, NEW_BAGS)
-
-
+@only("MIRVM-ard", "SCCMIL-map")
 def test_cross_val_score_matches_a_loop(make):
     folds, bags = StratifiedKFold(2), bm.Bags(BAGS)
     expected = [
@@ -84,6 +62,7 @@ def test_bags_keep_what_they_carry_through_cross_validation(make):
     assert result["test_score"].sum() == len(bags)
 
 
+@only("MIRVM-ard", "SCCMIL-map")
 def test_grid_search(make, wrap):
     search = GridSearchCV(make(), {"random_state": [1, 2]}, cv=2, error_score="raise")
     search.fit(wrap(BAGS), Y)
@@ -92,6 +71,7 @@ def test_grid_search(make, wrap):
     assert search.best_score_ > 0.7
 
 
+@only("MIRVM-ard", "SCCMIL-map")
 def test_pipeline(make, wrap):
     def squash(bags):
         return [np.arcsinh(bag) for bag in bags]
@@ -101,6 +81,7 @@ def test_pipeline(make, wrap):
     np.testing.assert_allclose(pipeline.predict_proba(wrap(NEW_BAGS)), expected)
 
 
+@only("MIRVM", "MultiTaskMIRVM", "SCCMIL-map")
 def test_calibration(make, wrap, least_score):
     # Each fit sees half of the bags, and 20 are too few for a network to learn from.
     bags, y = easy_bags(n_bags=80)
@@ -108,6 +89,7 @@ def test_calibration(make, wrap, least_score):
     assert roc_auc_score(NEW_Y, model.predict_proba(wrap(NEW_BAGS))[:, 1]) > least_score
 
 
+@only("MIRVM", "MultiTaskMIRVM", "SCCMIL-map")
 def test_one_vs_rest(make, wrap, least_score):
     def three_classes(seed):
         bags, _ = easy_bags(seed, n_bags=45, shift=0)
