@@ -1,16 +1,25 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from bayesmil.estimators.choices import _PARTS
-
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+LONGEST = [
+    "test_notebooks",
+    "test_docs",
+    "test_estimator_checks",
+    "test_cluster",
+    "test_model_file",
+    "test_nuts",
+    "test_arviz",
+    "test_installed",
+]
 
 
 @pytest.fixture(scope="session")
@@ -21,15 +30,13 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(scope="module")
-def unsampled():
-    """Let "auto" stand for "laplace", in modules that make many fits and are not about sampling."""
-    with pytest.MonkeyPatch.context() as patch:
-        for methods in (_PARTS["mirvm inference"], _PARTS["sccmil inference"]):
-            patch.setitem(methods, "auto", methods["laplace"])
-        yield
-
-
 def pytest_collection_modifyitems(items):
-    """Long files of few tests come first, so that no worker is left with one at the end."""
-    items.sort(key=lambda item: item.path.name not in ("test_notebooks.py", "test_docs.py"))
+    """The longest files come first, so that no worker is left with one at the end."""
+    order = {name: k for k, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+
+
+def pytest_collection_finish():
+    """Searching the imported libraries for garbage, again and again, took a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(20_000)

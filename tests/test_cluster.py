@@ -57,10 +57,10 @@ def test_bags_in_memory_give_the_local_fit(client, data, prior):
 
 def test_the_default_finds_its_mode_there_and_samples_here(client, data):
     with get_task_stream(client) as stream:
-        model = MIRVM(random_state=0).fit(data.bags, data.y, client=client)
+        model = MIRVM(draws=400, tune=150, random_state=0).fit(data.bags, data.y, client=client)
     assert len(workers_of(stream, "on_blocks")) == 2
     assert model.idata_.attrs["inference"] == "hmc"
-    local = MIRVM(random_state=0).fit(data.bags, data.y)
+    local = MIRVM(draws=400, tune=150, random_state=0).fit(data.bags, data.y)
     assert model.log_evidence_ == pytest.approx(local.log_evidence_)
     assert np.abs(model.predict_proba(data.bags) - local.predict_proba(data.bags)).mean() < 0.02
 
@@ -88,11 +88,10 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
     with monkeypatch.context() as patch, traffic(client) as sent:
         patch.setattr(stored, "__getitem__", counted)
         model = MIRVM(precision=1.0, **QUIET).fit(slides, y, client=client)
-    assert 0 < sent.total < X.nbytes / 2
+    assert 0 < sent.total < X.nbytes / 4
     # The client reads only its samples, for the fingerprints, `triage` and `diagnose`.
-    assert sum(read_here) < 3 * X[0].nbytes
-    # Each search ends within a hundredth of a posterior sd of the mode.
-    assert_same_fit(model, local, slides, atol=5e-3)
+    assert sum(read_here) < 2 * X[0].nbytes
+    assert_same_fit(model, local, slides, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +148,6 @@ def test_folds_spread_through_joblib(client, data):
     np.testing.assert_allclose(spread, predict(None), atol=1e-8)
 
 
-@pytest.mark.slow
 def test_members_spread_through_joblib(client, data):
     bags, y = data.bags[:30], data.y[:30]
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
@@ -163,8 +161,8 @@ def test_members_spread_through_joblib(client, data):
     "model",
     [
         MIRVM(),
-        pytest.param(MIRVM(kernel="rbf", n_landmarks=20, length_scale=0.4), marks=pytest.mark.slow),
-        pytest.param(SCCMIL(n_subcategories=3, n_init=1), marks=pytest.mark.slow),
+        MIRVM(kernel="rbf", n_landmarks=20, length_scale=0.4),
+        SCCMIL(n_subcategories=3, n_init=1),
     ],
     ids=["linear", "kernel", "sccmil"],
 )

@@ -12,12 +12,9 @@ import pytest
 
 import bayesmil as bm
 from bayesmil.cli import main
-from tests.contract.conftest import short_runs
+from tests.quick import laplace, shorten_default_runs
 
-pytestmark = [
-    pytest.mark.usefixtures("unsampled"),
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
@@ -51,22 +48,20 @@ CHECKS = {"study": check_study, "pymc": check_pymc, "README": check_readme}
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        # A notebook samples the same graph.
-        pytest.param(p, marks=[pytest.mark.slow] * (p.stem == "pymc"), id=p.stem)
-        for p in PAGES
-        if BLOCK.search(p.read_text("utf-8"))
-    ],
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.stem
 )
-def test_a_pages_examples_run_in_order(page, tmp_path):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+    if page.stem not in ("README", "pymc"):
+        shorten_default_runs(monkeypatch.setitem)
     names = {"__name__": "__main__"}
-    with chdir(tmp_path), short_runs("docs"):
+    with chdir(tmp_path):
         for language, code in BLOCK.findall(page.read_text("utf-8")):
             if language == "python":
                 exec(code, names)
                 continue
             for line in code.replace("\\\n", "").splitlines():
+                if "--sensitivity" in line:  # It nests folds within folds, for dozens of fits.
+                    line = laplace(line)
                 program, *arguments = shlex.split(line, comments=True)
                 if program == "python":
                     exec(arguments[1], {})

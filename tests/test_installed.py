@@ -50,7 +50,7 @@ def test_demo_runs_outside_the_checkout(source, tmp_path):
     if source is git_url:  # It holds what the wheel does, so the demo need not run twice.
         assert (site / "bayesmil" / "report" / "templates" / "demo.html").is_file()
         return
-    output = run(site / "bin" / "bayesmil", "demo", **outside).lower()
+    output = run(site / "bin" / "bayesmil", "demo", "--inference", "laplace", **outside).lower()
     for expected in ["bag", "instance", "auc", "pixel_"]:
         assert expected in output
     assert "Calibration" in (tmp_path / "bayesmil-demo.html").read_text(encoding="utf-8")

@@ -13,8 +13,6 @@ from bayesmil import MIRVM, Bags, metrics, plots
 from bayesmil.datasets import make_bags
 from bayesmil.metrics import bands
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 NAMES = [r"cost $\oops$", "_private", *(f"x{k}" for k in range(4))]
 
 
@@ -63,7 +61,7 @@ def with_table(table):
 @pytest.mark.parametrize("scale", ["z", "weight"])
 def test_relevance_shows_the_largest_z(model, scale):
     ax = plots.feature_relevance(model, top=4, prob=0.8, scale=scale).axes[0]
-    draws = model.idata_.posterior["coef"].to_numpy()[0]
+    draws = np.vstack(model.idata_.posterior["coef"].to_numpy())
     sd = model.feature_relevance()["sd"].to_numpy()
     assert_allclose(sd, draws.std(0), rtol=0.1)
     order = np.argsort(-abs(draws.mean(0) / sd))[:4]
@@ -72,10 +70,12 @@ def test_relevance_shows_the_largest_z(model, scale):
     assert_allclose(rows(ax).T, [draws.mean(0), *np.quantile(draws, [0.1, 0.9], axis=0)])
 
 
-def test_relevance_does_not_depend_on_units(model, data):
-    rescaled = MIRVM(random_state=0).fit([bag * 10.0 ** np.arange(6) for bag in data[0]], data[1])
-    first, second = (rows(plots.feature_relevance(m).axes[0]) for m in (model, rescaled))
-    assert_allclose(first, second, atol=1e-3)
+def test_relevance_does_not_depend_on_units(data):
+    fits = (
+        MIRVM(inference="laplace", random_state=0).fit([bag * units for bag in data[0]], data[1])
+        for units in (1, 10.0 ** np.arange(6))
+    )
+    assert_allclose(*(rows(plots.feature_relevance(m).axes[0]) for m in fits), atol=1e-3)
 
 
 def test_700_long_names_stay_apart_and_inside_the_figure(model):

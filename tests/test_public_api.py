@@ -21,21 +21,20 @@ from bayesmil.datasets.study import Study
 from bayesmil.images.folder import ImageFolder
 from bayesmil.images.maps import RegionMap
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = [bm, bm.datasets, bm.diagnostics, bm.images, bm.metrics, bm.plots]
 RESULTS = [BagDataset, ImageDataset, ImageFolder, RegionMap, Study, bm.diagnostics.Diagnosis]
 QUICK = {"draws": 10, "progress": False, "random_state": 0}
+LAPLACE = {"inference": "laplace", **QUICK}
 ESTIMATORS = [
-    bm.MIRVM(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
-    bm.MultiTaskMIRVM(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
+    bm.MIRVM(kernel="rbf", length_scale=0.4, n_landmarks=5, **LAPLACE),
+    bm.MultiTaskMIRVM(kernel="rbf", length_scale=0.4, n_landmarks=5, **LAPLACE),
     bm.SCCMIL(n_subcategories=2, n_init=1, **QUICK),
-    bm.SparseMIRVM(**QUICK),
+    bm.SparseMIRVM(**LAPLACE),
     bm.AutoMIL(**QUICK),
-    bm.MultiClassMIL(bm.MIRVM(**QUICK)),
-    bm.MILRegressor(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
-    bm.MILSurvival(kernel="rbf", length_scale=0.4, n_landmarks=5, **QUICK),
+    bm.MultiClassMIL(bm.MIRVM(**LAPLACE)),
+    bm.MILRegressor(kernel="rbf", length_scale=0.4, n_landmarks=5, **LAPLACE),
+    bm.MILSurvival(kernel="rbf", length_scale=0.4, n_landmarks=5, **LAPLACE),
 ]
 
 
@@ -63,7 +62,7 @@ def set_by_the_command(data, tmp_path_factory):
     table = pd.DataFrame(np.concatenate(list(bags)), columns=bags.feature_names)
     table = table.assign(bag=np.repeat(bags.ids, bags.sizes), label=np.repeat(y, bags.sizes))
     table.to_csv(folder / "bags.csv", index=False)
-    flags = ["--sensitivity", "0.5", "-o", str(folder / "model.nc")]
+    flags = ["--inference", "laplace", "--sensitivity", "0.5", "-o", str(folder / "model.nc")]
     assert main(["fit", str(folder / "bags.csv"), *flags]) == 0
     model = bm.load(folder / "model.nc")
     return fitted(model) - fitted(type(model)(**model.get_params()).fit(bags, y))

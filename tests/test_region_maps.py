@@ -9,8 +9,6 @@ from bayesmil.datasets import make_retina_images
 from bayesmil.images import PatchExtractor, region_map
 from bayesmil.images.maps import RegionMap, blend_patches
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 
 @pytest.fixture(scope="module")
 def data():
@@ -25,7 +23,9 @@ def green_changes(patch):
 @pytest.fixture(scope="module")
 def model(data):
     extractor = PatchExtractor(features=green_changes, patch_size=32, min_coverage=1)
-    return make_pipeline(extractor, bm.MIRVM(random_state=0)).fit(data.images[:20], data.y[:20])
+    return make_pipeline(extractor, bm.MIRVM(inference="laplace", random_state=0)).fit(
+        data.images[:20], data.y[:20]
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,9 @@
 """`bayesmil report`, read as a browser would read it. All data are simulated."""
 
 import re
+import shutil
 from base64 import b64decode
+from contextlib import chdir
 from html.parser import HTMLParser
 from io import BytesIO
 from pathlib import Path
@@ -16,8 +18,7 @@ import bayesmil as bm
 from bayesmil.cli import main
 from bayesmil.report.page import write_report
 from bayesmil.report.subject import Subject
-
-pytestmark = pytest.mark.usefixtures("unsampled")
+from tests.quick import laplace
 
 QUICK = {"draws": 100, "random_state": 0}
 MARKUP = "<em id=x>a & 'b'</em>{{7*7}}"
@@ -61,10 +62,17 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("report")):
+        table(0).to_csv("train.csv", index=False)
+        assert main(["fit", "train.csv", "-o", "m.nc"]) == 0
+    return folder
+
+
 @pytest.fixture
-def model():
-    table(0).to_csv("train.csv", index=False)
-    assert main(["fit", "train.csv", "-o", "m.nc"]) == 0
+def model(trained, tmp_path):
+    shutil.copytree(trained, tmp_path, dirs_exist_ok=True)
     return bm.load("m.nc")
 
 
@@ -131,9 +139,17 @@ def test_no_labels_and_one_class():
 @pytest.mark.parametrize(
     ("estimator", "section", "expected"),
     [
-        (bm.MIRVM(kernel="rbf", n_landmarks=20, **QUICK), "relevance", "of training slide"),
+        (
+            bm.MIRVM(kernel="rbf", n_landmarks=20, inference="laplace", **QUICK),
+            "relevance",
+            "of training slide",
+        ),
         (bm.SCCMIL(n_subcategories=3, n_init=1, **QUICK), "relevance", "of 3 sub-categories"),
-        (bm.SCCMIL(n_subcategories=3, inference="map", **QUICK), "summary", "point estimate"),
+        (
+            bm.SCCMIL(n_subcategories=3, inference="map", random_state=0),
+            "summary",
+            "point estimate",
+        ),
         (bm.SCCMIL(n_subcategories=3, loss="margin", **QUICK), "summary", "generalised posterior"),
         (bm.AutoMIL(weights="equal", **QUICK), "relevance", "training examples 25%"),
     ],
@@ -157,7 +173,8 @@ def test_tasks_and_users_text_stay_text(kernel):
         frame["site"] = np.where(frame["bag"] < 20, f"task{MARKUP}", "south")
         return bags_of(frame.assign(bag=frame["bag"].astype(str) + MARKUP), task="site")
 
-    model = bm.MultiTaskMIRVM(kernel=kernel, n_landmarks=20, **QUICK).fit(*marked(0))
+    settings = {"kernel": kernel} | ({"n_landmarks": 20} if kernel == "rbf" else {})
+    model = bm.MultiTaskMIRVM(inference="laplace", **settings, **QUICK).fit(*marked(0))
     bags, y = marked(1)
     subject = Subject(model, bags, np.array([f"no{MARKUP}", f"yes{MARKUP}"]), y)
     write_report(subject, Path("r.html"), data_name=MARKUP, model_name=MARKUP)
@@ -178,7 +195,7 @@ def test_a_folder_of_images_gets_maps():
         path = Path("photos", "yes" if k % 2 else "no", f"{k}.png")
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(path)
-    assert main(["fit", "photos", "-o", "m.nc", "--patch-size", "32", "--jobs", "1"]) == 0
+    assert main(laplace("fit photos -o m.nc --patch-size 32 --jobs 1").split()) == 0
     assert main(["report", "m.nc", "photos", "-o", "r.html", "--jobs", "1"]) == 0
     page = Page()
     assert "Not held-out" in page["summary"]

@@ -9,9 +9,7 @@ from bayesmil.datasets import make_bags
 from bayesmil.diagnostics import compare_transfer, kfold_elpd, transfer
 from bayesmil.estimators.folds import make_folds
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
-SETTINGS = {"draws": 200, "random_state": 0}
+SETTINGS = {"inference": "laplace", "draws": 200, "random_state": 0}
 
 
 @pytest.fixture(scope="module")

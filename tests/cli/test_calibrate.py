@@ -11,8 +11,6 @@ from PIL import Image
 import bayesmil as bm
 from bayesmil.cli import main
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 FAST = "--inference laplace"
 VALUES = np.random.default_rng(0).normal(size=(16, 30, 3))
 TRUTH = (np.random.default_rng(1).random((16, 30)) < 0.4) & (np.arange(16) % 2 == 1)[:, None]
@@ -48,7 +46,7 @@ def assert_calibrated(estimator, before, bags, labels):
 
 
 def test_a_table_from_fit_to_report(table, capsys):
-    run(f"fit data.csv -o m.nc {FAST}")
+    run("fit data.csv -o m.nc")
     run("calibrate m.nc data.csv --annotations notes.csv -o c.nc")
     out, err = capsys.readouterr()
     assert f"{TRUTH.sum()} positive and {(~TRUTH).sum()} negative instances, in 16 of 16" in out

@@ -17,8 +17,7 @@ import bayesmil as bm
 from bayesmil.cli import inputs, main
 from bayesmil.metrics.scores import bag_scores
 from tests import fixtures
-
-pytestmark = pytest.mark.usefixtures("unsampled")
+from tests.quick import laplace
 
 
 @pytest.fixture
@@ -79,17 +78,17 @@ def test_headerless_files_predict_alike_with_and_without_labels(table):
     table.to_csv("data.csv", header=False, index=False)
     table.drop(columns="label").to_csv("bare.csv", header=False, index=False)
     table.assign(label=0).to_csv("zero.csv", header=False, index=False)
-    assert run("fit data.csv -o m.nc --bag 1 --label 2") == 0
+    assert run(laplace("fit data.csv -o m.nc --bag 1 --label 2")) == 0
     for name in ("data", "bare", "zero"):
         assert run(f"predict m.nc {name}.csv -o {name}.out") == 0
         pd.testing.assert_frame_equal(pd.read_csv(f"{name}.out"), pd.read_csv("data.out"))
 
 
 def test_evaluate_matches_scikit_learn(table, capsys):
-    assert run("evaluate data.csv --folds 4 --prior ridge --seed 3") == 0
+    assert run(laplace("evaluate data.csv --folds 4 --prior ridge --seed 3")) == 0
     X, y = bm.read_bags("data.csv")
     folds = StratifiedKFold(4, shuffle=True, random_state=3)
-    model = bm.MIRVM(prior="ridge", random_state=3)
+    model = bm.MIRVM(inference="laplace", prior="ridge", random_state=3)
     p = cross_val_predict(model, X, y, cv=folds, method="predict_proba")[:, 1]
     out = capsys.readouterr().out
     assert figure("bag AUC", out) == pytest.approx(roc_auc_score(y, p), abs=6e-4)
@@ -100,7 +99,7 @@ def test_evaluate_keeps_a_patient_in_one_fold(table, monkeypatch):
     table.assign(patient=pd.factorize(table["bag"])[0] // 4).to_csv("data.csv", index=False)
     fit, trained = bm.MIRVM.fit, []
     monkeypatch.setattr(bm.MIRVM, "fit", lambda m, X, y: trained.extend([X.groups]) or fit(m, X, y))
-    assert run("evaluate data.csv --folds 3") == 0
+    assert run(laplace("evaluate data.csv --folds 3")) == 0
     assert [set(pd.Series(groups).value_counts()) for groups in trained] == [{4}] * 3
 
 
@@ -130,16 +129,24 @@ def test_errors_are_one_line_and_write_nothing(table, tmp_path, capsys, command,
 def test_a_saved_model_scores_what_read_bags_gives(table, names):
     labels = np.array(names)[(table["label"] == "cancer").astype(int)]
     table.assign(label=labels).to_csv("data.csv", index=False)
-    assert run("fit data.csv -o m.nc") == 0
+    assert run(laplace("fit data.csv -o m.nc")) == 0
     model, (X, y) = bm.load("m.nc"), bm.read_bags("data.csv")
-    assert model.score(X, y) == bm.MIRVM(random_state=0).fit(X, y).score(X, y) > 0.9
+    assert (
+        model.score(X, y)
+        == bm.MIRVM(inference="laplace", random_state=0).fit(X, y).score(X, y)
+        > 0.9
+    )
     assert tuple(model.class_names_) == names
 
 
 def test_labels_in_a_second_file_give_the_same_model(table):
     table.drop(columns="label").to_csv("bare.csv", index=False)
     table[["bag", "label"]].drop_duplicates()[::-1].to_csv("labels.csv", index=False)
-    assert run("fit data.csv -o one.nc") == run("fit bare.csv --labels labels.csv -o two.nc") == 0
+    assert (
+        run(laplace("fit data.csv -o one.nc"))
+        == run(laplace("fit bare.csv --labels labels.csv -o two.nc"))
+        == 0
+    )
     np.testing.assert_allclose(bm.load("one.nc").coef_, bm.load("two.nc").coef_)
 
 
@@ -149,7 +156,7 @@ def test_labels_are_matched_to_the_models_names(table):
         inputs.add_input_arguments(parser := argparse.ArgumentParser(), labels=True)
         return inputs.read_inputs(parser.parse_args(["m.nc", "new.csv"]), labels=True).y
 
-    assert run("fit data.csv -o m.nc --positive normal") == 0
+    assert run(laplace("fit data.csv -o m.nc --positive normal")) == 0
     expected = table.drop_duplicates("bag")["label"] == "normal"
     assert labels(table.assign(label=table["label"].str.upper())).tolist() == expected.tolist()
     assert labels(table.query("label == 'cancer'")).tolist() == [0] * 20
@@ -210,7 +217,7 @@ def test_a_failed_write_leaves_the_old_output(table, capsys, monkeypatch, error,
 
     Path("m.nc").write_bytes(old := (fixtures.FOLDER / "v1/mirvm-laplace.nc").read_bytes())
     monkeypatch.setattr("pathlib.Path.write_bytes", fail)
-    assert run("fit data.csv -o m.nc") == status
+    assert run(laplace("fit data.csv -o m.nc")) == status
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert (sorted(os.listdir()), Path("m.nc").read_bytes()) == (["data.csv", "m.nc"], old)
@@ -226,14 +233,14 @@ def test_an_unwritable_folder_is_refused_before_reading(table, capsys, monkeypat
 def test_a_warning_is_one_line_once(table, capsys, monkeypatch):
     fit = bm.MIRVM.fit
     monkeypatch.setattr(bm.MIRVM, "fit", lambda *a: warnings.warn("a\nb", stacklevel=1) or fit(*a))
-    assert run("evaluate data.csv --folds 2") == 0
+    assert run(laplace("evaluate data.csv --folds 2")) == 0
     assert capsys.readouterr().err.count("bayesmil: warning: a b\n") == 1
 
 
 def test_a_closed_pipe_is_one_line(table):
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "bayesmil", "evaluate", "data.csv", "--folds", "2"]
+    command = [sys.executable, "-m", "bayesmil", *laplace("evaluate data.csv --folds 2").split()]
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
     os.close(writer)
     assert result.returncode == 141

@@ -13,9 +13,7 @@ from bayesmil.cli import main
 from bayesmil.datasets import make_retina_images
 from bayesmil.images import PatchExtractor, extractor, read_folder
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
-SMALL = "--patch-size 48 --stride 40 --jobs 1"
+SMALL = "--patch-size 48 --stride 40 --jobs 1 --inference laplace"
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +77,7 @@ def test_evaluate_describes_each_image_once_and_keeps_patients_together(table, c
     bags = PatchExtractor(patch_size=48, stride=40).transform(found.images)
     folds = StratifiedGroupKFold(3, shuffle=True, random_state=0)
     proba = cross_val_predict(
-        bm.MIRVM(random_state=0),
+        bm.MIRVM(inference="laplace", random_state=0),
         bags,
         found.y,
         groups=found.groups,

@@ -8,8 +8,6 @@ from PIL import Image
 import bayesmil as bm
 from bayesmil.cli import main
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 GRADES = ["0", "2", "1", "3"] * 4
 VALUES = np.random.default_rng(0).random((16, 16, 16))
 VALUES[1::2, :8, :8] += 1
@@ -36,7 +34,7 @@ def write(request, tmp_path, monkeypatch):
                 (np.save if kind == "npy" else np.savetxt)(f"data/{name}.{kind}", bag)
         return "data --labels data/labels.csv"
 
-    write.fit = "-o m.nc" + " --patch-size 8" * (kind == "png")
+    write.fit = "-o m.nc --inference laplace" + " --patch-size 8" * (kind == "png")
     return write
 
 

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 
 import h5py
@@ -12,9 +13,9 @@ from sklearn import metrics
 
 import bayesmil as bm
 from bayesmil.cli import main
-from tests.outcomes import KINDS, simulate
+from tests.outcomes import KINDS, LEAST_SCORE, simulate
+from tests.quick import laplace
 
-pytestmark = pytest.mark.usefixtures("unsampled")
 FLAGS = {"classes": "", "labels": "--label wren,owl", "survival": "--label time,event"}
 
 
@@ -22,13 +23,13 @@ FLAGS = {"classes": "", "labels": "--label wren,owl", "survival": "--label time,
 def folder(tmp_path_factory):
     with chdir(tmp_path_factory.mktemp("outcomes")):
         for kind in KINDS:
-            bags, y = simulate(kind, 90)
+            bags, y = simulate(kind)
             labels = y if isinstance(y, pd.DataFrame) else pd.DataFrame({"label": y})
             labels = labels.assign(bag=bags.ids)
             rows = pd.DataFrame(np.concatenate(list(bags)), columns=bags.feature_names)
             rows["bag"] = bags.ids.repeat(bags.sizes)
             rows.merge(labels).to_csv(f"{kind}.csv", index=False)
-            labels.assign(age=np.arange(90) % 7, site=[*"abc"] * 30).to_csv(
+            labels.assign(age=np.arange(150) % 7, site=[*"abc"] * 50).to_csv(
                 f"{kind}-by-bag.csv", index=False
             )
         rows.to_csv("bare.csv", index=False)
@@ -46,10 +47,17 @@ def run(line, status=0):
     assert main(line.split()) == status
 
 
+@cache
+def fitted(kind):
+    """The name of a model that the command has fitted with its defaults."""
+    run(f"fit {kind}.csv {flags(kind)} -o {kind}.nc")
+    return f"{kind}.nc"
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_scores_are_scikit_learns_of_the_written_predictions(kind, capsys):
     data = f"bare.csv --labels {kind}-by-bag.csv {flags(kind)} --covariates age"
-    run(f"evaluate {data} --hold-out site --predictions held.csv --json")
+    run(laplace(f"evaluate {data} --hold-out site --predictions held.csv --json"))
     result, held = json.loads(capsys.readouterr().out), pd.read_csv("held.csv")
     proba = held.filter(like="probability_")
     if kind == "classes":
@@ -81,17 +89,18 @@ def test_the_scores_are_scikit_learns_of_the_written_predictions(kind, capsys):
     name = next(iter(expected))
     alone, gain = (result["covariates"][part][name] for part in ("scores", "gains"))
     assert gain["value"] == pytest.approx(expected[name] - alone["value"])
+    assert gain["lower"] > 0
     assert alone["value"] < 0.65  # The covariate is noise.
     assert [*result["sites"]] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_from_a_table_to_predictions_and_a_report(kind, capsys):
-    run(f"evaluate {kind}.csv {flags(kind)} --folds 2")
-    run(f"fit {kind}.csv {flags(kind)} -o model.nc")
-    run(f"predict model.nc {kind}.csv -o bags.csv --instances instances.csv")
-    model, bags = bm.load("model.nc"), simulate(kind, 90)[0]
+    run(laplace(f"evaluate {kind}.csv {flags(kind)} --folds 2"))
+    run(f"predict {fitted(kind)} {kind}.csv -o bags.csv --instances instances.csv")
+    model, bags = bm.load(fitted(kind)), simulate(kind)[0]
     assert model.feature_names_in_.tolist() == ["u", "v", "w"]
+    assert model.score(*simulate(kind, 300, seed=1)) > LEAST_SCORE[kind]
     written = pd.read_csv("bags.csv")
     columns = "^probability" if kind in ("classes", "labels") else "^(prediction|risk)"
     expected = model.predict_interval(bags)["mean"]
@@ -100,9 +109,9 @@ def test_from_a_table_to_predictions_and_a_report(kind, capsys):
     )
     assert len(pd.read_csv("instances.csv")) == len(model.predict_interval(bags, "instance"))
 
-    run(f"report model.nc {kind}.csv -o report.html")
+    run(f"report {fitted(kind)} {kind}.csv -o report.html")
     assert "Not held-out" in Path("report.html").read_text(encoding="utf-8")
-    run("calibrate model.nc bare.csv --annotations bare.csv -o other.nc", 1)
+    run(f"calibrate {fitted(kind)} bare.csv --annotations bare.csv -o other.nc", 1)
     assert "is for two classes" in capsys.readouterr().err
 
 
@@ -110,29 +119,27 @@ def test_from_a_table_to_predictions_and_a_report(kind, capsys):
     ("kind", "maps"), [("classes", {"b0-owl-map", "b0-wren-map"}), ("survival", {"b0-map"})]
 )
 def test_slides_get_maps_and_a_report_needs_no_labels(kind, maps):
-    run(f"fit {kind}.csv {flags(kind)} -o model.nc")
-    run(f"predict model.nc slides -o bags.csv --maps {kind}")
+    run(f"predict {fitted(kind)} slides -o bags.csv --maps {kind}")
     assert {path.stem for path in Path(kind).iterdir()} == maps
-    run("report model.nc slides -o report.html")
+    run(f"report {fitted(kind)} slides -o report.html")
     page = Path("report.html").read_text(encoding="utf-8")
     assert "No labels" in page
     assert "Region map of b0" in page
 
 
 def test_a_table_may_lack_the_labels_but_not_a_column_that_was_named(capsys):
-    run("fit survival.csv --label time,event -o model.nc")
-    run("report model.nc bare.csv -o report.html")
+    run(f"report {fitted('survival')} bare.csv -o report.html")
     assert "found no columns time, event" in capsys.readouterr().out
-    run("report model.nc survival.csv --group ward -o report.html", 1)
+    run(f"report {fitted('survival')} survival.csv --group ward -o report.html", 1)
     printed = capsys.readouterr()
     assert "there is no column 'ward'" in printed.err
     assert "No labels" not in printed.out
 
 
 def test_a_report_does_not_call_its_labels_unused(capsys):
-    run("fit count.csv --outcome count -o model.nc")
+    model = fitted("count")
     capsys.readouterr()
-    run("report model.nc bare.csv --labels count-by-bag.csv -o report.html")
+    run(f"report {model} bare.csv --labels count-by-bag.csv -o report.html")
     printed = capsys.readouterr().out
     assert "label: column 'label'" in printed
     assert "'label'" not in printed.split("not used:")[1].splitlines()[0]
@@ -143,9 +150,11 @@ def test_several_columns_of_labels_as_users_save_them():
     table = pd.read_csv("survival.csv").rename(columns={"time": "Months", "event": "Status"})
     table["Status"] = table["Status"].map({True: "Dead", False: "alive"})
     table.to_csv("typed.csv", sep=";", decimal=",", index=False)
-    run("fit typed.csv --label months,status --outcome survival -o model.nc")
+    run(laplace("fit typed.csv --label months,status --outcome survival -o model.nc"))
     run("predict model.nc bare.csv -o bags.csv --curves curves.csv")
-    expected = bm.MILSurvival(random_state=0).fit(clean, y).predict_survival(clean)
+    expected = (
+        bm.MILSurvival(inference="laplace", random_state=0).fit(clean, y).predict_survival(clean)
+    )
     np.testing.assert_allclose(pd.read_csv("curves.csv")["survival"], expected["mean"], atol=1e-5)
     table.loc[table["bag"] == "b7", "Status"] = None
     table.to_csv("gap.csv", index=False)

@@ -1,6 +1,8 @@
 """Outputs replace only their own kind, and a report's held-out bags are held-out."""
 
+import shutil
 import stat
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,8 @@ from bayesmil.cli import main
 from bayesmil.io.outputs import check_replaceable
 from bayesmil.report.subject import Subject
 from tests import fixtures
+from tests.quick import laplace
 
-pytestmark = pytest.mark.usefixtures("unsampled")
 RNG = np.random.default_rng(0)
 X, OTHER, Y = RNG.normal(size=(24, 5, 4)), RNG.normal(size=(24, 5, 4)), np.arange(24) % 2
 
@@ -22,13 +24,20 @@ def run(command):
     return main(command.split())
 
 
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("safety")):
+        table = pd.DataFrame(np.vstack(X)).add_prefix("x").assign(bag=np.arange(120) // 5)
+        table.assign(label=Y.repeat(5)).to_csv("t.csv", index=False)
+        assert run(laplace("fit t.csv -o m.nc")) == 0
+        assert run("predict m.nc t.csv -o p.csv --instances i.csv") == 0
+        pd.read_csv("i.csv").assign(label=0).to_csv("marks.csv", index=False)
+    return folder
+
+
 @pytest.fixture
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    table = pd.DataFrame(np.vstack(X)).add_prefix("x").assign(bag=np.arange(120) // 5)
-    table.assign(label=Y.repeat(5)).to_csv("t.csv", index=False)
-    assert run("fit t.csv -o m.nc") == run("predict m.nc t.csv -o p.csv --instances i.csv") == 0
-    pd.read_csv("i.csv").assign(label=0).to_csv("marks.csv", index=False)
+def files(originals, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(originals, tmp_path / "files"))
     Path("thesis.csv").write_text("chapter,words\n1,9000\n")
     Path("link.csv").symlink_to("thesis.csv")
     Path("hard.csv").hardlink_to("t.csv")
@@ -49,7 +58,7 @@ def test_an_output_replaces_no_other_kind_and_is_refused_before_the_work(files, 
             capsys.readouterr()
             assert run(f"{command} {name}") == 1, command
             assert not capsys.readouterr().out
-    assert run("predict m.nc t.csv -o i.csv") == run("fit t.csv -o p.csv") == 1
+    assert run("predict m.nc t.csv -o i.csv") == run(laplace("fit t.csv -o p.csv")) == 1
     with pytest.raises(ValueError, match="is no model"):
         bm.save(bm.load("m.nc"), "thesis.csv")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
@@ -58,7 +67,7 @@ def test_an_output_replaces_no_other_kind_and_is_refused_before_the_work(files, 
 def test_an_output_replaces_its_own_kind_and_keeps_its_permissions(files):
     for name in (names := ("m.nc", "p.csv", "i.csv")):
         Path(name).chmod(0o600)
-    assert run("fit t.csv -o m.nc --include-training") == 0
+    assert run(laplace("fit t.csv -o m.nc --include-training")) == 0
     assert run("predict m.nc t.csv -o p.csv --instances i.csv") == 0
     assert "log_likelihood" in bm.load("m.nc").idata_.children
     assert [stat.S_IMODE(Path(name).stat().st_mode) for name in names] == [0o600] * 3
@@ -67,7 +76,7 @@ def test_an_output_replaces_its_own_kind_and_keeps_its_permissions(files):
 
 
 def test_a_sensitivity_out_of_reach_is_refused(files, capsys):
-    assert run("fit t.csv -o s.nc --sensitivity 0.95") == 1
+    assert run(laplace("fit t.csv -o s.nc --sensitivity 0.95")) == 1
     assert "there are 12; those allow --sensitivity 0.92" in capsys.readouterr().err
 
 
@@ -88,7 +97,7 @@ def named(form, arrays=OTHER, start=0, **fields):
     ],
 )
 def test_what_a_saved_model_calls_held_out(old, new, held_out, tmp_path):
-    bm.save(bm.MIRVM(draws=30, random_state=0).fit(old, Y), tmp_path / "m.nc")
+    bm.save(bm.MIRVM(inference="laplace", draws=30, random_state=0).fit(old, Y), tmp_path / "m.nc")
     model = bm.load(tmp_path / "m.nc")
     assert Subject(model, new, model.classes_).held_out.sum() == held_out
 
@@ -118,29 +127,29 @@ PAIRS, FOURS = np.repeat(WHO[:12], 2), np.arange(24) // 4
 def test_a_patient_is_known_by_any_of_their_names(files, capsys, old, flags, new, held_out):
     write("old.csv", X, 100, **old)
     write("new.csv", OTHER, 500, **new)
-    assert run(f"fit old.csv -o m.nc {flags}") == run("report m.nc new.csv -o r.html") == 0
+    assert run(laplace(f"fit old.csv -o m.nc {flags}")) == run("report m.nc new.csv -o r.html") == 0
     assert f"Held-out: {held_out} of 24" in capsys.readouterr().out
 
 
 def test_a_site_whose_patients_are_everywhere_cannot_be_held_out(files, capsys):
     write("t.csv", X, 0, patient=PAIRS, site=["a", "b"] * 12, label=FOURS % 2)
-    assert run("evaluate t.csv --hold-out site") == 1
+    assert run(laplace("evaluate t.csv --hold-out site")) == 1
     assert "less those of its patients" in capsys.readouterr().err
 
 
 def test_a_covariate_that_is_the_patient_is_refused_before_the_fit(files, capsys):
     write("t.csv", X, 0, patient=PAIRS, born=[f"{who}-day" for who in PAIRS], site=FOURS)
-    assert run("fit t.csv -o m.nc --covariates born") == 1
+    assert run(laplace("fit t.csv -o m.nc --covariates born")) == 1
     assert "'born' that single out" in capsys.readouterr().err
-    assert run("fit t.csv -o m.nc --covariates born --include-training") == 0
+    assert run(laplace("fit t.csv -o m.nc --covariates born --include-training")) == 0
     with pytest.raises(ValueError, match="'born' that single out"):
         bm.save(bm.load("m.nc"), "bare.nc")
-    assert run("fit t.csv -o m.nc --covariates site --group site --ignore born") == 0
+    assert run(laplace("fit t.csv -o m.nc --covariates site --group site --ignore born")) == 0
 
 
 def test_one_patients_level_is_not_named(files):
     write("t.csv", X, 0, patient=PAIRS, origin=["Tuvalu"] * 2 + ["Peru"] * 12 + ["Chad"] * 10)
-    assert run("fit t.csv -o m.nc --covariates origin") == 0
+    assert run(laplace("fit t.csv -o m.nc --covariates origin")) == 0
     terms = " ".join(bm.load("m.nc").idata_["posterior"]["term"].values)
     assert ("Peru" in terms, "Tuvalu" in terms) == (True, False)
 

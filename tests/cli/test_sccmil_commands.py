@@ -10,8 +10,6 @@ import bayesmil as bm
 from bayesmil.cli import main
 from tests.contract.helpers import easy_bags, long_table
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
@@ -52,7 +50,10 @@ def test_fit_and_predict_equal_the_library(capsys, flags, settings, caveat):
     [
         ("--model sccmil", bm.SCCMIL(random_state=0)),
         ("--model auto", bm.AutoMIL(random_state=0)),
-        ("--kernel rbf", bm.MIRVM(kernel="rbf", random_state=0)),
+        (
+            "--kernel rbf --inference laplace",
+            bm.MIRVM(kernel="rbf", inference="laplace", random_state=0),
+        ),
     ],
 )
 def test_evaluate(capsys, flags, model):
@@ -67,7 +68,10 @@ def test_evaluate(capsys, flags, model):
 
 @pytest.mark.parametrize(
     ("flags", "shown"),
-    [("--model auto --jobs 1", "Members' weights"), ("--kernel RBF", "prototypes")],
+    [
+        ("--model auto --jobs 1", "Members' weights"),
+        ("--kernel RBF --inference laplace", "prototypes"),
+    ],
 )
 def test_models_with_landmarks(capsys, flags, shown):
     assert run(f"fit data.csv -o m.nc {flags}") == 0

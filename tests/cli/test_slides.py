@@ -11,10 +11,9 @@ from PIL import Image
 
 import bayesmil as bm
 from bayesmil.cli import main
+from tests.quick import laplace
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
-FIT = "fit slides --labels labels.csv -o model.nc"
+FIT = "fit slides --labels labels.csv -o model.nc --inference laplace"
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +48,9 @@ def error(command, capsys):
 def test_fit_and_predict_match_python():
     run(FIT)
     run("predict model.nc new -o bags.csv --instances patches.csv")
-    model = bm.MIRVM(random_state=0).fit(*bm.read_bags("slides", labels="labels.csv"))
+    model = bm.MIRVM(inference="laplace", random_state=0).fit(
+        *bm.read_bags("slides", labels="labels.csv")
+    )
     new, _ = bm.read_bags("new")
     patches, expected = pd.read_csv("patches.csv"), model.predict_interval(new, "instance")
     assert pd.read_csv("bags.csv")["prediction"].tolist() == ["normal", "tumor"]
@@ -62,7 +63,7 @@ def test_fit_and_predict_match_python():
 
 
 def test_evaluate_keeps_patients_together(capsys):
-    run("evaluate slides --labels labels.csv --folds 2 --json")
+    run(laplace("evaluate slides --labels labels.csv --folds 2 --json"))
     result = json.loads(capsys.readouterr().out)
     assert (result["bags"], result["groups"]) == (16, 8)
     assert result["scores"]["auc"]["value"] > 0.8

@@ -12,8 +12,9 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import bayesmil as bm
 from bayesmil.cli import main
+from tests.contract.helpers import easy_bags, long_table
+from tests.quick import laplace
 
-pytestmark = pytest.mark.usefixtures("unsampled")
 DATA = "study/slides --labels study/patients.csv --labels study/slides.csv --bag patient"
 
 
@@ -25,9 +26,18 @@ def folder(tmp_path_factory):
         yield
 
 
+def at_sites():
+    """A table of 60 bags, from three sites. The manual's example does the same with slides."""
+    bags, y = easy_bags(n_bags=60)
+    table = long_table(bags, y).rename(columns={"slide": "bag"})
+    number = pd.factorize(table["bag"])[0]
+    return table.assign(age=40 + number % 7, site=[f"site {1 + k // 20}" for k in number])
+
+
 def test_the_scores_are_those_of_the_written_predictions(capsys):
+    at_sites().replace({"label": {0: "normal", 1: "cancer"}}).to_csv("sites.csv", index=False)
     flags = "--covariates age --hold-out site --sensitivity 0.8 --predictions held.csv --json"
-    assert main(["evaluate", *DATA.split(), *flags.split()]) == 0
+    assert main(laplace(f"evaluate sites.csv {flags}").split()) == 0
     result, table = json.loads(capsys.readouterr().out), pd.read_csv("held.csv")
     y, called = (table[name] == "cancer" for name in ("label", "prediction"))
     assert result["rates"]["sensitivity"]["value"] == pytest.approx(recall_score(y, called))
@@ -37,23 +47,21 @@ def test_the_scores_are_those_of_the_written_predictions(capsys):
     assert table.groupby("fold")["held_out"].unique().map(list).sum() == [*result["sites"]]
 
 
-@pytest.mark.slow
 def test_a_sites_own_labels_do_not_move_its_threshold(capsys):
-    patients = pd.read_csv("study/patients.csv")
-    swapped = patients["diagnosis"].map({"cancer": "normal", "normal": "cancer"})
-    patients["diagnosis"] = patients["diagnosis"].mask(patients["site"] == "site 1", swapped)
-    patients.to_csv("swapped.csv", index=False)
+    table = at_sites()
+    swapped = table["label"].mask(table["site"] == "site 1", 1 - table["label"])
     found = []
-    for data in (DATA, DATA.replace("study/patients", "swapped")):
-        flags = "--label diagnosis --hold-out site --sensitivity 0.8 --json --prior ridge"
-        assert main(["evaluate", *data.split(), *flags.split()]) == 0
+    for labels in (table["label"], swapped):
+        table.assign(label=labels).to_csv("sites.csv", index=False)
+        flags = "--hold-out site --sensitivity 0.8 --json --prior ridge"
+        assert main(laplace(f"evaluate sites.csv {flags}").split()) == 0
         found.append(json.loads(capsys.readouterr().out)["thresholds"])
     assert found[0][0] == found[1][0]
     assert found[0][1] != found[1][1]
 
 
 def test_predicting_without_the_covariates_says_so(capsys):
-    assert main(["fit", *DATA.split(), "--covariates", "age,sex,site", "-o", "m.nc"]) == 0
+    assert main(laplace(f"fit {DATA} --covariates age,sex,site -o m.nc").split()) == 0
     assert main(["predict", "m.nc", "new/slides", "-o", "bare.csv"]) == 1
     assert "the covariates age, sex, site need a table" in capsys.readouterr().err
 
@@ -70,7 +78,8 @@ def test_a_patients_photographs_are_one_bag():
         )
     pd.DataFrame(rows).to_csv("eyes.csv", index=False)
     data = ["photos", "--labels", "eyes.csv", "--bag", "patient", "--jobs", "1"]
-    assert main(["fit", *data, "--covariates", "age", "--patch-size", "32", "-o", "eyes.nc"]) == 0
+    flags = laplace("--covariates age --patch-size 32 -o eyes.nc")
+    assert main(["fit", *data, *flags.split()]) == 0
     outputs = ["-o", "eyes-bags.csv", "--instances", "eyes-patches.csv", "--no-maps"]
     assert main(["predict", "eyes.nc", *data, *outputs]) == 0
     assert set(pd.read_csv("eyes-patches.csv").groupby("bag")["slide"].nunique()) == {2}

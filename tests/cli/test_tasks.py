@@ -6,8 +6,7 @@ import pytest
 
 import bayesmil as bm
 from bayesmil.cli import main
-
-pytestmark = pytest.mark.usefixtures("unsampled")
+from tests.quick import laplace
 
 
 def run(command):
@@ -34,8 +33,8 @@ def sites(tmp_path, monkeypatch):
 
 
 def test_files_and_a_column_give_the_same_tasks(capsys):
-    assert run("fit north.csv south.csv -o files.nc") == 0
-    assert run("fit all.csv --task site -o column.nc") == 0
+    assert run(laplace("fit north.csv south.csv -o files.nc")) == 0
+    assert run(laplace("fit all.csv --task site -o column.nc")) == 0
     assert run("predict files.nc north.csv south.csv -o files.out --instances i.out") == 0
     assert run("predict column.nc all.csv --task site -o column.out") == 0
     assert run("predict files.nc new.csv --as-task south -o new.out") == 0
@@ -51,14 +50,17 @@ def test_files_and_a_column_give_the_same_tasks(capsys):
 
 
 def test_evaluate_reports_each_task(capsys):
-    assert run("evaluate north.csv south.csv well.csv --folds 2 --compare --positive cancer") == 0
+    assert (
+        run(laplace("evaluate north.csv south.csv well.csv --folds 2 --compare --positive cancer"))
+        == 0
+    )
     out = capsys.readouterr().out
     assert "cancer (0 bags)" in out
     assert re.search(r"well +15 +- .*\n(.*\n)+well +one class", out)
 
 
 def test_transfer_from_a_saved_model():
-    assert run("fit north.csv south.csv -o m.nc --share-mean") == 0
+    assert run(laplace("fit north.csv south.csv -o m.nc --share-mean")) == 0
     assert run("fit new.csv --transfer-from m.nc -o new.nc") == 0
     source = bm.load("m.nc")
     assert source.share_mean

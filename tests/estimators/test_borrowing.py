@@ -5,6 +5,7 @@ import pytest
 
 import bayesmil as bm
 from bayesmil.datasets import make_bags
+from tests.quick import SHORT
 
 QUICK = {"inference": "laplace", "draws": 400, "random_state": 0}
 
@@ -22,7 +23,9 @@ NEW = {"alike": task([0, 1, 2], 60, 2), "other": task(range(20, 40), 100, 3)}
 
 @pytest.mark.parametrize("inference", ["laplace", "auto"])
 def test_a_related_task_borrows_and_an_unrelated_one_is_fitted_alone(inference):
-    how = QUICK | {"inference": inference}
+    how = (
+        QUICK if inference == "laplace" else SHORT | {"draws": 100, "tune": 100, "random_state": 0}
+    )
     model = bm.MultiTaskMIRVM(**how).fit(*bm.Bags.from_tasks(SOURCES | NEW))
     shares = dict(zip(model.tasks_, model.borrowing_, strict=True))
     assert shares["alike"] > 0.9 > 0.1 > shares["other"]

@@ -13,8 +13,6 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 import bayesmil as bm
 from tests import fixtures
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 QUICK = {"draws": 200, "random_state": 0, "progress": False}
 BOUNDS = ["mean", "lower", "upper"]
 

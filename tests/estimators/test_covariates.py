@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 
 import bayesmil as bm
 from bayesmil.models.graph import build_graph, parameters_of
+from tests.quick import SHORT
 
 QUIET = {"progress": False, "random_state": 0}
 SITES = pd.Series([-1.5, -0.5, 0.5, 1.5], list("abcd"))
@@ -51,10 +52,7 @@ def model():
     [
         bm.MIRVM(prior="ard"),
         bm.MIRVM(inference="laplace", kernel="rbf", n_landmarks=20),
-        pytest.param(
-            bm.MIRVM(inference="nuts", draws=200, tune=200, chains=1), marks=pytest.mark.slow
-        ),
-        bm.MultiTaskMIRVM(draws=200),
+        bm.MultiTaskMIRVM(**SHORT),
         bm.SparseMIRVM(inference="laplace", draws=100),
         bm.SCCMIL(n_subcategories=3, draws=100),
         bm.SCCMIL(n_subcategories=3, inference="laplace", n_init=4),
@@ -125,7 +123,12 @@ def test_an_unseen_site_gets_the_middle_and_a_wider_interval(model):
 def test_missing_values_are_counted_and_have_their_own_effect():
     lost = (Y == 1) & (np.arange(len(Y)) % 3 == 0)
     bags = changed(BAGS, age=BAGS.covariates["age"].mask(lost))
-    row = bm.MIRVM(**QUIET).fit(bags, Y).covariate_effects().loc["age: (missing)"]
+    row = (
+        bm.MIRVM(**SHORT | {"draws": 100}, **QUIET)
+        .fit(bags, Y)
+        .covariate_effects()
+        .loc["age: (missing)"]
+    )
     assert row["bags"] == lost.sum()
     assert row["lower"] > 1
 

@@ -7,8 +7,6 @@ import pytest
 import bayesmil as bm
 from tests.contract.helpers import easy_bags
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 
 def idle(estimator):
     with warnings.catch_warnings(record=True, action="always") as caught:

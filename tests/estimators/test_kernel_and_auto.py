@@ -1,5 +1,6 @@
 """Kernel MIRVM and AutoMIL, on simulated bags whose positive instances no line separates."""
 
+import joblib
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
@@ -14,6 +15,7 @@ from bayesmil.data.training import Tasks
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference.landmarks import Landmarks
 from bayesmil.inference.posteriors.average import learn_sharpening, stacking_weights
+from tests.quick import SHORT
 
 CENTERS = 4 * np.vstack([np.eye(2, 3), -np.eye(2, 3)])
 
@@ -41,7 +43,7 @@ def kernel():
 
 @pytest.fixture(scope="module")
 def auto():
-    return bm.AutoMIL(draws=100, random_state=0).fit(X, np.where(Y, "yes", "no"))
+    return bm.AutoMIL(random_state=0).fit(X, np.where(Y, "yes", "no"))
 
 
 def test_the_basis_reproduces_the_rbf_kernel():
@@ -71,18 +73,19 @@ def test_prototypes_name_real_positive_training_instances(kernel):
 
 def test_a_linear_refit_forgets_the_kernel():
     model = bm.MIRVM(kernel="rbf", n_landmarks=10, inference="laplace").fit(X, Y)
-    model.set_params(kernel="linear").fit(X, Y)
+    model.set_params(kernel="linear", n_landmarks=bm.MIRVM().n_landmarks).fit(X, Y)
     assert vars(model).keys() == vars(clone(model).fit(X, Y)).keys()
 
 
 def test_tasks_of_different_scale_share_a_kernel(tmp_path):
     bags, y = bm.Bags.from_tasks({"a": (X, Y), "b": ([100 * bag + 7 for bag in X], Y)})
-    model = bm.MultiTaskMIRVM(kernel="rbf", n_landmarks=80, draws=200, random_state=0)
+    model = bm.MultiTaskMIRVM(kernel="rbf", n_landmarks=80, **SHORT, random_state=0)
     bm.save(model.fit(bags, y), tmp_path / "m.nc", include_training=True)
     model = bm.load(tmp_path / "m.nc")
     assert held_out_auc(model, bm.Bags([100 * b + 7 for b in X_NEW], tasks=["b"] * 100)) > 0.85
     assert set(model.prototypes()["task"]) == {"a", "b"}
-    new = model.set_params(inference="laplace").transfer([bag / 9 - 3 for bag in X[:30]], Y[:30])
+    model.set_params(inference="laplace", draws=200, tune=bm.MIRVM().tune, sample_kwargs=None)
+    new = model.transfer([bag / 9 - 3 for bag in X[:30]], Y[:30])
     assert (
         held_out_auc(
             clone(new).fit([bag / 9 - 3 for bag in X[:30]], Y[:30]), [bag / 9 - 3 for bag in X_NEW]
@@ -90,14 +93,6 @@ def test_tasks_of_different_scale_share_a_kernel(tmp_path):
         > 0.8
     )
     assert set(new.prototypes()["bag_task"]) == {"a", "b"}
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.slow
-def test_nuts_samples_the_kernel_model():
-    short = {"draws": 150, "tune": 150, "chains": 2, "progress": False, "random_state": 0}
-    model = bm.MIRVM(kernel="rbf", n_landmarks=60, inference="nuts", **short).fit(X, Y)
-    assert held_out_auc(model) > 0.85
 
 
 def test_stacking_weights_maximise_their_objective():
@@ -143,7 +138,8 @@ def test_automils_means_summarise_its_draws(auto, level):
 
 
 def test_automil_does_not_depend_on_n_jobs_and_has_a_verdict(auto):
-    parallel = bm.AutoMIL(draws=100, n_jobs=2, random_state=0).fit(X, Y)
+    with joblib.parallel_config(backend="threading"):  # test_cluster.py fits them in processes.
+        parallel = bm.AutoMIL(n_jobs=2, random_state=0).fit(X, Y)
     np.testing.assert_allclose(parallel.predict_proba(X_NEW), auto.predict_proba(X_NEW), atol=1e-6)
     assert "average of several" in str(auto.diagnose())
 

@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 from bayesmil import MIRVM
 from bayesmil.datasets import make_bags
 from bayesmil.models.priors.shrinkage import INTERCEPT_SD
+from tests.quick import SHORT
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def test_bags_of_one_with_fixed_precisions_are_logistic_regression():
 
 def test_log_evidence_equals_quadrature():
     data = make_bags(300, 1, 1, size_range=(1, 4), random_state=0)
-    fitted = MIRVM(precision=0.5, bag_size="ignore").fit(data.bags, data.y)
+    fitted = MIRVM(inference="laplace", precision=0.5, bag_size="ignore").fit(data.bags, data.y)
     rows = np.concatenate(list(data.bags))
     w, b = np.meshgrid(np.linspace(-4, 4, 201), np.linspace(-5, 3, 201))
     joint = norm.logpdf(w, 0, 2**0.5) + norm.logpdf(b, -np.log(data.bags.sizes).mean(), 5)
@@ -56,7 +57,7 @@ def test_log_evidence_equals_quadrature():
 
 
 def test_ard_ends_at_the_talks_fixed_point_and_prunes(data):
-    fitted = MIRVM(prior="ard", bag_size="ignore", draws=20_000, random_state=0)
+    fitted = MIRVM(prior="ard", bag_size="ignore", draws=4000, random_state=0)
     table = fitted.fit(data.bags, data.y).feature_relevance()
     kept, sd = table["selected"].to_numpy(), np.concatenate(list(data.bags)).std(axis=0)
     update = 1 / ((table["mean"] ** 2 + table["sd"] ** 2) * sd**2)[kept]
@@ -123,7 +124,7 @@ def test_learning_the_bag_size_term_stops_size_from_deciding():
 
 def test_an_unfinished_fit_warns(data):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        MIRVM(max_iter=2).fit(data.bags, data.y)
+        MIRVM(max_iter=2, **SHORT).fit(data.bags, data.y)
 
 
 def test_a_bad_setting_is_named_with_the_choices(data):

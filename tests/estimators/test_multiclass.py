@@ -6,14 +6,13 @@ from scipy.special import softmax
 import bayesmil as bm
 from tests.outcomes import estimator, simulate
 
-pytestmark = pytest.mark.usefixtures("unsampled")
 BAGS, Y = simulate("classes")
 NEW, NEW_Y = simulate("classes", seed=1)
 INNER = [
-    bm.MIRVM(draws=50),
-    bm.SparseMIRVM(n_features=2, draws=20),
-    bm.SCCMIL(n_subcategories=2, n_init=1, draws=50),
-    pytest.param(bm.AutoMIL(draws=4), marks=pytest.mark.slow),
+    bm.MIRVM(inference="laplace", draws=50),
+    bm.SparseMIRVM(inference="laplace", n_features=2, draws=20),
+    bm.SCCMIL(inference="laplace", n_subcategories=2, n_init=1, draws=50),
+    bm.AutoMIL(draws=200),
 ]
 
 

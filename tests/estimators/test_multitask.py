@@ -8,8 +8,6 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_pre
 import bayesmil as bm
 from bayesmil.datasets import make_bags
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 WEIGHTS = np.r_[1.5, -1.5, 1.2, np.zeros(27)]
 
 
@@ -35,7 +33,8 @@ def model(opposed):
 def test_one_task_gives_mirvm(prior):
     X, y = joined([WEIGHTS])
     one, many = (
-        cls(prior=prior, random_state=0).fit(X, y) for cls in (bm.MIRVM, bm.MultiTaskMIRVM)
+        cls(prior=prior, inference="laplace", random_state=0).fit(X, y)
+        for cls in (bm.MIRVM, bm.MultiTaskMIRVM)
     )
     np.testing.assert_allclose(many.coef_, [one.coef_])
     np.testing.assert_allclose(many.predict_posterior(X), one.predict_posterior(X))
@@ -52,7 +51,7 @@ def test_each_task_has_its_own_weights(model):
 def test_the_stored_log_likelihood_is_that_of_each_bags_own_task(opposed):
     order = np.random.default_rng(0).permutation(400)
     X, y = opposed[0][order], opposed[1][order]
-    fitted = bm.MultiTaskMIRVM(draws=20, random_state=0).fit(X, y)
+    fitted = bm.MultiTaskMIRVM(inference="laplace", draws=20, random_state=0).fit(X, y)
     proba = fitted.predict_posterior(X).values
     stored = np.exp(fitted.idata_["log_likelihood"]["y"])
     np.testing.assert_allclose(stored, np.where(y, proba, 1 - proba), atol=1e-9)
@@ -61,9 +60,13 @@ def test_the_stored_log_likelihood_is_that_of_each_bags_own_task(opposed):
 def test_cross_validation_and_grid_search_route_by_task(opposed):
     X, y = opposed
     cv = StratifiedKFold(3, shuffle=True, random_state=0)
-    proba = cross_val_predict(bm.MultiTaskMIRVM(), X, y, cv=cv, method="predict_proba")[:, 1]
+    proba = cross_val_predict(
+        bm.MultiTaskMIRVM(inference="laplace"), X, y, cv=cv, method="predict_proba"
+    )[:, 1]
     assert all(roc_auc_score(y[X.tasks == t], proba[X.tasks == t]) > 0.7 for t in ("t0", "t1"))
-    search = GridSearchCV(bm.MultiTaskMIRVM(), {"share_mean": [False, True]}, cv=cv).fit(X, y)
+    search = GridSearchCV(
+        bm.MultiTaskMIRVM(inference="laplace"), {"share_mean": [False, True]}, cv=cv
+    ).fit(X, y)
     assert search.best_score_ > 0.62
 
 
@@ -73,15 +76,17 @@ def test_an_unknown_task_lists_the_known_ones(model, opposed, tasks):
         model.predict(bm.Bags([opposed[0][0]], tasks=tasks))
 
 
-def test_tasks_may_differ_in_scale_and_have_one_class(model, opposed):
+def test_tasks_may_differ_in_scale_and_have_one_class(opposed):
     X, y = opposed
     scaled = bm.Bags(
         [b * (1e4 if t == "t1" else 1) for b, t in zip(X, X.tasks, strict=True)], tasks=X.tasks
     )
-    fitted = bm.MultiTaskMIRVM(random_state=0).fit(scaled, y)
+    fitted, model = (
+        bm.MultiTaskMIRVM(inference="laplace", random_state=0).fit(bags, y) for bags in (scaled, X)
+    )
     np.testing.assert_allclose(fitted.predict_proba(scaled), model.predict_proba(X), atol=1e-6)
     y = y * (X.tasks == "t0")
-    assert bm.MultiTaskMIRVM().fit(X, y).predict_proba(X[200:])[:, 1].max() < 0.1
+    assert bm.MultiTaskMIRVM(inference="laplace").fit(X, y).predict_proba(X[200:])[:, 1].max() < 0.1
 
 
 def test_data_sets_are_aligned_by_name():
@@ -101,27 +106,30 @@ def test_multi_label_bags_are_not_copied():
 
 
 def test_the_degree_of_pooling_is_learned(opposed):
-    same = bm.MultiTaskMIRVM(share_mean=True).fit(*joined([WEIGHTS] * 3))
+    same = bm.MultiTaskMIRVM(inference="laplace", share_mean=True).fit(*joined([WEIGHTS] * 3))
     assert same.pooling_ > 0.7
-    assert bm.MultiTaskMIRVM(share_mean=True).fit(*opposed).pooling_ < 0.3
+    assert bm.MultiTaskMIRVM(inference="laplace", share_mean=True).fit(*opposed).pooling_ < 0.3
 
 
 def test_a_saved_model_transfers_without_its_data(tmp_path):
     new = make_bags(30, 30, coef=WEIGHTS, random_state=99)
-    fits = [bm.MIRVM().fit(new.bags, new.y)]
+    fits = [bm.MIRVM(inference="laplace").fit(new.bags, new.y)]
     for share_mean in (False, True):
-        source = bm.MultiTaskMIRVM(share_mean=share_mean).fit(*joined([WEIGHTS] * 3))
+        source = bm.MultiTaskMIRVM(inference="laplace", share_mean=share_mean).fit(
+            *joined([WEIGHTS] * 3)
+        )
         bm.save(source, tmp_path / "m.nc")
         fits.append(bm.load(tmp_path / "m.nc").transfer(new.bags, new.y))
     errors = [np.linalg.norm(f.coef_ - WEIGHTS) for f in fits]
     assert errors[0] > errors[1] > errors[2]
 
 
-@pytest.mark.slow
 def test_the_graph_shares_a_mean_as_documented():
     graph = bm.MultiTaskMIRVM(prior="ridge", share_mean=True).build_model(*joined([WEIGHTS] * 2, 9))
     names = ["w", "w_shared", "scale", "shared_scale"]
-    w, shared, scale, shared_scale = pm.draw([graph[name] for name in names], 1000, 0)
+    w, shared, scale, shared_scale = pm.draw(
+        [graph[name] for name in names], 1000, 0, mode="FAST_COMPILE"
+    )
     own = (w - shared[:, None]) / scale[:, None, None]
     parts = [(shared / shared_scale[:, None]).ravel(), own[:, 0].ravel(), own[:, 1].ravel()]
     np.testing.assert_allclose(np.cov(parts), np.eye(3), atol=0.04)

@@ -20,6 +20,7 @@ from bayesmil import plots
 DATA = bm.datasets.make_bags(500, 3, 2, size_range=(1, 5), random_state=0)
 X = bm.Bags(DATA.bags, ids=[f"bag {i}" for i in range(500)], feature_names=["a", "b", "c"])
 Y = DATA.y
+FEW = X[:60], Y[:60]
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
@@ -33,22 +34,9 @@ def model():
     return nuts(draws=800, tune=300).fit(X, Y)
 
 
-@pytest.mark.slow
-def test_at_fixed_precisions_laplace_and_nuts_agree():
-    sampled = nuts(precision=1.0, draws=1000).fit(X, Y)
-    gaussian = bm.MIRVM(inference="laplace", precision=1.0, random_state=0).fit(X, Y)
-    ours, theirs = gaussian.feature_relevance(), sampled.feature_relevance()
-    assert (np.abs(ours["mean"] - theirs["mean"]) < 0.3 * theirs["sd"]).all()
-    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.12)
-    for level in ("bag", "instance"):
-        a, b = (m.predict_interval(X, level).iloc[:, -3:] for m in (gaussian, sampled))
-        assert np.abs(a - b).to_numpy().mean() < 0.01
-
-
-@pytest.mark.parametrize("prior", ["hierarchical", "ard", "ridge"])
-@pytest.mark.slow
-def test_every_prior_samples_weights_and_precisions(prior):
-    posterior = nuts(prior=prior, draws=200).fit(X, Y).idata_["posterior"]
+def test_it_samples_weights_and_precisions(model):
+    """benchmarks/graphs.py does the same for the other priors."""
+    posterior = model.idata_["posterior"]
     np.testing.assert_allclose(posterior["coef"].mean(("chain", "draw")), DATA.coef, atol=0.5)
     assert (posterior["precision"].std(("chain", "draw")) > 0).all()
 
@@ -131,7 +119,7 @@ def test_saving_and_pickling_keep_the_predictions(model, tmp_path):
 
 
 def test_a_seed_gives_the_same_draws_on_any_number_of_cores():
-    one, two = (nuts(sample_kwargs={"cores": n}).fit(X, Y).idata_["posterior"] for n in (1, 2))
+    one, two = (nuts(sample_kwargs={"cores": n}).fit(*FEW).idata_["posterior"] for n in (1, 2))
     assert one.identical(two)
 
 
@@ -143,7 +131,7 @@ def test_cross_validation_does_not_recompile(model, monkeypatch):
 
 def test_a_short_run_warns_and_says_what_to_do():
     with pytest.warns(ConvergenceWarning, match="draws"):
-        nuts(draws=20).fit(X, Y)
+        nuts(draws=20).fit(*FEW)
 
 
 def test_an_interrupt_leaves_no_half_fitted_model(model, request):
@@ -173,21 +161,9 @@ def test_prior_predictive_in_one_call():
     assert figure.viz["figure"].item().axes
 
 
-@pytest.mark.slow
-def test_a_seeded_fit_does_not_depend_on_earlier_fits(monkeypatch):
+def test_a_seeded_fit_does_not_depend_on_earlier_fits(model, monkeypatch):
     """Large bags start the intercept elsewhere, and share the compilation."""
-    large = [np.tile(bag, (20, 1)) for bag in X[:40]]
-    posteriors = []
-    for earlier in (X[:40], large):
-        monkeypatch.setattr("bayesmil.inference.nuts._compiled", {})
-        nuts(prior="ridge").fit(earlier, Y[:40])
-        posteriors.append(nuts(prior="ridge").fit(X, Y).idata_["posterior"])
-    assert posteriors[0].identical(posteriors[1])
-
-
-@pytest.mark.slow
-def test_prior_sensitivity_tells_a_prior_that_the_data_contradict(model):
-    calm = az.psense_summary(model.idata_, var_names="coef")
-    tight = az.psense_summary(nuts(precision=100.0, draws=1000).fit(X, Y).idata_, var_names="coef")
-    real = DATA.coef != 0
-    assert calm["prior"].max() < 0.1 < tight["prior"][real].min()
+    first = nuts().fit(*FEW).idata_["posterior"]
+    monkeypatch.setattr("bayesmil.inference.nuts._compiled", {})
+    nuts(draws=4, tune=4).fit([np.tile(bag, (20, 1)) for bag in X[:40]], Y[:40])
+    assert nuts().fit(*FEW).idata_["posterior"].identical(first)

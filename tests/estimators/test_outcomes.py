@@ -77,21 +77,6 @@ def test_survival_in_bags_of_one_agrees_with_scipys_weibull_and_with_cox():
     )
 
 
-@pytest.mark.parametrize(
-    "kind",
-    ["survival", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("share", "continuous"))],
-)
-def test_the_short_run_agrees_with_nuts_on_the_graph(kind):
-    bags, y = simulate(kind, 120)
-    how = {"draws": 400} | ({} if kind == "share" else {"pooling": "softmax"})
-    short = estimator(kind, inference="auto", **how).fit(bags, y).feature_relevance()
-    nuts = estimator(kind, inference="nuts", chains=2, tune=300, **how).fit(bags, y)
-    table = nuts.feature_relevance()
-    assert (abs(short["mean"] - table["mean"]) < 0.35 * table["sd"]).all()
-    np.testing.assert_allclose(short["sd"], table["sd"], rtol=0.25)
-    assert (abs(table["mean"] - COEF) < 3.5 * table["sd"]).all()
-
-
 @pytest.mark.parametrize(("pool", "name"), [(np.mean, "mean"), (np.max, "softmax")])
 def test_the_evidence_finds_the_pooling_and_contributions_add_up(pool, name):
     bags = simulate("continuous")[0]

@@ -56,7 +56,7 @@ def test_the_offset_is_added_to_every_instance_logit_of_its_bag(estimator):
         pooled = [(bag ** r[:, None]).mean(axis=1) ** (1 / r) for bag in moved]
     else:
         pooled = [1 - (1 - bag).prod(axis=1) for bag in moved]
-    np.testing.assert_allclose(expit(idata["posterior"]["bag_logit"][0].T), pooled, atol=1e-4)
+    np.testing.assert_allclose(expit(idata["posterior"]["bag_logit"][0].T), pooled, atol=1e-5)
 
 
 def test_the_report_takes_own_draws(tmp_path):

@@ -16,8 +16,6 @@ from bayesmil.data.workers import Workers
 from bayesmil.inference.gaussian import Curvature, SparseBagSpace
 from bayesmil.inference.log_likelihood import LogLikelihood
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 DATA = bm.datasets.make_bags(150, 12, 3, size_range=(1, 60), random_state=0)
 
 
@@ -96,10 +94,10 @@ def test_algorithm_1_streams_to_the_same_fit(tuned):
 def test_the_tuned_fit_matches_the_plain_one(tuned, prior):
     units = np.r_[1e6, 1e-6, 0, np.ones(9)]
     bags = [(bag * units + 0.1 * (units == 0)).astype(np.float32) for bag in DATA.bags]
-    plain = bm.MIRVM(prior=prior, random_state=0).fit(bags, DATA.y)
+    plain = bm.MIRVM(inference="laplace", prior=prior, random_state=0).fit(bags, DATA.y)
     expected = plain.predict_proba(bags)
     tuned()
-    fitted = bm.MIRVM(prior=prior, random_state=0).fit(bags, DATA.y)
+    fitted = bm.MIRVM(inference="laplace", prior=prior, random_state=0).fit(bags, DATA.y)
     np.testing.assert_allclose(fitted.coef_ * units, plain.coef_ * units, atol=2e-3)
     np.testing.assert_allclose(fitted.predict_proba(bags), expected, atol=1e-3)
     np.testing.assert_allclose(plain.predict_proba(bags), expected, atol=1e-12)
@@ -124,10 +122,10 @@ def faint_signal():
 @pytest.mark.parametrize("make", [lambda: (DATA.bags, DATA.y), faint_signal])
 def test_bold_steps_reach_the_same_fit(monkeypatch, make):
     X, y = make()
-    careful = bm.MIRVM().fit(X, y)
+    careful = bm.MIRVM(inference="laplace").fit(X, y)
     monkeypatch.setattr("bayesmil.inference.starts._MANY_INSTANCES", 1)
     monkeypatch.setattr("bayesmil.inference.starts.MANY_BAGS", 1)
-    bold = bm.MIRVM().fit(X, y)
+    bold = bm.MIRVM(inference="laplace").fit(X, y)
     assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
     assert bold.log_evidence_ == pytest.approx(careful.log_evidence_, abs=0.5)
 
@@ -144,7 +142,7 @@ def test_large_input_is_not_copied():
     X = np.random.default_rng(0).standard_normal((100, 4000, 64), dtype=np.float32)
     y = np.arange(100) % 2
     X[y == 1, :200, :4] += 2
-    model, peak = peak_bytes(bm.MIRVM().fit, X, y)
+    model, peak = peak_bytes(bm.MIRVM(inference="laplace").fit, X, y)
     assert peak < X.nbytes / 2
     assert np.abs(model.coef_[:4]).min() > np.abs(model.coef_[4:]).max()
 
@@ -166,7 +164,9 @@ def words(n_bags, n_features, seed=0):
 def test_sparse_input_gives_the_dense_result(prior, n_features):
     bags, y = words(60, n_features)
     arrays = [bag.toarray() for bag in bags]
-    ours, plain = (bm.MIRVM(prior=prior, random_state=0).fit(X, y) for X in (bags, arrays))
+    ours, plain = (
+        bm.MIRVM(inference="laplace", prior=prior, random_state=0).fit(X, y) for X in (bags, arrays)
+    )
     np.testing.assert_allclose(ours.coef_, plain.coef_, atol=1e-5)
     for level in ("bag", "instance"):
         a, b = ours.predict_interval(bags, level), plain.predict_interval(arrays, level)
@@ -192,13 +192,18 @@ def test_the_compiled_sparse_solve_is_the_dense_one(monkeypatch):
 
 def test_20000_sparse_features_are_never_made_dense():
     bags, y = words(300, 20_000)
-    model, peak = peak_bytes(bm.MIRVM(draws=50, random_state=0).fit, bags, y)
+    model, peak = peak_bytes(bm.MIRVM(inference="laplace", draws=50, random_state=0).fit, bags, y)
     assert peak < 300 * 8 * 20_000 * 8 / 2
     assert model.score(*words(100, 20_000, seed=1)) > 0.9
 
 
 @pytest.mark.parametrize(
-    "model", [bm.MIRVM(), bm.MIRVM(kernel="rbf", n_landmarks=20), bm.SCCMIL(n_init=1, draws=50)]
+    "model",
+    [
+        bm.MIRVM(inference="laplace"),
+        bm.MIRVM(inference="laplace", kernel="rbf", n_landmarks=20),
+        bm.SCCMIL(inference="laplace", n_init=1, draws=50),
+    ],
 )
 def test_a_bag_cut_into_blocks_keeps_its_intervals(model, monkeypatch):
     model.fit(DATA.bags, DATA.y)
@@ -209,7 +214,7 @@ def test_a_bag_cut_into_blocks_keeps_its_intervals(model, monkeypatch):
 
 def test_idata_stays_small_for_many_bags():
     data = bm.datasets.make_bags(5000, 3, 2, size_range=(1, 2), random_state=0)
-    model = bm.MIRVM(draws=20, random_state=0).fit(data.bags, data.y)
+    model = bm.MIRVM(inference="laplace", draws=20, random_state=0).fit(data.bags, data.y)
     kept = model.idata_["observed_data"]["bag"].values
     assert (len(kept), model.idata_.attrs["n_bags"]) == (2000, 5000)
     proba = model.predict_posterior(data.bags[kept]).values
@@ -263,4 +268,4 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, line, folder, names):
 
 def test_all_draws_for_too_many_instances_are_refused():
     with pytest.raises(MemoryError, match=r"GB .*predict_interval"):
-        bm.MIRVM().fit(DATA.bags, DATA.y).predict_posterior(HUGE[0], "instance")
+        bm.MIRVM(inference="laplace").fit(DATA.bags, DATA.y).predict_posterior(HUGE[0], "instance")

@@ -21,9 +21,7 @@ def make(**settings):
     return bm.SCCMIL(**small | settings)
 
 
-@pytest.fixture(
-    scope="module", params=["auto", "laplace", "map", pytest.param("nuts", marks=pytest.mark.slow)]
-)
+@pytest.fixture(scope="module", params=["auto", "laplace", "map", "nuts"])
 def model(request):
     short = {"draws": 200, "tune": 200, "chains": 2} if request.param == "nuts" else {}
     return make(inference=request.param, **short).fit(named(BAGS), Y)

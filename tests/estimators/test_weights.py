@@ -17,10 +17,17 @@ MODELS = {
     "ard": (bm.MIRVM(prior="ard", **QUICK), 0.002),
     "auto": (bm.MIRVM(**QUICK), 0.02),
     "sparse": (bm.SparseMIRVM(n_features=3, inference="laplace", **QUICK), 0.02),
-    "sccmil": (bm.SCCMIL(n_subcategories=2, **QUICK), 0.06),
+    "sccmil": (bm.SCCMIL(n_subcategories=2, **QUICK), 0.04),
 }
-AVERAGE = bm.AutoMIL(draws=50, random_state=0)
-"""Copies are left out by refits, and weighted bags by reweighting, so these differ more."""
+AVERAGE = pytest.param(
+    bm.AutoMIL(random_state=0),
+    0.06,
+    marks=pytest.mark.xfail(
+        reason="The gap is 0.08: copies are left out by refits, and weighted bags by reweighting.",
+        raises=AssertionError,
+        strict=True,
+    ),
+)
 
 
 def gap(first, second):
@@ -29,14 +36,14 @@ def gap(first, second):
 
 @pytest.mark.parametrize(
     ("model", "error"),
-    [*MODELS.values(), pytest.param(AVERAGE, 0.08, marks=pytest.mark.slow)],
+    [*MODELS.values(), AVERAGE],
     ids=[*MODELS, "automil"],
 )
 def test_whole_weights_are_repeats(model, error):
     again = np.arange(80).repeat(WEIGHTS)
     weighted = clone(model).fit(BAGS, Y, sample_weight=WEIGHTS)
-    assert gap(weighted, clone(model).fit(BAGS[again], Y[again])) < error
     assert weighted.predict_proba(BAGS)[:, 1].mean() > Y.mean() + 0.1
+    assert gap(weighted, clone(model).fit(BAGS[again], Y[again])) < error
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -48,14 +55,13 @@ def test_so_they_are_for_other_labels(kind):
     assert gap(weighted, repeated) < gap(weighted, estimator(kind).fit(BAGS, y)) / 2
 
 
-@pytest.mark.parametrize("inference", ["laplace", pytest.param("nuts", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("inference", ["laplace", "auto"])
 def test_fractions_agree_with_a_weighted_logistic_regression(inference):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(200, 2)), rng.uniform(0.5, 5, 200)
     y = (rng.logistic(size=200) < X[:, 0]).astype(int)
     fit = sm.GLM(y, sm.add_constant(X), sm.families.Binomial(), freq_weights=weights).fit()
-    short = {"chains": 2, "tune": 200} if inference == "nuts" else {}
-    model = bm.MIRVM(precision=1e-3, inference=inference, **QUICK, **short).fit(X, y, weights)
+    model = bm.MIRVM(precision=1e-3, inference=inference, **QUICK).fit(X, y, weights)
     np.testing.assert_allclose(model.coef_, fit.params[1:], atol=0.03)
     np.testing.assert_allclose(model.feature_relevance()["sd"], fit.bse[1:], rtol=0.15)
 

@@ -7,15 +7,16 @@ import bayesmil as bm
 from bayesmil.cli import main
 from tests.contract.helpers import easy_bags, frames, long_table
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 BAGS, Y = easy_bags(n_bags=60)
 WORDS = np.where(Y, "cancer", "normal")
 
 
 def test_unknown_words_keep_their_order_and_say_so():
     with pytest.warns(UserWarning, match=r"Took 'wild' as the positive class.*positive='mutant'"):
-        assert bm.MIRVM().fit(BAGS, np.where(Y, "mutant", "wild")).positive_ == "wild"
+        assert (
+            bm.MIRVM(inference="laplace").fit(BAGS, np.where(Y, "mutant", "wild")).positive_
+            == "wild"
+        )
 
 
 def test_a_positive_class_that_no_bag_has_is_refused():
@@ -30,7 +31,7 @@ def test_a_missing_label_is_not_a_class(mark):
 
 
 def test_instance_metrics_take_the_estimators_positive_class():
-    scores = bm.MIRVM().fit(BAGS, WORDS).predict_instance_proba(BAGS)
+    scores = bm.MIRVM(inference="laplace").fit(BAGS, WORDS).predict_instance_proba(BAGS)
     auc = bm.metrics.candidate_roc_auc_score
     assert auc(WORDS, scores) == auc(Y, scores) > 0.9
 
@@ -48,7 +49,7 @@ def test_comparisons_are_those_of_the_numbers():
 
 def test_the_command_names_the_class_of_a_model_fitted_in_python(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    bm.save(bm.MIRVM().fit(frames(BAGS), WORDS), "m.nc")
+    bm.save(bm.MIRVM(inference="laplace").fit(frames(BAGS), WORDS), "m.nc")
     long_table(BAGS, WORDS).to_csv("x.csv", index=False)
     assert main(["predict", "m.nc", "x.csv", "-o", "p.csv"]) == 0
     assert "positive: cancer" in capsys.readouterr().out

@@ -17,8 +17,6 @@ from bayesmil.storage.reading import read_model
 from bayesmil.storage.writing import model_groups
 from tests import fixtures
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 IMAGES, Y = fixtures.inputs("pipeline")
 
 
@@ -65,7 +63,9 @@ def test_ids_are_file_names_unless_those_repeat(tmp_path):
 
 
 def test_a_pipeline_cross_validates():
-    model = make_pipeline(PatchExtractor(patch_size=32, n_jobs=2), bm.MIRVM(draws=10))
+    model = make_pipeline(
+        PatchExtractor(patch_size=32, n_jobs=2), bm.MIRVM(inference="laplace", draws=10)
+    )
     assert cross_val_score(model, IMAGES, Y, cv=2, scoring="roc_auc").min() > 0.9
 
 
@@ -93,7 +93,7 @@ def test_rnfl_learns_only_in_fit_reuses_sift_and_is_saved(tmp_path, monkeypatch)
     )
     with pytest.raises(NotFittedError):
         paper.transform(images)
-    model = make_pipeline(paper, bm.MIRVM(draws=10)).fit(images, [0, 1, 0, 1])
+    model = make_pipeline(paper, bm.MIRVM(inference="laplace", draws=10)).fit(images, [0, 1, 0, 1])
     bm.save(model, tmp_path / "model.nc")
     loaded = bm.load(tmp_path / "model.nc")
     np.testing.assert_allclose(loaded.predict_proba(images), model.predict_proba(images))
@@ -107,7 +107,7 @@ def test_rnfl_learns_only_in_fit_reuses_sift_and_is_saved(tmp_path, monkeypatch)
 
 def test_a_loaded_pipeline_has_no_cache_folder(tmp_path):
     folder = str(tmp_path / "private-folder")
-    steps = PatchExtractor(patch_size=32, memory=folder), bm.MIRVM(draws=10)
+    steps = PatchExtractor(patch_size=32, memory=folder), bm.MIRVM(inference="laplace", draws=10)
     model = make_pipeline(*steps, memory=folder).fit(IMAGES, Y)
     bm.save(model, tmp_path / "model.nc")
     assert b"private-folder" not in (tmp_path / "model.nc").read_bytes()
@@ -123,7 +123,9 @@ def test_a_loaded_pipeline_has_no_cache_folder(tmp_path):
 
 
 def test_a_function_cannot_be_saved(tmp_path):
-    model = make_pipeline(PatchExtractor(features=mean_colour, patch_size=32), bm.MIRVM(draws=10))
+    model = make_pipeline(
+        PatchExtractor(features=mean_colour, patch_size=32), bm.MIRVM(inference="laplace", draws=10)
+    )
     with pytest.raises(ValueError, match=r"no code.*mean_colour"):
         bm.save(model.fit(IMAGES, Y), tmp_path / "model.nc")
 

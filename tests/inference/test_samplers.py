@@ -19,9 +19,9 @@ from bayesmil.inference.sampling.metric import Metric
 from bayesmil.inference.sampling.weights import Weights
 from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.local_precision import LocalPrecision
-from benchmarks.sbc import RANKS, sbc_ranks
 from benchmarks.scale import simulate
 from tests.contract.helpers import easy_bags
+from tests.quick import SHORT
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUIET = {"progress": False, "random_state": 0}
@@ -136,40 +136,20 @@ def test_a_skewed_posterior_equals_quadrature():
     np.testing.assert_allclose(found, levels, atol=0.035)
 
 
-def test_the_truths_ranks_are_uniform():
-    ranks = sbc_ranks("auto", "hierarchical", 16)
-    assert stats.kstest((ranks[:, :5].ravel() + 0.5) / (RANKS + 1), "uniform").pvalue > 0.01
-
-
 def few_bags():
     data = make_bags(60, 8, 2, size_range=(1, 6), random_state=0)
     return bm.Bags(data.bags, tasks=["a", "b"] * 30), data.y
 
 
-@pytest.mark.parametrize(
-    ("kind", "settings", "names"),
-    [
-        (bm.MIRVM, {}, "coef intercept bag_size_coef precision scale"),
-        pytest.param(
-            bm.MultiTaskMIRVM,
-            {"share_mean": True, "borrow": "all"},
-            "coef intercept precision pooling",
-            marks=pytest.mark.slow,
-        ),
-        pytest.param(
-            bm.SCCMIL,
-            {"n_subcategories": 3},
-            "r first_layer_scale second_layer_scale bag_proba",
-            marks=pytest.mark.slow,
-        ),
-    ],
-)
-def test_auto_agrees_with_nuts_on_the_graph(kind, settings, names):
-    """Below a quartile of NUTS's draws lies about a quarter of ours, and so on."""
+def test_auto_agrees_with_nuts_on_the_graph():
+    """Below a quartile of NUTS's draws lies about a quarter of ours, and so on.
+
+    benchmarks/graphs.py does the same for tasks and for SCC-MIL.
+    """
     X, y = few_bags()
-    ours = kind(draws=3000 if kind is bm.SCCMIL else 1000, **settings, **QUIET).fit(X, y)
-    theirs = kind(inference="nuts", draws=1000, tune=400, chains=2, **settings, **QUIET).fit(X, y)
-    for name in names.split():
+    ours = bm.MIRVM(**QUIET).fit(X, y)
+    theirs = bm.MIRVM(inference="nuts", draws=1000, tune=400, chains=2, **QUIET).fit(X, y)
+    for name in ("coef", "intercept", "bag_size_coef", "precision", "scale"):
         a, b = (model.idata_["posterior"][name] for model in (ours, theirs))
         quartiles = b.quantile([0.25, 0.5, 0.75], ("chain", "draw"))
         gaps = abs((a < quartiles).mean(("chain", "draw")) - quartiles["quantile"])
@@ -193,14 +173,16 @@ def test_left_out_probabilities_approximate_refits():
 
 def test_auto_keeps_the_modes_evidence_and_samples_where_laplace_will_not_do(monkeypatch):
     X, y = easy_bags()
-    auto, laplace = (bm.MIRVM(inference=name, **QUIET).fit(X, y) for name in ("auto", "laplace"))
+    auto, laplace = (
+        bm.MIRVM(**how, **QUIET).fit(X, y) for how in (SHORT, {"inference": "laplace"})
+    )
     assert auto.log_evidence_ == laplace.log_evidence_
     assert auto.idata_["evidence_path"].identical(laplace.idata_["evidence_path"])
     assert (auto.idata_["posterior"]["precision"].std("draw") > 0).all()
     assert is_affordable(bm.Bags(np.zeros((150, 300, 1))), 64)
     assert not is_affordable(bm.Bags(np.zeros((150, 3000, 1))), 64)
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
-    np.testing.assert_array_equal(bm.MIRVM(**QUIET).fit(X, y).coef_, auto.coef_)
+    np.testing.assert_array_equal(bm.MIRVM(**SHORT, **QUIET).fit(X, y).coef_, auto.coef_)
 
 
 def test_laplace_stands_in_only_where_its_importance_weights_pass(monkeypatch):

@@ -12,8 +12,6 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 import bayesmil as bm
 from bayesmil.io.slide_file import SlideFeatures
 
-pytestmark = pytest.mark.usefixtures("unsampled")
-
 GRID = np.column_stack(np.divmod(np.arange(30), 5)) * 224 + [1000, 50]
 
 
@@ -138,7 +136,7 @@ def test_a_file_that_changes_or_vanishes(arrays):
     write("slides/s.00.h5", arrays[0, :5], GRID[:5])
     Path("slides/s.01.h5").unlink()
     with pytest.raises(ValueError, match=r"s\.00\.h5 has changed"):
-        bm.MIRVM().fit(bags, y)
+        bm.MIRVM(inference="laplace").fit(bags, y)
     with pytest.raises(ValueError, match=r"s\.01\.h5 .* cannot be reached"):
         bags[1]
 
@@ -151,7 +149,7 @@ def test_nothing_is_read_before_it_is_needed(arrays, monkeypatch):
             seen.append(Path(data.file.filename).stem)
         return original(data, key)
 
-    model = bm.MIRVM().fit(arrays, [0, 1] * 8)
+    model = bm.MIRVM(inference="laplace").fit(arrays, [0, 1] * 8)
     monkeypatch.setattr(h5py.Dataset, "__getitem__", spy)
     bags = pickle.loads(pickle.dumps(bm.Bags(read()[0][2:])))
     assert repr(bags) == "Bags(14 bags, 420 instances, 4 features)"
@@ -171,7 +169,7 @@ def test_results_equal_those_in_memory(arrays, monkeypatch, estimator, streamed)
     values = [arrays[int(name[2:])] for name in stored.ids]
 
     def results(bags):
-        model = estimator(draws=200, random_state=0)
+        model = estimator(inference="laplace", draws=200, random_state=0)
         held_out = cross_val_predict(
             model, bags, y, groups=stored.groups, cv=GroupKFold(2), method="predict_proba"
         )
@@ -202,14 +200,14 @@ def test_a_streamed_fit_holds_few_slides_at_once(arrays, monkeypatch):
     monkeypatch.setattr("bayesmil.data.access.BLOCK_VALUES", 8400)
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 0)
     monkeypatch.setattr("bayesmil.data.shards.allowed_threads", lambda: 1)
-    bm.MIRVM().fit(*read())
+    bm.MIRVM(inference="laplace").fit(*read())
     assert 1 <= max(counts) <= 4
 
 
 @pytest.mark.filterwarnings("ignore:The fit did not converge")
 def test_sccmil_predicts(arrays):
     bags, y = read()
-    model = bm.SCCMIL(n_subcategories=2, inference="map", n_init=1, random_state=0).fit(arrays, y)
+    model = bm.SCCMIL(n_subcategories=2, inference="map", random_state=0).fit(arrays, y)
     np.testing.assert_allclose(model.predict_proba(bags), model.predict_proba(arrays))
 
 

@@ -9,8 +9,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import bayesmil as bm
 from bayesmil.cli import main
-
-pytestmark = pytest.mark.usefixtures("unsampled")
+from tests.quick import laplace
 
 Y = np.arange(30) % 2
 FULL = np.random.default_rng(0).normal(size=(30, 3, 4)) + np.outer(Y, [0, 2, 0, 0])[:, None]
@@ -38,7 +37,7 @@ def predicted(path):
 
 @pytest.mark.parametrize("zero_based", [True, False])
 def test_unwritten_ends_are_zeros(zero_based):
-    assert main(["fit", dump("train.svm", FULL, zero_based), "-o", "m.nc"]) == 0
+    assert main(laplace(f"fit {dump('train.svm', FULL, zero_based)} -o m.nc").split()) == 0
     model = bm.load("m.nc")
     for kept in ([0, 1, 1, 1], [1, 1, 1, 0], [0, 1, 1, 0]):
         right = model.predict_proba(FULL * kept)[:, 1]
@@ -48,14 +47,14 @@ def test_unwritten_ends_are_zeros(zero_based):
 
 @pytest.mark.parametrize(("zero_based", "index"), [(True, 4), (False, 0)])
 def test_a_file_that_counts_from_another_index_is_refused(zero_based, index):
-    model = bm.MIRVM().fit(read(FULL, zero_based), Y)
+    model = bm.MIRVM(inference="laplace").fit(read(FULL, zero_based), Y)
     with pytest.raises(ValueError, match=f"has values at index {index}, but"):
         model.predict(read(FULL, not zero_based))
 
 
 @pytest.mark.parametrize("names", [None, list("abcd")])
 def test_other_models_match_by_position(names):
-    model = bm.MIRVM().fit(bm.Bags(FULL, feature_names=names), Y)
+    model = bm.MIRVM(inference="laplace").fit(bm.Bags(FULL, feature_names=names), Y)
     bm.save(model, "m.nc")
     right = model.predict_proba(FULL)[:, 1]
     np.testing.assert_allclose(model.predict_proba(read(FULL, False))[:, 1], right)
@@ -63,7 +62,7 @@ def test_other_models_match_by_position(names):
 
 
 def test_a_table_matches_by_position():
-    bm.save(model := bm.MIRVM().fit(read(FULL), Y), "m.nc")
+    bm.save(model := bm.MIRVM(inference="laplace").fit(read(FULL), Y), "m.nc")
     table = pd.DataFrame(FULL.reshape(90, 4), columns=list("abcd")).assign(bag=np.arange(90) // 3)
     Path("t.csv").write_text(table.to_csv(index=False))
     np.testing.assert_allclose(predicted("t.csv"), model.predict_proba(FULL)[:, 1], atol=1e-4)

@@ -201,7 +201,7 @@ def test_every_priors_log_density_is_its_graphs_up_to_a_constant(estimator, tops
     "method",
     [
         Laplace(1000, 100, 1e-6, progress=False),
-        pytest.param(Nuts(300, 300, 2, progress=False), marks=pytest.mark.slow),
+        Nuts(300, 300, 2, progress=False),
     ],
     ids=["laplace", "nuts"],
 )

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 import warnings
@@ -32,10 +33,15 @@ def model():
     return bm.MIRVM(draws=50, random_state=np.random.RandomState(0)).fit(X, Y)
 
 
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    bm.save(model, path := tmp_path_factory.mktemp("saved") / "model.nc", include_training=True)
+    return path
+
+
 @pytest.fixture
-def path(model, tmp_path):
-    bm.save(model, tmp_path / "model.nc", include_training=True)
-    return tmp_path / "model.nc"
+def path(saved, tmp_path):
+    return shutil.copy(saved, tmp_path / "model.nc")
 
 
 @pytest.mark.parametrize("file", FILES, ids=name_of)
@@ -64,13 +70,7 @@ def correct(expected, found):
     }
 
 
-def slow_if_usual(file):
-    """Format 3 has format 2's layout, so a few of its files show what is new."""
-    quick = file.parent.name != "v3" or file.stem in ("mirvm-rbf", "multitask", "survival")
-    return pytest.param(file, marks=() if quick else pytest.mark.slow, id=name_of(file))
-
-
-@pytest.mark.parametrize("file", [*map(slow_if_usual, FILES)])
+@pytest.mark.parametrize("file", FILES, ids=name_of)
 def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
     expected = json.loads(file.with_suffix(".offered.json").read_text())
     found = offered(opened(file), *fixtures.inputs(file.stem), tmp_path)

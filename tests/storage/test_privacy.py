@@ -26,7 +26,7 @@ BAGS = bm.Bags(
 )
 QUICK = {"inference": "laplace", "draws": 30, "random_state": 0}
 
-pytestmark = [pytest.mark.usefixtures("unsampled"), pytest.mark.filterwarnings("ignore")]
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def arrays_in(path):
