@@ -16,7 +16,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
-from bayesmil import MIRVM, SCCMIL, Bags, MILRegressor, MILSurvival, MultiTaskMIRVM
+from bayesmil import MIRVM, SCCMIL, Bags, MILOrdinal, MILRegressor, MILSurvival, MultiTaskMIRVM
 from bayesmil.datasets import make_bags
 from benchmarks.harness import Context, markdown_table
 from benchmarks.harness.tables import target
@@ -111,6 +111,11 @@ def outcome(kind: str) -> Errors:
         make = partial(MILSurvival, pooling="softmax")
         time, followed = rng.weibull(1.5, 120) * np.exp(-mean / 1.5), rng.exponential(3, 120)
         y = np.c_[np.minimum(time, followed), time < followed]
+    elif kind == "ordinal":
+        make, y = partial(MILOrdinal, pooling="mean"), np.digitize(rng.logistic(mean), [-1, 0, 1])
+    elif kind == "groups":
+        make, bags = partial(MILRegressor, pooling="mean"), Bags(bags, groups=np.arange(120) // 6)
+        y = rng.normal(mean + rng.normal(0, 0.5, 20).repeat(6), 0.7)
     else:
         make, y = partial(MILRegressor, pooling="softmax"), 10 + rng.normal(mean, 0.3)
     ours, theirs = make(draws=400, **QUIET).fit(bags, y), make(**nuts(400, 300)).fit(bags, y)
@@ -144,6 +149,8 @@ GRAPHS: dict[str, Callable[[], Errors]] = {
     "share": partial(outcome, "share"),
     "continuous": partial(outcome, "continuous"),
     "survival": partial(outcome, "survival"),
+    "ordinal": partial(outcome, "ordinal"),
+    "groups": partial(outcome, "groups"),
     "tasks": partial(
         quartiles,
         partial(MultiTaskMIRVM, share_mean=True, borrow="all"),

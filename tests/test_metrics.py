@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayesmil import metrics
-from bayesmil.inference.checks.concordance import concordance
 from bayesmil.metrics import bands
+from bayesmil.metrics.survival import concordance
 
 # Few distinct scores, so that ties are common. Each bag is (label, instance scores, patient).
 BAGS = st.lists(

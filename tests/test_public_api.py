@@ -34,6 +34,7 @@ ESTIMATORS = [
     bm.AutoMIL(**QUICK),
     bm.MultiClassMIL(bm.MIRVM(**LAPLACE)),
     bm.MILRegressor(kernel="rbf", length_scale=0.4, n_landmarks=5, **LAPLACE),
+    bm.MILOrdinal(kernel="rbf", length_scale=0.4, n_landmarks=5, **LAPLACE),
     bm.MILSurvival(kernel="rbf", length_scale=0.4, n_landmarks=5, **LAPLACE),
 ]
 

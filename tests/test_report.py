@@ -4,6 +4,7 @@ import re
 import shutil
 from base64 import b64decode
 from contextlib import chdir
+from copy import copy
 from html.parser import HTMLParser
 from io import BytesIO
 from pathlib import Path
@@ -82,8 +83,15 @@ def report(frame, *flags):
     return Page()
 
 
+def named(model, *names):
+    """As if fitted by the command, to a file whose labels are these words."""
+    model = copy(model)
+    model.class_names_ = np.array(names)
+    return model
+
+
 def render(model, bags, y):
-    subject = Subject(model, bags, np.array(["normal", "cancer"]), y)
+    subject = Subject(named(model, "normal", "cancer"), bags, y)
     write_report(subject, Path("r.html"), data_name="data", model_name="model")
     return Page()
 
@@ -176,7 +184,7 @@ def test_tasks_and_users_text_stay_text(kernel):
     settings = {"kernel": kernel} | ({"n_landmarks": 20} if kernel == "rbf" else {})
     model = bm.MultiTaskMIRVM(inference="laplace", **settings, **QUICK).fit(*marked(0))
     bags, y = marked(1)
-    subject = Subject(model, bags, np.array([f"no{MARKUP}", f"yes{MARKUP}"]), y)
+    subject = Subject(named(model, f"no{MARKUP}", f"yes{MARKUP}"), bags, y)
     write_report(subject, Path("r.html"), data_name=MARKUP, model_name=MARKUP)
     page = Page()
     assert "em" not in {tag for tag, _ in page.tags}

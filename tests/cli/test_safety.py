@@ -99,7 +99,7 @@ def named(form, arrays=OTHER, start=0, **fields):
 def test_what_a_saved_model_calls_held_out(old, new, held_out, tmp_path):
     bm.save(bm.MIRVM(inference="laplace", draws=30, random_state=0).fit(old, Y), tmp_path / "m.nc")
     model = bm.load(tmp_path / "m.nc")
-    assert Subject(model, new, model.classes_).held_out.sum() == held_out
+    assert Subject(model, new).held_out.sum() == held_out
 
 
 def write(path, bags, first, **columns):

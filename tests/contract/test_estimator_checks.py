@@ -20,6 +20,7 @@ MODELS = {
     "AutoMIL": (bm.AutoMIL(draws=20), 50),
     "MILRegressor": (bm.MILRegressor(**BRIEF), 40),
     "MILSurvival": (bm.MILSurvival(**BRIEF), 40),
+    "MILOrdinal": (bm.MILOrdinal(**BRIEF), 40),
     "MultiClassMIL": (bm.MultiClassMIL(bm.MIRVM(**BRIEF, random_state=0)), 40),
 }
 
@@ -27,7 +28,7 @@ MODELS = {
 def shorten_members(monkeypatch):
     """No setting shortens a network's run, or the members of AutoMIL and SparseMIRVM."""
     shorten_default_runs(monkeypatch.setitem, BRIEF)
-    monkeypatch.setattr("bayesmil.estimators.sparse._FOLDS", 2)
+    monkeypatch.setattr("bayesmil.estimators.sparse.INNER_FOLDS", 2)
     monkeypatch.setattr("bayesmil.inference.network.chains._WINDOWS", (2, 5, 7, 6))
     monkeypatch.setattr("bayesmil.inference.network.short_run._USUAL_LENGTH", 1)
     monkeypatch.setattr("bayesmil.inference.network.short_run._ROUND", 15)

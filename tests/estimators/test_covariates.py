@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import bayesmil as bm
+from bayesmil.estimators.graph import for_graph
 from bayesmil.models.graph import build_graph, parameters_of
 from tests.quick import SHORT
 
@@ -98,7 +99,7 @@ def test_bags_of_one_give_logistic_regression():
 )
 def test_values_are_the_graphs_and_slopes_are_their_differences(estimator):
     bags = bm.Bags(changed(BAGS[:20], site=[*"abcd"] * 5), tasks=["x", "y"] * 10)
-    model, data = estimator._with_graph(bags, Y[:20])
+    model, data = for_graph(estimator, bags, Y[:20])
     graph, names = build_graph(model, data), [*model.prior.needed, "bag_logit"]
     drawn = pm.draw([graph[name] for name in names], random_seed=1, mode="FAST_COMPILE")
     draws = {name: values[None, None] for name, values in zip(names, drawn, strict=True)}

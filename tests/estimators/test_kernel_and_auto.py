@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesmil as bm
 from bayesmil.data.shards import Shards
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference.landmarks import Landmarks
 from bayesmil.inference.posteriors.average import learn_sharpening, stacking_weights

@@ -7,6 +7,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_pre
 
 import bayesmil as bm
 from bayesmil.datasets import make_bags
+from tests.quick import assembled
 
 WEIGHTS = np.r_[1.5, -1.5, 1.2, np.zeros(27)]
 
@@ -101,7 +102,7 @@ def test_multi_label_bags_are_not_copied():
     data = make_bags(20, 3, 1, random_state=0)
     X, y = bm.Bags.from_tasks({"p": (data.bags, data.y), "q": (data.bags, 1 - data.y)})
     assert X[0] is X[20] is data.bags[0]
-    first, second = bm.MultiTaskMIRVM()._assemble(X, y).data.sources
+    first, second = assembled(bm.MultiTaskMIRVM(), X, y).data.sources
     assert first is second
 
 

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import bayesmil as bm
-from bayesmil.inference.checks.concordance import concordance
+from bayesmil.metrics.survival import concordance
 from tests.outcomes import COEF, estimator, simulate
 
 WIDE = {"precision": 1e-4, "draws": 4000}

@@ -15,6 +15,7 @@ from bayesmil.data.sources import Streamed
 from bayesmil.data.workers import Workers
 from bayesmil.inference.gaussian import Curvature, SparseBagSpace
 from bayesmil.inference.log_likelihood import LogLikelihood
+from tests.quick import assembled
 
 DATA = bm.datasets.make_bags(150, 12, 3, size_range=(1, 60), random_state=0)
 
@@ -42,7 +43,7 @@ def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype, hel
     rng = np.random.default_rng(0)
     bags = bm.Bags([(rng.normal(size=(size, 4)) + offset).astype(dtype) for size in sizes])
     theta, free = np.array([1, -2, 0.5, 0, intercept, -0.3]), np.array([0, 2, 4, 5])
-    model, data, _ = bm.MIRVM()._assemble(bags, np.arange(len(sizes)) % 2)
+    model, data, _ = assembled(bm.MIRVM(), bags, np.arange(len(sizes)) % 2)
     plain = LogLikelihood.of(model, data)
 
     def sums(likelihood):
@@ -67,7 +68,7 @@ def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype, hel
 )
 def test_every_predictor_streams_what_it_would_hold(tuned, model, as_sparse):
     bags = bm.Bags(sparse.csr_array(bag) if as_sparse else bag + 50 for bag in DATA.bags)
-    parts, data, _ = model._assemble(bags, DATA.y)
+    parts, data, _ = assembled(model, bags, DATA.y)
     theta = np.random.default_rng(0).normal(0, 0.3, parts.layout.size)
 
     def values_and_gradient(block):

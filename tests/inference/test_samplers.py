@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import bayesmil as bm
 from bayesmil.data.centred import Centred
 from bayesmil.datasets import make_bags
+from bayesmil.estimators.graph import for_graph
 from bayesmil.inference.fit import is_affordable
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.likelihood import Held
@@ -37,7 +38,7 @@ def test_the_metric_of_a_curvature_is_the_inverse_of_the_dense_precision():
 
 @pytest.mark.parametrize("chains", [1, 4, 6])
 def test_compiled_products_give_the_same_gradient(chains, monkeypatch):
-    model, data = bm.MIRVM()._with_graph(*few_bags())
+    model, data = for_graph(bm.MIRVM(), *few_bags())
     theta = np.random.default_rng(0).normal(size=(chains, *model.prior.mean.shape))
     plain = Held(LogLikelihood.of(model, data))(theta)
     monkeypatch.setattr("bayesmil.inference.sampling.likelihood._WORTH_COMPILING", 1)
@@ -67,7 +68,7 @@ def test_the_integral_over_a_precision_equals_quadrature(nu, count):
 
 def target_of(estimator, X, y):
     """In coordinates that are far from the plain ones, and a point in them."""
-    model, data = estimator._with_graph(X, y)
+    model, data = for_graph(estimator, X, y)
     rng, shape = np.random.default_rng(0), (len(data.tasks), np.count_nonzero(model.prior.local))
     given = rng.exponential(5, shape), rng.normal(size=shape), rng.exponential(5, (2, *shape))
     target = Weights(Held(LogLikelihood.of(model, data)), Coordinates(model.prior, *given))

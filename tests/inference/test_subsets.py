@@ -8,10 +8,12 @@ from sklearn.metrics import roc_auc_score
 
 import bayesmil as bm
 from bayesmil.data.subset import by_rank
+from bayesmil.estimators.graph import for_graph
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.network.search import _for_ranking
 from bayesmil.inference.subsets import near
 from benchmarks.scale import simulate
+from tests.quick import assembled
 
 QUIET = {"progress": False, "random_state": 0}
 
@@ -19,7 +21,7 @@ QUIET = {"progress": False, "random_state": 0}
 def test_a_ranked_subset_keeps_the_top_and_its_means_are_unbiased():
     rng = np.random.default_rng(0)
     bags = bm.Bags([rng.exponential(size=(size, 1)) for size in (3, 50, 8, 200)])
-    whole = bm.SCCMIL()._assemble(bags, np.arange(4) % 2).data.sources[0].whole
+    whole = assembled(bm.SCCMIL(), bags, np.arange(4) % 2).data.sources[0].whole
     values = whole.rows[:, 0]
     subsets = [by_rank(whole, values[None], 8, rng.random(4)) for _ in range(1000)]
     assert subsets[0].segments.sizes.tolist() == [3, 8, 8, 8]
@@ -45,7 +47,7 @@ def test_a_ranked_subset_keeps_the_top_and_its_means_are_unbiased():
 def test_a_subset_has_its_bags_values_and_jacobian(estimator, scale):
     rng = np.random.default_rng(0)
     bags = bm.Bags([rng.normal(size=(size, 6)) for size in (2, 30, 400, 2000, 900, 31)])
-    model, data = estimator._with_graph(bags, np.arange(6) % 2)
+    model, data = for_graph(estimator, bags, np.arange(6) % 2)
     u = np.zeros_like(model.prior.variance)
     u[1, model.layout["w"]] = scale * rng.normal(size=6) / np.sqrt(6)
     exact = LogLikelihood.of(model, data)

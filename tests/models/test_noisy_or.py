@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from bayesmil import MIRVM, Bags
 from bayesmil.inference.log_likelihood import LogLikelihood
+from tests.quick import assembled
 
 SIZES = {"uneven": [1, 7, 2, 30, 1, 4], "bags of one": [1] * 6}
 Y = np.array([1, 0, 1, 0, 0, 1])
@@ -19,7 +20,7 @@ Y = np.array([1, 0, 1, 0, 0, 1])
 def make_design(sizes, seed=0):
     rng = np.random.default_rng(seed)
     bags = Bags([rng.normal(5, 3, (size, 3)) for size in sizes])
-    return bags, MIRVM()._assemble(bags, np.resize(Y, len(bags)))
+    return bags, assembled(MIRVM(), bags, np.resize(Y, len(bags)))
 
 
 @pytest.fixture(scope="module", params=SIZES)

@@ -14,17 +14,14 @@ from scipy.special import expit, gammaln, logsumexp, softmax
 import bayesmil as bm
 from bayesmil.data.segments import Segments
 from bayesmil.data.shards import Shards
-from bayesmil.data.training import Tasks
+from bayesmil.data.tasks import Tasks
+from bayesmil.estimators.graph import for_graph
 from bayesmil.inference.idata import tree_of
 from bayesmil.inference.laplace import Laplace
 from bayesmil.inference.nuts import Nuts
 from bayesmil.models.graph import build_graph, graph_data, parameters_of
 from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
-from bayesmil.models.likelihoods.beta_binomial import BetaBinomial
-from bayesmil.models.likelihoods.negative_binomial import NegativeBinomial
-from bayesmil.models.likelihoods.normal import Gaussian
-from bayesmil.models.likelihoods.weibull import Weibull
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood, Pooled, Pooling
 from bayesmil.models.poolings.generalised_mean import GeneralisedMean
@@ -34,6 +31,11 @@ from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.priors.hierarchical import Hierarchical
 from bayesmil.models.priors.shrinkage import linear_terms
+from bayesmil.outcomes.kinds.continuous import Gaussian
+from bayesmil.outcomes.kinds.count import NegativeBinomial
+from bayesmil.outcomes.kinds.share import BetaBinomial
+from bayesmil.outcomes.kinds.survival import Weibull
+from tests.quick import assembled
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def evaluate(outputs, point):
 )
 @pytest.mark.parametrize("pooling", POOLINGS, ids=repr)
 def test_every_predictor_and_pooling_equals_autodiff(estimator, pooling):
-    model, data, _ = estimator._assemble(BAGS, Y)
+    model, data, _ = assembled(estimator, BAGS, Y)
     function, (block,) = BagFunction(model.predictor, pooling), model.predictor.blocks(BAGS, 0)
     layout, theta = function.layout, pt.vector("theta")
     given = {name: pt.constant(values) for name, (_, values) in graph_data(model, data).items()}
@@ -188,7 +190,7 @@ def test_the_weight_is_the_variance_of_the_score_of_drawn_labels(likelihood):
     ],
 )
 def test_every_priors_log_density_is_its_graphs_up_to_a_constant(estimator, tops):
-    model, data = estimator._with_graph(BAGS, Y)
+    model, data = for_graph(estimator, BAGS, Y)
     graph = build_graph(model, data)
     density = sum(pm.logp(graph[name], graph[name]).sum() for name in tops.split())
     *drawn, expected = pm.draw([*graph.unobserved_RVs, density], 5, 0, mode="FAST_COMPILE")

@@ -11,15 +11,17 @@ from scipy.special import expit, logit
 
 from bayesmil import SCCMIL, Bags
 from bayesmil.data.sources import InMemory
+from bayesmil.estimators.graph import for_graph
 from bayesmil.inference.algorithm_1 import Algorithm1
 from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
 from bayesmil.models.priors import anchors as priors
+from tests.quick import assembled
 
 K, SIZE = 2, 12
 RNG = np.random.default_rng(0)
 BAGS = Bags([RNG.normal(5, 3, (size, 3)) for size in [1, 7, 2, 30, 1, 4, 3]])
 Y = np.array([1, 0, 1, 0, 0, 1, 0])
-MODEL, DATA, _ = SCCMIL(n_subcategories=K, r=3)._assemble(BAGS, Y)
+MODEL, DATA, _ = assembled(SCCMIL(n_subcategories=K, r=3), BAGS, Y)
 NETWORK, SCALING = MODEL.function, MODEL.predictor.scaling[0]
 (BLOCK,) = MODEL.predictor.blocks(BAGS, 0)
 # `build_model` holds the rows that a fit uses, which are rounded to single precision.
@@ -67,7 +69,7 @@ def twins():
     problems, outputs = {}, {}
     for loss in ("cross_entropy", "margin"):
         estimator = SCCMIL(n_subcategories=K, loss=loss, random_state=0)
-        model, (problem, _) = estimator.build_model(BAGS, Y), estimator._with_graph(BAGS, Y)
+        model, (problem, _) = estimator.build_model(BAGS, Y), for_graph(estimator, BAGS, Y)
         prior = problem.prior
         raw = prior.mean + prior.sd * u[:SIZE]
         free = {"M_raw": u[:8].reshape((4, K)), "w_raw": u[8:10], "b_centred": raw[10]}
@@ -161,7 +163,7 @@ def test_each_round_of_algorithm_1_lowers_the_papers_cost(start, margin):
 def test_the_svm_start_gives_each_cluster_its_own_subcategory():
     rng, cluster = np.random.default_rng(0), np.arange(90) % 3
     bags = Bags((rng.normal(size=(90, 3)) + 10 * np.eye(3)[cluster]).reshape(30, 3, 3))
-    block = SCCMIL()._assemble(bags, cluster[:30]).data.sources[0].whole
+    block = assembled(SCCMIL(), bags, cluster[:30]).data.sources[0].whole
     on = block.rows @ priors.svm_start(block, 3, rng) > 0
     assert sorted(on[:3].tolist()) == sorted(np.eye(3, dtype=bool).tolist())
     np.testing.assert_array_equal(on, on[cluster])
