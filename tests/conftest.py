@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.quick import shorten_members
+
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -28,6 +30,12 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the public data sets in ../shared/data, which are not in the repository")
     return SHARED
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Very short runs, for a test of how the parts are joined and not of what they learn."""
+    shorten_members(monkeypatch)
 
 
 def pytest_collection_modifyitems(items):

@@ -6,6 +6,8 @@ import bayesmil as bm
 
 SHORT = {"draws": 25, "tune": 60, "sample_kwargs": {"max_length": 1}}
 """The default method, in a run that is too short to mix."""
+BRIEF = {"draws": 5, "tune": 10, "chains": 2, "sample_kwargs": {"max_length": 1}}
+"""The same, for a test that looks at no value."""
 
 
 def assembled(estimator, X, y):
@@ -25,3 +27,14 @@ def shorten_default_runs(setitem=operator.setitem, settings=SHORT):
         defaults = kind.__init__.__kwdefaults__
         for name in settings.keys() & defaults.keys():
             setitem(defaults, name, settings[name])
+
+
+def shorten_members(monkeypatch):
+    """No setting shortens a network's run, or the members of AutoMIL."""
+    monkeypatch.setattr("bayesmil.estimators.sparse.INNER_FOLDS", 2)
+    monkeypatch.setattr("bayesmil.inference.network.chains._WINDOWS", (2, 5, 7, 6))
+    monkeypatch.setattr("bayesmil.inference.network.short_run._USUAL_LENGTH", 1)
+    monkeypatch.setattr("bayesmil.inference.network.short_run._ROUND", 15)
+    monkeypatch.setattr("bayesmil.estimators.automil._SHORT_RUN", BRIEF)
+    for member in ("automil", "whole_bags"):
+        monkeypatch.setattr(f"bayesmil.estimators.{member}._LANDMARKS", 30)

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator
 
 import bayesmil as bm
 from bayesmil.cli import main
@@ -80,12 +81,14 @@ def entry(name, value):
 
 def members(cls):
     """Methods and properties, except those that scikit-learn provides or generates."""
+    settings = inspect.signature(cls).parameters if issubclass(cls, BaseEstimator) else ()
     return {
         entry(name, getattr(cls, name))
         for base in cls.__mro__
         if base.__module__.startswith("bayesmil")
         for name in vars(base)
         if not re.fullmatch(r"_.*|set_\w+_request", name) and getattr(cls, name) is not None
+        if name not in settings
     }
 
 

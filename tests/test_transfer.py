@@ -8,6 +8,9 @@ from bayesmil import MIRVM, Bags, MultiTaskMIRVM, plots
 from bayesmil.datasets import make_bags
 from bayesmil.diagnostics import compare_transfer, kfold_elpd, transfer
 from bayesmil.estimators.folds import make_folds
+from bayesmil.metrics.weighted import weighted_auc
+from bayesmil.outcomes.kinds.binary import Binary
+from bayesmil.outcomes.scores import Predicted
 
 SETTINGS = {"inference": "laplace", "draws": 200, "random_state": 0}
 
@@ -55,7 +58,7 @@ def test_unscorable_tasks_keep_their_rows(tasks):
 def test_weighted_auc_and_verdicts():
     rng = np.random.default_rng(0)
     y, weights, tied = np.arange(60) % 2, rng.random((1, 60)), rng.random(60).round(1)
-    assert transfer.weighted_auc(y, tied, weights) == pytest.approx(
+    assert weighted_auc(y, tied, weights) == pytest.approx(
         roc_auc_score(y, tied, sample_weight=weights[0])
     )
     good = 0.1 + 0.8 * y
@@ -64,8 +67,8 @@ def test_weighted_auc_and_verdicts():
         "hurts": (good, tied),
         "unclear": (tied, tied),
     }.items():
-        found = transfer.paired_scores(y, np.array(pair), np.arange(60), (0.025, 0.975), rng)
-        assert found["verdict"] == verdict
+        both = (Predicted(Binary(), {"mean": p}, y, np.arange(60), 0.95) for p in pair)
+        assert transfer._compared(*both)["verdict"] == verdict
 
 
 def test_plots_and_diagnosis_of_a_multi_task_model(tasks):

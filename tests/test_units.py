@@ -16,6 +16,7 @@ from bayesmil.bags.patients import by_patient
 from bayesmil.cli import main
 from bayesmil.data.units import fold_units
 from bayesmil.diagnostics import compare_transfer, kfold_elpd
+from bayesmil.estimators.base import BagEstimator
 
 PATIENT = np.arange(24).repeat(3)
 Y = PATIENT % 2
@@ -126,16 +127,14 @@ def test_kfold_elpd_learns_nothing_from_look_alikes():
 
 @pytest.fixture
 def trained(monkeypatch):
-    """The patients of each fit's bags, three numbers each if they are whole. Nothing is fitted."""
-    seen = []
+    """The patients of each fit's bags, three numbers each if they are whole."""
+    seen, original = [], BagEstimator._fit_to
 
-    def fit(model, bags, y):
+    def fit(model, bags, *args, **kwargs):
         seen.append(np.unique(np.array([bag[0, 0] for bag in bags]).round(), return_counts=True)[1])
-        return model
+        return original(model, bags, *args, **kwargs)
 
-    for kind in (bm.MIRVM, bm.MultiTaskMIRVM):
-        monkeypatch.setattr(kind, "fit", fit)
-        monkeypatch.setattr(kind, "predict_proba", lambda _, bags: np.full((len(bags), 2), 0.5))
+    monkeypatch.setattr(BagEstimator, "_fit_to", fit)
     return seen
 
 

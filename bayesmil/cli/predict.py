@@ -63,10 +63,11 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {what}, with {100 * args.interval:g}% intervals, to {files}")
     if maps:
         print(f"Wrote a map of each {'image' if inputs.found else 'slide'} to {folder}")
-    if (maps or args.instances) and outcome.has_positive and not calibrated(model, data).all():
-        print(f"{_ONLY_RANKS}; for that, see `bayesmil calibrate`.")
-    elif (maps or args.instances) and outcome.drawn == "probability":
-        print(f"{_ONLY_RANKS}.")
+    if (maps or args.instances) and outcome.drawn == "probability":
+        if not outcome.has_positive:
+            print(f"{_ONLY_RANKS}.")
+        elif not calibrated(model, data).all():
+            print(f"{_ONLY_RANKS}; for that, see `bayesmil calibrate`.")
     print_caveats(model)
 
 

@@ -14,7 +14,7 @@ from sklearn.metrics import cohen_kappa_score, log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import bayesmil as bm
-from bayesmil.cli import inputs, main
+from bayesmil.cli import flags, inputs, main
 from bayesmil.metrics.scores import bag_scores
 from tests import fixtures
 from tests.quick import laplace
@@ -97,8 +97,8 @@ def test_evaluate_matches_scikit_learn(table, capsys):
 
 def test_evaluate_keeps_a_patient_in_one_fold(table, monkeypatch):
     table.assign(patient=pd.factorize(table["bag"])[0] // 4).to_csv("data.csv", index=False)
-    fit, trained = bm.MIRVM.fit, []
-    monkeypatch.setattr(bm.MIRVM, "fit", lambda m, X, y: trained.extend([X.groups]) or fit(m, X, y))
+    fit, trained = bm.MIRVM._fit, []
+    monkeypatch.setattr(bm.MIRVM, "_fit", lambda *a: trained.append(a[1].bags.groups) or fit(*a))
     assert run(laplace("evaluate data.csv --folds 3")) == 0
     assert [set(pd.Series(groups).value_counts()) for groups in trained] == [{4}] * 3
 
@@ -153,7 +153,7 @@ def test_labels_in_a_second_file_give_the_same_model(table):
 def test_labels_are_matched_to_the_models_names(table):
     def labels(frame):
         frame.to_csv("new.csv", index=False)
-        inputs.add_input_arguments(parser := argparse.ArgumentParser(), labels=True)
+        flags.add_input_arguments(parser := argparse.ArgumentParser(), labels=True)
         return inputs.read_inputs(parser.parse_args(["m.nc", "new.csv"]), labels=True).y
 
     assert run(laplace("fit data.csv -o m.nc --positive normal")) == 0
@@ -231,8 +231,8 @@ def test_an_unwritable_folder_is_refused_before_reading(table, capsys, monkeypat
 
 @pytest.mark.filterwarnings("always")
 def test_a_warning_is_one_line_once(table, capsys, monkeypatch):
-    fit = bm.MIRVM.fit
-    monkeypatch.setattr(bm.MIRVM, "fit", lambda *a: warnings.warn("a\nb", stacklevel=1) or fit(*a))
+    fit = bm.MIRVM._fit
+    monkeypatch.setattr(bm.MIRVM, "_fit", lambda *a: warnings.warn("a\nb", stacklevel=1) or fit(*a))
     assert run(laplace("evaluate data.csv --folds 2")) == 0
     assert capsys.readouterr().err.count("bayesmil: warning: a b\n") == 1
 

@@ -78,7 +78,7 @@ def test_evaluate_describes_each_image_once_and_keeps_patients_together(table, c
     folds = StratifiedGroupKFold(3, shuffle=True, random_state=0)
     proba = cross_val_predict(
         bm.MIRVM(inference="laplace", random_state=0),
-        bags,
+        bm.Bags(bags, groups=found.groups),
         found.y,
         groups=found.groups,
         cv=folds,

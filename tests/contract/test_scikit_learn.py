@@ -38,6 +38,7 @@ def test_cross_val_score_matches_a_loop(make):
     assert scores == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("brief")
 def test_bags_keep_what_they_carry_through_cross_validation(make):
     ids = np.arange(len(BAGS))
     bags = bm.Bags(

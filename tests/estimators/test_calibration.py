@@ -129,7 +129,7 @@ def test_predictions_depend_on_neither_company_nor_blocks(calibrated, monkeypatc
         return calibrated.predict_interval(bags, "instance"), calibrated.predict_share(bags)
 
     together = predictions(NEW[:8])
-    monkeypatch.setattr("bayesmil.inference.blockwise._BLOCK_VALUES", 7 * 200)
+    monkeypatch.setattr("bayesmil.inference.blockwise.VALUES_AT_ONCE", 7 * 200)
     for alone, all_eight in zip(predictions(NEW[[5]]), together, strict=True):
         np.testing.assert_allclose(alone[BOUNDS], all_eight.query("bag == 5")[BOUNDS])
 

@@ -30,7 +30,7 @@ def test_an_idle_setting_is_refused(estimator, name):
     "estimator",
     [
         bm.MIRVM(kernel="rbf", length_scale=0.3, n_landmarks=9, tol=0.1),
-        bm.SCCMIL(n_subcategories=2, margin=0.1, C=3, loss="margin"),
+        bm.SCCMIL(n_subcategories=2, margin=0.4, C=300, loss="margin"),
     ],
     ids=str,
 )

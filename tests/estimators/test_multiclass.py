@@ -17,6 +17,7 @@ INNER = [
 
 
 @pytest.mark.parametrize("inner", INNER, ids=lambda inner: type(inner).__name__)
+@pytest.mark.usefixtures("brief")
 def test_around_any_classifier_each_draw_sums_to_one_and_it_saves(inner, tmp_path):
     model = bm.MultiClassMIL(inner, "none", random_state=0).fit(BAGS, Y)
     assert model.score(NEW, NEW_Y) > 0.75

@@ -209,7 +209,7 @@ def test_20000_sparse_features_are_never_made_dense():
 def test_a_bag_cut_into_blocks_keeps_its_intervals(model, monkeypatch):
     model.fit(DATA.bags, DATA.y)
     whole = model.predict_interval(DATA.bags[:9], "instance")
-    monkeypatch.setattr("bayesmil.inference.blockwise._BLOCK_VALUES", 7 * model.draws)
+    monkeypatch.setattr("bayesmil.inference.blockwise.VALUES_AT_ONCE", 7 * model.draws)
     np.testing.assert_allclose(model.predict_interval(DATA.bags[:9], "instance"), whole)
 
 

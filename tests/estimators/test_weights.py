@@ -68,7 +68,7 @@ def test_fractions_agree_with_a_weighted_logistic_regression(inference):
 
 def test_the_published_loss_balances_the_classes_whatever_their_weight():
     model = bm.SCCMIL(inference="map", n_subcategories=2, max_iter=1, random_state=0)
-    loss = model._likelihood(model._method())
+    loss = (recipe := model._recipe(model))._likelihood(recipe.effort())
     y, weights = Y.astype(int), np.random.default_rng(0).uniform(1, 9, 80)
     totals = np.bincount(y, loss.powers(y, weights) * loss.log_density(np.zeros(80), y))
     np.testing.assert_allclose(totals, -model.C * np.log(2))

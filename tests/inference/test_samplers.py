@@ -225,7 +225,7 @@ def test_a_run_that_diverges_starts_again_with_shorter_steps(monkeypatch):
 
 def test_the_draws_of_ten_thousand_features_take_at_most_165_megabytes(monkeypatch):
     monkeypatch.setattr("bayesmil.inference.idata._MANY_WEIGHTS", 0)
-    kept = bm.MIRVM()._method()._kept
+    kept = bm.MIRVM._recipe(bm.MIRVM()).effort()._kept
     assert (kept(900), kept(10_002) * 4 * 10_002 * 3 * 4 < 165e6) == (1000, True)
     model = bm.MIRVM(draws=20, tune=20, chains=3, **QUIET).fit(*few_bags())
     held = model._posterior.theta, *(model.idata_["posterior"][k] for k in ("coef", "precision"))

@@ -163,7 +163,7 @@ def test_each_round_of_algorithm_1_lowers_the_papers_cost(start, margin):
 def test_the_svm_start_gives_each_cluster_its_own_subcategory():
     rng, cluster = np.random.default_rng(0), np.arange(90) % 3
     bags = Bags((rng.normal(size=(90, 3)) + 10 * np.eye(3)[cluster]).reshape(30, 3, 3))
-    block = assembled(SCCMIL(), bags, cluster[:30]).data.sources[0].whole
+    block = assembled(SCCMIL(), bags, np.arange(30) % 2).data.sources[0].whole
     on = block.rows @ priors.svm_start(block, 3, rng) > 0
     assert sorted(on[:3].tolist()) == sorted(np.eye(3, dtype=bool).tolist())
     np.testing.assert_array_equal(on, on[cluster])

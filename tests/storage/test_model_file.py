@@ -71,7 +71,8 @@ def correct(expected, found):
 
 
 @pytest.mark.parametrize("file", FILES, ids=name_of)
-def test_a_saved_model_offers_all_that_it_did(file, tmp_path):
+def test_a_saved_model_offers_all_that_it_did(file, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # Only tables.
     expected = json.loads(file.with_suffix(".offered.json").read_text())
     found = offered(opened(file), *fixtures.inputs(file.stem), tmp_path)
     if file.parent.name == "v1":

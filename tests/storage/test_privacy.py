@@ -46,6 +46,7 @@ def arrays_in(path):
     ],
     ids=lambda value: type(value).__name__,
 )
+@pytest.mark.usefixtures("brief")
 def test_a_file_holds_nothing_of_one_bag_and_does_the_same(model, y, tmp_path):
     bm.save(model.fit(BAGS, y), path := tmp_path / "model.nc")
     assert not any(text in path.read_bytes() for text in (b"MRN-", b"Onlytown"))
