@@ -19,14 +19,10 @@ LEAST_AUC, LEAST_ACCURACY = 0.89, 0.85
 
 def published(**changes: Any) -> SCCMIL:
     """The paper's settings for its public sets. It does not say which K gave its figures."""
-    settings: dict[str, Any] = {
-        "loss": "margin",
-        "margin": 0.1,
-        "C": 100,
-        "r": 1,
-        "n_subcategories": 10,
-    }
-    return SCCMIL(inference="map", progress=False, **settings | changes)
+    settings: dict[str, Any] = {"loss": "margin", "C": 100, "r": 1, "n_subcategories": 10} | changes
+    if settings["loss"] == "margin":
+        settings = {"margin": 0.1} | settings
+    return SCCMIL(inference="map", progress=False, **settings)
 
 
 class Ranks(TransformerMixin, BaseEstimator):

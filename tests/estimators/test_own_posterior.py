@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 import bayesmil as bm
 from bayesmil.cli import main
@@ -53,7 +53,8 @@ def test_the_offset_is_added_to_every_instance_logit_of_its_bag(estimator):
     moved = np.split(expit(np.log(p / (1 - p)) + offset.repeat(X.sizes)), X.sizes.cumsum()[:-1], 1)
     if isinstance(estimator, bm.SCCMIL):
         r = idata["posterior"]["r"].values[0]
-        pooled = [(bag ** r[:, None]).mean(axis=1) ** (1 / r) for bag in moved]
+        powers = [r[:, None] * np.log(bag) for bag in moved]  # A large r underflows otherwise.
+        pooled = [np.exp(logsumexp(own, axis=1, b=1 / own.shape[1]) / r) for own in powers]
     else:
         pooled = [1 - (1 - bag).prod(axis=1) for bag in moved]
     np.testing.assert_allclose(expit(idata["posterior"]["bag_logit"][0].T), pooled, atol=1e-5)

@@ -161,7 +161,7 @@ class Ordinal(Valued):
             values = one_per_bag(y, bags)
             grades = pd.to_numeric(values, errors="coerce")
             rule = "Unknown label type: grades are whole numbers, or an ordered pandas.Categorical"
-            refuse(grades % 1 != 0, bags, values, rule)
+            refuse(np.isinf(grades) | (grades != grades.round()), bags, values, rule)
             classes, codes = encode_classes(grades, bags)
         if len(classes) > _MOST_GRADES:
             raise ValueError(
