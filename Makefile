@@ -5,11 +5,11 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 PYTEST := $(ONE_THREAD) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 # A little of every layer, and nothing that compiles a graph or starts a cluster or a notebook.
 QUICK_TESTS := tests/models/test_noisy_or.py tests/inference/test_gaussian.py \
-	$(addprefix tests/test_,$(addsuffix .py,bags metrics plots public_api transfer units words)) \
+	$(addprefix tests/test_,$(addsuffix .py,bags metrics plots public_api transfer words)) \
 	$(addprefix tests/io/test_,$(addsuffix .py,reading grouping label_table bag_files patients)) \
 	$(addprefix tests/contract/test_,$(addsuffix .py,bad_input persistence outcomes)) \
 	$(addprefix tests/estimators/test_,$(addsuffix .py,borrowing input_forms scale triage)) \
-	tests/images/test_extractor.py tests/storage/test_privacy.py tests/cli/test_commands.py
+	tests/images/test_extractor.py tests/cli/test_commands.py
 
 .PHONY: demo install check test lint benchmarks
 
