@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,13 @@ from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
 from bayesmil.bags.padding import trimmed, unpadded
 from bayesmil.bags.stored import StoredBag
+
+
+class Whole(NamedTuple):
+    """The large `bag` from which blocks of instances are cut, and what was `found` of all of it."""
+
+    bag: "Bags"
+    found: dict[int, np.ndarray]
 
 
 class Bags:
@@ -80,8 +87,7 @@ class Bags:
     covariates: pd.DataFrame | None = None
     feature_names: np.ndarray | None
     _items: list[Matrix]
-    _cut_from: int | None = None
-    """For a block of instances cut from one large bag, that bag's size."""
+    _cut_from: "Whole | None" = None
     _padded_to: np.ndarray | None = None
     """If padding was left out, each bag's size with it. Annotations may still cover it."""
     _aliases: list[list[str]] | None = None

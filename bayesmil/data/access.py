@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesmil.bags import Bags
-from bayesmil.bags.container import fields_of
+from bayesmil.bags.container import Whole, fields_of
 from bayesmil.bags.fields import take
 from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.stored import StoredBag
@@ -123,10 +123,11 @@ def pieces(bags: Bags, width: int = 1) -> Iterator[np.ndarray]:
 
 
 def cut(bag: Bags, most: int) -> Iterator[Bags]:
-    """One bag as blocks of at most `most` instances, which remember the bag's size."""
+    """One bag as blocks of at most `most` instances, which remember the whole."""
+    whole = Whole(bag, {})
     for rows in _Cut(bag._items[0], most):
         block = Bags([rows], **fields_of(bag) | {"boxes": None, "slides": None}, padded=False)
-        block.feature_names, block._cut_from = bag.feature_names, bag.sizes[0]
+        block.feature_names, block._cut_from = bag.feature_names, whole
         yield block
 
 

@@ -86,7 +86,7 @@ class Copied(Block):
 
     @classmethod
     def _around(cls, bags: Bags, scaling: Scaling, rows: Matrix) -> Self:
-        sizes = bags.sizes if bags._cut_from is None else np.array([bags._cut_from])
+        sizes = bags.sizes if bags._cut_from is None else bags._cut_from.bag.sizes
         return cls(
             Segments(bags.sizes), np.log(sizes) - scaling.log_size, scaling.design(bags), rows
         )

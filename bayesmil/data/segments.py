@@ -19,7 +19,7 @@ class Segments:
     """The boundaries of the bags in a stack of instances.
 
     In a weighted subset each instance stands for `counts` of them, in bags of `full_sizes`, and
-    `corrections` are added to the bags' values.
+    `corrections` are added to the bags' values. A row that stands for none is its bag's true mean.
     """
 
     def __init__(
@@ -58,6 +58,22 @@ class Segments:
     def shares(self) -> np.ndarray:
         """Each instance's weight in the mean over its bag."""
         return self.counted(self.spread(1 / self.full_sizes))
+
+    @cached_property
+    def _is_mean(self) -> np.ndarray | None:
+        return None if self.counts is None or self.counts.all() else self.counts == 0
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Over each whole bag, of values that are linear in the rows: shape (..., bags)."""
+        if self._is_mean is None:
+            return self.sum(self.counted(values)) / self.full_sizes
+        return values[..., self._is_mean]
+
+    def of_means(self, slopes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """From slopes in each bag's `mean`, to slopes in the values."""
+        if self._is_mean is None:
+            return self.counted(self.spread((slopes / self.full_sizes).astype(dtype)))
+        return self.spread(slopes.astype(dtype)) * self._is_mean
 
     def counted(self, values: np.ndarray) -> np.ndarray:
         """Each instance's value, times the number of instances that it stands for."""

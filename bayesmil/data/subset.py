@@ -1,5 +1,6 @@
 """A few weighted instances that stand for each large bag."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,17 @@ def by_slope(
     return subset
 
 
+def with_means(subset: Copied, block: Block) -> Copied:
+    """With one more row for each bag, which counts for no instance: its mean in the `block`."""
+    few, means = subset.segments, np.asarray(block.sums(block.segments.shares))
+    assert few.counts is not None
+    counts, rows = (
+        np.insert(own, few.offsets[1:], added, axis=0)
+        for own, added in ((few.counts, 0), (np.asarray(subset.rows), means))
+    )
+    return replace(subset, segments=Segments(few.sizes + 1, counts, few.full_sizes), rows=rows)
+
+
 def flattened(subset: Copied, slopes: np.ndarray) -> Copied:
     """In place: in each bag, the instances that stand for others move to their weighted mean.
 
@@ -78,7 +90,8 @@ def flattened(subset: Copied, slopes: np.ndarray) -> Copied:
     weights = slopes * sampled / segments.spread(segments.sum(slopes * sampled).clip(min=1e-300))
     means = subset.sums(weights).astype(np.float32)
     subset.rows[sampled] = means.repeat(segments.sum(sampled).astype(int), axis=0)
-    at_mean = np.exp(segments.sum(weights * np.log(slopes.astype(float) / segments.counts)))
+    each = slopes.astype(float) / np.where(sampled, segments.counts, 1)
+    at_mean = np.exp(segments.sum(weights * np.log(each)))
     segments.counts[sampled] = (slopes / segments.spread(at_mean))[sampled]
     return subset
 

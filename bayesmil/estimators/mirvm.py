@@ -120,6 +120,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
 
     prior: str = "hierarchical"
     bag_size: str | float = "learn"
+    focus: str | float = "learn"
     kernel: str = "linear"
     n_landmarks: int = 300
     landmarks: ArrayLike | None = None
@@ -149,6 +150,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     positive_ = two_classes.positive_
     __sklearn_tags__ = two_classes.tags
     predict_responsibility = two_classes.predict_responsibility
+    focus_ = weights.focus_
     feature_relevance = weights.feature_relevance
     prototypes = weights.prototypes
     build_model = graph.build_model

@@ -68,6 +68,7 @@ class MILOrdinal(ClassifierMixin, BagEstimator):
 
     fit = fit_on_client
     predict_proba = predict_proba
+    focus_ = weights.focus_
     feature_relevance = weights.feature_relevance
     prototypes = weights.prototypes
     build_model = graph.build_model

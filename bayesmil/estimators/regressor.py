@@ -78,6 +78,7 @@ class MILRegressor(RegressorMixin, BagEstimator):
     _recipe = Machine
 
     fit = fit_on_client
+    focus_ = weights.focus_
     feature_relevance = weights.feature_relevance
     prototypes = weights.prototypes
     build_model = graph.build_model

@@ -77,6 +77,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
 
     n_features: int | str = "auto"
     max_features: int = 30
+    focus: str | float = "learn"
     inference: str = "auto"
     draws: int = 500
     positive: Any = None
@@ -90,6 +91,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     predict_exceedance = two_classes.predict_exceedance
     predict_share = two_classes.predict_share
     calibrate_instances = two_classes.calibrate_instances
+    focus_ = weights.focus_
     positive_ = two_classes.positive_
     __sklearn_tags__ = two_classes.tags
     predict_responsibility = two_classes.predict_responsibility
@@ -139,7 +141,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         else:
             check_choice("n_features, unless a count,", self.n_features, ("auto",))
         check_count("max_features", self.max_features)
-        MIRVM(inference=self.inference, draws=self.draws)._check_settings()
+        MIRVM(focus=self.focus, inference=self.inference, draws=self.draws)._check_settings()
 
     def _offers(self) -> Offers:
         return Offers("linear", tasks=hasattr(self, "tasks_"), sparse=True)
@@ -157,7 +159,9 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
 
     def _fit(self, problem: Problem, rng: np.random.Generator, **how: Any) -> dict[str, Any]:
         bags, y, outcome, _ = problem
-        settings = {name: getattr(self, name) for name in ("inference", "draws", "progress")}
+        settings = {
+            name: getattr(self, name) for name in ("focus", "inference", "draws", "progress")
+        }
         kind = MIRVM if bags.tasks is None else MultiTaskMIRVM
         full = kind(borrow="all", random_state=int(rng.integers(2**31 - 1)), **settings)
 

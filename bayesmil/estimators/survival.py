@@ -67,6 +67,7 @@ class MILSurvival(BagEstimator):
     _kind, _recipe = Survival, Machine
 
     fit = fit_on_client
+    focus_ = weights.focus_
     feature_relevance = weights.feature_relevance
     prototypes = weights.prototypes
     build_model = graph.build_model

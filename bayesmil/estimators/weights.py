@@ -75,6 +75,16 @@ def prototypes(self: Any, *, prob: float = 0.9) -> pd.DataFrame:
     return table.sort_values("z", key=np.abs, ascending=False, ignore_index=True)
 
 
+def _focus(self: Any) -> Any:
+    """How much an instance's distance from its bag's mean counts: the posterior mean."""
+    check_is_fitted(self)
+    focus = self._posterior.tasks.shown(self._posterior.focus, 0)
+    return focus if focus.ndim else float(focus)
+
+
+focus_ = property(_focus)
+
+
 def linear_results(model: Model[Any], data: Training, fit: Result) -> dict[str, Any]:
     """The fitted attributes that are posterior means and sds in the user's units."""
     mean, sd = (in_label_units(model, model.layout.split(v)) for v in fit.mean_and_sd)

@@ -21,12 +21,12 @@ from bayesmil.inference.fit import Result, is_affordable, pass_cost
 from bayesmil.inference.idata import draws_dataset, user_variables
 from bayesmil.inference.laplace import Laplace, evidence_path, is_clear
 from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.modes import MANY_BAGS
 from bayesmil.inference.sampling.hamiltonian import STATISTICS, State
 from bayesmil.inference.sampling.likelihood import Held
 from bayesmil.inference.sampling.run import run
 from bayesmil.inference.sampling.subsets import Subsets
 from bayesmil.inference.sampling.weights import PACE, start_chains, warm_up
-from bayesmil.inference.starts import MANY_BAGS
 from bayesmil.inference.subsets import most_of_a_bag
 from bayesmil.models.layout import Named
 from bayesmil.models.model import Model

@@ -19,7 +19,7 @@ from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import Effort, Result
-from bayesmil.inference.starts import best_mode
+from bayesmil.inference.modes import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.ridge import Ridge

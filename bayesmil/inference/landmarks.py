@@ -16,7 +16,7 @@ from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training
 from bayesmil.data.units import fold_units
 from bayesmil.inference.evidence import ROUGH
-from bayesmil.inference.starts import best_mode
+from bayesmil.inference.modes import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.predictors.rbf import RBF, Basis, by_range, from_range, held_width, in_range
 from bayesmil.models.priors.shrinkage import Shrinkage

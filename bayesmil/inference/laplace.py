@@ -26,8 +26,8 @@ from bayesmil.inference.fit import Effort, Result, is_affordable
 from bayesmil.inference.importance import draws_to_weigh, weigh
 from bayesmil.inference.left_out import by_newton_step
 from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.modes import best_mode
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.inference.starts import best_mode
 from bayesmil.models.layout import Labelled
 from bayesmil.models.model import Model
 from bayesmil.models.priors.effects import Effects

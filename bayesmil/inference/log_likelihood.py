@@ -114,8 +114,9 @@ def _bends(
     block: Block, function: BagFunction, theta: np.ndarray, free: np.ndarray, score: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The instances' share of the Hessian, summed over the block; and the bags' share, by bag."""
-    at = function.at(block, theta)
-    tangent: Any = at.tangent
-    each, between = function.pooling.bends(tangent.logits, at.pooled)
-    rows = tangent.rows(free)
+    tangent: Any = function.at(block, theta).tangent
+    pooling, segments, p = function.pooling, block.segments, function.layout.split(theta)
+    logits = pooling.focused(tangent.logits, segments, p)
+    each, between = pooling.plain.bends(logits, pooling.plain.pool(logits, segments, p))
+    rows = pooling.focused(tangent.rows(free).T, segments, p).T
     return (rows.T * (each * block.segments.spread(score))) @ rows, between

@@ -17,7 +17,7 @@ from bayesmil.data.access import pieces
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH
-from bayesmil.inference.starts import best_mode
+from bayesmil.inference.modes import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 

@@ -36,14 +36,11 @@ _MOST_BAGS, _SAMPLE_VALUES, _COMPONENTS = 200, 2_000_000, 32
 """Limits on the work: bags of each task; values and directions that describe the usual instance."""
 _SPREAD_BAGS = 32
 """Of streamed data, so many show whether a mode is flat."""
-_MANY_INSTANCES, MANY_BAGS = 100_000, 500
-"""From here on a pass costs more than the algebra, and the posterior is nearly Gaussian."""
 
 
-def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
+def best_start(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     """The mode of greatest evidence. `options` are those of `maximise_evidence`."""
     likelihood = LogLikelihood.of(model, data)
-    options["spare_passes"] = data.bags.sizes.sum() >= _MANY_INSTANCES and len(data.y) >= MANY_BAGS
     best = climb(likelihood, data, model.prior, **options)
     large = np.array([data.bags.sizes[index].mean() >= LARGE_BAG for index in data.members])
     if (

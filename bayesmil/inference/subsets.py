@@ -13,7 +13,7 @@ import numpy as np
 from bayesmil.data.access import is_sparse
 from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.sources import InMemory, Source
-from bayesmil.data.subset import by_slope, flattened, starts_for
+from bayesmil.data.subset import by_slope, flattened, starts_for, with_means
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import some_instances
 from bayesmil.inference.evidence import Mode, maximise_evidence
@@ -64,12 +64,15 @@ def _subset(
     flat: bool,
     starts: np.ndarray,
 ) -> Copied:
-    logits = function.instance_logits(block, draws)
-    pooled = function.pooling.pool(logits, block.segments, function.layout.split(draws))
-    spread_over = None if function.pooling.selective else logits.mean(axis=0)
+    pooling, p = function.pooling, function.layout.split(draws)
+    pooled = pooling.plain.pool(logits := function.focused(block, draws), block.segments, p)
+    spread_over = None if pooling.selective else logits.mean(axis=0)
     subset = by_slope(block, pooled.slopes.mean(axis=0), most, starts, spread_over)
+    if pooling.plain is not pooling:
+        subset = with_means(subset, block)
     if flat:
-        subset = flattened(subset, function.at(subset, draws[0]).pooled.slopes)
+        own = pooling.plain.pool(function.focused(subset, draws), subset.segments, p)
+        subset = flattened(subset, own.slopes[0])
     subset.segments.corrections = (pooled.values - function.values(subset, draws)).mean(axis=0)
     return subset
 
@@ -93,7 +96,7 @@ def climb(
     if mode is None:
         return maximise_evidence(likelihood, prior, start, **options)
     exact = maximise_evidence(likelihood, mode.prior, mode.point.u, **options)
-    return _after(mode, exact)
+    return after(mode, exact)
 
 
 def _on_subsets(
@@ -120,7 +123,7 @@ def _on_subsets(
         subset = near(likelihood, (prior.mean + u[0] + u[1:])[None], most, turn, flat)
         brief: dict[str, Any] = {"max_iter": min(_STEPS * (turn + 1), options["max_iter"])}
         mode = maximise_evidence(subset, prior, u, **options | brief)
-        so_far = mode if so_far is None else _after(so_far, mode)
+        so_far = mode if so_far is None else after(so_far, mode)
         step, reach = mode.point.u - u, _REACH[0] + _REACH[1] * spread(u)
         reach = reach if wide else max(reach, 2 * spread(step))
         gain = abs(mode.evidence_path[-1] - mode.evidence_path[0])
@@ -130,7 +133,7 @@ def _on_subsets(
     return None
 
 
-def _after(first: Mode, second: Mode) -> Mode:
+def after(first: Mode, second: Mode) -> Mode:
     """`second`, with the steps of both."""
     return replace(
         second,

@@ -69,7 +69,7 @@ def build_graph(
         if covariates := model.function.covariates:
             offset = offset + covariates.graph(p, given)
         logits = model.predictor.graph(p, given) + offset[index]
-        pooled = model.pooling.graph(logits, index, given["size"], p)
+        pooled = model.pooling.graph(logits, index, given["size"], {**given, **p})
         pooled = pm.Deterministic("bag_logit", pooled, dims="bag")
         model.likelihood.observe(pooled, p, given)
         if "power" in given:

@@ -43,7 +43,7 @@ class BagFunction:
 
     @property
     def parts(self) -> list[Part]:
-        return [part for part in (self.predictor, self.pooling, self.covariates) if part]
+        return [part for part in (self.predictor, self.covariates, self.pooling) if part]
 
     @cached_property
     def layout(self) -> Layout:
@@ -59,6 +59,11 @@ class BagFunction:
         """Shape (draws, instances), for `draws` of shape (draws, parameters)."""
         p = self.layout.split(draws)
         return self.with_covariates(self.predictor.logits(block, p), block, p)
+
+    def focused(self, block: Block, draws: np.ndarray) -> np.ndarray:
+        """The same as the plain pooling reads them."""
+        logits = self.instance_logits(block, draws)
+        return self.pooling.focused(logits, block.segments, self.layout.split(draws))
 
     def values(self, block: Block, draws: np.ndarray) -> np.ndarray:
         """Shape (draws, bags)."""

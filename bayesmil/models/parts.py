@@ -138,8 +138,23 @@ class Pooled(NamedTuple):
 class Pooling(Part, ABC):
     """Joins instance logits of shape (..., instances) into values of shape (..., bags)."""
 
-    selective: ClassVar[bool] = True
-    """Whether a few of a bag's instances can decide its value."""
+    @property
+    def selective(self) -> bool:
+        """Whether a few of a bag's instances can decide its value."""
+        return True
+
+    @property
+    def plain(self) -> "Pooling":
+        """The same without a focus: the one that reads the `focused` logits."""
+        return self
+
+    def focus(self, p: Named) -> np.ndarray:
+        """How much of a logit's distance from its bag's mean counts: see `Focused`."""
+        return np.array(float(self.selective))
+
+    def focused(self, logits: np.ndarray, segments: Segments, p: Named) -> np.ndarray:
+        """A linear map of each bag's logits."""
+        return logits
 
     @abstractmethod
     def pool(self, logits: np.ndarray, segments: Segments, p: Named) -> Pooled:

@@ -118,8 +118,8 @@ class Outcome(ABC):
 
     # The model, and its predictions for a block of bags
 
-    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
-        """Those among which the evidence chooses, if one `Model` fits it."""
+    def form(self, bags: Bags, y: np.ndarray) -> Form:
+        """If one `Model` fits it."""
         raise NotImplementedError
 
     @property

@@ -15,6 +15,7 @@ from bayesmil.inference.posteriors.contributions import contributions
 from bayesmil.inference.posteriors.draws import Draws, Level
 from bayesmil.models.grouped import fitted_likelihood
 from bayesmil.models.parts import Likelihood, Pooling
+from bayesmil.models.poolings.focused import Focused
 from bayesmil.models.poolings.log_sum_exp import LogSumExp, SoftMaximum
 from bayesmil.models.poolings.mean import Mean, MeanProbability
 from bayesmil.outcomes.outcome import Form, Outcome, Tails, kept, summary_of
@@ -41,10 +42,11 @@ class Valued(Outcome):
     likelihood: Any = kept("_likelihood")
     reference: Any = kept("_reference")
 
-    def either_pooling(self, bags: Bags, likelihood: Likelihood) -> list[Form]:
-        """In bags of one, the two are the same."""
-        names = [self.asked] if self.asked != "auto" else [*POOLINGS][: bags.sizes.max()]
-        return [Form(POOLINGS[name](), likelihood) for name in names]
+    def as_asked(self, bags: Bags, likelihood: Likelihood) -> Form:
+        """A learned focus spans both poolings. Bags of one say nothing of it."""
+        if self.asked == "auto" and bags.sizes.max() > 1:
+            return Form(Focused(SoftMaximum()), likelihood)
+        return Form(POOLINGS.get(self.asked, Mean)(), likelihood)
 
     def under(self, posterior: Draws) -> Any:
         """The likelihood in each draw, for values of shape (draws, units)."""

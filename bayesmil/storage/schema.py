@@ -305,7 +305,7 @@ PARTS = {
         {"likelihood_parameter": Variable("unused", "", True, "U", (_dims_as_text, _dims_of))},
         {
             "predictor": ("linear", "rbf", "set_kernel", "subcategories"),
-            "pooling": tuple(_POOLINGS),
+            "pooling": (*_POOLINGS, "focused"),
         },
     ),
     "linear": Kind("bayesmil.models.predictors.linear:Linear", parts={"scaling": ("columns",)}),
@@ -334,6 +334,11 @@ PARTS = {
     "columns": _scaling("column"),
     "features": _scaling("feature"),
     **{name: Kind(f"bayesmil.models.poolings.{home}") for name, home in _POOLINGS.items()},
+    "focused": Kind(
+        "bayesmil.models.poolings.focused:Focused",
+        {"fixed": Variable("fixed", optional=True)},
+        {"inner": ("noisy_or", "soft_maximum")},
+    ),
     "normal": _likelihood(
         "continuous:Gaussian", center=Variable("center"), scale=Variable("scale")
     ),

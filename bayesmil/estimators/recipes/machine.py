@@ -22,13 +22,12 @@ from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Assembly, Problem, Recipe
 from bayesmil.estimators.weights import linear_results
 from bayesmil.inference.borrowing import Borrowing
-from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.landmarks import Landmarks, check_kernel_memory
 from bayesmil.inference.screening import Screen
-from bayesmil.inference.starts import best_mode
 from bayesmil.models.grouped import with_group_effects
 from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.poolings.focused import FEW
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.predictors.rbf import RBF, held_width
 from bayesmil.models.priors.effects import Effects
@@ -41,8 +40,6 @@ from bayesmil.outcomes.valued import POOLING_NAMES, POOLINGS
 from bayesmil.runtime import progress_bar
 from bayesmil.settings import check_choice, check_count, check_range
 
-_HEAD_START = 1.0
-"""In log evidence. Of forms that do about as well, the first is kept."""
 _SELECT_ABOVE = 2.5
 """In posterior sds from zero. About one in a hundred useless weights lies further out. A skewed
 posterior, as of a feature that separates the classes, need only have as few draws across zero."""
@@ -63,6 +60,10 @@ class Machine(Recipe):
             check_range("bag_size", self.settings.bag_size, -np.inf, np.inf)
         else:
             check_choice("bag_size, unless a number,", self.settings.bag_size, ("learn", "ignore"))
+        if isinstance(focus := getattr(self.settings, "focus", "learn"), Real):
+            check_range("focus", focus, 0, 1, closed=True)
+        else:
+            check_choice("focus, unless a number from 0 to 1,", focus, ("learn",))
         check_choice("kernel", self.settings.kernel, choices("kernel"))
         check_count("n_landmarks", self.settings.n_landmarks)
         if self.settings.length_scale is not None:
@@ -142,25 +143,17 @@ class Machine(Recipe):
     ) -> Assembly:
         bags, y, outcome, client = problem
         kind, shards = part("prior", self.settings.prior), Shards.of(bags, self.tasks(bags), client)
-        forms = [
-            form._replace(likelihood=with_group_effects(form.likelihood, bags, y, shards.tasks))
-            if group_effects
-            else form
-            for form in outcome.forms(bags, y)
-        ]
+        form = outcome.form(bags, y)
+        if group_effects:
+            grouped = with_group_effects(form.likelihood, bags, y, shards.tasks)
+            form = form._replace(likelihood=grouped)
         found: dict[str, Any] = {}
         if self._has_kernel:
-            landmarks, scale = self._kernel_on(shards, y, forms[-1])
+            landmarks, scale = self._kernel_on(shards, y, form._replace(pooling=form.pooling.plain))
             found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
             found |= {"length_scale_": scale, "_averaged": landmarks.averaged}
         predictor, data = landmarks.predictor(scale, y) if found else Linear.learn(shards, y)
-        models = [self._model(predictor, form, kind) for form in forms]
-        if len(models) == 1:
-            return Assembly(models[0], data, found)
-        with progress_bar(self.settings.progress, "Choosing the pooling") as bar:
-            scores = [best_mode(m, data, on_step=bar.update, **ROUGH).log_evidence for m in models]
-        scores[0] += _HEAD_START
-        return Assembly(models[np.argmax(scores)], data, found)
+        return Assembly(self._model(predictor, form, kind), data, found)
 
     def _kernel_on(self, shards: Shards, y: np.ndarray, form: Form) -> tuple[Landmarks, float]:
         """With the length scale. Large data are screened, and that is chosen on what stands out."""
@@ -247,8 +240,9 @@ class Machine(Recipe):
         """What its predictions need beside the posterior, or what it borrowed."""
         if model.likelihood.plain.binary:
             return {} if fit.borrowing is None else {"borrowing_": float(fit.borrowing[0])}
+        as_mean = model.pooling.plain is not model.pooling and fit.posterior.focus[0] < FEW
         return {
-            "pooling_": POOLING_NAMES[type(model.pooling)],
+            "pooling_": "mean" if as_mean else POOLING_NAMES[type(model.pooling.plain)],
             "_likelihood": model.likelihood.plain,
             "_reference": np.average(fit.logits, -1, data.weights[data.kept]).ravel(),
         }

@@ -1,18 +1,22 @@
 """What every posterior offers, and the plain kind: draws that are pushed through the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from scipy.special import expit
 
 from bayesmil.bags import Bags
+from bayesmil.bags.container import Whole
+from bayesmil.data.access import cut
 from bayesmil.data.blocks import Block
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.tasks import Tasks
 from bayesmil.models.model import BagFunction
+from bayesmil.models.poolings.focused import Focused
+from bayesmil.models.poolings.noisy_or import NoisyOr
 
 type Level = Literal["bag", "instance"]
 
@@ -43,8 +47,6 @@ class Draws:
     tasks: Tasks
     theta: np.ndarray
 
-    mean_of_draws: ClassVar[bool] = True
-
     @property
     def shape(self) -> tuple[int, int]:
         return self.theta.shape[0], self.theta.shape[1]
@@ -53,24 +55,49 @@ class Draws:
     def inputs(self) -> tuple[Scaling, Tasks]:
         return self.function.predictor.inputs, self.tasks
 
+    @property
+    def focus(self) -> np.ndarray:
+        """Each task's posterior mean."""
+        focus = self.function.pooling.focus(self.function.layout.split(self.theta))
+        return np.broadcast_to(focus, self.theta.shape[:3]).mean(axis=(0, 1), dtype=float)
+
     def logits(self, bags: Bags, level: Level) -> np.ndarray:
-        return self._by_task(self._logits, bags, level)
+        logits = self._by_task(self._logits, bags, level)
+        if bags._cut_from is not None and self._shows_focus:
+            logits += self._towards_whole(bags._cut_from, logits)
+        return logits
 
     def proba(self, bags: Bags, level: Level, logits: np.ndarray | None = None) -> np.ndarray:
-        if logits is not None and self.mean_of_draws:
-            return expit(logits).mean(axis=0)
-        return self._by_task(self._proba, bags, level)
+        return expit(self.logits(bags, level) if logits is None else logits).mean(axis=0)
 
     def of_task(self, task: int) -> np.ndarray:
         """Shape (chains * draws, parameters)."""
         return self.theta[:, :, task].reshape(-1, self.theta.shape[-1]).astype(float, copy=False)
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
-        push = self.function.values if level == "bag" else self.function.instance_logits
+        of_instances = self.function.focused if self._shows_focus else self.function.instance_logits
+        push = self.function.values if level == "bag" else of_instances
         return push(block, self.of_task(task)).astype(np.float64, copy=False)
 
-    def _proba(self, block: Block, task: int, level: Level) -> np.ndarray:
-        return expit(self._logits(block, task, level)).mean(axis=0)
+    @property
+    def _shows_focus(self) -> bool:
+        """Instances' probabilities must make up their bag's. Other values are their own."""
+        pooling = self.function.pooling
+        return isinstance(pooling, Focused) and isinstance(pooling.inner, NoisyOr)
+
+    def _towards_whole(self, whole: Whole, logits: np.ndarray) -> np.ndarray:
+        """From the `logits` of a piece, focused on its own mean, to those focused on its bag's."""
+        function, (task,) = self.function, self.tasks.index(whole.bag)
+        draws = self.of_task(task)
+        if id(self) not in whole.found:
+            total: Any = 0
+            for piece in cut(whole.bag, logits.shape[1]):
+                block = function.predictor.copied(piece, task)
+                total = total + block.total(np.full(piece.sizes[0], 1 / whole.bag.sizes[0]))
+            mean = replace(block, segments=Segments(np.ones(1, int)), rows=total[None])
+            whole.found[id(self)] = function.instance_logits(mean, draws)
+        rest = 1 - function.pooling.focus(function.layout.split(draws))[..., None]
+        return rest * (whole.found[id(self)] - logits.mean(axis=1, keepdims=True))
 
     def _by_task(
         self, predict: Callable[[Block, int, Level], np.ndarray], bags: Bags, level: Level

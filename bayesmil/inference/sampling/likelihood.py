@@ -35,25 +35,26 @@ class Held:
     def __init__(self, of: LogLikelihood) -> None:
         blocks, self._of = [source.whole for source in of.sources], of
         function, layout = of.function, of.function.layout
-        self._pooling, self._first_own = (
-            function.pooling,
-            layout.size - Layout(function.unused).size,
-        )
+        self._pooling = function.pooling
+        self._first_own = layout.size - Layout(function.unused).size
         self._pooled = {name: layout[name].start for name in self._pooling.dims}
-        columns = np.delete(np.arange(self._first_own), [*self._pooled.values()])
+        columns = np.arange(self._first_own - len(self._pooled))
         designs = {id(block): _Design(block, columns) for block in blocks}
         self._designs = [designs[id(block)] for block in blocks]
         self._ends = np.cumsum([0, *(block.segments.offsets[-1] for block in blocks)]).tolist()
         self._segments = Segments.joined([block.segments for block in blocks])
-        ends = np.cumsum([0, *map(len, of.labels)]).tolist()
+        self._tasks = Segments(np.array([*map(len, of.labels)]))
+        ends = self._tasks.offsets.tolist()
         self._labels = [*zip(map(slice, ends, ends[1:]), of.labels, strict=True)]
         if not function.unused:  # Then one call serves all tasks.
             columns_of = zip(*((own.y, own.weights, own.groups) for own in of.labels), strict=True)
             self._labels = [(slice(None), Labels(*map(np.concatenate, columns_of)))]
 
     def __call__(self, theta: np.ndarray) -> Evaluated:
-        """Only a model of one task has parameters in its pooling."""
-        own = {name: theta[:, 0, k] for name, k in self._pooled.items()}
+        own = {
+            name: self._tasks.spread(theta[..., k]) if self._designs[1:] else theta[:, 0, k]
+            for name, k in self._pooled.items()
+        }
         logits = [design.times(theta[:, task]) for task, design in enumerate(self._designs)]
         pooled = self._pooling.pool(
             np.hstack(logits) if logits[1:] else logits[0], self._segments, own
@@ -73,7 +74,7 @@ class Held:
                 slopes[:, slice(*self._ends[task : task + 2])]
             )
         for name, slope in pooled.own.items():
-            gradient[:, 0, self._pooled[name]] = np.vecdot(score, slope)
+            gradient[..., self._pooled[name]] = self._tasks.sum(score * slope)
         for task, joint in enumerate(joints):
             gradient[:, task, self._first_own :] = joint.own
         return values, gradient, lambda: np.sum([joint.total() for joint in joints], axis=0)

@@ -9,6 +9,9 @@ from bayesmil.inference.blockwise import CHECKED_DRAWS, OnSubsets, score_gaps
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.likelihood import Evaluated, Held
 from bayesmil.inference.subsets import near
+from bayesmil.models.layout import Named
+from bayesmil.models.model import BagFunction
+from bayesmil.models.poolings.focused import FOCUS
 
 _SPREAD_INSTANCES = 200
 """They give the logits' sd to within 5%."""
@@ -22,7 +25,8 @@ class _Missed(NamedTuple):
     """How far one task's logits must rise, for its subset to give what all instances would.
 
     The further the weights are from the `center` that the subset suits, the higher lie some
-    instances that it lacks. The rise is a smooth curve in the sd of ``rows @ (w - center)``.
+    instances that it lacks. The rise is a smooth curve in the sd of ``rows @ (w - center)``,
+    where ``w`` are the weights times any focus.
     """
 
     center: np.ndarray
@@ -36,7 +40,8 @@ class _Missed(NamedTuple):
         """One pass finds the rise for a few of the `draws`, and the curve is fitted to those."""
         function, block, y = exact.function, subset.sources[task].whole, exact.labels[task].y
         rows = block.take(block.segments.sample(_SPREAD_INSTANCES, np.random.default_rng(0)))
-        w, rows = function.layout.split(draws)["w"], (rows - rows.mean(axis=0)) / np.sqrt(len(rows))
+        p, rows = function.layout.split(draws), (rows - rows.mean(axis=0)) / np.sqrt(len(rows))
+        w = _focus(function, p) * p["w"]
         spread = np.linalg.norm((w - w.mean(axis=0)) @ rows.T, axis=1)
         some = np.argsort(spread)[np.linspace(0, len(draws) - 1, CHECKED_DRAWS).astype(int)]
         tried = np.repeat(_DROPS[:, None], len(some), axis=1)
@@ -82,11 +87,9 @@ class Subsets:
         return replace(self, missed=tuple(missed))
 
     def __call__(self, theta: np.ndarray) -> Evaluated:
-        (raised, slopes), at = self._raised(theta), self.exact.function.layout
+        raised, slopes = self._raised(theta)
         values, gradient, total = self.held(raised)
-        for task, slope in enumerate(slopes):
-            gradient[:, task, at["w"]] += gradient[:, task, at["b"]] * slope
-        return values, gradient, total
+        return values, gradient + gradient[..., self.exact.function.layout["b"]] * slopes, total
 
     def values(self, theta: np.ndarray) -> OnSubsets | None:
         """The bags' values as the chains saw them, for `theta` (chain, draw, task, parameter)."""
@@ -102,10 +105,19 @@ class Subsets:
         given = np.hstack(on_all), self(theta)[0], np.concatenate([t.y for t in exact.labels])
         return float(np.abs(score_gaps(exact.given(theta[:, 0]), *given)).mean())
 
-    def _raised(self, theta: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        raised, slopes, at = theta.copy(), [], self.exact.function.layout
+    def _raised(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With the intercepts raised; and the slopes of the rise."""
+        raised, slopes, function = theta.copy(), np.zeros(theta.shape), self.exact.function
         for task, missed in enumerate(self.missed):
-            rise, slope = missed.at(theta[:, task, at["w"]])
+            p, at = function.layout.split(theta[:, task]), function.layout
+            rise, slope = missed.at(w := (focus := _focus(function, p)) * p["w"])
             raised[:, task, at["b"]] += rise
-            slopes.append(slope)
+            slopes[:, task, at["w"]] = focus * slope
+            if FOCUS in p:
+                slopes[:, task, at[FOCUS]] = (1 - focus) * np.vecdot(w, slope)[:, None]
         return raised, slopes
+
+
+def _focus(function: BagFunction, p: Named) -> np.ndarray:
+    """As a column. Where every instance counts, a subset misses some at any focus."""
+    return function.pooling.focus(p)[..., None] if function.pooling.selective else np.ones(1)

@@ -11,6 +11,7 @@ from bayesmil.inference.sampling.hamiltonian import Chains, Pace, State, coarse
 from bayesmil.inference.sampling.likelihood import Held
 from bayesmil.inference.sampling.metric import Metric
 from bayesmil.inference.sampling.subsets import Subsets
+from bayesmil.models.poolings.focused import FOCUS, FOCUS_PRIOR
 from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.shrinkage import ratio
 
@@ -25,7 +26,7 @@ _RENEW = 2
 _LEAST_STATES, _WINDOW_VALUES = 16, 1_000_000
 """Fewer states give no variances. A window's are thinned to about 8 MB."""
 _SCALE_SPREAD = 0.5
-"""The sd of the scales' logarithms at the start."""
+"""The sd of the scales' logarithms, and of the focus's logit, at the start."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,14 @@ def start_chains(
     pace: Pace,
     rng: np.random.Generator,
 ) -> Chains:
-    """Each starts at its own draw from Laplace's Gaussian, and with its own scales."""
+    """Each starts at its own draw from Laplace's Gaussian, with its own scales and focus."""
     prior, determined = mode.prior, mode.covariance.determined[1:].clip(max=0.9999)
     information = coarse(ratio(determined / (1 - determined), prior.variance[1:]).round(2))
-    target = Weights(likelihood, coordinates := Coordinates.of(prior, information))
     theta = coarse(mode.point.theta + mode.covariance.sample(rng, count))
+    if FOCUS in prior.others:  # The mode holds it fixed.
+        prior = prior.with_normal(FOCUS, FOCUS_PRIOR)
+        theta[..., prior.layout[FOCUS]] += _SCALE_SPREAD * rng.standard_normal((count, 1, 1))
+    target = Weights(likelihood, coordinates := Coordinates.of(prior, information))
     scales = np.sqrt(coarse(prior.common)[::-1][: prior.learns + prior.shares_mean])
     log_scales = np.log(scales) + _SCALE_SPREAD * rng.standard_normal((count, len(scales)))
     u = coordinates.locate(theta, log_scales)

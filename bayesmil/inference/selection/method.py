@@ -100,7 +100,8 @@ class Projection:
         """Each draw's change in the reference's logits, regressed on the submodel's Jacobian."""
         task, jacobian = self.tasks[t], surface.at(center.theta)[1]()
         proba = task.target.proba
-        cross = (jacobian.T * (proba * (1 - proba))) @ task.plane.jacobian
+        cross = (jacobian.T * (proba * (1 - proba))) @ np.c_[task.plane.jacobian, task.by_focus]
         pull = np.linalg.solve(task.target.on(features).curvature(center.values, jacobian), cross)
-        steps = (self.reference.of_task(t)[:, ordering(self.model.layout)] - task.theta) @ pull.T
+        order = np.r_[ordering(self.model.layout), len(task.theta) : len(task.center)]
+        steps = (self.reference.of_task(t) - task.center)[:, order] @ pull.T
         return center.theta + steps, center.values[kept] + steps @ jacobian[kept].T

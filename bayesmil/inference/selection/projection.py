@@ -1,7 +1,7 @@
 """Project one task's reference probabilities ``p_i`` onto a few features.
 
 A submodel's parameters are the intercept, the bag-size coefficient and any covariates' effects,
-which it has `always`; and then its features' weights.
+which it has `always`; and then its features' weights. Its focus is the reference's, at the centre of the draws.
 With its bag logits ``v_i``, they minimise::
 
     sum_i [softplus(v_i) - p_i v_i] + sum_k precision_k (theta_k - mean_k)^2 / 2
@@ -19,7 +19,9 @@ from scipy.special import expit
 
 from bayesmil.data.blocks import Block
 from bayesmil.data.segments import Segments
+from bayesmil.models.layout import Named
 from bayesmil.models.maths import softplus
+from bayesmil.models.parts import Pooling
 from bayesmil.models.poolings.noisy_or import NoisyOr
 
 _LEAST_WEIGHT = 1e-3
@@ -39,7 +41,7 @@ class Surface(Protocol):
 
 @dataclass(frozen=True)
 class Exact:
-    """The noisy-OR itself. `rows` has shape (parameters, instances)."""
+    """The noisy-OR itself. `rows` has shape (parameters, instances), and is focused."""
 
     segments: Segments
     rows: np.ndarray
@@ -51,9 +53,10 @@ class Exact:
         return cls(Segments(np.concatenate(sizes)), np.hstack(rows), parts[0].always)
 
     @classmethod
-    def of(cls, block: Block, features: Sequence[int]) -> Self:
+    def of(cls, block: Block, features: Sequence[int], pooling: Pooling, p: Named) -> Self:
         always = block.segments.spread(block.by_bag)
         columns = block.columns(np.array(features, dtype=int)).T
+        columns = pooling.focused(columns, block.segments, p)
         return cls(block.segments, np.vstack([always, columns]), len(always))
 
     def first(self, n_features: int) -> Self:

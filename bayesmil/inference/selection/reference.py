@@ -10,8 +10,10 @@ from scipy.special import expit
 from bayesmil.data.centred import columns
 from bayesmil.data.sources import Source
 from bayesmil.inference.selection.projection import Exact, Plane, Target
-from bayesmil.models.layout import Layout
+from bayesmil.models.layout import Layout, Named
 from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.parts import Pooling
+from bayesmil.models.poolings.focused import FOCUS
 from bayesmil.models.priors.shrinkage import Shrinkage
 
 _WEIGHT_SD = 2.0
@@ -20,13 +22,19 @@ _WEIGHT_SD = 2.0
 
 @dataclass(frozen=True)
 class Reference:
-    """`theta`, `target` and `plane` hold all parameters, in the order of a submodel's."""
+    """`theta`, `target` and `plane` hold the parameters that are projected, in a submodel's order.
+
+    `center` has all parameters, in the model's own.
+    """
 
     function: BagFunction
     source: Source
+    center: np.ndarray
     theta: np.ndarray
     target: Target
     plane: Plane
+    by_focus: np.ndarray
+    """The rest of the Jacobian: one column, or none."""
 
     @classmethod
     def of(
@@ -40,10 +48,10 @@ class Reference:
         """From the task's `draws`. Without the bags' `proba`, it is taken from the plane."""
         own, center = ordering(model.layout), draws.mean(axis=0)
         values, jacobian = model.function.linearise(source, center)
-        theta, jacobian = center[own], columns(jacobian, own)
-        plane = Plane(values - jacobian @ theta, jacobian)
         if proba is None:
-            proba = expit(plane.offsets + draws[:, own] @ jacobian.T).mean(axis=0)
+            proba = expit(values + (draws - center) @ jacobian.T).mean(axis=0)
+        theta, by_focus = center[own], columns(jacobian, np.arange(len(own), len(center)))
+        plane = Plane(values - (jacobian := columns(jacobian, own)) @ theta, jacobian)
         mean, variance = (
             model.prior.mean[task, own],
             model.prior.variance[[0, 1 + task]].sum(0)[own],
@@ -53,11 +61,15 @@ class Reference:
         target = Target(
             proba, mean, 1 / (variance + 4 * (theta - mean) ** 2).clip(min=1e-12), always
         )
-        return cls(model.function, source, theta, target, plane)
+        return cls(model.function, source, center, theta, target, plane, by_focus)
 
     def exact(self, features: Sequence[int]) -> Exact:
         """One pass, which keeps these features in memory."""
-        return Exact.joined(self.source.map(Exact.of, features))
+        return Exact.joined(self.source.map(Exact.of, features, *self.focus))
+
+    @property
+    def focus(self) -> tuple[Pooling, Named]:
+        return self.function.pooling, self.function.layout.split(self.center)
 
     def on_plane(self, features: Sequence[int]) -> Plane:
         return Plane(self.plane.offsets, self.plane.jacobian[:, self.target.positions(features)])
@@ -69,11 +81,12 @@ class Reference:
 
     def widened(self, features: Sequence[int], theta: np.ndarray) -> np.ndarray:
         """A submodel's parameters (..., few) in the layout of all, with the other weights zero."""
-        full = np.zeros((*theta.shape[:-1], len(self.theta)))
+        full = np.tile(self.center, (*theta.shape[:-1], 1))
+        full[..., self.function.layout["w"]] = 0
         full[..., ordering(self.function.layout)[self.target.positions(features)]] = theta
         return full
 
 
 def ordering(layout: Layout) -> np.ndarray:
-    """The layout's positions, in a submodel's order."""
-    return np.r_[layout["w"].stop : layout.size, layout["w"]]
+    """The layout's positions, in a submodel's order. Any focus, which is last, is left out."""
+    return np.r_[layout["w"].stop : layout.size - (FOCUS in layout.dims), layout["w"]]

@@ -8,10 +8,10 @@ from scipy.special import expit
 from bayesmil.bags import Bags
 from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH
+from bayesmil.inference.modes import best_mode
 from bayesmil.inference.selection.projection import Exact
 from bayesmil.inference.selection.reference import Reference
 from bayesmil.inference.selection.search import along, forward
-from bayesmil.inference.starts import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 
@@ -52,7 +52,7 @@ def search_and_predict(
         for block in model.predictor.blocks(test[index], t):
             at = model.function.at(block, mode.point.theta[t])
             full.append(expit(at.values + (draws - mode.point.theta)[:, t] @ at.jacobian.T).mean(0))
-            parts.append(Exact.of(block, order))
+            parts.append(Exact.of(block, order, *task.focus))
         new, fits = Exact.joined(parts), along(task, order, task.exact(order))
         own = [expit(new.first(k).values(fit.theta)) for k, fit in enumerate(fits)]
         proba[:, index] = [*own, *[own[-1]] * (size - len(order)), np.concatenate(full)]

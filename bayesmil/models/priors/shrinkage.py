@@ -36,7 +36,7 @@ SIZE_POOLING = 0.8
 """The share of that coefficient's prior variance that several tasks have in common."""
 _LONGEST_MOVE = 2
 """In log variance. An update trusts a linearised model, which does not hold much further."""
-_SHOWN_AS = {"b": "intercept", "c": "bag_size_coef"}
+_SHOWN_AS = {"b": "intercept", "c": "bag_size_coef", "focus_logit": "focus"}
 
 
 def linear_terms(neutral: np.ndarray, size_mean: float | None) -> dict[str, Normal]:
@@ -100,6 +100,12 @@ class Shrinkage(Prior):
         effects = effects or Effects()
         prior = cls(layout, others, mean, varies, nu, 1.0 * used, common, effects, effects.usual)
         return prior.scaled(1 / prior.n_used)
+
+    def with_normal(self, name: str, normal: Normal) -> Self:
+        """The same, with another prior for one of the `others`."""
+        mean = self.mean.copy()
+        mean[:, self.layout[name]] = normal.mean
+        return replace(self, others={**self.others, name: normal}, mean=mean)
 
     def scaled(self, factor: float) -> Self:
         """The same prior, with the variance of every weight multiplied by `factor`."""

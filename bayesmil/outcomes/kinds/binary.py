@@ -18,6 +18,7 @@ from bayesmil.metrics.clinical import rates
 from bayesmil.metrics.scores import bag_scores
 from bayesmil.metrics.weighted import weighted_auc, weighted_log_loss
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.poolings.focused import Focused
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.priors.shrinkage import SIZE_MEAN
 from bayesmil.outcomes.outcome import Form, Outcome, Picture, Tails, kept
@@ -33,7 +34,6 @@ from bayesmil.outcomes.scores import (
     log_chance,
     mutual_information,
 )
-from bayesmil.runtime import warn
 
 _BINS = 5
 """Of equal width. With more, a test set of a hundred bags would leave most of them empty."""
@@ -50,6 +50,7 @@ class Binary(Outcome):
     has_positive, quantity, template = True, "probability", "binary.html"
 
     asked: Any = kept("positive")
+    focus: Any = kept("focus")
     index: Any = kept("_positive")
     file_names: Any = kept("class_names_")
     chosen_threshold: Any = kept("threshold_")
@@ -57,8 +58,12 @@ class Binary(Outcome):
     @property
     def names(self) -> np.ndarray:
         """What to call the negative and the positive class."""
-        own = self.classes[[1 - self.index, self.index]]
-        return own if self.file_names is None else self.file_names
+        return self.called_in_order[[1 - self.index, self.index]]
+
+    @property
+    def called_in_order(self) -> np.ndarray:
+        """What to call the `classes`."""
+        return self.classes if self.file_names is None else self.file_names
 
     @property
     def threshold(self) -> float:
@@ -95,13 +100,7 @@ class Binary(Outcome):
                     f"positive must be one of the labels {listing(names)}; got {self.asked!r}."
                 )
             return names.index(self.asked)
-        if (known := positive_index(names)) is not None:
-            return known
-        warn(
-            f"Took {names[1]!r} as the positive class, the one that a single instance can cause. "
-            f"If that is {names[0]!r}, pass positive={names[0]!r}."
-        )
-        return 1
+        return 1 if (known := positive_index(names)) is None else known
 
     def observed(self, y: Any, bags: Bags) -> np.ndarray:
         return (positions_among(self.classes, y, bags) == self.index).astype(int)
@@ -116,8 +115,14 @@ class Binary(Outcome):
     def label(self, y: Any) -> str:
         return self._shown[y].strip("“”")
 
-    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
-        return [Form(NoisyOr(), Bernoulli(), SIZE_MEAN)]
+    def form(self, bags: Bags, y: np.ndarray) -> Form:
+        """Bags of one say nothing of the focus, which is then that of the plain noisy-OR."""
+        learned = self.focus == "learn"
+        if self.focus == 1 or (learned and bags.sizes.max() == 1):
+            return Form(NoisyOr(), Bernoulli(), SIZE_MEAN)
+        return Form(
+            Focused(NoisyOr(), None if learned else float(self.focus)), Bernoulli(), SIZE_MEAN
+        )
 
     def draws(self, posterior: Posterior, bags: Bags, level: Level) -> np.ndarray:
         return expit(posterior.logits(bags, level))

@@ -72,8 +72,8 @@ class Gaussian(Parametric):
 class Continuous(Amount):
     quantity, purpose, ratio = "value", "It predicts a measurement for each {bag}.", None
 
-    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
-        return self.either_pooling(bags, Gaussian(float(y.mean()), float(y.std())))
+    def form(self, bags: Bags, y: np.ndarray) -> Form:
+        return self.as_asked(bags, Gaussian(float(y.mean()), float(y.std())))
 
     def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return self.likelihood.center + self.likelihood.scale * values

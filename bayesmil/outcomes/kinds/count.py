@@ -105,10 +105,10 @@ class Count(Amount):
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return np.c_[y, sizes] if self.instance_is_probability else y
 
-    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
+    def form(self, bags: Bags, y: np.ndarray) -> Form:
         if y.ndim == 1:
-            return [Form(LogSumExp(), NegativeBinomial(typical=float(np.log(y.mean()))))]
-        return [share_form(y[:, 0] / y[:, 1], as_share=False)]
+            return Form(LogSumExp(), NegativeBinomial(typical=float(np.log(y.mean()))))
+        return share_form(y[:, 0] / y[:, 1], as_share=False)
 
     def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return expit(values) * sizes if self.instance_is_probability else _rate(values)

@@ -190,9 +190,9 @@ class Ordinal(Valued):
     def label(self, y: Any) -> str:
         return str(self.classes[y])
 
-    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
+    def form(self, bags: Bags, y: np.ndarray) -> Form:
         above = ((y > _middle(count := len(self.classes))).sum() + 0.5) / (len(y) + 1)
-        return self.either_pooling(bags, Cumulative(count, typical=float(logit(above))))
+        return self.as_asked(bags, Cumulative(count, typical=float(logit(above))))
 
     def _chances(self, posterior: Draws, values: np.ndarray) -> np.ndarray:
         likelihood = self.under(posterior)

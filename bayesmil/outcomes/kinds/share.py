@@ -130,8 +130,8 @@ class Share(Amount):
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return np.column_stack([y, sizes])
 
-    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
-        return [share_form(y[:, 0], as_share=True)]
+    def form(self, bags: Bags, y: np.ndarray) -> Form:
+        return share_form(y[:, 0], as_share=True)
 
     def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return expit(values)

@@ -154,10 +154,10 @@ class Survival(Valued):
     def label(self, y: Any) -> str:
         return f"{'event' if y[1] else 'censored'} at {y[0]:.4g}"
 
-    def forms(self, bags: Bags, y: np.ndarray) -> list[Form]:
+    def form(self, bags: Bags, y: np.ndarray) -> Form:
         reference = float(np.exp(np.log(y[:, 0]).mean()))
         typical = float(np.log(y[:, 1].sum() * reference / y[:, 0].sum()))
-        return self.either_pooling(bags, Weibull(reference, typical=typical))
+        return self.as_asked(bags, Weibull(reference, typical=typical))
 
     def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return values - self.reference[:, None]

@@ -29,6 +29,7 @@ def _complete(model: Any) -> None:
     if not hasattr(model, "idata_"):
         return
     if not hasattr(model, "_names"):
+        vars(model).update({"focus": 1.0} if hasattr(model, "focus") else {})
         ids = model.idata_["observed_data"]["bag"].to_series().astype(str)
         ids = ids.str.replace(r"( \(.*\))?( #\d+)?$", "", regex=True)  # As `bag_labels` added them.
         model._names = name_digests(Bags(np.ones((len(ids), 1, 1)), ids=ids))

@@ -1,19 +1,31 @@
 """The posteriors in files of format 1: Gaussians at modes, with each logit linearised there."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
+from bayesmil.bags import Bags
 from bayesmil.data.blocks import Block
 from bayesmil.inference.posteriors.average import shifted
 from bayesmil.inference.posteriors.draws import Draws, Level
 from bayesmil.models.model import BagFunction
 
 
+class _Moderated(Draws, ABC):
+    """Its probabilities are not the means of its draws."""
+
+    def proba(self, bags: Bags, level: Level, logits: np.ndarray | None = None) -> np.ndarray:
+        return self._by_task(self._proba, bags, level)
+
+    @abstractmethod
+    def _proba(self, block: Block, task: int, level: Level) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
-class Linearised(Draws):
+class Linearised(_Moderated):
     """One Gaussian: a `mode` (task, parameter), and the covariances ``factor[t]' factor[t]``.
 
     Pushing Gaussian draws through a noisy-OR would call large bags positive: some instance always
@@ -22,8 +34,6 @@ class Linearised(Draws):
 
     mode: np.ndarray
     factor: np.ndarray
-
-    mean_of_draws = False
 
     @staticmethod
     def stacked(factors: Sequence[np.ndarray]) -> np.ndarray:
@@ -44,7 +54,7 @@ class Linearised(Draws):
 
 
 @dataclass(frozen=True)
-class Mixture(Draws):
+class Mixture(_Moderated):
     """An equal mixture of Gaussians, for one task. The draws are split evenly among the `modes`.
 
     A mode's Gaussian gives the spread of each logit. The mode's logit, times the calibrating
@@ -55,8 +65,6 @@ class Mixture(Draws):
 
     modes: np.ndarray
     slope: float
-
-    mean_of_draws = False
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
         parts, shares = [], np.array_split(self.of_task(task), len(self.modes))
