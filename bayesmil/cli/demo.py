@@ -10,7 +10,6 @@ from sklearn.model_selection import train_test_split
 from bayesmil.cli.model import check_flags, make_model
 from bayesmil.cli.output import print_summary
 from bayesmil.datasets import load_digit_bags
-from bayesmil.estimators.decision import Decision
 from bayesmil.io.outputs import check_outputs
 from bayesmil.report.digits import digits_figure, shown_bags
 from bayesmil.report.page import write_report
@@ -36,8 +35,8 @@ def run(args: argparse.Namespace) -> None:
         f"A bag is positive if it holds an {_DIGIT}. The model is never told which image that is."
     )
     print(f"Fitting on {len(train)} bags.", flush=True)
-    named = Decision(np.array([f"without an {_DIGIT}", f"with an {_DIGIT}"]))
-    model = make_model(args, bags)._fit_to(bags[train], y[train], extras=[named])
+    classes = np.array([f"without an {_DIGIT}", f"with an {_DIGIT}"])
+    model = make_model(args, bags)._fit_to(bags[train], y[train], names=classes)
     subject = Subject(model, bags[test], y[test])
     truth, scores = (
         [data.instance_labels[i] for i in test],

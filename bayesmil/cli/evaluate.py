@@ -101,12 +101,14 @@ def _scored(
     """Of all bags, by task and by held-out site; and against the covariates alone."""
 
     def fit(bags: Bags, y: Any) -> Any:
-        decision = Decision(None, args.sensitivity, args.seed, progress=False)
-        return clone(model)._fit_to(bags, y, extras=[decision])
+        decision = Decision(args.sensitivity, args.seed, progress=False)
+        return clone(model)._fit_to(
+            bags, y, extras=[decision], names=getattr(outcome, "file_names", None)
+        )
 
     def ask(fitted: Any, bags: Bags, _: Any) -> dict[str, Any]:
         columns = columns_of(fitted.predict_interval(bags, prob=args.interval))
-        return fitted._outcome.held_out(columns)
+        return outcome.held_out(columns, fitted._outcome)
 
     held = cross_predict(fit, ask, by_fold, given := outcome.for_folds(y), folds)
     how = outcome.observed(y, bags), fold_units(bags), args.interval, args.seed

@@ -50,13 +50,13 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         bags, y, classes = read_labelled(args, source)
     if not args.include_training:
         check_covariates(bags)
-    extras: Any = [Decision(classes, args.sensitivity, args.seed)]
+    extras: Any = [Decision(args.sensitivity, args.seed)]
     if source is None:
-        model = outcome_model(args, bags, y)._fit_to(bags, y, None, client, extras)
+        model = outcome_model(args, bags, y)._fit_to(bags, y, None, client, extras, names=classes)
     elif bags.tasks is not None and len(set(bags.tasks)) > 1:
         raise ValueError("--transfer-from fits one new task, but the data have several")
     else:
-        model = source._transfer(bags, y, extras)
+        model = source._transfer(bags, y, extras, classes)
         print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
     saved = save_model(model, extractor, args)
     print_summary(model, bags)

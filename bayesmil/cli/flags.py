@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from bayesmil.estimators.choices import choices
@@ -163,6 +164,13 @@ def add_model_arguments(
             help=f"{meaning} (default: {usual if flag == '--model' else names[0]})",
         )
     flags.add_argument(
+        "--focus",
+        type=_focus,
+        metavar="learn|0..1",
+        help="mirvm, sparse: 1 if a few instances carry the label, 0 if the whole bag does "
+        "(default: learn)",
+    )
+    flags.add_argument(
         "--margin", type=float, metavar="GAMMA", help="sccmil: for --loss margin (default: 0.3)"
     )
     flags.add_argument(
@@ -181,6 +189,13 @@ def add_model_arguments(
             help="let tasks share their weights too, as for one problem at several sites",
         )
     flags.add_argument("--seed", type=int, default=0, help="random seed (default: %(default)s)")
+
+
+def _focus(text: str) -> str | float:
+    with suppress(ValueError):
+        if text.lower() == "learn" or 0 <= float(text) <= 1:
+            return "learn" if text.isalpha() else float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is neither learn nor a number from 0 to 1")
 
 
 def add_map_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from bayesmil.estimators.sparse import SparseMIRVM
 
 _ONLY_FOR = {
     "mirvm": ("kernel", "prior", "bag_size", "share_mean", "compare", "transfer_from"),
-    "mirvm or sparse": ("task",),
+    "mirvm or sparse": ("task", "focus"),
     "sparse": ("n_features",),
     "sccmil": ("subcategories", "loss", "margin"),
 }
@@ -42,7 +42,7 @@ def check_flags(args: argparse.Namespace) -> None:
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The estimator's parameters that the user set, and the seed."""
-    names = ("kernel", "prior", "bag_size", "inference", "margin", "n_features")
+    names = ("kernel", "prior", "bag_size", "focus", "inference", "margin", "n_features")
     settings = {name: getattr(args, name) for name in names}
     settings |= {
         "n_subcategories": args.subcategories,

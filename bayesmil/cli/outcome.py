@@ -30,6 +30,8 @@ def check_outcome(args: argparse.Namespace) -> None:
     for name in _OF_SOME:
         if getattr(args, name, None) and name not in outcome.flags:
             raise ValueError(f"--{name.replace('_', '-')} {other}")
+    if args.focus is not None and "model" not in outcome.flags:
+        raise ValueError(f"--focus {other}")
     if "model" not in outcome.flags and args.model not in (None, "mirvm"):
         raise ValueError(f"--model {args.model} {other}")
     if "task" not in outcome.flags and len(args.data) > 1:
@@ -72,7 +74,8 @@ def settle_outcome(args: argparse.Namespace, source: str, y: NDArray[Any]) -> bo
 def outcome_model(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> Any:
     """The chosen model, for the settled outcome."""
     if (kind := kind_of(args.outcome)).estimator is None:
-        return make_model(args, bags)
+        chosen = args.positive or args.sensitivity  # The labels then have that class as 1.
+        return make_model(args, bags).set_params(positive=1 if chosen else None)
     if bags.tasks is not None:
         raise ValueError(f"--outcome {args.outcome} has no tasks: --ignore the task column")
     model = getattr(bayesmil, kind.estimator)()

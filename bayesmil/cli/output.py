@@ -18,6 +18,7 @@ from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.estimators.sccmil import SCCMIL
 from bayesmil.estimators.tables import unit_table
 from bayesmil.inference.checks.calibration import check_skill
+from bayesmil.inference.checks.focus import check_focus
 from bayesmil.io.atomic import atomic_path
 
 HELD_OUT = "table of held-out predictions"
@@ -57,11 +58,14 @@ def bag_table(outcome: Any, bags: Bags, columns: Any, known: Mapping[str, Any]) 
 
 def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
-    if hasattr(model, "pooling"):
+    if hasattr(model, "pooling") and "focus" not in model.idata_["posterior"]:
         print(f"\nPooling: {model.pooling_}, so {_POOLINGS[model.pooling_]}")
     for heading, own in explainers(model).items():
         if heading:
             print(f"\n{heading}, against the rest")
+        if focus := check_focus(getattr(own, "members_", {}).get("linear", own).idata_):
+            text = focus.message if own is model else focus.message.replace("tasks", "classes")
+            print(f"\n{textwrap.fill(text, 90)}")
         _print_explanation(own, bags, "task" if own is model else "class")
     print_effects(model)
     _print_borrowing(model)

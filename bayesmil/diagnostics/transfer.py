@@ -11,6 +11,7 @@ from sklearn.base import clone
 from bayesmil.bags import Bags
 from bayesmil.bags.container import as_bags
 from bayesmil.data.units import fold_units, with_units
+from bayesmil.estimators.direction import directed
 from bayesmil.estimators.folds import Fold, make_folds
 from bayesmil.estimators.held_out import cross_predict
 from bayesmil.estimators.multitask import MultiTaskMIRVM
@@ -79,8 +80,8 @@ def compare_transfer(
     if bags.tasks is None or len(names := np.unique(bags.tasks)) < 2:
         raise ValueError("compare_transfer needs at least two tasks: see Bags.from_tasks.")
     bags = with_units(bags)
-    _, labels, outcome, _ = estimator._problem(bags, y)
-    estimator = clone(estimator).set_params(positive=None)
+    _, labels, outcome, _ = directed(estimator, estimator._problem(bags, y))
+    estimator = clone(estimator).set_params(positive=1)
     folds = make_folds(bags, labels, cv=cv, random_state=random_state)
     units = fold_units(bags)
     members = [bags.tasks == name for name in names]

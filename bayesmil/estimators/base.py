@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from inspect import get_annotations, signature
 from typing import Any, Self
@@ -26,6 +27,7 @@ from bayesmil.data.sketches import Sketches
 from bayesmil.data.units import with_units
 from bayesmil.estimators.annotated import labelled_fingerprints
 from bayesmil.estimators.covariates import coding_of, effects_table
+from bayesmil.estimators.direction import directed
 from bayesmil.estimators.findings import AS_A_WHOLE
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Problem
@@ -236,16 +238,24 @@ class BagEstimator(BaseEstimator):
         sample_weight: ArrayLike | None = None,
         client: Any = None,
         extras: Sequence[Extra] = (),
+        *,
+        as_given: bool = False,
+        names: np.ndarray | None = None,
         **how: Any,
     ) -> Self:
-        """Every fitted attribute is set here, in one step."""
+        """Every fitted attribute is set here, in one step.
+
+        `as_given` keeps the labels' positive class. `names` are a file's for the classes 0 and 1.
+        """
         if sample_weight is not None:
             X, y = weighted(as_bags(X), y, sample_weight)
         bags, y, outcome, _ = self._problem(X, y)
+        outcome = outcome if names is None else replace(outcome, file_names=names)
         streams = self._prepare(bags)
         with blas_threads(is_large(bags) and not streams):
             bags = with_units(bags, sketches := Sketches.of(bags, client=client))
             problem = Problem(bags, y, outcome, client)
+            _, y, outcome, _ = problem = problem if as_given else directed(self, problem)
             fitted = self._fit(problem, generator(self.random_state), **how)
         if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
             warn(warning)
@@ -358,7 +368,7 @@ def fit_member(member: Any, problem: Problem) -> Any:
     """To labels of 0 and 1, whose names are the holder's. The holder gives the one warning."""
     bags, y, outcome, client = problem
     with quietly():
-        return member._fit_to(bags, y, None, client, [lambda *_: outcome.results])
+        return member._fit_to(bags, y, None, client, [lambda *_: outcome.results], as_given=True)
 
 
 def _members_idata(fitted: Mapping[str, Any]) -> dict[str, xr.DataTree]:

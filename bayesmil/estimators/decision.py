@@ -1,4 +1,4 @@
-"""What the command line adds to a fit of two classes: their names, and a threshold."""
+"""What the command line adds to a fit of two classes: a threshold."""
 
 from typing import Any, NamedTuple
 
@@ -12,20 +12,16 @@ from bayesmil.metrics.clinical import positives_needed, threshold_for
 
 
 class Decision(NamedTuple):
-    """An `Extra`. `classes_` stay 0 and 1, which is what `read_bags` gives for the same file."""
+    """An `Extra`."""
 
-    names: np.ndarray | None
     sensitivity: float | None = None
     seed: int = 0
     progress: bool = True
 
     def __call__(self, estimator: Any, problem: Problem, fitted: Any) -> dict[str, Any]:
-        found = {} if self.names is None else {"class_names_": self.names}
         if self.sensitivity is None:
-            return found
-        return found | {
-            "threshold_": self._threshold(estimator, problem.bags, problem.y, self.sensitivity)
-        }
+            return {}
+        return {"threshold_": self._threshold(estimator, problem.bags, problem.y, self.sensitivity)}
 
     def _threshold(self, estimator: Any, bags: Bags, y: np.ndarray, wanted: float) -> float:
         if (count := int(y.sum())) < (needed := positives_needed(wanted)):

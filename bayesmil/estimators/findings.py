@@ -4,11 +4,15 @@ from typing import Any
 
 import pandas as pd
 
+from bayesmil.bags import Bags
 from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.inference.checks.calibration import check_skill
+from bayesmil.inference.checks.focus import WHOLE
+from bayesmil.models.poolings.focused import Focused
 from bayesmil.runtime import quietly
 
 AS_A_WHOLE = "its features, taken together"
+RANKS_ONLY = "The whole bag carries the label: this ranks its instances, and locates nothing."
 _MOST_NAMED = 3
 """More do not fit in a table's cell."""
 
@@ -37,6 +41,19 @@ def explainers(model: Any) -> dict[str, Any]:
         return {"": model}
     shared = model._is_shared
     return {"" if shared else f"Class {name}": own for name, own in model.members_.items()}
+
+
+def locates_nothing(model: Any, bag: Bags, class_name: Any = None) -> bool:
+    """Whether the whole of this `bag` carries its label, so that a map only ranks its instances."""
+    if model._calibration is not None:
+        return False
+    if class_name is not None:
+        posterior = model._posterior.members[outcome_of(model).mapped.index(class_name)]
+    else:
+        posterior = model._posterior
+    posterior = getattr(posterior, "members", [posterior])[0]  # An average's linear member.
+    focused = isinstance(posterior.function.pooling, Focused)
+    return focused and posterior.focus[posterior.tasks.index(bag)[0]] < WHOLE
 
 
 def quiet_triage(model: Any, X: Any) -> pd.DataFrame:

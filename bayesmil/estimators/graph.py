@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesmil.data.training import Training
+from bayesmil.estimators.direction import directed
 from bayesmil.inference.nuts import Nuts
 from bayesmil.inference.prior_predictive import prior_predictive
 from bayesmil.inference.supplied import Supplied
@@ -61,5 +62,5 @@ def sample_prior_predictive(self: Any, X: Any, y: ArrayLike, *, draws: int = 500
 def for_graph(estimator: Any, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
     problem, recipe = estimator._problem(X, y), estimator._recipe(estimator)
     recipe.check_memory(problem.bags, Nuts(draws=0, tune=0, chains=0, progress=False))
-    model, data, _ = recipe.assemble(problem)
+    model, data, _ = recipe.assemble(directed(estimator, problem))
     return replace(model, prior=model.prior.placed(data, generator(estimator.random_state))), data

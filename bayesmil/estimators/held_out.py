@@ -97,12 +97,17 @@ def _one_fold(fit: Any, ask: Ask, X: Any, y: Any, train: np.ndarray, test: np.nd
 
 
 def held_out_proba(
-    estimator: Any, bags: Bags, y: np.ndarray, folds: Sequence[Fold], progress: bool, **how: Any
+    estimator: Any,
+    bags: Bags,
+    y: np.ndarray,
+    folds: Sequence[Fold],
+    progress: bool,
+    client: Any = None,
 ) -> np.ndarray:
     """Of a 1, for labels of 0 and 1. The fit to all bags gives any warning."""
     with quietly():
         return cross_predict(
-            lambda X, y: clone(estimator).fit(X, y, **how),
+            lambda X, y: clone(estimator)._fit_to(X, y, None, client, as_given=True),
             lambda model, X, _: {"proba": model.predict_proba(X)[:, 1]},
             *(bags, y, folds),
             progress=progress,
@@ -118,6 +123,5 @@ def left_out_proba(member: Any, bags: Bags, y: np.ndarray, client: Any = None) -
     proba[kept_bags(len(bags))] = own = member.idata_["fit_stats"]["left_out_proba"].to_numpy()
     if is_mostly_known(own):
         return proba
-    how = {} if client is None else {"client": client}
-    refitted = held_out_proba(member, bags, y, inner_folds(bags, y, _REFITS, 0), False, **how)
+    refitted = held_out_proba(member, bags, y, inner_folds(bags, y, _REFITS, 0), False, client)
     return np.where(np.isnan(refitted), proba, refitted)

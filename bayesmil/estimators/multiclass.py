@@ -191,7 +191,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         """Each member, unfitted, with its bags and their labels."""
         (bags, y, outcome, _), inner = problem, clone(self._inner)
         seed = inner.random_state if self.random_state is None else self.random_state
-        inner.set_params(progress=self.progress and inner.progress, random_state=seed)
+        inner.set_params(progress=self.progress and inner.progress, random_state=seed, positive=1)
         each = zip(outcome.classes.tolist(), y.T, strict=True)
         caused = {str(name): own for name, own in each if name in outcome.mapped}
         if type(inner) is not MIRVM:

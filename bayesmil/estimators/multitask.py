@@ -134,15 +134,19 @@ class MultiTaskMIRVM(MIRVM):
         """
         return self._transfer(X, y)
 
-    def _transfer(self, X: Any, y: ArrayLike, extras: Sequence[Extra] = ()) -> MIRVM:
+    def _transfer(
+        self, X: Any, y: ArrayLike, extras: Sequence[Extra] = (), names: Any = None
+    ) -> MIRVM:
         check_is_fitted(self)
         bags, taught = self._aligned(X), {"borrow": self.borrow, **self._learned_prior}
         if isinstance(predictor := self._posterior.function.predictor, RBF):
             taught["landmarks"] = (basis := predictor.basis).landmarks_for(bags)
             spread = Basis.on(basis.scaling, basis.landmarks, basis.emphasis).length
             taught["length_scale"] = basis.length / spread
+        if self.positive is None and self.positive_ in np.asarray(y).tolist():
+            taught["positive"] = self.positive_
         model = self._single_task(prior=choices("prior")[0], **taught)
-        return model._fit_to(bags, y, extras=[partial(inherited, self), *extras])
+        return model._fit_to(bags, y, extras=[partial(inherited, self), *extras], names=names)
 
     def _single_task(self, **changes: Any) -> MIRVM:
         """An unfitted `MIRVM` with the same settings, as far as they have an effect there."""

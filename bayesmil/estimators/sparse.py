@@ -19,7 +19,9 @@ from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Assembly, Problem
+from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.idata import sampler_statistics, tree_of
+from bayesmil.inference.laplace import Laplace
 from bayesmil.inference.left_out import as_density
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.selection.method import Projection
@@ -165,9 +167,13 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         kind = MIRVM if bags.tasks is None else MultiTaskMIRVM
         full = kind(borrow="all", random_state=int(rng.integers(2**31 - 1)), **settings)
 
+        quick = Laplace(draws=0, progress=False, **ROUGH)
+
         def assemble(bags: Bags, y: np.ndarray) -> Assembly:
             """A submodel is for bags of new groups, and so has no group effects."""
-            return full._recipe(full).assemble(Problem(bags, y, outcome), group_effects=False)
+            return full._recipe(full).assemble(
+                Problem(bags, y, outcome), quick, group_effects=False
+            )
 
         model, data, _ = assemble(bags, y)
         size, longest = self._sizes(int(model.prior.varies.any(axis=0).sum()))

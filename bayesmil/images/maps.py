@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
-from bayesmil.estimators.findings import instance_quantity, of_class
+from bayesmil.estimators.findings import instance_quantity, locates_nothing, of_class
 from bayesmil.images.loading import load_image
 from bayesmil.settings import check_count
 
@@ -50,6 +50,7 @@ class RegionMap:
     origin: tuple[int, int] = (0, 0)
     _quantity: str = "P(patch positive)"
     _is_probability: bool = True
+    _ranks_only: bool = False
 
 
 def region_map(
@@ -228,9 +229,8 @@ class Patches:
         values = np.column_stack([table["mean"], table["upper"] - table["lower"]])
         maps, step = self.blend(values, max_side)
         place = self.shape, step, self.image, self.origin
-        return RegionMap(
-            maps[..., 0], maps[..., 1], prob, *place, words.format("patch"), is_probability
-        )
+        meaning = is_probability, locates_nothing(self.estimator, self.bag, class_name)
+        return RegionMap(maps[..., 0], maps[..., 1], prob, *place, words.format("patch"), *meaning)
 
 
 def _rows_of(bag: Bags, slide: str | None) -> np.ndarray | slice:

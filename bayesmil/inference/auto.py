@@ -118,7 +118,7 @@ class Auto(Laplace):
             found,
             on_subsets=subsets.values(theta) if subsets else None,
             n_iter=len(mode.evidence_path),
-            attrs={"inference": "hmc", "converged": int(mode.converged), "trajectories": length},
+            attrs={"inference": "hmc", "trajectories": length, **mode.attrs},
             groups={
                 "evidence_path": evidence_path(mode, data),
                 "sample_stats": draws_dataset({k: ((), found[k]) for k in STATISTICS}, {}),

@@ -22,6 +22,7 @@ from bayesmil.inference.gaussian import Curvature
 from bayesmil.inference.joint import JointCovariance
 from bayesmil.inference.log_likelihood import LogLikelihood, Point
 from bayesmil.models.priors.fixed import Fixed
+from bayesmil.models.priors.hierarchical import Hierarchical
 from bayesmil.models.priors.shrinkage import Shrinkage, log_ratio
 
 ROUGH: dict[str, Any] = {"tol": 1e-2, "max_iter": 50}
@@ -61,6 +62,12 @@ class Mode:
     converged: bool
     evidence_path: np.ndarray
     precision_path: np.ndarray
+
+    @property
+    def attrs(self) -> dict[str, float]:
+        """For the root of `idata_`."""
+        tails = {"tails": self.prior.tails} if isinstance(self.prior, Hierarchical) else {}
+        return {"converged": int(self.converged), **tails}
 
 
 def maximise_evidence(

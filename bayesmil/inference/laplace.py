@@ -120,7 +120,7 @@ class Laplace(Effort):
             n_iter=len(mode.evidence_path),
             attrs={
                 "inference": "laplace",
-                "converged": int(mode.converged),
+                **mode.attrs,
                 "determined_parameters": float(determined.sum()),
                 "linearisation_error": float(np.average(errors, weights=[*map(len, data.labels)])),
                 "pruned": int(prior.prunes),

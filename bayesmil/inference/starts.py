@@ -16,7 +16,7 @@ from sklearn.utils.extmath import randomized_svd
 from bayesmil.bags import Bags
 from bayesmil.data.access import first_rows, is_large, pieces
 from bayesmil.data.blocks import Block
-from bayesmil.data.sources import InMemory, Source, Streamed
+from bayesmil.data.sources import InMemory, Streamed
 from bayesmil.data.training import Training
 from bayesmil.data.workers import Workers
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
@@ -84,7 +84,11 @@ def _other_starts(
 ) -> Iterator[tuple[Shrinkage, np.ndarray]]:
     chosen = [np.sort(np.random.default_rng(0).permutation(m)[:_MOST_BAGS]) for m in data.members]
     ranked = [
-        _most_unusual(data.bags[index], source, np.isin(index, some))
+        most_unusual(
+            data.bags[index],
+            source.workers if isinstance(source, Streamed) else Workers(data.bags[index], 0),
+            np.isin(index, some),
+        )
         for index, source, some in zip(data.members, data.sources, chosen, strict=True)
     ]
     each = zip(data.labels, data.members, chosen, strict=True)
@@ -115,8 +119,8 @@ def _other_starts(
         yield model.prior.scaled(4) if model.prior.learns else model.prior, start
 
 
-def _most_unusual(
-    bags: Bags, source: Source, wanted: np.ndarray
+def most_unusual(
+    bags: Bags, workers: Workers, wanted: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each `wanted` bag's most unusual instances, with their best rank by any of three measures.
 
@@ -134,7 +138,6 @@ def _most_unusual(
         (np.count_nonzero(gain) - variance.sum()) / max(len(sd) - count, 1), variance[-1] / 4
     )
     explained = usual.T * np.sqrt((1 - floor / variance).clip(min=0))
-    workers = source.workers if isinstance(source, Streamed) else Workers(bags, 0)
     shares = workers.map(_ranked, center, gain, explained, per_bag=wanted)
     return [bag for share in shares for bag in share]
 

@@ -184,8 +184,8 @@ class Outcome(ABC):
         """The same as text, by caption."""
         return {}
 
-    def held_out(self, columns: Columns) -> dict[str, Any]:
-        """What a cross-validation keeps of one fold's predictions."""
+    def held_out(self, columns: Columns, fitted: Self) -> dict[str, Any]:
+        """What a cross-validation keeps of one fold's predictions, whose outcome is `fitted`."""
         return columns
 
     def baseline_sizes(self, bags: Bags) -> np.ndarray:

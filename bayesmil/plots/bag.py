@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import as_bags
-from bayesmil.estimators.findings import instance_quantity, of_class
+from bayesmil.estimators.findings import RANKS_ONLY, instance_quantity, locates_nothing, of_class
 from bayesmil.estimators.offers import outcome_of
 from bayesmil.plots.style import BLUE, literal, panel, percent
 from bayesmil.settings import check_count
@@ -65,6 +65,9 @@ def bag_instances(
     if len(shown) < len(table):
         order = "most probable" if is_probability else "highest"
         title += f"\nThe {len(shown)} {order} of {len(table):,} instances"
+
+    if locates_nothing(model, one, class_name):
+        title += f"\n{RANKS_ONLY}"
 
     figure, ax = panel(ax, 6.5, 1.7 + 0.22 * len(shown))
     rows = np.arange(len(shown))

@@ -13,6 +13,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from bayesmil.estimators.findings import RANKS_ONLY
 from bayesmil.images.maps import Patches, RegionMap
 from bayesmil.plots.style import literal, percent
 from bayesmil.settings import check_range
@@ -71,7 +72,10 @@ def region_overlay(
     slide = regions.image is None
     count, (width, height) = 3 - slide, canvas.inches(PANEL_INCHES)
     size = count * (max(width, 2.6) + 0.1) + 0.6 * slide, height + 0.95 + 0.3 * slide
-    figure = plt.figure(figsize=(size[0], size[1] + 0.3 * bool(title)), layout="constrained")
+    lines = bool(title) + regions._ranks_only
+    figure = plt.figure(figsize=(size[0], size[1] + 0.3 * lines), layout="constrained")
+    if regions._ranks_only:
+        figure.supxlabel(RANKS_ONLY, fontsize="medium")
     axes = figure.subplots(1, count)
     if regions.image is not None:
         axes[0].imshow(regions.image, cmap="gray", extent=canvas.extent(regions.shape))

@@ -22,8 +22,10 @@ from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Assembly, Problem, Recipe
 from bayesmil.estimators.weights import linear_results
 from bayesmil.inference.borrowing import Borrowing
+from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.landmarks import Landmarks, check_kernel_memory
+from bayesmil.inference.modes import best_mode
 from bayesmil.inference.screening import Screen
 from bayesmil.models.grouped import with_group_effects
 from bayesmil.models.model import BagFunction, Model
@@ -153,7 +155,12 @@ class Machine(Recipe):
             found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
             found |= {"length_scale_": scale, "_averaged": landmarks.averaged}
         predictor, data = landmarks.predictor(scale, y) if found else Linear.learn(shards, y)
-        return Assembly(self._model(predictor, form, kind), data, found)
+        model = self._model(predictor, form, kind)
+        if isinstance(model.prior, Hierarchical) and not (effort and effort.streams):
+            with progress_bar(self.settings.progress, "Choosing the prior's tails") as bar:
+                tails = best_mode(model, data, on_step=bar.update, **ROUGH).attrs["tails"]
+            model = replace(model, prior=replace(model.prior, tails=tails))
+        return Assembly(model, data, found)
 
     def _kernel_on(self, shards: Shards, y: np.ndarray, form: Form) -> tuple[Landmarks, float]:
         """With the length scale. Large data are screened, and that is chosen on what stands out."""

@@ -23,10 +23,11 @@ class Ridge(Shrinkage):
         from bayesmil.models.priors.scale_graphs import typical_scale, weights_graph
 
         typical = LOGIT_SCALE * typical_scale(given)
-        return weights_graph(self, typical, task_dims, learn_scale=True, tails=self._tails)
+        return weights_graph(
+            self, typical, task_dims, learn_scale=True, tails=self._graph_tails(given)
+        )
 
-    @property
-    def _tails(self) -> float | None:
+    def _graph_tails(self, given: Tensors) -> Any:
         """The degrees of freedom of a Student-t weight, or None for a Gaussian one."""
         return None
 

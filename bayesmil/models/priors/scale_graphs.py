@@ -22,7 +22,7 @@ def weights_graph(
     task_dims: tuple[str, ...],
     *,
     learn_scale: bool,
-    tails: float | None,
+    tails: Any,
 ) -> Any:
     """Weights that are Student-t with `tails` degrees of freedom, or else Gaussian.
 
@@ -53,7 +53,7 @@ def weights_graph(
     return scale * (raw - average) + spread * average
 
 
-def _student(nu: float, task_dims: tuple[str, ...]) -> tuple[Any, Any]:
+def _student(nu: Any, task_dims: tuple[str, ...]) -> tuple[Any, Any]:
     """``local ~ Gamma(nu / 2, nu / 2)`` and ``raw ~ Normal(0, 1 / local)``.
 
     With one task they are drawn in the other order: `raw` is Student-t and, given `raw`, `local` is

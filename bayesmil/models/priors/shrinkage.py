@@ -27,7 +27,7 @@ from bayesmil.models.parts import Normal, Prior, Tensors
 from bayesmil.models.priors.effects import Effects
 
 NU = 1.0
-"""The hyperpriors' strength. Cauchy tails let a few weights be large while most stay near zero."""
+"""The shape of the common scale's Gamma prior."""
 INTERCEPT_SD = 5.0
 """Two sds reach a probability of one in 20,000."""
 SIZE_MEAN, SIZE_SD = -0.5, 0.5
@@ -192,6 +192,10 @@ class Shrinkage(Prior):
     def widened_for_clear_features(self, u: np.ndarray, determined: np.ndarray) -> Self | None:
         """A jump that small updates would not make, if this prior has one and it gains evidence."""
         return None
+
+    def with_learned_tails(self, u: np.ndarray, determined: np.ndarray) -> Self:
+        """The same prior, unless it has tails to learn and the evidence prefers others."""
+        return self
 
     def marginal(
         self, squares: np.ndarray, total: np.ndarray

@@ -58,12 +58,8 @@ class Binary(Outcome):
     @property
     def names(self) -> np.ndarray:
         """What to call the negative and the positive class."""
-        return self.called_in_order[[1 - self.index, self.index]]
-
-    @property
-    def called_in_order(self) -> np.ndarray:
-        """What to call the `classes`."""
-        return self.classes if self.file_names is None else self.file_names
+        own = self.classes if self.file_names is None else self.file_names
+        return own[[1 - self.index, self.index]]
 
     @property
     def threshold(self) -> float:
@@ -160,8 +156,10 @@ class Binary(Outcome):
         given = found.y, found.columns["mean"], found.groups
         return bag_scores(*given, prob=found.prob, random_state=found.seed, threshold=threshold)
 
-    def held_out(self, columns: Columns) -> dict[str, Any]:
-        return {"mean": columns["mean"], "threshold": self.threshold}
+    def held_out(self, columns: Columns, fitted: Any) -> dict[str, Any]:
+        """A fold may have settled on the other class."""
+        mean = columns["mean"] if fitted.index == self.index else 1 - columns["mean"]
+        return {"mean": mean, "threshold": fitted.threshold}
 
     def rates(self, found: Predicted) -> pd.DataFrame:
         return rates(found.y, self.called(found.columns) == 1, found.groups, found.prob)

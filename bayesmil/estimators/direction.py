@@ -1,0 +1,77 @@
+"""Which of two classes a single instance can cause, if the user does not say.
+
+Linear MIRVM is fitted both ways round, roughly and to a bounded part of the data. Labels such as 0
+and 1, or "normal" and "cancer", stand unless the evidence is clearly against them. Between other
+words the evidence alone decides, so that the order of the names does not.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmil.bags import Bags
+from bayesmil.bags.words import positive_index
+from bayesmil.data.workers import Workers
+from bayesmil.estimators.recipes.recipe import Problem
+from bayesmil.inference.evidence import ROUGH
+from bayesmil.inference.fit import is_affordable
+from bayesmil.inference.modes import best_mode
+from bayesmil.inference.starts import LARGE_BAG, most_unusual
+from bayesmil.models.priors.hierarchical import CLEAR_GAIN
+from bayesmil.runtime import progress_bar, quietly, warn
+
+_MOST_BAGS, _KEPT = 200, 8
+"""Of each class; and of a large bag, the instances that each measure of being unusual keeps."""
+
+
+def directed(estimator: Any, problem: Problem) -> Problem:
+    """The problem with its positive class settled. It warns if that is not the labels' own."""
+    bags, y, outcome, _ = problem
+    free = getattr(estimator, "positive", True) is None
+    if not free or getattr(estimator, "prior_mean", None) is not None:
+        return problem
+    named = positive_index(outcome.classes.tolist()) is not None
+    if bags.sizes.max() > 1 and _is_reversed(estimator, problem, named):
+        problem = problem._replace(y=1 - y, outcome=replace(outcome, index=1 - outcome.index))
+    elif named:
+        return problem
+    other, positive = problem.outcome.names.tolist()
+    why = "the evidence is clear, though the labels suggest otherwise"
+    warn(
+        f"Took {positive!r} as the positive class, the one that a single instance can cause"
+        f"{f': {why}' * named}. If that is {other!r}, pass positive={other!r}."
+    )
+    return problem
+
+
+def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
+    from bayesmil.estimators.multitask import MIRVM, MultiTaskMIRVM  # They import this module.
+
+    bags, y = _part(problem.bags, problem.y)
+    judge = (MIRVM if bags.tasks is None else MultiTaskMIRVM)()
+    recipe = judge._recipe(judge)
+
+    def evidence(y: np.ndarray, focus: str | float) -> float:
+        own = Problem(bags, y, replace(problem.outcome, focus=focus))
+        model, data, _ = recipe.assemble(own, recipe.effort())
+        return best_mode(model, data, on_step=bar.update, **ROUGH).log_evidence
+
+    with progress_bar(estimator.progress, "Checking the positive class") as bar, quietly():
+        if not named:
+            return evidence(1 - y, "learn") > evidence(y, "learn")
+        to_beat = evidence(1 - y, 1) - CLEAR_GAIN
+        return all(evidence(y, focus) < to_beat for focus in (1, "learn"))
+
+
+def _part(bags: Bags, y: np.ndarray) -> tuple[Bags, np.ndarray]:
+    """Some bags of each class. Large ones are cut down to where any witnesses are likely to be."""
+    order = np.random.default_rng(0).permutation(len(y))
+    some = np.sort(np.concatenate([order[y[order] == k][:_MOST_BAGS] for k in (0, 1)]))
+    bags = bags[some]
+    if bags.sizes.mean() >= 2 * LARGE_BAG and not is_affordable(bags, bags.n_features):
+        ranked = most_unusual(bags, Workers(bags, 0), np.ones(len(bags), bool))
+        cut = bags._with_values(rows[rank < _KEPT] for rows, rank in ranked)
+        cut.groups = bags.groups
+        return cut, y[some]
+    return bags, y[some]
