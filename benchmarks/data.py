@@ -18,8 +18,10 @@ use only. tcga_lung and tcga_kidney are The Cancer Genome Atlas's slides, embedd
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import KFold, StratifiedKFold
 
@@ -28,6 +30,7 @@ from bayesmil.bags import Bags
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data" / "benchmarks"
 SEVEN_SETS = ("musk1", "musk2", "elephant", "tiger", "fox", "ucsb", "dr")
 STUDIES = ("tcga_lung", "tcga_kidney", "tcr_thyroid")
+_OF_SLIDES = "patients", "time", "event", "survival_fold"
 
 
 class MissingDataError(FileNotFoundError):
@@ -43,13 +46,20 @@ class Dataset:
     y: NDArray[np.int64]
     is_test: NDArray[np.bool_] | None = None
     tasks: tuple[str, ...] = ()
+    splits: NDArray[np.int64] | None = None
+    """A row for each published split: 1 for training, 2 for validation and 3 for testing."""
+    slides: Any = None
+    """A table of each slide's patient, follow-up and fold for survival."""
 
     def folds(self, seed: int = 0) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         """Return (train, test) indices: 10 shuffled, stratified folds, or 4 for ucsb.
 
-        dr has its one published split, whatever the seed. The birds' folds are not stratified:
+        A set with published splits has those, whatever the seed.
+        The birds' folds are not stratified:
         they split the recordings, so that a test recording is in no species' training bags.
         """
+        if self.splits is not None:
+            return [(np.flatnonzero(row == 1), np.flatnonzero(row == 3)) for row in self.splits]
         if self.is_test is not None:
             return [(np.flatnonzero(~self.is_test), np.flatnonzero(self.is_test))]
         splitter = KFold if self.tasks else StratifiedKFold
@@ -71,4 +81,6 @@ def load(name: str) -> Dataset:
             y=file["y"].astype(np.int64),
             is_test=file.get("is_test"),
             tasks=tuple(map(str, file.get("tasks", ()))),
+            splits=file.get("split"),
+            slides=pd.DataFrame({key: file[key] for key in _OF_SLIDES if key in file}),
         )

@@ -30,8 +30,8 @@ def run(context: Context) -> dict[str, str]:
     }
     table, means = accuracy(context, models)
     auc, loss, ratio = means["auto"]
-    target("mean AUC at least 0.843", round(auc, 3) >= 0.843)
-    target("log loss at most 0.454", round(loss, 3) <= 0.454)
+    target("mean AUC at least 0.865", round(auc, 3) >= 0.865)
+    target("log loss at most 0.43", round(loss, 3) <= 0.43)
     target("at most 50 times the forest's time", ratio <= 50)
     target("Laplace in the forest's time", means["laplace"][2] <= 1)
     return {
@@ -44,7 +44,7 @@ def run(context: Context) -> dict[str, str]:
 def published(context: Context) -> str:
     """Candidate AUC and the number of features left unpruned, with the published settings."""
     names, max_folds = (["musk1"], 2) if context.quick else (list(PUBLISHED), None)
-    model = MIRVM(prior="ard", bag_size="ignore", random_state=0)
+    model = MIRVM(prior="ard", bag_size="ignore", focus=1, random_state=0)
     calls = [(model, name, 0, weights, max_folds) for name in names]
     results = context.map(cross_validate, calls, label="MIRVM, as published")
     rows = []

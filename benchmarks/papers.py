@@ -40,7 +40,7 @@ PAPER = {
 
 def raykar_model(prior: str) -> MIRVM:
     return MIRVM(
-        prior=prior, bag_size="ignore", inference="laplace", progress=False, random_state=0
+        prior=prior, bag_size="ignore", focus=1, inference="laplace", progress=False, random_state=0
     )
 
 

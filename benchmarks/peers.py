@@ -25,12 +25,11 @@ type Runs = dict[str, list[CrossValidation]]
 type Fold = dict[str, Any]
 
 N_SEEDS = 3
-LEAST_AUC, MOST_LOG_LOSS, MOST_SHORTFALL, MOST_TIME_RATIO = 0.892, 0.405, 0.02, 40
+LEAST_AUC, MOST_LOG_LOSS, MOST_SHORTFALL, MOST_TIME_RATIO = 0.895, 0.39, 0.02, 40
 FOREST = "pooled random forest"
 MEMBERS = {
     "linear": "its linear MIRVM",
     "kernel": "its kernel MIRVM",
-    "sccmil": "its SCC-MIL",
     "set": "its set kernel",
 }
 HEADLINE = (

@@ -21,7 +21,6 @@ from bayesmil.estimators.held_out import left_out_proba
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Problem
-from bayesmil.estimators.sccmil import SCCMIL
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference import idata
 from bayesmil.inference.landmarks import Landmarks, check_kernel_memory
@@ -41,19 +40,18 @@ from bayesmil.settings import check_choice, check_count
 _PSEUDO_BAGS = 5.0
 """Credited to each member, so that a few dozen bags cannot give one all the weight."""
 _LANDMARKS = 200
-"""Fewer than `MIRVM` has by itself, as the kernel is one member of four."""
+"""Fewer than `MIRVM` has by itself, as the kernel is one member of three."""
 _LOCAL = 0.4
 """The kernel member's length scale, unless some instances lie beyond its reach."""
-_LEAST_DRAWS, _NETWORK_DRAWS = 100, 250
-"""A member supplies only a part of the draws, so it has half as many, down to the first. SCC-MIL,
-whose draws are dearest, has a quarter, down to the second."""
+_LEAST_DRAWS = 100
+"""A member supplies only a part of the draws, so it has half as many, down to this."""
 _SHORT_RUN: dict[str, Any] = {"chains": 4, "tune": 150, "sample_kwargs": {"max_length": 1}}
 """A member's chains need only settle its predictions, which takes far less than its weights."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoMIL(ClassifierMixin, BagEstimator):
-    """A weighted average of linear MIRVM, kernel MIRVM, SCC-MIL and a set kernel.
+    """A weighted average of linear MIRVM, kernel MIRVM and a set kernel.
 
     With the members' probabilities ``p_m`` and weights ``w_m``, for a bag or an instance::
 
@@ -82,7 +80,7 @@ class AutoMIL(ClassifierMixin, BagEstimator):
     Attributes
     ----------
     members_ : dict
-        The fitted estimators "linear", "kernel", "sccmil" and "set".
+        The fitted estimators "linear", "kernel" and "set".
     weights_ : pandas.Series
         Each member's weight.
     classes_, positive_, n_features_in_, feature_names_in_, idata_
@@ -141,7 +139,6 @@ class AutoMIL(ClassifierMixin, BagEstimator):
         short: dict[str, Any] = (
             shared | _SHORT_RUN | {"draws": max(-(-few // _SHORT_RUN["chains"]), 2)}
         )
-        network: dict[str, Any] = shared | {"draws": max(few // 2, min(few, _NETWORK_DRAWS))}
         reach = Landmarks.among(Shards.of(bags, Tasks(), client), _LANDMARKS).reach
         members: dict[str, Any] = {
             "linear": MIRVM(**short),
@@ -152,7 +149,6 @@ class AutoMIL(ClassifierMixin, BagEstimator):
                 length_scale=None if reach else _LOCAL,
                 **short,
             ),
-            "sccmil": SCCMIL(n_subcategories=10, n_init=2, **network),
             "set": SetKernelMIL(**shared),
         }
         jobs = [delayed(_fitted)(member, problem) for member in members.values()]

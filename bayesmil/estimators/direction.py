@@ -21,6 +21,9 @@ from bayesmil.inference.starts import LARGE_BAG, most_unusual
 from bayesmil.models.priors.hierarchical import CLEAR_GAIN
 from bayesmil.runtime import progress_bar, quietly, warn
 
+_CLEAR = {"ridge": CLEAR_GAIN, "hierarchical": 3 * CLEAR_GAIN}
+"""In log evidence, under each prior in turn. The second finds a few features among very many. But
+it does not pay for its precisions, so chance moves its evidence far more."""
 _MOST_BAGS, _KEPT = 200, 8
 """Of each class; and of a large bag, the instances that each measure of being unusual keeps."""
 
@@ -49,19 +52,24 @@ def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
     from bayesmil.estimators.multitask import MIRVM, MultiTaskMIRVM  # They import this module.
 
     bags, y = _part(problem.bags, problem.y)
-    judge = (MIRVM if bags.tasks is None else MultiTaskMIRVM)()
-    recipe = judge._recipe(judge)
+    kind, lean = MIRVM if bags.tasks is None else MultiTaskMIRVM, 0.0
 
-    def evidence(y: np.ndarray, focus: str | float) -> float:
+    def evidence(prior: str, y: np.ndarray, focus: str | float) -> float:
+        recipe = kind._recipe(kind(prior=prior))
         own = Problem(bags, y, replace(problem.outcome, focus=focus))
         model, data, _ = recipe.assemble(own, recipe.effort())
         return best_mode(model, data, on_step=bar.update, **ROUGH).log_evidence
 
+    focus: str | float = 1 if named else "learn"
     with progress_bar(estimator.progress, "Checking the positive class") as bar, quietly():
-        if not named:
-            return evidence(1 - y, "learn") > evidence(y, "learn")
-        to_beat = evidence(1 - y, 1) - CLEAR_GAIN
-        return all(evidence(y, focus) < to_beat for focus in (1, "learn"))
+        for prior, clear in _CLEAR.items():
+            gain = (other := evidence(prior, 1 - y, focus)) - evidence(prior, y, focus)
+            if named and gain > clear:  # Where the whole bag carries the label, either way will do.
+                gain = other - evidence(prior, y, "learn")
+            if abs(gain) > clear:
+                return gain > 0
+            lean += gain / clear
+    return not named and lean > 0
 
 
 def _part(bags: Bags, y: np.ndarray) -> tuple[Bags, np.ndarray]:

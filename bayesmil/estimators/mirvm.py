@@ -20,22 +20,27 @@ class MIRVM(ClassifierMixin, BagEstimator):
 
     A logistic model of instances, joined into bags by noisy-OR::
 
-        p_ij = sigmoid(coef_ @ x_ij + intercept_ + bag_size_coef_ * (log K_i - mean log K))
+        z_ij = coef_ @ x_ij + intercept_ + bag_size_coef_ * (log K_i - mean log K)
+        p_ij = sigmoid(m_i + focus_ * (z_ij - m_i)),    with m_i = mean_j z_ij
         P(bag i is positive) = 1 - prod_j (1 - p_ij)
 
     ``K_i`` is the size of bag i. On standardised features, weight k has the prior
     ``Normal(0, 1 / precision_[k])``, and the precisions are learned. The published model is
-    ``MIRVM(prior="ard", bag_size="ignore")``; the defaults depart from it in both settings.
+    ``MIRVM(prior="ard", bag_size="ignore", focus=1)``; the defaults depart from it in all three.
 
     Parameters
     ----------
     prior : {"hierarchical", "ard", "ridge"}, default "hierarchical"
         "hierarchical" gives each feature a precision under a Gamma hyperprior with a learned common
-        scale. "ard" has a flat hyperprior and prunes features. "ridge" has one precision.
+        scale; the evidence chooses how heavy its tails are. "ard" has a flat hyperprior and prunes
+        features. "ridge" has one precision.
     bag_size : {"learn", "ignore"} or float, default "learn"
         Plain noisy-OR ("ignore") calls a large bag positive because it is large. "learn" adds the
         last term above, so an instance's probability then depends on the size of its bag. A
         float learns it too, with that prior mean in place of -0.5.
+    focus : "learn" or float from 0 to 1, default "learn"
+        At 1 a single instance can make a bag positive, as published. At 0 only the bag's mean
+        counts. "learn" samples it with the weights; Laplace holds it where the evidence puts it.
     kernel : {"linear", "rbf"}, default "linear"
         "rbf" replaces the features with one RBF function per landmark. `coef_`, `precision_` and
         `support_` then describe the landmarks.
@@ -76,8 +81,8 @@ class MIRVM(ClassifierMixin, BagEstimator):
         With 500 bags and 100,000 instances or more, where steps are dear, 100 times this may do.
     positive : label, optional
         The class that a single instance can cause. By default the larger number, or the word that
-        `read_bags` knows as positive, such as "cancer" beside "normal". Of other words it is the
-        later in sorted order, with a warning.
+        `read_bags` knows as positive, such as "cancer" beside "normal", unless the evidence is
+        clearly for the other. Between other words the evidence decides. Either gives a warning.
     progress : bool, default True
         Show a progress bar for work that lasts more than a few seconds.
     random_state : int, RandomState or None
@@ -92,7 +97,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     feature_names_in_ : ndarray of shape (n_features,), if the features were named
     coef_ : ndarray of shape (n_features,)
         Posterior means, in the user's units; zero for a pruned or constant feature.
-    intercept_, bag_size_coef_ : float
+    intercept_, bag_size_coef_, focus_ : float
     precision_ : ndarray of shape (n_features,)
         Posterior medians, on standardised features; infinite where pruned or constant.
     support_ : boolean ndarray of shape (n_features,)
@@ -106,8 +111,8 @@ class MIRVM(ClassifierMixin, BagEstimator):
     landmarks_ : ndarray of shape (n_landmarks, n_features), with a kernel
     length_scale_ : float, with a kernel
     idata_ : xarray.DataTree
-        For ArviZ. Its posterior holds `coef`, `intercept`, `bag_size_coef`, `precision` and the
-        prior's common `scale`.
+        For ArviZ. Its posterior holds `coef`, `intercept`, `bag_size_coef`, a learned `focus`,
+        `precision` and the prior's common `scale`.
 
     Examples
     --------

@@ -76,7 +76,8 @@ class MultiTaskMIRVM(MIRVM):
         w_tk ~ Normal(m_k, 1 / precision_[k])
 
     In Raykar et al. (2008) ``m = 0``, so tasks share which features matter but not how.
-    Unlike there, the tasks' bag-size coefficients are drawn around a common value.
+    Unlike there, the tasks' bag-size coefficients are drawn around a common value. So is each
+    one's focus, which under Laplace is the same for all.
     Each bag's task comes from ``Bags(tasks=...)`` or `Bags.from_tasks`, in fitting and prediction.
     Bags without tasks form one task, named "all". A task may have a single class.
 
@@ -97,7 +98,7 @@ class MultiTaskMIRVM(MIRVM):
     tasks_ : ndarray of shape (n_tasks,)
         The tasks' names, sorted.
     coef_, support_ : ndarray of shape (n_tasks, n_features)
-    intercept_, bag_size_coef_ : ndarray of shape (n_tasks,)
+    intercept_, bag_size_coef_, focus_ : ndarray of shape (n_tasks,)
     borrowing_ : ndarray of shape (n_tasks,)
         The probability that the shared prior suits each task, and so its share of the draws.
     precision_ : ndarray of shape (n_features,)

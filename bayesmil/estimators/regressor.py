@@ -35,7 +35,9 @@ class MILRegressor(RegressorMixin, BagEstimator):
         A share lies between 0 and 1, both included.
     pooling : {"auto", "mean", "softmax"}, default "auto"
         For a measurement: whether it is that of the average instance, or of the highest few. The
-        soft maximum is ``log(mean_j exp(r z_ij)) / r``, with r learned. "auto" goes by evidence.
+        soft maximum is ``log(mean_j exp(r z_ij)) / r``, with r learned. "auto" learns a focus
+        between the two: the soft maximum is then that of ``m_i + focus_ * (z_ij - m_i)``, where
+        ``m_i`` is the bag's mean.
     precision : float or array-like of shape (n_features,), optional
         As in `MIRVM`. A measurement is standardised too.
 
@@ -44,10 +46,13 @@ class MILRegressor(RegressorMixin, BagEstimator):
     Attributes
     ----------
     pooling_ : {"mean", "softmax", "sum"}
+        Under "auto", the one that `focus_` is nearer to.
+    focus_ : float
+        0 for the mean, and 1 for the soft maximum or the sum.
     coef_, intercept_, bag_size_coef_
         As in `MIRVM`; for a measurement, in its units.
     precision_, support_, log_evidence_, n_iter_, n_features_in_, feature_names_in_, idata_
-        As in `MIRVM`. The posterior also has `noise` or `concentration`, and any `r`.
+        As in `MIRVM`. The posterior also has `noise` or `concentration`, and any `r` and `focus`.
 
     Examples
     --------

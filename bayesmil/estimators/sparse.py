@@ -60,7 +60,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     inference : {"auto", "laplace", "nuts"}, default "auto"
         That of the full model. Within the folds it is always "laplace".
     draws : int, default 500
-    positive, progress, random_state
+    focus, positive, progress, random_state
         As in `MIRVM`.
 
     Attributes
@@ -71,6 +71,8 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         The fitted estimator "full".
     coef_, intercept_, bag_size_coef_
         Means of the projected draws; for each of `tasks_`, if the bags have tasks.
+    focus_ : float, or one for each task
+        The full model's, at which the submodel holds it.
     precision_ : ndarray of shape (n_features,)
         The full model's, and infinite for a feature that was not selected.
     classes_, positive_, n_features_in_, feature_names_in_, idata_

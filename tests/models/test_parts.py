@@ -24,6 +24,7 @@ from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood, Pooled, Pooling
+from bayesmil.models.poolings.focused import FOCUS, Focused
 from bayesmil.models.poolings.generalised_mean import GeneralisedMean
 from bayesmil.models.poolings.log_sum_exp import LogSumExp, SoftMaximum
 from bayesmil.models.poolings.mean import Mean, MeanProbability
@@ -79,6 +80,9 @@ POOLINGS = [
     MeanProbability(),
     SoftMaximum(),
     LogSumExp(),
+    Focused(NoisyOr()),
+    Focused(NoisyOr(), 0.3),
+    Focused(SoftMaximum()),
 ]
 COUNTS = np.array([1, 0, 2, 11, 0, 3])
 OUTCOMES = {
@@ -246,7 +250,7 @@ def test_the_generalised_mean_of_nearly_sure_instances_holds_in_float32(level, r
 @pytest.mark.parametrize("level", [-25, -12, 12, 25])
 def test_every_pooling_keeps_its_value_and_slopes_in_float32_far_from_zero(pooling, level):
     z = (level + np.random.default_rng(0).normal(size=BAGS.sizes.sum())).astype(np.float32)
-    segments, p = Segments(BAGS.sizes), {"log_r": np.array(1.5)}
+    segments, p = Segments(BAGS.sizes), {"log_r": np.array(1.5), FOCUS: np.array(0.5)}
     single, double = (pooling.pool(logits, segments, p) for logits in (z, z.astype(float)))
     np.testing.assert_allclose(single.values, double.values, rtol=1e-4)
     np.testing.assert_allclose(single.slopes, double.slopes, rtol=1e-3, atol=1e-6)

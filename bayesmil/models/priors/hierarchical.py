@@ -23,7 +23,7 @@ CLEAR_GAIN = 5.0
 _TAILS = np.array([1, 1.5, 2, 3, 5, 10])
 """From Cauchy's, under which a few weights are large and most near zero, to nearly Gaussian."""
 _FACTORS, _SCALES = np.arange(-14, 20, 0.5), np.arange(-8, 6, 0.5)
-"""Grids of logarithms: of a feature's variance, and of a common one, over the present common one."""
+"""Grids of logarithms: of a feature's variance, and of a common one, over the present common."""
 
 
 @dataclass(frozen=True)
