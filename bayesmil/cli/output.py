@@ -12,7 +12,13 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.cli.covariates import print_effects
 from bayesmil.estimators.covariates import scale_of
-from bayesmil.estimators.findings import explainers, most_relevant, stand_ins_text, why_none
+from bayesmil.estimators.findings import (
+    explainers,
+    most_relevant,
+    stand_ins_text,
+    why_none,
+    with_focus,
+)
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.estimators.sccmil import SCCMIL
@@ -63,7 +69,7 @@ def print_summary(model: Any, bags: Bags) -> None:
     for heading, own in explainers(model).items():
         if heading:
             print(f"\n{heading}, against the rest")
-        if focus := check_focus(getattr(own, "members_", {}).get("linear", own).idata_):
+        if focus := check_focus(with_focus(own).idata_):
             text = focus.message if own is model else focus.message.replace("tasks", "classes")
             print(f"\n{textwrap.fill(text, 90)}")
         _print_explanation(own, bags, "task" if own is model else "class")

@@ -66,9 +66,14 @@ def precision_for(bags: Bags) -> type[np.floating]:
     return np.float32 if bags.sizes.mean() >= _LIKE_A_SLIDE else np.float64
 
 
+def is_stored(bags: Bags) -> bool:
+    """Whether any is on disk."""
+    return any(isinstance(item, StoredBag) for item in bags._items)
+
+
 def loaded(bags: Bags) -> Bags:
     """The same bags, with any that are stored read into memory."""
-    if not any(isinstance(item, StoredBag) for item in bags._items):
+    if not is_stored(bags):
         return bags
     in_memory = bags[:]
     in_memory._items = list(bags)

@@ -12,14 +12,15 @@ import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.bags.words import positive_index
-from bayesmil.data.workers import Workers
+from bayesmil.data.access import is_stored
+from bayesmil.data.workers import DaskWorkers, Workers
 from bayesmil.estimators.recipes.recipe import Problem
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import is_affordable
 from bayesmil.inference.modes import best_mode
 from bayesmil.inference.starts import LARGE_BAG, most_unusual
 from bayesmil.models.priors.hierarchical import CLEAR_GAIN
-from bayesmil.runtime import progress_bar, quietly, warn
+from bayesmil.runtime import allowed_threads, progress_bar, quietly, warn
 
 _CLEAR = {"ridge": CLEAR_GAIN, "hierarchical": 3 * CLEAR_GAIN}
 """In log evidence, under each prior in turn. The second finds a few features among very many. But
@@ -51,7 +52,7 @@ def directed(estimator: Any, problem: Problem) -> Problem:
 def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
     from bayesmil.estimators.multitask import MIRVM, MultiTaskMIRVM  # They import this module.
 
-    bags, y = _part(problem.bags, problem.y)
+    bags, y = _part(problem.bags, problem.y, problem.client)
     kind, lean = MIRVM if bags.tasks is None else MultiTaskMIRVM, 0.0
 
     def evidence(prior: str, y: np.ndarray, focus: str | float) -> float:
@@ -72,13 +73,18 @@ def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
     return not named and lean > 0
 
 
-def _part(bags: Bags, y: np.ndarray) -> tuple[Bags, np.ndarray]:
+def _part(bags: Bags, y: np.ndarray, client: Any) -> tuple[Bags, np.ndarray]:
     """Some bags of each class. Large ones are cut down to where any witnesses are likely to be."""
     order = np.random.default_rng(0).permutation(len(y))
     some = np.sort(np.concatenate([order[y[order] == k][:_MOST_BAGS] for k in (0, 1)]))
     bags = bags[some]
     if bags.sizes.mean() >= 2 * LARGE_BAG and not is_affordable(bags, bags.n_features):
-        ranked = most_unusual(bags, Workers(bags, 0), np.ones(len(bags), bool))
+        workers = (
+            DaskWorkers(bags, client)
+            if client and is_stored(bags)
+            else Workers(bags, allowed_threads())
+        )
+        ranked = most_unusual(bags, workers, np.ones(len(bags), bool))
         cut = bags._with_values(rows[rank < _KEPT] for rows, rank in ranked)
         cut.groups = bags.groups
         return cut, y[some]

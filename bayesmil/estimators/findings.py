@@ -7,8 +7,7 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.inference.checks.calibration import check_skill
-from bayesmil.inference.checks.focus import WHOLE
-from bayesmil.models.poolings.focused import Focused
+from bayesmil.inference.checks.focus import WHOLE, carriers
 from bayesmil.runtime import quietly
 
 AS_A_WHOLE = "its features, taken together"
@@ -45,15 +44,18 @@ def explainers(model: Any) -> dict[str, Any]:
 
 def locates_nothing(model: Any, bag: Bags, class_name: Any = None) -> bool:
     """Whether the whole of this `bag` carries its label, so that a map only ranks its instances."""
-    if model._calibration is not None:
+    task, own = None, explainers(model)
+    if class_name is not None and "" in own:
+        task = own[""].tasks_.tolist().index(str(class_name))
+    linear = with_focus(own[""] if "" in own else own[f"Class {class_name}"])
+    if model._calibration is not None or (kinds := carriers(linear.idata_)) is None:
         return False
-    if class_name is not None:
-        posterior = model._posterior.members[outcome_of(model).mapped.index(class_name)]
-    else:
-        posterior = model._posterior
-    posterior = getattr(posterior, "members", [posterior])[0]  # An average's linear member.
-    focused = isinstance(posterior.function.pooling, Focused)
-    return focused and posterior.focus[posterior.tasks.index(bag)[0]] < WHOLE
+    return bool(kinds[linear._posterior.tasks.index(bag)[0] if task is None else task] == WHOLE)
+
+
+def with_focus(model: Any) -> Any:
+    """The estimator itself, or an average's linear member."""
+    return getattr(model, "members_", {}).get("linear", model)
 
 
 def quiet_triage(model: Any, X: Any) -> pd.DataFrame:

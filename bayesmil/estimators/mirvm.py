@@ -40,7 +40,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
         float learns it too, with that prior mean in place of -0.5.
     focus : "learn" or float from 0 to 1, default "learn"
         At 1 a single instance can make a bag positive, as published. At 0 only the bag's mean
-        counts. "learn" samples it with the weights; Laplace holds it where the evidence puts it.
+        counts. "learn" samples it with the weights; Laplace weighs a few values by evidence.
     kernel : {"linear", "rbf"}, default "linear"
         "rbf" replaces the features with one RBF function per landmark. `coef_`, `precision_` and
         `support_` then describe the landmarks.

@@ -21,13 +21,12 @@ from bayesmil.inference.fit import Result, is_affordable, pass_cost
 from bayesmil.inference.idata import draws_dataset, user_variables
 from bayesmil.inference.laplace import Laplace, evidence_path, is_clear
 from bayesmil.inference.log_likelihood import LogLikelihood
-from bayesmil.inference.modes import MANY_BAGS
 from bayesmil.inference.sampling.hamiltonian import STATISTICS, State
 from bayesmil.inference.sampling.likelihood import Held
 from bayesmil.inference.sampling.run import run
 from bayesmil.inference.sampling.subsets import Subsets
 from bayesmil.inference.sampling.weights import PACE, start_chains, warm_up
-from bayesmil.inference.subsets import most_of_a_bag
+from bayesmil.inference.subsets import MANY_BAGS, most_of_a_bag
 from bayesmil.models.layout import Named
 from bayesmil.models.model import Model
 from bayesmil.models.priors.coordinates import Coordinates
@@ -176,7 +175,9 @@ def _record(
     """A feature that is constant within a task has no weight there."""
     prior, theta = coordinates.prior, state.theta.astype(np.float32)
     theta[..., prior.layout["w"]] *= prior.varies
-    found = coordinates.hyperparameters(state.theta, coordinates.log_scales(state.u), rng)
+    found = coordinates.hyperparameters(
+        state.theta, coordinates.log_scales(state.u, state.theta), rng
+    )
     return found | {"theta": theta, "values": state.values[:, kept]}
 
 

@@ -78,7 +78,6 @@ def _mixed(
 ) -> Result:
     """`fit`, with all but a `share` of one task's draws taken from `alone`."""
     theta, logits, shape = fit.posterior.theta, fit.logits, fit.posterior.shape
-    mean, sd = (np.array(values) for values in fit.mean_and_sd)
     count = shape[0] * shape[1]
     taken = (rng.permutation(count) >= round(share * count)).reshape(shape)
     # Fits of different widths keep different numbers of draws.
@@ -99,10 +98,13 @@ def _mixed(
         own = training_logits(alone.posterior, data.bags[data.kept[bags]])
         logits[taken[..., None] & bags] = drawn(own).ravel()
 
-    part, (own_mean, own_sd) = taken.mean(), (values[0] for values in alone.mean_and_sd)
-    between = part * (1 - part) * (mean[task] - own_mean) ** 2
-    sd[task] = np.sqrt((1 - part) * sd[task] ** 2 + part * own_sd**2 + between)
-    mean[task] += part * (own_mean - mean[task])
+    for name in ("moments", "given_focus") if fit.moments else ():
+        (mean, sd), part = map(np.array, getattr(fit, name)), taken.mean()
+        (own_mean,), (own_sd,) = getattr(alone, name) or alone.mean_and_sd
+        between = part * (1 - part) * (mean[task] - own_mean) ** 2
+        sd[task] = np.sqrt((1 - part) * sd[task] ** 2 + part * own_sd**2 + between)
+        mean[task] += part * (own_mean - mean[task])
+        fit = replace(fit, **{name: (mean, sd)})  # type: ignore[arg-type]
     for name, values in fit.by_task.items() if share < 0.5 else ():
         values[task] = alone.by_task[name][0] if name in alone.by_task else values[task]
     if "sample_stats" in fit.groups and "sample_stats" in alone.groups:
@@ -115,7 +117,7 @@ def _mixed(
     for name in {"scale", "precision"} & {*alone.log_prior} if log_prior else ():
         own = _only(taken, drawn(alone.log_prior[name]))
         log_prior[f"{name}_alone"] = log_prior.get(f"{name}_alone", 0) + own
-    return replace(fit, log_prior=log_prior, moments=(mean, sd) if fit.moments else None)
+    return replace(fit, log_prior=log_prior)
 
 
 def _only(own: np.ndarray, density: np.ndarray) -> np.ndarray:

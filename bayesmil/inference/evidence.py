@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmil.inference.focus_path import FocusPath
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.inference.joint import JointCovariance
 from bayesmil.inference.log_likelihood import LogLikelihood, Point
@@ -62,6 +63,8 @@ class Mode:
     converged: bool
     evidence_path: np.ndarray
     precision_path: np.ndarray
+    path: FocusPath | None = None
+    """Where the mode would lie under another focus, if that is learned."""
 
     @property
     def attrs(self) -> dict[str, float]:

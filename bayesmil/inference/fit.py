@@ -38,6 +38,7 @@ class Result:
     hyperparameters
         Draws that lead with (chain, draw), or with (1, 1) where all are the same.
     moments : the mean and sd, each of shape (task, parameter), if the draws' are not exact
+    given_focus : the same at one focus, which scales the weights and so says nothing of their signs
     shared : the mean and variance of the weights that tasks share, if they do
     left_out : ndarray of shape (kept bag,)
         What the fit would have said of each bag without it: see `bayesmil.inference.left_out`.
@@ -55,6 +56,7 @@ class Result:
     by_task: Named = field(default_factory=dict)
     hyperparameters: Labelled = field(default_factory=dict)
     moments: tuple[np.ndarray, np.ndarray] | None = None
+    given_focus: tuple[np.ndarray, np.ndarray] | None = None
     shared: tuple[np.ndarray, np.ndarray] | None = None
     log_evidence: float | None = None
     left_out: np.ndarray | None = None

@@ -12,6 +12,7 @@ from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.checks.draws import pointwise
+from bayesmil.inference.checks.focus import evenness
 from bayesmil.inference.fit import Result
 from bayesmil.inference.left_out import as_proba
 from bayesmil.models.graph import coords_of
@@ -53,6 +54,8 @@ def tree_of(
         **pointwise_groups(fit.logits, data, rng, likelihood),
         **fit.groups,
     }
+    if "focus" in variables:
+        groups["posterior"]["focus"].attrs["evenness"] = evenness(fit.posterior, data)
     groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, fit.by_task)
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})

@@ -101,6 +101,9 @@ class Laplace(Effort):
             )
             if not exact:
                 logits[:, own] = center + steps[:, task] @ jacobian.T
+        moments = theta.mean(axis=0), sd
+        if mode.path:
+            moments = mode.path.spread(theta, point.theta, steps, sd, rng)
         draws = theta.astype(dtype, copy=False).reshape(*shape, *theta.shape[1:])
         posterior = Draws(model.function, data.tasks, draws)
 
@@ -134,7 +137,8 @@ class Laplace(Effort):
                 "learned_precisions": prior.varies.sum(axis=1) * prior.learns,
             },
             hyperparameters=hyperparameters,
-            moments=(theta.mean(axis=0), sd),
+            moments=moments,
+            given_focus=(point.theta, sd),
             shared=shared,
             log_evidence=mode.log_evidence,
             left_out=np.where(data.alone, left_out, np.nan),

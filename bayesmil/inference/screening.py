@@ -17,7 +17,7 @@ from bayesmil.data.access import pieces
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH
-from bayesmil.inference.modes import best_mode
+from bayesmil.inference.starts import best_start
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 
@@ -41,7 +41,7 @@ class Screen:
     @classmethod
     def of(cls, model: Model[Shrinkage], data: Training, on_step: Callable[[], object]) -> Self:
         """From a linear model of one task."""
-        mode = best_mode(model, data, on_step=on_step, **ROUGH)
+        mode = best_start(model, data, on_step=on_step, **ROUGH)
         p, local = model.layout.split(mode.point.theta[0]), mode.prior.local
         relative = local / (np.median(local[local > 0]) if local.any() else 1)
         extra = np.where(relative > _CLEAR, relative, 0)

@@ -32,6 +32,8 @@ _STEPS = 5
 """Each round may take this many more steps than the last: early subsets do not hold for long."""
 _REACH = 1.5, 0.5
 """With few bags, a round may move the logits by this sd, plus this share of the sd they have."""
+_MANY_INSTANCES, MANY_BAGS = 100_000, 500
+"""From here on a pass costs more than the algebra, and the posterior is nearly Gaussian."""
 _BAGS_PER_COLUMN, _SHARP = 4, 1.0
 """With fewer bags, a search could fit the labels to the luck of the samples. So those are
 `flattened` until the logits have this sd, and a few instances decide."""
@@ -86,6 +88,7 @@ def climb(
 ) -> Mode:
     """`maximise_evidence`, whose first steps are on subsets if passes are costly."""
     bags, most = data.bags, most_of_a_bag(data, _BUDGET)
+    options["spare_passes"] = bags.sizes.sum() >= _MANY_INSTANCES and len(bags) >= MANY_BAGS
     width, few = len(data.coords["feature"]), np.minimum(bags.sizes, most).sum()
     costly = pass_cost(bags.sizes.sum(), width, len(data.tasks)) >= _COSTLY
     saves = 0 < few <= min(bags.sizes.sum() / _SAVING, _MOST_VALUES / width)

@@ -223,7 +223,7 @@ class Machine(Recipe):
         return Model(predictor, pooling, likelihood, fixed)
 
     def results(self, model: Model[Shrinkage], data: Training, fit: Result) -> dict[str, Any]:
-        mean, sd = map(model.layout.split, fit.mean_and_sd)
+        mean, sd = map(model.layout.split, fit.given_focus or fit.mean_and_sd)
         known = fit.moments is not None or fit.logits[..., 0].size >= _LEAST_TO_SELECT
         clear = known and not fit.attrs.get("unclear_signal")
         support = np.abs(mean["w"]) > _SELECT_ABOVE * sd["w"]

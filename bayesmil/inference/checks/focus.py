@@ -1,33 +1,83 @@
-"""Whether a few instances carry the label, or the whole bag."""
+"""Whether a few instances carry the label, or the whole bag.
+
+The focus alone does not say: beside large weights a small one still picks witnesses out, and among
+instances that are all alike a large one picks none. So this also goes by the slopes ``s`` of a bag's
+value in its ``K`` focused logits, through their evenness::
+
+    ((sum s)^2 / sum s^2 - 1) / (K - 1)
+
+That is 0 if one instance decides, and 1 if all count alike.
+"""
 
 import numpy as np
 import xarray as xr
 
 from bayesmil.bags.matrices import listing
+from bayesmil.data.blocks import Block
+from bayesmil.data.training import Training
+from bayesmil.inference.checks.calibration import check_skill
 from bayesmil.inference.checks.verdict import Check
+from bayesmil.inference.posteriors.draws import Draws
+from bayesmil.models.model import BagFunction
 
-WHOLE, _FEW = 0.4, 0.6
-"""Below the first focus the whole bag is said to carry it, and above the second a few instances."""
+_FEW, _ALIKE, _TIMES_FOCUS = 0.45, 0.85, 3
+"""In evenness. Below the first a few instances carry the label: under noisy-OR their logits' sd
+within a bag is above 1.1. The whole bag does above the second, or that many times the focus."""
+WHOLE = 2
+_BAGS, _DRAWS = 50, 16
+"""They give the mean evenness to within about 0.03."""
 _SENTENCES = (
+    "A few instances carry the label{}: those that stand out in their bag.",
+    "Neither a few instances nor the whole bag clearly carry the label{}: both may count.",
     "The whole bag carries the label{}: every instance differs a little. Instance scores and maps "
     "rank the instances, and locate nothing.",
-    "Neither a few instances nor the whole bag clearly carry the label{}: both may count.",
-    "A few instances carry the label{}: those that stand out in their bag.",
+)
+_UNKNOWN = (
+    "With so little skill, the fit cannot tell whether a few instances or all carry the label."
 )
 
 
-def check_focus(idata: xr.DataTree) -> Check | None:
-    """A sentence for each kind of task, if the focus was learned."""
-    if "focus" not in idata["posterior"]:
+def evenness(posterior: Draws, data: Training) -> np.ndarray:
+    """Each task's mean, over some draws and some training bags."""
+    means = []
+    for task, (source, index) in enumerate(zip(data.sources, data.members, strict=True)):
+        order = np.random.default_rng(0).permutation(len(index))
+        wanted = np.lexsort((order, data.bags.sizes[index] == 1)).argsort() < _BAGS
+        draws = posterior.of_task(task)
+        draws = draws[np.linspace(0, len(draws) - 1, _DRAWS).astype(int)]
+        beyond_one = source.sample(wanted, _counting, posterior.function, draws) - 1
+        others = data.bags.sizes[index][wanted] - 1
+        means.append((beyond_one / others.clip(min=1)).sum() / max(np.count_nonzero(others), 1))
+    return np.array(means)
+
+
+def _counting(block: Block, function: BagFunction, draws: np.ndarray) -> np.ndarray:
+    logits, segments = function.focused(block, draws), block.segments
+    slopes = function.pooling.plain.pool(logits, segments, function.layout.split(draws)).slopes
+    return (segments.sum(slopes) ** 2 / segments.sum(slopes**2)).mean(axis=0)
+
+
+def carriers(idata: xr.DataTree) -> np.ndarray | None:
+    """The number of each task's sentence, if the focus was learned."""
+    if (focus := idata["posterior"].get("focus")) is None:
         return None
+    even, mean = np.atleast_1d(focus.attrs["evenness"], focus.mean(("chain", "draw")))
+    return np.where(even > np.minimum(_ALIKE, _TIMES_FOCUS * mean), WHOLE, even > _FEW)
+
+
+def check_focus(idata: xr.DataTree) -> Check | None:
+    """A sentence for each kind of task."""
+    if (kinds := carriers(idata)) is None:
+        return None
+    if len(kinds) == 1 and check_skill(idata):
+        return Check("focus", "ok", _UNKNOWN)
     means = idata["posterior"]["focus"].mean(("chain", "draw"))
-    values, sentences = np.atleast_1d(means), []
-    kinds = np.digitize(values, (WHOLE, _FEW))
+    sentences = []
     for kind in np.unique(kinds):
-        own = values[kinds == kind]
+        own = np.atleast_1d(means)[kinds == kind]
         ends = " to ".join(dict.fromkeys(f"{end:.2f}" for end in (own.min(), own.max())))
         whose = ""
-        if len(own) < len(values):
+        if len(own) < len(kinds):
             whose = f" in the tasks {listing(means['task'].to_numpy()[kinds == kind])}"
         sentences.append(_SENTENCES[kind].format(f"{whose} (focus {ends})"))
     return Check("focus", "ok", " ".join(sentences))

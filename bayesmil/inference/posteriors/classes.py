@@ -17,6 +17,10 @@ _SLOPE_SD, _MIXING_SD, _OFFSET_SD = 0.3, 0.2, 1.0
 _FREEDOMS = 1, 3, 9
 """Factors on the last two. Grades need more: no line sets a middle one against the rest, so its
 probability must come from its neighbours' logits."""
+_FIRM = 1e3
+"""Of the penalty on a member's logit counting more for another class than for its own. A member
+that has learned nothing gives a left-out bag of its own class a lower logit, which tells the label
+in training and nowhere else."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,13 @@ def learn_link(
             error = np.exp(log_proba)
             error[y, bags] -= 1
             by_entry = caused(error * weights) @ rows.T
+            mixing = link(u).mixing
+            above = (mixing - mixing.diagonal()).clip(min=0)
+            below = mixing.diagonal().clip(max=0) * (background is not None)
+            by_entry[:, 1:] += _FIRM * (above + np.diag(below - above.sum(axis=0)))
             slopes = np.append(_SLOPE_SD * by_entry[:, 1:].trace(), by_entry * sd)
-            return u @ u / 2 - log_proba[y, bags] @ weights, u + slopes
+            penalty = u @ u + _FIRM * ((above**2).sum() + below @ below)
+            return penalty / 2 - log_proba[y, bags] @ weights, u + slopes
 
         bounds = [(-1 / _SLOPE_SD, 0), *[(None, None)] * (count + count**2)]
         best = minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds)

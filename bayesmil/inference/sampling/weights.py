@@ -49,7 +49,9 @@ class Weights:
     def suited_to(self, visited: State, state: State) -> tuple[Self, np.ndarray, Metric]:
         """With coordinates for the `visited` states; the chains' `state` in them; and a metric."""
         old, new = self.coordinates, self.coordinates.suited_to(visited.theta, visited.slope)
-        u, current = (new.locate(each.theta, old.log_scales(each.u)) for each in (visited, state))
+        u, current = (
+            new.locate(each.theta, old.log_scales(each.u, each.theta)) for each in (visited, state)
+        )
         metric = Metric.of_draws(u, new.at(u).pull_back(visited.slope), slice(new.lean.size))
         return replace(self, coordinates=new), current, metric
 
