@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.quick import shorten_members
+from tests.quick import shorten_members, shorten_searches
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -22,6 +22,20 @@ LONGEST = [
     "test_arviz",
     "test_installed",
 ]
+PLUMBING = {
+    *("cli", "contract", "images", "io", "storage"),
+    *("test_cluster", "test_diagnostics", "test_plots", "test_report", "test_transfer"),
+    *("test_covariates", "test_idle_settings", "test_input_forms", "test_triage"),
+}
+"""Folders and files whose many fits are about neither the focus nor the positive class."""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def searches(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if PLUMBING & {request.path.parent.name, request.path.stem}:
+            shorten_searches(patch.setattr)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,15 @@ def shorten_default_runs(setitem=operator.setitem, settings=SHORT):
             setitem(defaults, name, settings[name])
 
 
+def shorten_searches(setattr=setattr):
+    """Two searches for the mode in place of seven: the labels' positive class, and two focuses."""
+    from bayesmil.estimators import direction
+    from bayesmil.inference import modes
+
+    setattr(direction, "_CLEAR", {})
+    setattr(modes, "_LOGITS", (3.0, 0.0))
+
+
 def shorten_members(monkeypatch):
     """No setting shortens a network's run, or the members of AutoMIL."""
     monkeypatch.setattr("bayesmil.estimators.sparse.INNER_FOLDS", 2)

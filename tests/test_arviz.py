@@ -26,7 +26,7 @@ FITS = {
     "MIRVM": (bm.MIRVM(**QUIET), X, Y),
     "Laplace": (bm.MIRVM(inference="laplace", **QUIET), X, Y),
     "tasks": (bm.MultiTaskMIRVM(**QUIET), bm.Bags(X, tasks=["a", "b"] * 30), Y),
-    "sparse": (bm.SparseMIRVM(**QUIET), X, Y),
+    "sparse": (bm.SparseMIRVM(n_features=1, **QUIET), X, Y),
     "SCCMIL": (bm.SCCMIL(n_subcategories=3, **QUIET), X, Y),
     "AutoMIL": (bm.AutoMIL(**QUIET), X, Y),
     "classes": (bm.MultiClassMIL(**QUIET), X, np.digitize(SIGNAL, [0.6, 1.4])),

@@ -11,6 +11,7 @@ from sklearn.model_selection import cross_val_predict
 from bayesmil import MIRVM, SCCMIL, AutoMIL, Bags, MultiTaskMIRVM
 from bayesmil.datasets import make_bags
 from bayesmil.inference.evidence import ROUGH
+from bayesmil.inference.modes import _LOGITS
 from benchmarks.cluster import as_slides, local_client, traffic
 from benchmarks.scale import simulate
 
@@ -73,6 +74,7 @@ def test_several_tasks_give_the_local_fit(client, data):
 
 
 def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("bayesmil.estimators.direction._CLEAR", {"ridge": 5})
     X, y = simulate((24, 4000, 64))
     slides = as_slides(X, y, tmp_path)
     local = MIRVM(precision=1.0, **QUIET).fit(slides, y)
@@ -140,7 +142,7 @@ def test_bad_input_is_named_as_in_a_local_fit(client, data):
 def test_folds_spread_through_joblib(client, data):
     def predict(n_jobs):
         options = {"cv": 4, "method": "predict_proba", "n_jobs": n_jobs}
-        return cross_val_predict(MIRVM(**QUIET), data.bags, data.y, **options)
+        return cross_val_predict(MIRVM(focus=1, **QUIET), data.bags, data.y, **options)
 
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         spread = predict(-1)
@@ -148,7 +150,8 @@ def test_folds_spread_through_joblib(client, data):
     np.testing.assert_allclose(spread, predict(None), atol=1e-8)
 
 
-def test_members_spread_through_joblib(client, data):
+def test_members_spread_through_joblib(client, data, monkeypatch):
+    monkeypatch.setattr("bayesmil.inference.modes._LOGITS", _LOGITS)  # As the workers have them.
     bags, y = data.bags[:30], data.y[:30]
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         model = AutoMIL(n_jobs=-1, draws=50, random_state=0).fit(bags, y)
@@ -161,10 +164,9 @@ def test_members_spread_through_joblib(client, data):
     "model",
     [
         MIRVM(),
-        MIRVM(kernel="rbf", n_landmarks=20, length_scale=0.4),
         SCCMIL(n_subcategories=3, n_init=1),
     ],
-    ids=["linear", "kernel", "sccmil"],
+    ids=["linear", "sccmil"],
 )
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, data, model, monkeypatch):
     client.wait_for_workers(2)

@@ -12,7 +12,7 @@ import pytest
 
 import bayesmil as bm
 from bayesmil.cli import main
-from tests.quick import laplace, shorten_default_runs
+from tests.quick import laplace, shorten_default_runs, shorten_searches
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROOT = Path(__file__).parents[1]
@@ -53,6 +53,7 @@ CHECKS = {"study": check_study, "pymc": check_pymc, "README": check_readme}
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     if page.stem not in ("README", "pymc"):
         shorten_default_runs(monkeypatch.setitem)
+        shorten_searches(monkeypatch.setattr)
     names = {"__name__": "__main__"}
     with chdir(tmp_path):
         for language, code in BLOCK.findall(page.read_text("utf-8")):

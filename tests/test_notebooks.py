@@ -9,7 +9,9 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 SHORTEN = f"""
 import runpy
-runpy.run_path({str(ROOT / "tests" / "quick.py")!r})["shorten_default_runs"]()
+quick = runpy.run_path({str(ROOT / "tests" / "quick.py")!r})
+quick["shorten_default_runs"]()
+quick["shorten_searches"]()
 """
 pytestmark = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -25,7 +27,7 @@ def test_notebook_runs(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
     committed = figures(notebook)
     notebook.cells.insert(0, nbformat.v4.new_code_cell("import gc; gc.set_threshold(20_000)"))
-    if path.stem in ("region-maps", "study"):  # Their bags are large.
+    if path.stem != "quick-start":
         notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORTEN))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert figures(notebook) == committed > 0

@@ -108,7 +108,10 @@ def test_new_bags_are_held_out_and_scored_as_by_scikit_learn(model):
     assert "40 share an id" in page["summary"]
     assert "(interval) a raises" in page["relevance"]
     assert f"Likeliest instance {np.abs(proba - 0.5).argmin()} " in page["uncertain"]
-    assert all(check.message in page["diagnostics"] for check in model.diagnose().checks)
+    assert all(
+        check.message in page["summary" if check.name == "focus" else "diagnostics"]
+        for check in model.diagnose().checks
+    )
     links = [attrs[key] for _, attrs in page.tags for key in ("src", "href") if key in attrs]
     assert links
     assert all(link.startswith(("data:", "#")) for link in links)
@@ -159,7 +162,7 @@ def test_no_labels_and_one_class():
             "point estimate",
         ),
         (bm.SCCMIL(n_subcategories=3, loss="margin", **QUICK), "summary", "generalised posterior"),
-        (bm.AutoMIL(weights="equal", **QUICK), "relevance", "training examples 25%"),
+        (bm.AutoMIL(weights="equal", **QUICK), "relevance", "training examples 33%"),
     ],
     ids=["kernel", "sccmil", "map", "margin", "automil"],
 )

@@ -140,7 +140,7 @@ def test_each_task_has_its_own_calibration_or_none():
     }
     bags, y = bm.Bags.from_tasks({name: data[:2] for name, data in tasks.items()})
     labels = tasks["a"][2] + tasks["b"][2]
-    model = bm.MultiTaskMIRVM(inference="laplace", **QUICK).fit(bags, y)
+    model = bm.MultiTaskMIRVM(focus=1, inference="laplace", **QUICK).fit(bags, y)
     order = np.random.default_rng(0).permutation(60)
     shares = model.calibrate_instances(bags, labels).predict_share(bags[order])["mean"]
     np.testing.assert_allclose(shares, np.mean(labels, axis=1)[order], atol=0.2)

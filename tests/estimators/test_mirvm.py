@@ -45,7 +45,9 @@ def test_bags_of_one_with_fixed_precisions_are_logistic_regression():
 
 def test_log_evidence_equals_quadrature():
     data = make_bags(300, 1, 1, size_range=(1, 4), random_state=0)
-    fitted = MIRVM(inference="laplace", precision=0.5, bag_size="ignore").fit(data.bags, data.y)
+    fitted = MIRVM(inference="laplace", precision=0.5, bag_size="ignore", focus=1).fit(
+        data.bags, data.y
+    )
     rows = np.concatenate(list(data.bags))
     w, b = np.meshgrid(np.linspace(-4, 4, 201), np.linspace(-5, 3, 201))
     joint = norm.logpdf(w, 0, 2**0.5) + norm.logpdf(b, -np.log(data.bags.sizes).mean(), 5)
@@ -57,7 +59,7 @@ def test_log_evidence_equals_quadrature():
 
 
 def test_ard_ends_at_the_talks_fixed_point_and_prunes(data):
-    fitted = MIRVM(prior="ard", bag_size="ignore", draws=4000, random_state=0)
+    fitted = MIRVM(prior="ard", bag_size="ignore", focus=1, draws=4000, random_state=0)
     table = fitted.fit(data.bags, data.y).feature_relevance()
     kept, sd = table["selected"].to_numpy(), np.concatenate(list(data.bags)).std(axis=0)
     update = 1 / ((table["mean"] ** 2 + table["sd"] ** 2) * sd**2)[kept]
@@ -105,7 +107,7 @@ def test_bag_draws_are_the_noisy_or_of_instance_draws(data, model):
 
 def test_draws_in_the_users_units_give_the_instance_probabilities(data):
     bags = [bag * np.linspace(0.01, 100, 30) + 7 for bag in data.bags]
-    fitted = MIRVM(bag_size="ignore", draws=20, random_state=0).fit(bags, data.y)
+    fitted = MIRVM(bag_size="ignore", focus=1, draws=20, random_state=0).fit(bags, data.y)
     posterior = fitted.idata_["posterior"]
     logits = posterior["coef"].values @ bags[0].T + posterior["intercept"].values[..., None]
     np.testing.assert_allclose(fitted.predict_posterior(bags[:1], "instance"), expit(logits))

@@ -4,6 +4,7 @@ import statsmodels.api as sm
 from scipy.special import softmax
 
 import bayesmil as bm
+from bayesmil.inference.posteriors.classes import learn_link
 from tests.outcomes import estimator, simulate
 
 BAGS, Y = simulate("classes")
@@ -74,3 +75,11 @@ def test_a_likely_background_is_pointed_out_and_an_unknown_one_refused():
 def test_columns_of_labels_point_a_multi_task_model_here():
     with pytest.raises(ValueError, match=r"MultiClassMIL.*Bags\.from_tasks"):
         bm.MultiTaskMIRVM().fit(*simulate("labels"))
+
+
+def test_the_link_does_not_read_the_label_out_of_a_member_that_knows_nothing():
+    """Leaving a bag out lowers its own class's base rate."""
+    y = np.arange(90) % 3
+    left_out = np.random.default_rng(0).normal(0, 0.05, (3, 90)) - 0.3 * np.eye(3)[y].T
+    mixing = learn_link(left_out, y, np.ones(90), None).mixing
+    assert (mixing - mixing.diagonal()).max() < 0.05

@@ -44,7 +44,7 @@ def test_it_samples_weights_and_precisions(model):
 def test_the_graphs_weights_are_normal_given_gamma_precisions():
     graph = nuts().build_model(X, Y)
     w, precision, scale = pm.draw([graph["w"], graph["precision"], graph["scale"]], 3000, 0)
-    local = stats.gamma(0.5, scale=2)
+    local = stats.gamma((half := graph["tails"].get_value() / 2), scale=1 / half)
     assert stats.kstest((w * np.sqrt(precision)).ravel(), "norm").pvalue > 0.001
     assert (
         stats.kstest(((precision - 1 / 6**2) * scale[:, None] ** 2).ravel(), local.cdf).pvalue

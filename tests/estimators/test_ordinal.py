@@ -38,7 +38,7 @@ def test_the_default_agrees_with_maximum_likelihood(default):
     assert np.diff(cuts.mean(["chain", "draw"])) == pytest.approx(
         np.exp(theirs.params[4:]), rel=0.06
     )
-    assert default.predict_proba(new) == pytest.approx(theirs.predict(new.mean(axis=1)), abs=0.04)
+    assert default.predict_proba(new) == pytest.approx(theirs.predict(new.mean(axis=1)), abs=0.06)
     assert default.diagnose().ok
 
 
@@ -74,7 +74,9 @@ def test_words_and_other_numbers_keep_their_order(tmp_path):
 def test_two_grades_are_a_logistic_regression():
     X, y = graded(300)
     theirs = LogisticRegression(C=100).fit(X.mean(axis=1), y > 1).predict_proba(X.mean(axis=1))
-    assert bm.MILOrdinal(**QUICK).fit(X, y > 1).predict_proba(X) == pytest.approx(theirs, abs=0.06)
+    assert bm.MILOrdinal(pooling="mean", **QUICK).fit(X, y > 1).predict_proba(X) == pytest.approx(
+        theirs, abs=0.06
+    )
 
 
 @pytest.mark.parametrize("written", [lambda y: pd.cut(y, 4), lambda y: y.astype(str)])

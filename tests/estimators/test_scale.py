@@ -42,8 +42,9 @@ def tuned(monkeypatch):
 def test_streamed_sums_equal_the_plain_ones(sizes, intercept, offset, dtype, held):
     rng = np.random.default_rng(0)
     bags = bm.Bags([(rng.normal(size=(size, 4)) + offset).astype(dtype) for size in sizes])
-    theta, free = np.array([1, -2, 0.5, 0, intercept, -0.3]), np.array([0, 2, 4, 5])
+    theta, free = np.array([1, -2, 0.5, 0, intercept, -0.3, 1]), np.array([0, 2, 4, 5])
     model, data, _ = assembled(bm.MIRVM(), bags, np.arange(len(sizes)) % 2)
+    theta = theta[: model.layout.size]  # Bags of one have no focus.
     plain = LogLikelihood.of(model, data)
 
     def sums(likelihood):
@@ -124,8 +125,8 @@ def faint_signal():
 def test_bold_steps_reach_the_same_fit(monkeypatch, make):
     X, y = make()
     careful = bm.MIRVM(inference="laplace").fit(X, y)
-    monkeypatch.setattr("bayesmil.inference.starts._MANY_INSTANCES", 1)
-    monkeypatch.setattr("bayesmil.inference.starts.MANY_BAGS", 1)
+    monkeypatch.setattr("bayesmil.inference.subsets._MANY_INSTANCES", 1)
+    monkeypatch.setattr("bayesmil.inference.subsets.MANY_BAGS", 1)
     bold = bm.MIRVM(inference="laplace").fit(X, y)
     assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
     assert bold.log_evidence_ == pytest.approx(careful.log_evidence_, abs=0.5)

@@ -69,24 +69,28 @@ def test_the_path_foretells_the_score_on_new_bags(model):
     assert np.ptp(path["score"] - path["gap"]) < 1e-12
 
 
-def divergence(theta, columns, proba):
+def divergence(theta, columns, proba, focus):
     """From the product formula, on standardised features."""
     rows, log_size = np.concatenate(list(X)), np.log(X.sizes) - np.log(X.sizes).mean()
     z = ((rows - rows.mean(axis=0)) / rows.std(axis=0))[:, columns]
     logits = z @ theta[2:] + theta[0] + theta[1] * log_size.repeat(X.sizes)
+    means = (np.add.reduceat(logits, X.sizes.cumsum() - X.sizes) / X.sizes).repeat(X.sizes)
+    logits = means + focus * (logits - means)
     negative = np.add.reduceat(log_expit(-logits), X.sizes.cumsum() - X.sizes)
     return -(xlogy(proba, -np.expm1(negative)) + (1 - proba) * negative).sum()
 
 
-def projected(columns, proba):
-    return minimize(divergence, np.r_[-2, np.zeros(1 + len(columns))], (columns, proba))
+def projected(columns, proba, focus):
+    return minimize(divergence, np.r_[-2, np.zeros(1 + len(columns))], (columns, proba, focus))
 
 
 def test_each_draw_is_the_projection_of_the_full_models(model):
     columns, sd = np.flatnonzero(model.support_), np.concatenate(list(X)).std(axis=0)
     full = model.members_["full"].predict_posterior(X).to_numpy()[0]
     draws = model.idata_["posterior"]["coef"].to_numpy()[0] * sd
-    expected = np.array([projected(columns, full[k]).x[2:] for k in range(0, 500, 50)])
+    expected = np.array(
+        [projected(columns, full[k], model.focus_).x[2:] for k in range(0, 500, 50)]
+    )
     # The weak penalty shrinks them by a few per cent; the draws' own sd is ten.
     np.testing.assert_allclose(draws[::50, columns], expected, rtol=0.035)
 
@@ -95,7 +99,7 @@ def test_the_first_steps_are_those_of_an_exhaustive_search(model):
     proba, chosen = model.members_["full"].predict_proba(X)[:, 1], []
     for _ in range(2):
         free = [k for k in range(12) if k not in chosen]
-        chosen.append(min(free, key=lambda k: projected([*chosen, k], proba).fun))
+        chosen.append(min(free, key=lambda k: projected([*chosen, k], proba, model.focus_).fun))
     assert model.path_["feature"][1:3].tolist() == [NAMES[k] for k in chosen]
 
 

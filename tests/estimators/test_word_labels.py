@@ -11,11 +11,11 @@ BAGS, Y = easy_bags(n_bags=60)
 WORDS = np.where(Y, "cancer", "normal")
 
 
-def test_unknown_words_keep_their_order_and_say_so():
-    with pytest.warns(UserWarning, match=r"Took 'wild' as the positive class.*positive='mutant'"):
+def test_unknown_words_go_by_the_evidence_and_say_so():
+    with pytest.warns(UserWarning, match=r"Took 'mutant' as the positive class.*positive='wild'"):
         assert (
             bm.MIRVM(inference="laplace").fit(BAGS, np.where(Y, "mutant", "wild")).positive_
-            == "wild"
+            == "mutant"
         )
 
 

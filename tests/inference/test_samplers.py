@@ -71,7 +71,8 @@ def target_of(estimator, X, y):
     model, data = for_graph(estimator, X, y)
     rng, shape = np.random.default_rng(0), (len(data.tasks), np.count_nonzero(model.prior.local))
     given = rng.exponential(5, shape), rng.normal(size=shape), rng.exponential(5, (2, *shape))
-    target = Weights(Held(LogLikelihood.of(model, data)), Coordinates(model.prior, *given))
+    tie = 0.7 * (model.prior.learns and "focus_logit" in model.layout.dims)
+    target = Weights(Held(LogLikelihood.of(model, data)), Coordinates(model.prior, *given, tie))
     theta = model.prior.mean + 0.5 * rng.normal(size=(2, *model.prior.mean.shape))
     log_scales = rng.normal(-1, 0.5, (2, model.prior.learns + model.prior.shares_mean))
     return target, target.coordinates.locate(theta, log_scales), theta
@@ -122,7 +123,9 @@ def test_without_data_the_chains_give_the_graphs_prior(estimator):
 
 def test_a_skewed_posterior_equals_quadrature():
     data = make_bags(25, 1, 1, size_range=(1, 8), random_state=0)
-    model = bm.MIRVM(precision=0.1, bag_size="ignore", draws=1500, **QUIET).fit(data.bags, data.y)
+    model = bm.MIRVM(precision=0.1, bag_size="ignore", focus=1, draws=1500, **QUIET).fit(
+        data.bags, data.y
+    )
     rows = np.concatenate(list(data.bags))
     w, b = np.meshgrid(np.linspace(-12, 12, 401), np.linspace(-20, 8, 401))
     joint = stats.norm.logpdf(w, 0, 10**0.5)

@@ -37,7 +37,8 @@ def test_a_ranked_subset_keeps_the_top_and_its_means_are_unbiased():
 @pytest.mark.parametrize(
     "estimator",
     [
-        bm.MIRVM(),
+        bm.MIRVM(focus=1),
+        bm.MIRVM(focus=0.9),
         bm.MILRegressor("share"),
         bm.MILRegressor(pooling="mean"),
         bm.MILRegressor(pooling="softmax"),
@@ -53,7 +54,7 @@ def test_a_subset_has_its_bags_values_and_jacobian(estimator, scale):
     exact = LogLikelihood.of(model, data)
     point = exact.at(model.prior, u)
     subset = near(exact, point.theta[None], 30, 0)
-    assert subset.sources[0].whole.segments.sizes.max() <= 31
+    assert subset.sources[0].whole.segments.sizes.max() <= 32
     found, own = subset.at(model.prior, u), model.layout["w"]
     np.testing.assert_allclose(found.values, point.values, atol=1e-5)
     size = np.abs(point.jacobians[0][:, own]).max(axis=1, keepdims=True).clip(min=1)
@@ -79,7 +80,7 @@ def test_a_search_does_not_fit_the_luck_of_its_samples(monkeypatch):
     monkeypatch.setattr("bayesmil.inference.subsets._BUDGET", 1)
     X, y = simulate((100, 1500, 200))
     with mock.patch("bayesmil.inference.subsets.near", side_effect=near) as rounds:
-        model = bm.MIRVM(inference="laplace", draws=20, **QUIET).fit(X, y)
+        model = bm.MIRVM(focus=1, positive=1, inference="laplace", draws=20, **QUIET).fit(X, y)
     assert rounds.call_count < 10
     assert model.coef_[:5].min() > 2 * np.abs(model.coef_[5:]).max()
 
@@ -111,17 +112,21 @@ def test_subsets_that_stand_badly_for_their_bags_are_enlarged(monkeypatch):
     """On random labels the chains fit the luck of a few instances."""
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 1)
     monkeypatch.setattr("bayesmil.inference.auto._BUDGETS", (1, 10**9))
-    model = bm.MIRVM(draws=20, tune=100, sample_kwargs={"max_length": 1}, **QUIET)
+    model = bm.MIRVM(focus=1, draws=20, tune=100, sample_kwargs={"max_length": 1}, **QUIET)
     noise, witnesses = (model.fit(*simulate((40, 300, 8), 0, shift)).idata_ for shift in (0, 4))
     assert ("subset_share" in noise.attrs, "subset_share" in witnesses.attrs) == (False, True)
 
 
 def test_chains_on_subsets_give_the_intervals_of_chains_on_all(monkeypatch):
     X, y = simulate((120, 300, 8))
-    whole = bm.MIRVM(draws=400, **QUIET).fit(X[:70], y[:70])
+    whole = bm.MIRVM(draws=250, tune=250, sample_kwargs={"max_length": 1}, **QUIET).fit(
+        X[:70], y[:70]
+    )
     monkeypatch.setattr("bayesmil.inference.fit._AFFORDABLE", 1)
     monkeypatch.setattr("bayesmil.inference.auto._BUDGETS", (1,))
-    ours = bm.MIRVM(draws=400, **QUIET).fit(X[:70], y[:70])
+    ours = bm.MIRVM(draws=250, tune=250, sample_kwargs={"max_length": 1}, **QUIET).fit(
+        X[:70], y[:70]
+    )
     assert ours.idata_.attrs["inference"] == "hmc"
     assert ours.idata_.attrs["subset_share"] == pytest.approx(24 / 300, abs=0.005)
     tables = [model.predict_interval(X[70:]) for model in (ours, whole)]

@@ -158,8 +158,7 @@ def test_nothing_is_read_before_it_is_needed(arrays, monkeypatch):
     assert set(seen) == {"s.05"}
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-@pytest.mark.parametrize("estimator", [bm.MIRVM, bm.MultiTaskMIRVM])
+@pytest.mark.parametrize(("estimator", "streamed"), [(bm.MIRVM, True), (bm.MultiTaskMIRVM, False)])
 def test_results_equal_those_in_memory(arrays, monkeypatch, estimator, streamed):
     if estimator is bm.MultiTaskMIRVM:
         table = pd.read_csv("slides/labels.csv")

@@ -20,14 +20,14 @@ Y = np.array([1, 0, 1, 0, 0, 1])
 def make_design(sizes, seed=0):
     rng = np.random.default_rng(seed)
     bags = Bags([rng.normal(5, 3, (size, 3)) for size in sizes])
-    return bags, assembled(MIRVM(), bags, np.resize(Y, len(bags)))
+    return bags, assembled(MIRVM(focus=1), bags, np.resize(Y, len(bags)))
 
 
 @pytest.fixture(scope="module", params=SIZES)
 def twins(request):
     """The NumPy design, and the graph's value, gradient and Hessian; `w_raw` is `w` here."""
     bags, design = make_design(SIZES[request.param])
-    model = MIRVM(precision=1.0).build_model(bags, Y)
+    model = MIRVM(precision=1.0, focus=1).build_model(bags, Y)
     theta = pt.vector("theta", shape=(5,))
     values = [model.rvs_to_values[model[name]] for name in ("w_raw", "b", "c")]
     parts = dict(zip(values, [theta[:3], theta[3], theta[4]], strict=True))

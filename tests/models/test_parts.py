@@ -120,7 +120,8 @@ def test_every_predictor_and_pooling_equals_autodiff(estimator, pooling):
         for name, dims in layout.dims.items()
     }
     logits = model.predictor.graph(p, given)
-    values = pooling.graph(logits, given["bag_index"], given["size"], p)
+    with pm.Model():
+        values = pooling.graph(logits, given["bag_index"], given["size"], p)
     rng = np.random.default_rng(1)
     point, by_bag = np.abs(rng.normal(size=layout.size)), rng.normal(size=len(Y))
     slopes = pt.grad(values @ (weights := pt.vector("weights")), theta)
@@ -184,9 +185,9 @@ def test_the_weight_is_the_variance_of_the_score_of_drawn_labels(likelihood):
 @pytest.mark.parametrize(
     ("estimator", "tops"),
     [
-        (bm.MIRVM(), "scale b c"),
-        (bm.MIRVM(prior="ridge", bag_size="ignore"), "scale b"),
-        (bm.MIRVM(precision=[1, 2, 3], prior_mean=[1, 0, -1]), "w_raw b c"),
+        (bm.MIRVM(), "scale b c focus_logit"),
+        (bm.MIRVM(prior="ridge", bag_size="ignore"), "scale b focus_logit"),
+        (bm.MIRVM(precision=[1, 2, 3], prior_mean=[1, 0, -1]), "w_raw b c focus_logit"),
         (
             bm.SCCMIL(n_subcategories=2, random_state=0),
             "first_layer_scale second_layer_scale b_centred r_raw",

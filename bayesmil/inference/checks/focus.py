@@ -1,8 +1,8 @@
 """Whether a few instances carry the label, or the whole bag.
 
 The focus alone does not say: beside large weights a small one still picks witnesses out, and among
-instances that are all alike a large one picks none. So this also goes by the slopes ``s`` of a bag's
-value in its ``K`` focused logits, through their evenness::
+instances that are all alike a large one picks none. So this also goes by the slopes ``s`` of a
+bag's value in its ``K`` focused logits, through their evenness::
 
     ((sum s)^2 / sum s^2 - 1) / (K - 1)
 

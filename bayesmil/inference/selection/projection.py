@@ -1,8 +1,8 @@
 """Project one task's reference probabilities ``p_i`` onto a few features.
 
 A submodel's parameters are the intercept, the bag-size coefficient and any covariates' effects,
-which it has `always`; and then its features' weights. Its focus is the reference's, at the
-centre of the draws. With its bag logits ``v_i``, they minimise::
+which it has `always`; and then its features' weights. Its focus is the reference's posterior
+mean. With its bag logits ``v_i``, they minimise::
 
     sum_i [softplus(v_i) - p_i v_i] + sum_k precision_k (theta_k - mean_k)^2 / 2
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from bayesmil.data.centred import columns
 from bayesmil.data.sources import Source
@@ -47,6 +47,7 @@ class Reference:
     ) -> Self:
         """From the task's `draws`. Without the bags' `proba`, it is taken from the plane."""
         own, center = ordering(model.layout), draws.mean(axis=0)
+        center[len(own) :] = logit(expit(draws[:, len(own) :]).mean(axis=0))
         values, jacobian = model.function.linearise(source, center)
         if proba is None:
             proba = expit(values + (draws - center) @ jacobian.T).mean(axis=0)
