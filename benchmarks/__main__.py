@@ -29,7 +29,7 @@ def discover() -> list[str]:
 
 
 def cut_runs_short() -> None:
-    """For a quick run, whose many default fits need not mix."""
+    """For a quick run, whose many default fits need not mix, nor search far."""
     usual = Auto.fit
 
     def fit(method: Auto, *given: Any) -> Result:
@@ -37,6 +37,8 @@ def cut_runs_short() -> None:
         return usual(replace(method, sample_kwargs={"max_length": 1}, **brief), *given)
 
     mock.patch.object(Auto, "fit", fit).start()
+    mock.patch("bayesmil.estimators.direction._CLEAR", {}).start()
+    mock.patch("bayesmil.inference.modes._LOGITS", (3.0, 0.0)).start()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

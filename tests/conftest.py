@@ -25,7 +25,8 @@ LONGEST = [
 PLUMBING = {
     *("cli", "contract", "images", "io", "storage"),
     *("test_cluster", "test_diagnostics", "test_plots", "test_report", "test_transfer"),
-    *("test_covariates", "test_idle_settings", "test_input_forms", "test_triage"),
+    *("test_covariates", "test_idle_settings", "test_input_forms", "test_triage", "test_scale"),
+    *("test_held_out", "test_weights", "test_own_posterior", "test_baselines", "test_region_maps"),
 }
 """Folders and files whose many fits are about neither the focus nor the positive class."""
 
@@ -33,7 +34,10 @@ PLUMBING = {
 @pytest.fixture(scope="module", autouse=True)
 def searches(request):
     with pytest.MonkeyPatch.context() as patch:
-        if PLUMBING & {request.path.parent.name, request.path.stem}:
+        if (
+            PLUMBING & {request.path.parent.name, request.path.stem}
+            and "demo" not in request.path.stem
+        ):
             shorten_searches(patch.setattr)
         yield
 

@@ -91,8 +91,8 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
         patch.setattr(stored, "__getitem__", counted)
         model = MIRVM(precision=1.0, **QUIET).fit(slides, y, client=client)
     assert 0 < sent.total < X.nbytes / 4
-    # The client reads only its samples, for the fingerprints, `triage` and `diagnose`.
-    assert sum(read_here) < 2 * X[0].nbytes
+    # The client reads only samples: for fingerprints, the positive class, `triage` and `diagnose`.
+    assert sum(read_here) < 3 * X[0].nbytes
     assert_same_fit(model, local, slides, atol=1e-3)
 
 

@@ -55,7 +55,7 @@ def tree_of(
         **fit.groups,
     }
     if "focus" in variables:
-        groups["posterior"]["focus"].attrs["evenness"] = evenness(fit.posterior, data)
+        groups["posterior"]["focus"].attrs["evenness"] = evenness(fit.posterior, data).squeeze()[()]
     groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, fit.by_task)
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})

@@ -52,7 +52,7 @@ def test_subfolders_and_a_table_give_the_same_labels(table):
 
 
 def test_predict_writes_boxes_and_a_map_for_each_image(table):
-    assert run(f"fit eyes -o m.nc {SMALL}") == 0
+    assert run(f"fit eyes -o m.nc {SMALL} --focus 1") == 0
     assert run("predict m.nc new -o out.csv --instances patches.csv") == 0
     bags, patches = pd.read_csv("out.csv"), pd.read_csv("patches.csv")
     assert bags[["bag", "prediction"]].values.tolist() == [["a.png", "cancer"], ["a.tif", "normal"]]

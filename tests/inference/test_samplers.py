@@ -153,7 +153,7 @@ def test_auto_agrees_with_nuts_on_the_graph():
     X, y = few_bags()
     ours = bm.MIRVM(**QUIET).fit(X, y)
     theirs = bm.MIRVM(inference="nuts", draws=1000, tune=400, chains=2, **QUIET).fit(X, y)
-    for name in ("coef", "intercept", "bag_size_coef", "precision", "scale"):
+    for name in ("coef", "intercept", "bag_size_coef", "focus", "precision", "scale"):
         a, b = (model.idata_["posterior"][name] for model in (ours, theirs))
         quartiles = b.quantile([0.25, 0.5, 0.75], ("chain", "draw"))
         gaps = abs((a < quartiles).mean(("chain", "draw")) - quartiles["quantile"])
