@@ -34,7 +34,7 @@ def run(context: Context) -> dict[str, str]:
 def sbc_ranks(inference: str, prior: str, n_fits: int) -> np.ndarray:
     """Labels of one class cannot be fitted. Selecting on the labels leaves the ranks uniform."""
     data = make_bags(40, 3, 1, size_range=(1, 6), random_state=0)
-    model = MIRVM(prior=prior, inference=inference, progress=False, random_state=0)
+    model = MIRVM(prior=prior, inference=inference, positive=1, progress=False, random_state=0)
     drawn = model.sample_prior_predictive(data.bags, data.y, draws=5 * n_fits)
     labels = drawn.prior_predictive["y"].to_numpy()[0]
     model.set_params(chains=1, draws=THINNING * RANKS)
@@ -52,10 +52,12 @@ def sbc_ranks(inference: str, prior: str, n_fits: int) -> np.ndarray:
 
 def quantities(draws: Any, bags: Bags, y: np.ndarray) -> np.ndarray:
     """Each draw's parameters, and its log-likelihood by the product formula."""
-    coef, intercept, size = (draws[v].to_numpy() for v in ("coef", "intercept", "bag_size_coef"))
+    names = "coef", "intercept", "bag_size_coef", "focus"
+    coef, intercept, size, focus = (draws[name].to_numpy() for name in names)
     log_sizes = np.log(bags.sizes) - np.log(bags.sizes).mean()
     total = np.zeros(len(coef))
     for bag, log_size, label in zip(bags, log_sizes, y, strict=True):
-        negative = log_expit(-(bag @ coef.T + intercept + size * log_size)).sum(axis=0)
+        mean = (logits := bag @ coef.T + intercept + size * log_size).mean(axis=0)
+        negative = log_expit(-mean - focus * (logits - mean)).sum(axis=0)
         total += np.log(-np.expm1(negative)) if label else negative
     return np.column_stack([coef, intercept, size, total])

@@ -6,6 +6,7 @@ words the evidence alone decides, so that the order of the names does not.
 """
 
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.words import positive_index
 from bayesmil.data.access import is_stored
+from bayesmil.data.tasks import Tasks
 from bayesmil.data.workers import DaskWorkers, Workers
+from bayesmil.estimators.recipes.machine import Machine
 from bayesmil.estimators.recipes.recipe import Problem
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import is_affordable
+from bayesmil.inference.laplace import Laplace
 from bayesmil.inference.modes import best_mode
 from bayesmil.inference.starts import LARGE_BAG, most_unusual
 from bayesmil.models.priors.hierarchical import CLEAR_GAIN
@@ -27,6 +31,11 @@ _CLEAR = {"ridge": CLEAR_GAIN, "hierarchical": 3 * CLEAR_GAIN}
 it does not pay for its precisions, so chance moves its evidence far more."""
 _MOST_BAGS, _KEPT = 200, 8
 """Of each class; and of a large bag, the instances that each measure of being unusual keeps."""
+
+
+class _Judge(Machine):
+    def tasks(self, bags: Bags) -> Tasks:
+        return Tasks() if bags.tasks is None else Tasks.of(bags)
 
 
 def directed(estimator: Any, problem: Problem) -> Problem:
@@ -50,15 +59,15 @@ def directed(estimator: Any, problem: Problem) -> Problem:
 
 
 def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
-    from bayesmil.estimators.multitask import MIRVM, MultiTaskMIRVM  # They import this module.
-
     bags, y = _part(problem.bags, problem.y, problem.client)
-    kind, lean = MIRVM if bags.tasks is None else MultiTaskMIRVM, 0.0
+    lean, quick = 0.0, Laplace(draws=0, progress=False, **ROUGH)
 
     def evidence(prior: str, y: np.ndarray, focus: str | float) -> float:
-        recipe = kind._recipe(kind(prior=prior))
+        recipe = _Judge(
+            SimpleNamespace(prior=prior, kernel="linear", bag_size="learn", precision=None)
+        )
         own = Problem(bags, y, replace(problem.outcome, focus=focus))
-        model, data, _ = recipe.assemble(own, recipe.effort())
+        model, data, _ = recipe.assemble(own, quick)
         return best_mode(model, data, on_step=bar.update, **ROUGH).log_evidence
 
     focus: str | float = 1 if named else "learn"

@@ -1,5 +1,6 @@
 """A model's findings in words, for the command line, the plots and the report."""
 
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,9 @@ from bayesmil.inference.checks.focus import WHOLE, carriers
 from bayesmil.runtime import quietly
 
 AS_A_WHOLE = "its features, taken together"
-RANKS_ONLY = "The whole bag carries the label: this ranks its instances, and locates nothing."
+RANKS_ONLY = "The whole bag carries the label.\nThis ranks its instances, and locates nothing."
+_LOW_FOCUS = 0.25
+"""A user who fixes the focus below this takes the whole bag to carry the label."""
 _MOST_NAMED = 3
 """More do not fit in a table's cell."""
 
@@ -48,8 +51,10 @@ def locates_nothing(model: Any, bag: Bags, class_name: Any = None) -> bool:
     if class_name is not None and "" in own:
         task = own[""].tasks_.tolist().index(str(class_name))
     linear = with_focus(own[""] if "" in own else own[f"Class {class_name}"])
-    if model._calibration is not None or (kinds := carriers(linear.idata_)) is None:
+    if model._calibration is not None:
         return False
+    if (kinds := carriers(linear.idata_)) is None:
+        return isinstance(fixed := getattr(linear, "focus", None), Real) and fixed < _LOW_FOCUS
     return bool(kinds[linear._posterior.tasks.index(bag)[0] if task is None else task] == WHOLE)
 
 

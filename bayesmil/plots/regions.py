@@ -72,7 +72,7 @@ def region_overlay(
     slide = regions.image is None
     count, (width, height) = 3 - slide, canvas.inches(PANEL_INCHES)
     size = count * (max(width, 2.6) + 0.1) + 0.6 * slide, height + 0.95 + 0.3 * slide
-    lines = bool(title) + regions._ranks_only
+    lines = bool(title) + 1.5 * regions._ranks_only
     figure = plt.figure(figsize=(size[0], size[1] + 0.3 * lines), layout="constrained")
     if regions._ranks_only:
         figure.supxlabel(RANKS_ONLY, fontsize="medium")

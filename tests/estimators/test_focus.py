@@ -96,6 +96,7 @@ def test_a_fixed_focus_follows_the_equation_and_is_saved(focus, tmp_path):
     expected = 1 - expit(-mean - focus * (z - mean)).prod(axis=1)
     np.testing.assert_allclose(model.predict_posterior(X)[0, 3], expected, rtol=1e-5)
     assert model.focus_ == focus
+    assert (RANKS_ONLY in bm.plots.bag_instances(model, X[:1]).axes[0].get_title()) == (not focus)
 
 
 def test_each_task_has_its_own_focus():
