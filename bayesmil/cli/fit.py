@@ -82,5 +82,5 @@ def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskM
     if args.kernel not in (None, source.kernel):
         raise ValueError(f"{args.transfer_from} sets the kernel, so leave out --kernel")
     check_savable(source, args)
-    source.set_params(**given_settings(args))
+    source.set_params(**given_settings(args), **({"positive": 1} if args.positive else {}))
     return extractor, source

@@ -52,6 +52,8 @@ def test_files_of_every_released_format_open_whole(file):
         np.testing.assert_allclose(values, expected[name], atol=1e-5)
     estimator = loaded[-1] if hasattr(loaded, "steps") else loaded
     whole = file.parent.name in ("v1", "v2") or file.stem == "whole"
+    if file.parent.name != "v3" and hasattr(estimator, "focus"):
+        assert {estimator.focus, *np.ravel(estimator.focus_)} == {1}
     assert {"posterior", "observed_data" if whole else "diagnosis"} <= set(
         estimator.idata_.children
     )

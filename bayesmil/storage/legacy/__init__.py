@@ -23,7 +23,10 @@ def read_model(version: int, group: xr.DataTree, results: dict[str, xr.Dataset])
 
 
 def _complete(model: Any) -> None:
-    """Formats 1 and 2 hold the training bags' ids and labels, and not what follows from them."""
+    """Formats 1 and 2 hold the training bags' ids and labels, and not what follows from them.
+
+    Their noisy-OR is the plain one, which is `focus=1`.
+    """
     for _, part in [*getattr(model, "steps", ()), *getattr(model, "members_", {}).items()]:
         _complete(part)
     if not hasattr(model, "idata_"):
