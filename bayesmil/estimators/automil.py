@@ -95,6 +95,8 @@ class AutoMIL(ClassifierMixin, BagEstimator):
     random_state: int | np.random.RandomState | None = None
 
     _kind = Binary
+    _sharpens = True
+    """False under a link between classes, which learns that from the plain average itself."""
 
     fit = fit_on_client
     predict_proba = predict_proba
@@ -168,7 +170,7 @@ class AutoMIL(ClassifierMixin, BagEstimator):
         average = Average(
             [member._posterior for member in members.values()],
             weights,
-            learn_sharpening(weights @ right, counts),
+            learn_sharpening(weights @ right, counts) if self._sharpens else 1.0,
             of_instances / of_instances.sum(),
             self.draws,
             gcd(self.draws, _SHORT_RUN["chains"]),

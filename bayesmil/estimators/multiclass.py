@@ -207,6 +207,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         rng = generator(self._inner.random_state) if self.random_state is None else rng
         with progress_bar(self.progress and len(plan) > 1, "Fitting", len(plan), "class") as bar:
             for name, (member, part, own) in plan.items():
+                member._sharpens = outcome.has_columns
                 members[name] = fit_member(member, Problem(part, own, Binary()))
                 bar.update()
         codes = None if outcome.has_columns else y.argmax(axis=1)

@@ -14,7 +14,7 @@ from bayesmil.data.shards import Shards
 from bayesmil.data.tasks import Tasks
 from bayesmil.estimators.whole_bags import SetKernelMIL
 from bayesmil.inference.landmarks import Landmarks
-from bayesmil.inference.posteriors.average import learn_sharpening, stacking_weights
+from bayesmil.inference.posteriors.average import learn_sharpening, shifted, stacking_weights
 from tests.quick import SHORT
 
 CENTERS = 4 * np.vstack([np.eye(2, 3), -np.eye(2, 3)])
@@ -191,3 +191,9 @@ def test_rare_witnesses_among_sparse_words_are_found(model):
     bags[y == 1, 0, :100] += rng.exponential(0.5, (80, 100)) * (rng.random((80, 100)) < 0.1)
     model.set_params(random_state=0).fit(bags[:80], y[:80])
     assert roc_auc_score(y[80:], model.predict_proba(bags[80:])[:, 1]) > 0.85
+
+
+def test_draws_are_shifted_to_their_mean_however_skewed():
+    rng, target = np.random.default_rng(0), np.array([-12.0, -3, 0.5, 4, 15])
+    draws = np.where(rng.random((1000, 5)) < 0.3, rng.exponential(600, (1000, 5)), 2)
+    np.testing.assert_allclose(logit(expit(shifted(draws, target)).mean(0)), target, atol=0.01)

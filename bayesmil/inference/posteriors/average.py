@@ -15,6 +15,8 @@ from bayesmil.models.maths import LEAST_PROBA
 
 _SHARPENING_SD = 0.2
 """Of the prior on its logarithm, which is centred on no change."""
+_NEAR = 0.01
+"""In logits: how near the draws' mean probability comes to its target."""
 
 
 def stacking_weights(left_out: np.ndarray, counts: np.ndarray, pseudo_bags: float) -> np.ndarray:
@@ -141,4 +143,16 @@ def shifted(draws: np.ndarray, target: np.ndarray) -> np.ndarray:
         mean = proba.mean(axis=0).clip(1e-300, 1 - 1e-15)
         slope = (proba * (1 - proba)).mean(axis=0) / (mean * (1 - mean))
         draws += (goal - logit(mean)) / np.maximum(slope, 1 / (1 + spread))
+    # A noisy-OR's logits can be so skewed that Newton's steps overshoot.
+    off = np.abs(logit(expit(draws).mean(axis=0).clip(min=1e-300)) - goal) > _NEAR
+    if off.any():
+        draws[:, off] = _bisected(draws[:, off], goal[off])
     return side * draws
+
+
+def _bisected(draws: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    low, high = goal - draws.max(axis=0), goal - draws.min(axis=0)
+    for _ in range(int(np.log2(1 + (high - low).max() / _NEAR)) + 4):
+        above = expit(draws + (middle := (low + high) / 2)).mean(axis=0) > expit(goal)
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    return draws + (low + high) / 2
