@@ -200,8 +200,8 @@ def targets(results: Mapping[str, Runs], aucs: Mapping[str, np.ndarray]) -> None
 def weighting(fits: Mapping[str, list[list[Fold]]]) -> str:
     """Other ways to average the same fitted members."""
     rules: dict[str, Callable[[Fold], np.ndarray]] = {
-        "equal, without the set kernel": lambda fold: np.array([1, 1, 1, 0]) / 3,
-        "equal": lambda fold: np.full(4, 1 / 4),
+        "equal, without the set kernel": lambda fold: np.array([1, 1, 0]) / 2,
+        "equal": lambda fold: np.full(3, 1 / 3),
         "the default": lambda fold: fold["weights"],
     }
     rows = []
