@@ -36,7 +36,8 @@ class PooledLogistic(_Pooled):
 
     def predict_proba(self, X: Bags) -> np.ndarray:
         """Of any number of classes."""
-        return self.model_.predict_proba(_means(*self._standardise(X)))
+        proba = self.model_.predict_proba(_means(*self._standardise(X))).clip(min=_LEAST)
+        return proba / proba.sum(axis=1, keepdims=True)
 
     def _classifier(self) -> Any:
         return LogisticRegressionCV(
