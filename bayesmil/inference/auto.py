@@ -91,7 +91,7 @@ class Auto(Laplace):
             for most in dict.fromkeys(sizes):
                 bar.total = bar.n + self.tune + self.draws
                 likelihood = _likelihood(model, data, mode, most)
-                chains = start_chains(likelihood, mode, self.chains, pace, rng)
+                chains = start_chains(likelihood, mode, model.pooling, self.chains, pace, rng)
                 target = warm_up(chains, self.tune, bar.update)
                 subsets = target.likelihood if isinstance(target.likelihood, Subsets) else None
                 error = subsets.error(chains.state.theta) if subsets else 0

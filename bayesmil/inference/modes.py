@@ -48,6 +48,10 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     if prior is mode.prior:
         return mode
     last = climb(LogLikelihood.of(model, data), data, prior, mode.point.u, **options)
+    if not last.converged and path and "log_r" in model.prior.needed:
+        # A soft maximum that climbs with the weights may grow too sharp for the search to settle.
+        usual = model.prior.with_normal("log_r", model.prior.others["log_r"]._replace(sd=0.0))
+        return best_mode(replace(model, prior=usual), data, **options)
     return replace(after(mode, last), path=path)
 
 

@@ -11,7 +11,7 @@ from bayesmil.inference.sampling.hamiltonian import Chains, Pace, State, coarse
 from bayesmil.inference.sampling.likelihood import Held
 from bayesmil.inference.sampling.metric import Metric
 from bayesmil.inference.sampling.subsets import Subsets
-from bayesmil.models.poolings.focused import FOCUS, FOCUS_PRIOR
+from bayesmil.models.parts import Pooling
 from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.shrinkage import ratio
 
@@ -59,6 +59,7 @@ class Weights:
 def start_chains(
     likelihood: Held | Subsets,
     mode: Mode,
+    pooling: Pooling,
     count: int,
     pace: Pace,
     rng: np.random.Generator,
@@ -67,9 +68,10 @@ def start_chains(
     prior, determined = mode.prior, mode.covariance.determined[1:].clip(max=0.9999)
     information = coarse(ratio(determined / (1 - determined), prior.variance[1:]).round(2))
     theta = coarse(mode.point.theta + mode.covariance.sample(rng, count))
-    if FOCUS in prior.others:  # The mode holds it fixed.
-        prior = prior.with_normal(FOCUS, FOCUS_PRIOR)
-        theta[..., prior.layout[FOCUS]] += _SCALE_SPREAD * rng.standard_normal((count, 1, 1))
+    for name, normal in pooling.priors.items():
+        if name not in prior.needed:  # The search held it fixed.
+            prior = prior.with_normal(name, normal)
+            theta[..., prior.layout[name]] += _SCALE_SPREAD * rng.standard_normal((count, 1, 1))
     target = Weights(likelihood, coordinates := Coordinates.of(prior, information))
     scales = np.sqrt(coarse(prior.common)[::-1][: prior.learns + prior.shares_mean])
     log_scales = np.log(scales) + _SCALE_SPREAD * rng.standard_normal((count, len(scales)))
