@@ -25,19 +25,19 @@ LONGEST = [
 PLUMBING = {
     *("cli", "contract", "images", "io", "storage"),
     *("test_cluster", "test_diagnostics", "test_plots", "test_report", "test_transfer"),
-    *("test_covariates", "test_idle_settings", "test_input_forms", "test_triage", "test_scale"),
+    *("test_covariates", "test_idle_settings", "test_input_forms", "test_triage"),
     *("test_held_out", "test_weights", "test_own_posterior", "test_baselines", "test_region_maps"),
 }
 """Folders and files whose many fits are about neither the focus nor the positive class."""
+IN_FULL = {"test_demo", "test_features"}
+"""Files in those folders that check what a default fit learns."""
 
 
 @pytest.fixture(scope="module", autouse=True)
 def searches(request):
+    names = {request.path.parent.name, request.path.stem}
     with pytest.MonkeyPatch.context() as patch:
-        if (
-            PLUMBING & {request.path.parent.name, request.path.stem}
-            and "demo" not in request.path.stem
-        ):
+        if PLUMBING & names and not IN_FULL & names:
             shorten_searches(patch.setattr)
         yield
 

@@ -7,12 +7,9 @@ from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-SHORTEN = f"""
-import runpy
-quick = runpy.run_path({str(ROOT / "tests" / "quick.py")!r})
-quick["shorten_default_runs"]()
-quick["shorten_searches"]()
-"""
+QUICK = f"import gc, runpy; quick = runpy.run_path({str(ROOT / 'tests' / 'quick.py')!r})"
+SHORTENED = {"quick-start": [], "posterior-musk1": ["searches"]}
+"""The others have their default runs shortened too, by a setting that NUTS would refuse."""
 pytestmark = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -26,9 +23,9 @@ def test_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(path, as_version=4)
     committed = figures(notebook)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell("import gc; gc.set_threshold(20_000)"))
-    if path.stem != "quick-start":
-        notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORTEN))
+    shortened = SHORTENED.get(path.stem, ["searches", "default_runs"])
+    lines = QUICK, "gc.set_threshold(20_000)", *(f"quick['shorten_{k}']()" for k in shortened)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("\n".join(lines)))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert figures(notebook) == committed > 0
 

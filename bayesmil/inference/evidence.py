@@ -35,7 +35,7 @@ _SECANT_PAIRS = 5
 _BOLD_STEPS = 40
 """A bold search that has not ended by then is going round in circles, and turns careful."""
 _COARSER = 100
-"""While bold, `tol` is this many times larger: by default a tenth of a posterior sd."""
+"""While bold, `tol` is up to this many times larger, as far as a tenth of a posterior sd."""
 _PLATEAU = 4
 """The intercept and the bag-size term are determined at once. Near this, no weight is yet."""
 _FALLS, _DEEPEST_FALL = 3, 30
@@ -140,7 +140,7 @@ class _Search:
             # While the data determine next to nothing, small steps may mean a plateau, not the top.
             plateau = _PLATEAU * self._n_tasks
             coarse = self.bold_steps and self.covariance.determined.sum() > plateau
-            enough = tol * _COARSER if coarse else tol
+            enough = np.median([tol, tol * _COARSER, ROUGH["tol"]]) if coarse else tol
             if self.distance < enough and change < 10 * enough:
                 return True
             self.advance()

@@ -82,8 +82,9 @@ def test_every_summary_is_of_the_same_draws(calibrated):
     shares = (shares * (rng.random(shares.shape) < of_bag)).reshape(-1, 6)
     table = calibrated.predict_share(bags, prob=0.8)
     np.testing.assert_allclose(table["mean"], shares.mean(axis=0), atol=0.01)
-    # A quantile jumps from zero where a bag's probability is just a tenth.
-    least, most = (np.quantile(shares, [0.1 + k, 0.9 + k], axis=0).T for k in (-0.02, 0.02))
+    # A quantile jumps from zero where a bag's probability is just a tenth. With 200 draws,
+    # its level has a standard error of 0.02.
+    least, most = (np.quantile(shares, [0.1 + k, 0.9 + k], axis=0).T for k in (-0.04, 0.04))
     bounds = table[["lower", "upper"]].to_numpy()
     np.testing.assert_allclose(bounds, bounds.clip(least, most), atol=1e-9)
 

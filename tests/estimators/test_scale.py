@@ -124,10 +124,10 @@ def faint_signal():
 @pytest.mark.parametrize("make", [lambda: (DATA.bags, DATA.y), faint_signal])
 def test_bold_steps_reach_the_same_fit(monkeypatch, make):
     X, y = make()
-    careful = bm.MIRVM(inference="laplace").fit(X, y)
+    careful = bm.MIRVM(inference="laplace", random_state=0).fit(X, y)
     monkeypatch.setattr("bayesmil.inference.subsets._MANY_INSTANCES", 1)
     monkeypatch.setattr("bayesmil.inference.subsets.MANY_BAGS", 1)
-    bold = bm.MIRVM(inference="laplace").fit(X, y)
+    bold = bm.MIRVM(inference="laplace", random_state=0).fit(X, y)
     assert (np.abs(bold.coef_ - careful.coef_) < 0.25 * careful.feature_relevance()["sd"]).all()
     assert bold.log_evidence_ == pytest.approx(careful.log_evidence_, abs=0.5)
 
