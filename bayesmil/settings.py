@@ -23,9 +23,8 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 
 def check_range(name: str, value: Any, low: float, high: float, *, closed: bool = False) -> None:
     """`value` must lie between `low` and `high`, which count only if `closed`."""
-    if not isinstance(value, Real) or not (
-        low < float(value) < high or (closed and value in (low, high))
-    ):
+    number = isinstance(value, Real) and not isinstance(value, bool)
+    if not number or not (low < float(value) < high or (closed and value in (low, high))):
         bounds = f"[{low}, {high}]" if closed else f"({low}, {high})"
         raise ValueError(f"{name} must be a number in {bounds}; got {value!r}.")
 

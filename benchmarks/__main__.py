@@ -37,7 +37,7 @@ def cut_runs_short() -> None:
         return usual(replace(method, sample_kwargs={"max_length": 1}, **brief), *given)
 
     mock.patch.object(Auto, "fit", fit).start()
-    mock.patch("bayesmil.estimators.direction._CLEAR", {}).start()
+    mock.patch("bayesmil.estimators.direction._JUDGES", ()).start()
     mock.patch("bayesmil.inference.modes._LOGITS", (3.0, 0.0)).start()
 
 

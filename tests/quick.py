@@ -34,7 +34,7 @@ def shorten_searches(setattr=setattr):
     from bayesmil.estimators import direction
     from bayesmil.inference import modes
 
-    setattr(direction, "_CLEAR", {})
+    setattr(direction, "_JUDGES", ())
     setattr(modes, "_LOGITS", (3.0, 0.0))
 
 

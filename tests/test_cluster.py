@@ -74,7 +74,7 @@ def test_several_tasks_give_the_local_fit(client, data):
 
 
 def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypatch):
-    monkeypatch.setattr("bayesmil.estimators.direction._CLEAR", {"ridge": 5})
+    monkeypatch.setattr("bayesmil.estimators.direction._JUDGES", [("linear", "ridge", 1)])
     X, y = simulate((24, 4000, 64))
     slides = as_slides(X, y, tmp_path)
     local = MIRVM(precision=1.0, **QUIET).fit(slides, y)

@@ -15,7 +15,7 @@ from bayesmil.cli.images import (
     split_model,
 )
 from bayesmil.cli.model import check_flags, given_settings
-from bayesmil.cli.outcome import check_outcome, outcome_model
+from bayesmil.cli.outcome import check_outcome, held_class, outcome_model
 from bayesmil.cli.output import print_summary
 from bayesmil.cli.saving import check_savable, save_model
 from bayesmil.estimators.decision import Decision
@@ -59,6 +59,8 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         model = source._transfer(bags, y, extras, classes)
         print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
     saved = save_model(model, extractor, args)
+    if classes is not None and model.positive_ == 0:
+        print(f"\nThe model's positive class is {classes[0]}: its probabilities are of that one.")
     print_summary(model, bags)
     if args.sensitivity is not None:
         print(
@@ -82,5 +84,5 @@ def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskM
     if args.kernel not in (None, source.kernel):
         raise ValueError(f"{args.transfer_from} sets the kernel, so leave out --kernel")
     check_savable(source, args)
-    source.set_params(**given_settings(args), **({"positive": 1} if args.positive else {}))
+    source.set_params(**given_settings(args), **held_class(args))
     return extractor, source

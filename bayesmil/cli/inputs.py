@@ -185,6 +185,8 @@ def _labels(
     elif (labels := read(positive)) is None:
         y = None
     elif labels.classes is not None:
+        if names.tolist() != [0, 1] and str(labels.classes[1]).lower() == str(names[0]).lower():
+            raise ValueError(f"{names[0]} is the model's negative class; leave out --positive")
         y, names = labels.y, labels.classes
     elif set(labels.y.tolist()) <= {0, 1}:
         y = labels.y

@@ -71,11 +71,15 @@ def settle_outcome(args: argparse.Namespace, source: str, y: NDArray[Any]) -> bo
     return kind.has_positive
 
 
+def held_class(args: argparse.Namespace) -> dict[str, int]:
+    """Either flag is about one class, which the labels then have as 1."""
+    return {"positive": 1} if args.positive or args.sensitivity else {}
+
+
 def outcome_model(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> Any:
     """The chosen model, for the settled outcome."""
     if (kind := kind_of(args.outcome)).estimator is None:
-        chosen = args.positive or args.sensitivity  # The labels then have that class as 1.
-        return make_model(args, bags).set_params(positive=1 if chosen else None)
+        return make_model(args, bags).set_params(**held_class(args))
     if bags.tasks is not None:
         raise ValueError(f"--outcome {args.outcome} has no tasks: --ignore the task column")
     model = getattr(bayesmil, kind.estimator)()

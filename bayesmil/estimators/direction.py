@@ -1,6 +1,6 @@
 """Which of two classes a single instance can cause, if the user does not say.
 
-Linear MIRVM is fitted both ways round, roughly and to a bounded part of the data. Labels such as 0
+MIRVM is fitted both ways round, roughly and to a bounded part of the data. Labels such as 0
 and 1, or "normal" and "cancer", stand unless the evidence is clearly against them. Between other
 words the evidence alone decides, so that the order of the names does not.
 """
@@ -16,6 +16,7 @@ from bayesmil.bags.words import positive_index
 from bayesmil.data.access import is_stored
 from bayesmil.data.tasks import Tasks
 from bayesmil.data.workers import DaskWorkers, Workers
+from bayesmil.estimators.offers import offers
 from bayesmil.estimators.recipes.machine import Machine
 from bayesmil.estimators.recipes.recipe import Problem
 from bayesmil.inference.evidence import ROUGH
@@ -26,9 +27,11 @@ from bayesmil.inference.starts import LARGE_BAG, most_unusual
 from bayesmil.models.priors.hierarchical import CLEAR_GAIN
 from bayesmil.runtime import allowed_threads, progress_bar, quietly, warn
 
-_CLEAR = {"ridge": CLEAR_GAIN, "hierarchical": 3 * CLEAR_GAIN}
-"""In log evidence, under each prior in turn. The second finds a few features among very many. But
-it does not pay for its precisions, so chance moves its evidence far more."""
+_JUDGES = (("linear", "ridge", 1), ("linear", "hierarchical", 3), ("rbf", "ridge", 3))
+"""Asked in turn, until one's gain in log evidence is that many times `CLEAR_GAIN`. The second finds
+a few features among very many. But it does not pay for its precisions, so chance moves its evidence
+far more. So does the choice of landmarks that of the third, which linear estimators do without."""
+_BASIS = {"n_landmarks": 50, "length_scale": 0.4, "bag_size": "learn", "precision": None}
 _MOST_BAGS, _KEPT = 200, 8
 """Of each class; and of a large bag, the instances that each measure of being unusual keeps."""
 
@@ -62,20 +65,19 @@ def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
     bags, y = _part(problem.bags, problem.y, problem.client)
     lean, quick = 0.0, Laplace(draws=0, progress=False, **ROUGH)
 
-    def evidence(prior: str, y: np.ndarray, focus: str | float) -> float:
-        recipe = _Judge(
-            SimpleNamespace(prior=prior, kernel="linear", bag_size="learn", precision=None)
-        )
+    def evidence(recipe: _Judge, y: np.ndarray, focus: str | float) -> float:
         own = Problem(bags, y, replace(problem.outcome, focus=focus))
         model, data, _ = recipe.assemble(own, quick)
         return best_mode(model, data, on_step=bar.update, **ROUGH).log_evidence
 
     focus: str | float = 1 if named else "learn"
     with progress_bar(estimator.progress, "Checking the positive class") as bar, quietly():
-        for prior, clear in _CLEAR.items():
-            gain = (other := evidence(prior, 1 - y, focus)) - evidence(prior, y, focus)
+        for kernel, prior, times in _JUDGES[: 2 if offers(estimator).kind == "linear" else 3]:
+            judge = _Judge(SimpleNamespace(kernel=kernel, prior=prior, progress=False, **_BASIS))
+            clear = times * CLEAR_GAIN
+            gain = (other := evidence(judge, 1 - y, focus)) - evidence(judge, y, focus)
             if named and gain > clear:  # Where the whole bag carries the label, either way will do.
-                gain = other - evidence(prior, y, "learn")
+                gain = other - evidence(judge, y, "learn")
             if abs(gain) > clear:
                 return gain > 0
             lean += gain / clear

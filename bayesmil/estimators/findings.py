@@ -8,7 +8,7 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.inference.checks.calibration import check_skill
-from bayesmil.inference.checks.focus import WHOLE, carriers
+from bayesmil.inference.checks.focus import WHOLE, carriers, speaker
 from bayesmil.runtime import quietly
 
 AS_A_WHOLE = "its features, taken together"
@@ -59,8 +59,9 @@ def locates_nothing(model: Any, bag: Bags, class_name: Any = None) -> bool:
 
 
 def with_focus(model: Any) -> Any:
-    """The estimator itself, or an average's linear member."""
-    return getattr(model, "members_", {}).get("linear", model)
+    """The estimator itself, or the member that speaks for an average."""
+    members = getattr(model, "members_", {})
+    return members.get(speaker({name: own.idata_ for name, own in members.items()}), model)
 
 
 def quiet_triage(model: Any, X: Any) -> pd.DataFrame:

@@ -54,14 +54,15 @@ def tree_of(
         **pointwise_groups(fit.logits, data, rng, likelihood),
         **fit.groups,
     }
-    if "focus" in variables:
-        groups["posterior"]["focus"].attrs["evenness"] = evenness(fit.posterior, data).squeeze()[()]
     groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, fit.by_task)
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})
         if len(data.kept) < len(data.y):
             groups["log_likelihood"]["other_bags"] = ("chain", "draw"), _rest(fit, data, likelihood)
-    return assemble(groups, **attrs)
+    tree = assemble(groups, **attrs)
+    if "focus" in variables:
+        tree["posterior"]["focus"].attrs["evenness"] = evenness(fit.posterior, data, tree)
+    return tree
 
 
 def _rest(fit: Result, data: Training, likelihood: Likelihood) -> np.ndarray:

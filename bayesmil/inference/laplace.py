@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.linalg import orth
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import is_sparse
@@ -28,7 +29,7 @@ from bayesmil.inference.left_out import by_newton_step
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.modes import best_mode
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.models.layout import Labelled
+from bayesmil.models.layout import Labelled, Layout
 from bayesmil.models.model import Model
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
@@ -94,6 +95,8 @@ class Laplace(Effort):
             rows, own = np.flatnonzero(np.isin(index, kept)), np.isin(kept, index)
             center, jacobian = point.values[task][rows], point.jacobians[task][rows]
             spread = jacobian @ factor.T
+            if count_own := Layout(model.function.unused).size:  # They are held, as at the mode.
+                spread -= spread @ (basis := orth(factor[:, -count_own:])) @ basis.T
             likelihood = model.likelihood_at(point.theta[task])
             variance = np.vecdot(spread, spread)
             left_out[own] = by_newton_step(

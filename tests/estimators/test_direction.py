@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_predict
 import bayesmil as bm
 from bayesmil.cli import main
 from benchmarks import data
-from tests.estimators.test_focus import QUICK, whole, witnesses
+from tests.estimators.test_focus import QUICK, ring, whole, witnesses
 
 X, Y = witnesses(0, 90, 10)
 
@@ -42,6 +42,14 @@ def test_rare_witnesses_in_large_bags_settle_it_too(monkeypatch):
     bags[y == 1, 0, 0] += 2
     with pytest.warns(UserWarning, match="Took 0"):
         assert bm.MIRVM(**QUICK).fit(bags, 1 - y).positive_ == 0
+
+
+def test_a_kernel_judges_witnesses_that_no_line_finds():
+    bags, y = ring(2)
+    for labels in (1 - y, np.where(y, "a", "b"), np.where(y, "b", "a")):
+        with pytest.warns(UserWarning, match="Took"):
+            model = bm.MIRVM(kernel="rbf", n_landmarks=20, **QUICK).fit(bags, labels)
+        assert model.positive_ == labels[1]
 
 
 def test_the_order_of_two_names_changes_nothing():
@@ -76,10 +84,22 @@ def test_the_commands_follow_the_settled_class(tmp_path, capsys, monkeypatch):
     assert main(["predict", "m.nc", "d.csv", "-o", "p.csv"]) == 0
     assert ((found := pd.read_csv("p.csv"))["prediction"] == words).mean() > 0.9
     assert roc_auc_score(Y, found["probability"]) > 0.95
-    capsys.readouterr()
+    assert main(["report", "m.nc", "d.csv", "--positive", "cancer", "-o", "r.html"])
+    assert "cancer is the model's negative class" in capsys.readouterr().err
     assert main(["evaluate", "d.csv", "--inference", "laplace", "--folds", "3", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["scores"]["auc"]["value"] > 0.95
     assert (
         main(["fit", "d.csv", "--inference", "laplace", "--positive", "cancer", "-o", "m.nc"]) == 0
     )
     assert bm.load("m.nc").positive_ == 1
+
+
+def test_a_transfer_names_its_class_and_a_sensitivity_holds_that_of_the_labels(tmp_path, capsys):
+    source, data, new = (str(tmp_path / name) for name in ("source.nc", "d.npz", "new.nc"))
+    with pytest.warns(UserWarning, match="Took 0"):
+        bm.save(bm.MultiTaskMIRVM(**QUICK).fit(X, 1 - Y), source)
+    np.savez(data, X=np.vstack(X), sizes=np.full(90, 10), y=1 - Y)
+    assert main(command := ["fit", data, "--transfer-from", source, "-o", new]) == 0
+    assert "The model's positive class is 0" in capsys.readouterr().out
+    assert main([*command, "--sensitivity", "0.9"]) == 0
+    assert bm.load(new).positive_ == 1

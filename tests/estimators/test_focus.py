@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import bayesmil as bm
 from bayesmil.cli import main
 from bayesmil.data.segments import Segments
-from bayesmil.estimators.findings import RANKS_ONLY
+from bayesmil.estimators.findings import RANKS_ONLY, locates_nothing
 from bayesmil.images import region_map
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.subsets import Subsets
@@ -27,6 +27,13 @@ def whole(seed, n=160, size=30):
 def witnesses(seed, n=160, size=30):
     X, y = np.random.default_rng(seed).normal(size=(n, size, 4)), np.arange(n) % 2
     X[y == 1, 0, 0] += 4
+    return X, y
+
+
+def ring(seed, n=100):
+    """A witness lies far out, in any direction."""
+    X, y = np.random.default_rng(seed).normal(size=(n, 8, 3)), np.arange(n) % 2
+    X[y == 1, 0] *= 4 / np.linalg.norm(X[y == 1, 0], axis=1, keepdims=True)
     return X, y
 
 
@@ -66,6 +73,24 @@ def test_witnesses_keep_a_high_focus_and_their_maps():
     assert sentence(model).startswith("A few instances carry the label")
     assert (np.argmax(model.predict_instance_proba(new[truth == 1]), axis=1) == 0).mean() > 0.85
     assert RANKS_ONLY not in bm.plots.bag_instances(model, new[:1]).axes[0].get_title()
+
+
+def test_nothing_is_said_to_carry_random_labels():
+    X, y = whole(0, 120, 10)
+    y[:60] = np.random.default_rng(0).permutation(y[:60])
+    X[60:] += 0.5 * y[60:, None, None]
+    bags = bm.Bags(X, tasks=np.repeat(["noise", "real"], 60))
+    model = bm.MultiTaskMIRVM(**QUICK).fit(bags, y)
+    assert "or all carry the label in the tasks 'noise'" in sentence(model)
+    assert not locates_nothing(model, bags[:1])
+    assert "'real'" in sentence(model).partition("little skill")[0]
+
+
+def test_automils_kernel_speaks_where_its_line_has_no_skill(brief):
+    model = bm.AutoMIL(draws=100, **QUIET).fit(*ring(2))
+    assert "little skill" in sentence(model.members_["linear"])
+    assert sentence(model) == sentence(model.members_["kernel"])
+    assert "little skill" not in sentence(model)
 
 
 def test_maps_of_the_whole_bag_say_that_they_only_rank(of_whole):
@@ -127,7 +152,7 @@ def test_subsets_know_their_bags_means_and_have_true_gradients():
     np.testing.assert_allclose(subsets(draws[:1])[1][0, 0], rise / 2e-2, rtol=0.01, atol=0.01)
 
 
-@pytest.mark.parametrize("focus", [-0.1, 2, "auto", None, np.nan])
+@pytest.mark.parametrize("focus", [-0.1, 2, "auto", None, np.nan, True])
 def test_another_focus_is_refused(focus):
     with pytest.raises(ValueError, match="focus"):
         bm.MIRVM(focus=focus).fit(*whole(0, 10))

@@ -139,3 +139,14 @@ def test_the_commands_take_grades(tmp_path, monkeypatch, capsys):
     assert (pd.read_csv("bags.csv")["prediction"] == bm.load("model.nc").predict(X)).all()
     assert main(["report", "model.nc", "data.csv", "-o", "page.html"]) == 0
     assert "Quadratic weighted kappa" in (tmp_path / "page.html").read_text()
+
+
+def test_nearly_exact_grades_are_predicted_when_left_out():
+    """A value is then far less certain than its distance from a cutpoint."""
+    X = np.random.default_rng(0).normal(size=(100, 10, 3))
+    X[1::2, 0, 0] += 4
+    y = pd.qcut(X[..., 0].max(axis=1), 3, labels=False)
+    model = bm.MILOrdinal(inference="laplace", progress=False, random_state=0).fit(X, y)
+    gain = model.idata_["fit_stats"]["left_out_gain"]
+    assert gain.min() > -3
+    assert 0.8 < gain.mean() < np.log(3.1)

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmil.inference.checks import approximation, convergence
 from bayesmil.inference.checks.calibration import check_calibration, check_skill
 from bayesmil.inference.checks.draws import is_binary
-from bayesmil.inference.checks.focus import check_focus
+from bayesmil.inference.checks.focus import check_focus, speaker
 from bayesmil.inference.checks.loo import check_loo
 from bayesmil.inference.checks.mixing import SCREENED, THOROUGH
 from bayesmil.inference.checks.outcomes import check_coverage
@@ -60,7 +60,7 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
     own = [check for _, check in _of_the_fit(idata, idata, THOROUGH)]
     if idata.attrs["inference"] in _WITHOUT_CHAINS:
         own += filter(None, [convergence.check_enough(idata, THOROUGH)])
-    for name, member in (members or {}).items():
+    for name, member in (members := members or {}).items():
         own += [
             check._replace(message=f"Member {name!r}: {check.message}")
             for checker, check in _of_the_fit(member, idata, THOROUGH)
@@ -73,7 +73,7 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
         calibration = check_calibration(idata, held_out)
     else:
         calibration = check_coverage(idata, held_out is not None)
-    rest = loo, calibration, check_skill(idata), check_focus((members or {}).get("linear", idata))
+    rest = loo, calibration, check_skill(idata), check_focus(members.get(speaker(members), idata))
     return Diagnosis((*merged(own), *filter(None, rest)))
 
 

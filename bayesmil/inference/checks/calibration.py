@@ -45,24 +45,29 @@ def check_skill(idata: xr.DataTree) -> Check | None:
     """Say so if a task's left-out bags are predicted no better than by their base rate."""
     if (stored := stored_checks(idata)) is not None:
         return next((check for check in stored if check.name == "skill"), None)
+    if not (failed := unskilled(idata)):
+        return None
+    whose = f" in the tasks {listing(failed)}" if failed != [""] else ""
+    return Check("skill", "note", NO_SKILL.format(whose) if is_binary(idata) else NO_GAIN)
+
+
+def unskilled(idata: xr.DataTree) -> list[object]:
+    """The names of those tasks, from a tree that has the training bags."""
     stats: Any = idata.children.get("fit_stats", {})
     name = "left_out_proba" if is_binary(idata) else "left_out_gain"
     if name not in stats or not is_mostly_known(left_out := stats[name].to_numpy()):
-        return None
+        return []
     # Laplace's left-out bags have had their say in the precisions, so its evidence decides too.
     unclear = idata.attrs.get("unclear_signal") and "term" not in idata["posterior"].dims
     known, y = ~np.isnan(left_out), idata["observed_data"]["y"].to_numpy()
     if not is_binary(idata):
-        clear = is_clear_gain(left_out[known]) and not unclear
-        return None if clear else Check("skill", "note", NO_GAIN)
+        return [] if is_clear_gain(left_out[known]) and not unclear else [""]
     tasks = [(name, own[known[own]]) for name, own in tasks_of(idata)]
-    failed = [
+    return [
         name
         for name, own in tasks
         if 0 < y[own].sum() < len(own) and (unclear or not beats_base_rate(left_out[own], y[own]))
     ]
-    whose = f" in the tasks {listing(failed)}" if failed != [""] else ""
-    return Check("skill", "note", NO_SKILL.format(whose)) if failed else None
 
 
 def beats_base_rate(proba: np.ndarray, y: np.ndarray) -> bool:

@@ -9,13 +9,17 @@ bag's value in its ``K`` focused logits, through their evenness::
 That is 0 if one instance decides, and 1 if all count alike.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from bayesmil.bags.matrices import listing
 from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
-from bayesmil.inference.checks.calibration import check_skill
+from bayesmil.inference.checks.calibration import unskilled
+from bayesmil.inference.checks.draws import tasks_of
 from bayesmil.inference.checks.verdict import Check
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.model import BagFunction
@@ -23,7 +27,7 @@ from bayesmil.models.model import BagFunction
 _FEW, _ALIKE, _TIMES_FOCUS = 0.45, 0.85, 3
 """In evenness. Below the first a few instances carry the label: under noisy-OR their logits' sd
 within a bag is above 1.1. The whole bag does above the second, or that many times the focus."""
-WHOLE = 2
+WHOLE, _UNKNOWN = 2, 3
 _BAGS, _DRAWS = 50, 16
 """They give the mean evenness to within about 0.03."""
 _SENTENCES = (
@@ -31,14 +35,12 @@ _SENTENCES = (
     "Neither a few instances nor the whole bag clearly carry the label{}: both may count.",
     "The whole bag carries the label{}: every instance differs a little. Instance scores and maps "
     "rank the instances, and locate nothing.",
-)
-_UNKNOWN = (
-    "With so little skill, the fit cannot tell whether a few instances or all carry the label."
+    "With so little skill, the fit cannot tell whether a few instances or all carry the label{}.",
 )
 
 
-def evenness(posterior: Draws, data: Training) -> np.ndarray:
-    """Each task's mean, over some draws and some training bags."""
+def evenness(posterior: Draws, data: Training, idata: xr.DataTree) -> Any:
+    """Each task's mean, over some draws and some training bags; NaN if it has no skill."""
     means = []
     for task, (source, index) in enumerate(zip(data.sources, data.members, strict=True)):
         order = np.random.default_rng(0).permutation(len(index))
@@ -48,7 +50,8 @@ def evenness(posterior: Draws, data: Training) -> np.ndarray:
         beyond_one = source.sample(wanted, _counting, posterior.function, draws) - 1
         others = data.bags.sizes[index][wanted] - 1
         means.append((beyond_one / others.clip(min=1)).sum() / max(np.count_nonzero(others), 1))
-    return np.array(means)
+    failed = unskilled(idata)
+    return np.where([name in failed for name, _ in tasks_of(idata)], np.nan, means).squeeze()[()]
 
 
 def _counting(block: Block, function: BagFunction, draws: np.ndarray) -> np.ndarray:
@@ -62,15 +65,20 @@ def carriers(idata: xr.DataTree) -> np.ndarray | None:
     if (focus := idata["posterior"].get("focus")) is None:
         return None
     even, mean = np.atleast_1d(focus.attrs["evenness"], focus.mean(("chain", "draw")))
-    return np.where(even > np.minimum(_ALIKE, _TIMES_FOCUS * mean), WHOLE, even > _FEW)
+    alike = even > np.minimum(_ALIKE, _TIMES_FOCUS * mean)
+    return np.select([np.isnan(even), alike], [_UNKNOWN, WHOLE], even > _FEW)
+
+
+def speaker(members: Mapping[str, xr.DataTree]) -> str:
+    """The member whose focus stands for an average's: the linear one, unless it has no skill."""
+    kinds = carriers(members["linear"]) if "linear" in members else None
+    return "kernel" if kinds is not None and _UNKNOWN in kinds else "linear"
 
 
 def check_focus(idata: xr.DataTree) -> Check | None:
     """A sentence for each kind of task."""
     if (kinds := carriers(idata)) is None:
         return None
-    if len(kinds) == 1 and check_skill(idata):
-        return Check("focus", "ok", _UNKNOWN)
     means = idata["posterior"]["focus"].mean(("chain", "draw"))
     sentences = []
     for kind in np.unique(kinds):
