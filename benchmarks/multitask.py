@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from bayesmil import MIRVM, Bags, MultiTaskMIRVM
@@ -20,7 +21,7 @@ QUIET: dict[str, Any] = {"inference": "laplace", "draws": 200, "progress": False
 
 def run(context: Context) -> dict[str, str]:
     def scores(function: Callable[..., list[float]], task: Any) -> np.ndarray:
-        seeds = range(2 if context.quick else 12 if function is birds else 30)
+        seeds = range(1 if context.quick else 12 if function is birds else 30)
         return np.array(context.map(function, [(task, s) for s in seeds], label=str(task)))
 
     species = data.load("birds").tasks[: 1 if context.quick else None]
@@ -54,7 +55,7 @@ def run(context: Context) -> dict[str, str]:
 
 def row(name: str, aucs: np.ndarray, least: float | None = None) -> list[Any]:
     gains = aucs[:, 1:-1] - aucs[:, :1]
-    cells = [f"{g.mean():+.3f} ± {g.std(ddof=1) / np.sqrt(len(g)):.3f}" for g in gains.T]
+    cells = [f"{g.mean():+.3f} ± {pd.Series(g).sem():.3f}" for g in gains.T]
     if least is not None:
         target(f"{name}: a gain of {least}", gains[:, 0].mean() >= least)
     return [name, *aucs.mean(axis=0)[:2], f"{aucs[:, -1].mean():.0%}", *cells]

@@ -54,6 +54,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     if page.stem not in ("README", "pymc"):
         shorten_default_runs(monkeypatch.setitem)
         shorten_searches(monkeypatch.setattr)
+    if page.stem == "pymc":
+        shorten_default_runs(monkeypatch.setitem, {"draws": 50, "tune": 100, "chains": 2})
     names = {"__name__": "__main__"}
     with chdir(tmp_path):
         for language, code in BLOCK.findall(page.read_text("utf-8")):
