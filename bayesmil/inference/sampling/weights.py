@@ -27,6 +27,8 @@ _LEAST_STATES, _WINDOW_VALUES = 16, 1_000_000
 """Fewer states give no variances. A window's are thinned to about 8 MB."""
 _SCALE_SPREAD = 0.5
 """The sd of the scales' logarithms, and of the focus's logit, at the start."""
+_MOST_LOST, _HALVINGS = 2, 10
+"""The log-likelihood that a start may lose against the mode, for each bag; and the tries at it."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,23 @@ def start_chains(
     target = Weights(likelihood, coordinates := Coordinates.of(prior, information))
     scales = np.sqrt(coarse(prior.common)[::-1][: prior.learns + prior.shares_mean])
     log_scales = np.log(scales) + _SCALE_SPREAD * rng.standard_normal((count, len(scales)))
-    u = coordinates.locate(theta, log_scales)
+    u = coordinates.locate(_drawn_in(theta, coarse(mode.point.theta), likelihood), log_scales)
     steepness = np.sqrt(1 + (target.gradient(u) ** 2).mean(axis=0))
     return Chains(target, u, Metric.diagonal(coarse(1 / steepness)), pace, rng)
+
+
+def _drawn_in(theta: np.ndarray, center: np.ndarray, likelihood: Held | Subsets) -> np.ndarray:
+    """Halve the way from the `center` of any start that all but rules the labels out.
+
+    The Gaussian knows no wall, and a chain that starts far up one shrinks the step size of all.
+    """
+    values, _, at_center = likelihood(center[None])
+    least = at_center() - _MOST_LOST * values.size
+    for _ in range(_HALVINGS):
+        if (holds := likelihood(theta)[2]() >= least).all():
+            break
+        theta = np.where(holds[:, None, None], theta, (theta + center) / 2)
+    return theta
 
 
 def warm_up(chains: Chains, tune: int, on_step: Callable[[], object]) -> Weights:
