@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import bayesmil as bm
+from tests.quick import SHORT
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUIET = {"progress": False, "random_state": 0}
@@ -39,6 +40,15 @@ def auc(model, bags, y):
 def test_the_search_finds_rare_witnesses(settings, shape):
     model = bm.MIRVM(inference="laplace", draws=100, **settings, **QUIET).fit(*planted(0, *shape))
     assert auc(model, *planted(1, *shape)) > 0.95
+
+
+def test_no_chain_starts_where_it_would_stall_the_others():
+    """One of these draws from Laplace's Gaussian makes every negative bag positive."""
+    bags = np.random.default_rng(1).standard_normal((40, 1000, 32), dtype=np.float32)
+    bags[1::2, :5, :5] += 3
+    stats = bm.MIRVM(**SHORT, **QUIET).fit(bags, np.arange(40) % 2).idata_["sample_stats"]
+    assert np.ptp(stats["lp"].mean("draw").to_numpy()) < 20
+    assert stats["step_size"].mean() > 0.05
 
 
 def test_tasks_and_transfer_find_rare_witnesses():
