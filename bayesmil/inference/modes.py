@@ -5,7 +5,7 @@ prior rewards, and only the evidence charges for that. So it is held at a few va
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,17 +25,30 @@ _LOGITS = 3.0, 1.5, 0.0, -1.5, -3.0
 """Of the focus, from 0.95 down: witnesses that are once lost from sight are not found again."""
 
 
+class _Kept(NamedTuple):
+    """A mode without its Jacobian and covariance, which may be larger than sparse data."""
+
+    log_evidence: float
+    prior: Shrinkage
+    u: np.ndarray
+    theta: np.ndarray
+    determined: np.ndarray
+    evidence_path: np.ndarray
+    precision_path: np.ndarray
+
+
+def _kept(mode: Mode) -> _Kept:
+    place = mode.point.u, mode.point.theta, mode.covariance.determined
+    return _Kept(mode.log_evidence, mode.prior, *place, mode.evidence_path, mode.precision_path)
+
+
 def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     """`options` are those of `maximise_evidence`. A learned focus is held at its posterior mean."""
     path = None
     if FOCUS in model.prior.needed:
-        modes = _over_focus(
-            model,
-            data,
-            options
-            | {"tol": ROUGH["tol"], "max_iter": min(ROUGH["max_iter"], options["max_iter"])},
-        )
-        found = {logit: (mode.log_evidence, mode.point.theta) for logit, mode in modes.items()}
+        rough = {"tol": ROUGH["tol"], "max_iter": min(ROUGH["max_iter"], options["max_iter"])}
+        modes = _over_focus(model, data, options | rough)
+        found = {logit: (mode.log_evidence, mode.theta) for logit, mode in modes.items()}
         lowest = min(modes) if len(modes) < len(_LOGITS) else -np.inf
         center = (path := FocusPath.through(model.layout, found, lowest)).center
         if model.prior.prunes:
@@ -43,11 +56,11 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
         mode = modes[min(modes, key=lambda logit: abs(logit - center))]
         prior = _held(mode.prior, center)
     else:
-        prior = (mode := best_start(model, data, **options)).prior
-    prior = prior.with_learned_tails(mode.point.u, mode.covariance.determined)
+        prior = (mode := _kept(whole := best_start(model, data, **options))).prior
+    prior = prior.with_learned_tails(mode.u, mode.determined)
     if prior is mode.prior:
-        return mode
-    last = climb(LogLikelihood.of(model, data), data, prior, mode.point.u, **options)
+        return whole
+    last = climb(LogLikelihood.of(model, data), data, prior, mode.u, **options)
     if not last.converged and path and "log_r" in model.prior.needed:
         # A soft maximum that climbs with the weights may grow too sharp for the search to settle.
         usual = model.prior.with_normal("log_r", model.prior.others["log_r"]._replace(sd=0.0))
@@ -57,15 +70,16 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
 
 def _over_focus(
     model: Model[Shrinkage], data: Training, options: dict[str, Any]
-) -> dict[float, Mode]:
+) -> dict[float, _Kept]:
     """The mode at each of `_LOGITS`, until the evidence has clearly fallen."""
     likelihood = LogLikelihood.of(model, data)
-    modes: dict[float, Mode] = {}
+    modes: dict[float, _Kept] = {}
     for logit in _LOGITS:
         if model.prior.prunes or not modes:  # What one focus has pruned, another may need.
-            mode = best_start(replace(model, prior=_held(model.prior, logit)), data, **options)
+            held = replace(model, prior=_held(model.prior, logit))
+            mode = _kept(best_start(held, data, **options))
         else:
-            mode = climb(likelihood, data, _held(mode.prior, logit), mode.point.u, **options)
+            mode = _kept(climb(likelihood, data, _held(mode.prior, logit), mode.u, **options))
         modes[logit] = mode
         if mode.log_evidence < max(each.log_evidence for each in modes.values()) - CLEAR_GAIN:
             break

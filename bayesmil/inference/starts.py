@@ -11,10 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
 from bayesmil.bags import Bags
-from bayesmil.data.access import first_rows, is_large, pieces
+from bayesmil.data.access import first_rows, is_large, is_sparse, pieces
 from bayesmil.data.blocks import Block
 from bayesmil.data.sources import InMemory, Streamed
 from bayesmil.data.training import Training
@@ -155,5 +156,6 @@ def _ranked(
     found = []
     for k in np.flatnonzero(wanted):
         parts = [*map(highest, pieces(bags[[k]]))]
-        found.append(highest(np.vstack([rows for rows, _ in parts])) if parts[1:] else parts[0])
+        rows, rank = highest(np.vstack([rows for rows, _ in parts])) if parts[1:] else parts[0]
+        found.append((csr_array(rows) if is_sparse(bags) else rows, rank))
     return found

@@ -136,8 +136,8 @@ def _on_subsets(
     return None
 
 
-def after(first: Mode, second: Mode) -> Mode:
-    """`second`, with the steps of both."""
+def after(first: Any, second: Mode) -> Mode:
+    """`second`, with the steps of both. Of `first`, only the paths are read."""
     return replace(
         second,
         evidence_path=np.concatenate([first.evidence_path, second.evidence_path]),

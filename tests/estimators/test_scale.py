@@ -15,6 +15,7 @@ from bayesmil.data.sources import Streamed
 from bayesmil.data.workers import Workers
 from bayesmil.inference.gaussian import Curvature, SparseBagSpace
 from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.starts import most_unusual
 from tests.quick import assembled
 
 DATA = bm.datasets.make_bags(150, 12, 3, size_range=(1, 60), random_state=0)
@@ -197,6 +198,15 @@ def test_20000_sparse_features_are_never_made_dense():
     model, peak = peak_bytes(bm.MIRVM(inference="laplace", draws=50, random_state=0).fit, bags, y)
     assert peak < 300 * 8 * 20_000 * 8 / 2
     assert model.score(*words(100, 20_000, seed=1)) > 0.9
+
+
+def test_the_unusual_instances_of_sparse_bags_stay_sparse():
+    bags = bm.Bags([sparse.random_array((40, 50), density=0.1, rng=k) for k in range(6)])
+    filled, every = bm.Bags([bag.toarray() for bag in bags]), np.ones(6, bool)
+    found, expected = (most_unusual(own, Workers(own, 0), every) for own in (bags, filled))
+    for (rows, _), (dense_rows, _) in zip(found, expected, strict=True):
+        assert sparse.issparse(rows)
+        np.testing.assert_array_equal(rows.toarray(), dense_rows)
 
 
 @pytest.mark.parametrize(
