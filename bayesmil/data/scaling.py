@@ -48,11 +48,11 @@ class Scaling:
     coding: Coding | None = None
 
     @classmethod
-    def learn(cls, bags: Bags, workers: Workers | None = None) -> Self:
+    def learn(cls, bags: Bags, *workers: Workers) -> Self:
         """Measure each feature over all instances, in the one pass that also finds any NaN."""
         # Small data are summed in float64. Large data keep their precision, a block at a time.
         dtype = None if is_large(bags, share=0.02) else np.float64
-        shares = (workers or Workers(bags, 0)).map(_measure, dtype)
+        shares = [s for each in workers or [Workers(bags, 0)] for s in each.map(_measure, dtype)]
         count, center, squares = reduce(_Moments.merged, chain.from_iterable(shares))
         if not np.isfinite(squares).all():
             check_finite(bags)

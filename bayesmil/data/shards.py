@@ -54,8 +54,12 @@ class Shards:
     @cached_property
     def scaling(self) -> Scaling:
         """With a row for each task, in one pass. A task of one or two bags has that of all."""
-        scalings = self._each(lambda t: Scaling.learn(self.parts[t], self.workers[t]))
-        if few := [t for t, part in enumerate(self.parts) if len(part) < SEVERAL]:
+        if self.tasks.alike:
+            scalings = [Scaling.learn(self.bags, *dict.fromkeys(self.workers))] * len(self.parts)
+        else:
+            scalings = self._each(lambda t: Scaling.learn(self.parts[t], self.workers[t]))
+        few = [t for t, part in enumerate(self.parts) if len(part) < SEVERAL]
+        if few and not self.tasks.alike:
             of_all = Scaling.learn(self.bags)
             scalings = [of_all if t in few else own for t, own in enumerate(scalings)]
         return replace(Scaling.of_tasks(scalings), coding=Coding.learn(self.bags))

@@ -113,7 +113,7 @@ def _fits(
 ) -> tuple[MultiTaskMIRVM, dict[Any, Any]]:
     """The joint fit, and that of each of these tasks alone."""
     own = {task: bags.tasks == task for task in tasks}
-    alone = {task: clone(estimator)._single_task().fit(bags[k], y[k]) for task, k in own.items()}
+    alone = {task: clone(estimator)._anew().fit(bags[k], y[k]) for task, k in own.items()}
     return clone(estimator).fit(bags, y), alone
 
 

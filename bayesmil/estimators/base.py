@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.bags.container import align, as_bags
+from bayesmil.bags.matrices import listing
 from bayesmil.data.access import is_large
 from bayesmil.data.coding import without_rare_values
 from bayesmil.data.fingerprints import fingerprints
@@ -24,6 +25,7 @@ from bayesmil.data.novelty import Novelty
 from bayesmil.data.ranges import Ranges, unlike_training
 from bayesmil.data.seen import Seen, name_digests
 from bayesmil.data.sketches import Sketches
+from bayesmil.data.tasks import Tasks
 from bayesmil.data.units import with_units
 from bayesmil.estimators.annotated import labelled_fingerprints
 from bayesmil.estimators.covariates import coding_of, effects_table
@@ -31,6 +33,8 @@ from bayesmil.estimators.direction import directed
 from bayesmil.estimators.findings import AS_A_WHOLE
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Problem
+from bayesmil.estimators.recipes.transfer import Transfer
+from bayesmil.estimators.recognition import inherited
 from bayesmil.estimators.sample_weights import weighted
 from bayesmil.estimators.tables import check_room, draws_array, interval_table, unit_table
 from bayesmil.inference.blockwise import blockwise
@@ -60,6 +64,8 @@ class BagEstimator(BaseEstimator):
 
     _kind: Any
     _recipe: Any
+    _source = None
+    """After a `transfer`, the fitted estimator from which every fit of this one starts."""
 
     progress: bool
     random_state: Any
@@ -76,7 +82,6 @@ class BagEstimator(BaseEstimator):
     _horizon: float
     _coef_sd: np.ndarray
     _path: dict[str, np.ndarray]
-    _learned_prior: dict[str, Any]
     _link: Any = None
     _calibration: Any = None
     _origins: dict[str, np.ndarray] | None = None
@@ -200,23 +205,36 @@ class BagEstimator(BaseEstimator):
     def _outcome(self) -> Any:
         return self._kind.of(self)
 
+    @property
+    def _method(self) -> Any:
+        return (self._recipe if self._source is None else Transfer)(self)
+
+    def _anew(self) -> Any:
+        """An unfitted estimator with the same settings, for a `transfer` from this one."""
+        return type(self)(**self.get_params(deep=False))
+
+    def __sklearn_clone__(self) -> Self:
+        model = super().__sklearn_clone__()
+        vars(model).update({} if self._source is None else {"_source": self._source})
+        return model
+
     def _check_settings(self) -> None:
-        self._recipe(self).check()
+        self._method.check()
 
     def _idle_settings(self) -> dict[str, str]:
-        return self._recipe(self).idle()
+        return self._method.idle()
 
     def _offers(self) -> Offers:
-        return self._recipe(self).offers()
+        return self._method.offers()
 
     def _prepare(self, bags: Bags) -> bool:
         """Refuse bags that the fit cannot hold. Return whether it streams them."""
-        (recipe := self._recipe(self)).check_memory(bags, effort := recipe.effort())
+        (recipe := self._method).check_memory(bags, effort := recipe.effort())
         return effort.streams
 
     def _fit(self, problem: Problem, rng: np.random.Generator, **how: Any) -> dict[str, Any]:
         """Return the fitted attributes, `_posterior` among them, and leave `self` as it is."""
-        return self._recipe(self).fit(problem, rng, **how)
+        return self._method.fit(problem, rng, **how)
 
     def _problem(self, X: Any, y: Any) -> Problem:
         """Check the settings, the bags and the labels."""
@@ -225,10 +243,13 @@ class BagEstimator(BaseEstimator):
         for name, given in signature(type(self)).parameters.items():
             if name in idle and not np.array_equal(getattr(self, name), given.default):
                 raise ValueError(f"{name} has no effect {idle[name]}: leave it out.")
-        outcome, y = self._learned(y, bags := without_rare_values(as_bags(X)))
+        bags = without_rare_values(as_bags(X)) if self._source is None else self._source._aligned(X)
+        outcome, y = self._learned(y, bags)
         return Problem(bags, y, outcome)
 
     def _learned(self, y: Any, bags: Bags) -> tuple[Any, np.ndarray]:
+        if self._source is not None:
+            return self._source._outcome.adopt(y, bags)
         return self._kind.of(self, fitted=False).learn(y, bags)
 
     def _fit_to(
@@ -271,7 +292,7 @@ class BagEstimator(BaseEstimator):
             fitted["feature_names_in_"] = bags.feature_names
         if outcome.has_positive:
             fitted["_labelled"] = np.unique(labelled_fingerprints(fingerprints(bags), y))
-        for extra in extras:
+        for extra in [*extras, *[inherited] * (self._source is not None)]:
             fitted |= extra(self, problem, fitted)
         self.__dict__ = {k: v for k, v in vars(self).items() if not _is_result(k)} | fitted
         return self
@@ -281,6 +302,12 @@ class BagEstimator(BaseEstimator):
         bags = self._aligned(X)
         if (coding := coding_of(self)) is not None:
             coding.check(bags)
+        tasks = getattr(self._posterior, "tasks", Tasks())
+        if (new := tasks.index(bags, or_new=True) < 0).any():
+            warn(
+                f"The task {listing(np.unique(bags.tasks[new]))} is new, and is predicted from what "  # type: ignore[index]
+                f"{listing(tasks.names)} have in common."
+            )
         reasons = unlike_training(self._ranges, bags, *self._posterior.inputs, quick=True)
         if found := [reason for reason, _ in Counter(filter(None, reasons)).most_common(2)]:
             warn(

@@ -55,7 +55,8 @@ def locates_nothing(model: Any, bag: Bags, class_name: Any = None) -> bool:
         return False
     if (kinds := carriers(linear.idata_)) is None:
         return isinstance(fixed := getattr(linear, "focus", None), Real) and fixed < _LOW_FOCUS
-    return bool(kinds[linear._posterior.tasks.index(bag)[0] if task is None else task] == WHOLE)
+    task = linear._posterior.tasks.index(bag, or_new=True)[0] if task is None else task
+    return bool((kinds[slice(None) if task < 0 else task] == WHOLE).any())
 
 
 def with_focus(model: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from bayesmil.data.training import Training
 from bayesmil.estimators.direction import directed
@@ -29,8 +30,7 @@ def with_posterior(self: Any, idata: xr.DataTree, X: Any, y: ArrayLike) -> Any:
     If the draws have a `bag_offset`, which new bags lack, it warns and predicts for an offset
     of zero. If their `bag_logit` depends on anything else but the parameters, it raises.
     """
-    copy = type(self)(**self.get_params(deep=False))
-    return copy._fit_to(X, y, supplied=Supplied(idata))
+    return clone(self)._fit_to(X, y, supplied=Supplied(idata))
 
 
 def build_model(self: Any, X: Any, y: ArrayLike) -> "pm.Model":
@@ -60,7 +60,7 @@ def sample_prior_predictive(self: Any, X: Any, y: ArrayLike, *, draws: int = 500
 
 
 def for_graph(estimator: Any, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
-    problem, recipe = estimator._problem(X, y), estimator._recipe(estimator)
+    problem, recipe = estimator._problem(X, y), estimator._method
     recipe.check_memory(problem.bags, Nuts(draws=0, tune=0, chains=0, progress=False))
     model, data, _ = recipe.assemble(directed(estimator, problem))
     return replace(model, prior=model.prior.placed(data, generator(estimator.random_state))), data

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from bayesmil.estimators import graph, two_classes, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
 from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.estimators.transfer import transfer
 from bayesmil.outcomes.kinds.binary import Binary
 
 
@@ -147,6 +148,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     _kind, _recipe = Binary, Machine
 
     fit = fit_on_client
+    transfer = transfer
     predict_proba = predict_proba
     predict_instance_proba = two_classes.predict_instance_proba
     predict_exceedance = two_classes.predict_exceedance

@@ -1,6 +1,7 @@
 """Several classes, or several labels, around any of the classifiers."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Problem
+from bayesmil.estimators.transfer import transfer
 from bayesmil.inference.blockwise import blockwise
 from bayesmil.inference.checks.verdict import Diagnosis, merged
 from bayesmil.inference.idata import tree_of_classes
@@ -113,6 +115,8 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         # As tasks, the classes each counted every bag.
         return table.assign(bags=table["bags"] // (len(self._outcome.mapped) // len(self.members_)))
 
+    transfer = available_if(_inner_has("prototypes"))(transfer)
+
     def diagnose(self) -> Diagnosis:
         """One verdict on the fits of all classes, each against the rest. Print it."""
         check_is_fitted(self)
@@ -130,7 +134,7 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         import pymc as pm
 
         fits = self._plan(self._problem(X, y))
-        if type(self._inner) is MIRVM:
+        if _SHARED in fits:
             member, *data = fits[_SHARED]
             return member.build_model(*data)
         with pm.Model() as joined:
@@ -152,6 +156,8 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         return Labels if hasattr(self, "idata_") and self._link is None else Classes
 
     def _learned(self, y: Any, bags: Bags) -> tuple[Any, np.ndarray]:
+        if self._source is not None:
+            return super()._learned(y, bags)
         return (Labels if has_columns(y) else Classes).of(self, fitted=False).learn(y, bags)
 
     @cached_property
@@ -194,13 +200,23 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         inner.set_params(progress=self.progress and inner.progress, random_state=seed, positive=1)
         each = zip(outcome.classes.tolist(), y.T, strict=True)
         caused = {str(name): own for name, own in each if name in outcome.mapped}
-        if type(inner) is not MIRVM:
-            return {name: (clone(inner), bags, own) for name, own in caused.items()}
+        if self._source is not None or type(inner) is not MIRVM:
+            return {name: (self._member(inner, name), bags, own) for name, own in caused.items()}
         tasks = Bags.from_tasks({name: (bags, own) for name, own in caused.items()})
         tasks[0]._units = np.tile(fold_units(bags), len(caused))
         if bags._weights is not None:
             tasks[0]._weights = np.tile(bags._weights, len(caused))
-        return {_SHARED: (clone(MultiTaskMIRVM(**inner.get_params() | {"borrow": "all"})), *tasks)}
+        settings = inner.get_params() | {"borrow": "all", "share_mean": False}
+        return {_SHARED: (clone(MultiTaskMIRVM(**settings)), *tasks)}
+
+    def _member(self, inner: Any, name: str) -> Any:
+        """After a `transfer`, it starts from the source's posterior for that class."""
+        member, source = clone(inner), self._source
+        if source is not None:
+            member._source = copy(source.members_[_SHARED if source._is_shared else name])
+            position = [*map(str, source._outcome.mapped)].index(name)
+            member._source._posterior = source._posterior.members[position]
+        return member
 
     def _fit(self, problem: Problem, rng: np.random.Generator, **how: Any) -> dict[str, Any]:
         (bags, y, outcome, _), members, plan = problem, {}, self._plan(problem)
@@ -213,7 +229,9 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
         codes = None if outcome.has_columns else y.argmax(axis=1)
         data = Training(bags, y if codes is None else codes, Tasks(), [])
         kept, posterior = data.kept, Joined(_posteriors(members, outcome.mapped), None)
-        if codes is not None:
+        if self._source is not None:  # A few bags would say less of the link than the source's did.
+            posterior = replace(posterior, link=self._source._link)
+        elif codes is not None:
             proba = blockwise(bags[kept], posterior, partial(outcome.proba, posterior), "bag")
             parts = [left_out_proba(*fit) for fit in plan.values()]
             left_out = np.reshape(parts, (len(proba), len(bags)))[:, kept]

@@ -1,26 +1,19 @@
 """MIRVM for several related tasks at once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
 from bayesmil.data.tasks import Tasks
 from bayesmil.data.training import Training
-from bayesmil.estimators.base import Extra
-from bayesmil.estimators.choices import choices, part
+from bayesmil.estimators.choices import part
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.machine import Machine
-from bayesmil.estimators.recognition import inherited
 from bayesmil.inference.fit import Result
 from bayesmil.models.model import Model
-from bayesmil.models.predictors.rbf import RBF, Basis
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.settings import check_choice
 
@@ -29,41 +22,29 @@ class ByTask(Machine):
     def check(self) -> None:
         super().check()
         check_choice("share_mean", self.settings.share_mean, (False, True))
-        if self.settings.share_mean and self.settings.precision is not None:
-            raise ValueError("share_mean learns the prior, so it cannot go with a fixed precision.")
 
     def offers(self) -> Offers:
         return super().offers()._replace(tasks=True)
 
     def tasks(self, bags: Bags) -> Tasks:
-        return Tasks.of(bags)
+        return Tasks.of(bags, self.settings.share_mean)
 
     def is_taught(self, data: Training) -> bool:
         return (
             len(data.tasks) > 1
+            and self.settings.borrow == "learn"
             and self.settings.precision is None
             and not part("prior", self.settings.prior).prunes
         )
 
     def results(self, model: Model[Shrinkage], data: Training, fit: Result) -> dict[str, Any]:
-        """With the prior that these tasks imply for the weights of a new one."""
-        results, prior = super().results(model, data, fit), model.prior
-        variance, seen = 1 / results["precision_"], prior.varies.any(axis=0)
-        # Nothing was learned about a feature that never varied, so it gets a typical variance.
-        variance[~seen] = np.median(variance[seen]) if seen.any() else 1
-        mean, pooling = model.layout.split(prior.mean)["w"].mean(axis=0), 0.0
-        if fit.shared is not None:
-            mean, pooling = fit.shared[0] * seen, float(fit.hyperparameters["pooling"][1].mean())
-            variance += fit.shared[1] * seen
-        with np.errstate(divide="ignore"):
-            learned: dict[str, Any] = {"precision": 1 / variance, "prior_mean": mean}
-        if "c" in prior.needed:
-            learned["bag_size"] = float(results["bag_size_coef_"].mean())
-        return results | {
+        none = np.zeros((1, 1, len(data.tasks)))
+        whole = none + (len(data.tasks) > 1 and self.settings.precision is None)
+        correlation = fit.hyperparameters.get("correlation", ((), none))[1]
+        return super().results(model, data, fit) | {
             "tasks_": data.tasks.names,
-            "pooling_": pooling,
-            "borrowing_": np.ones(len(data.tasks)) if fit.borrowing is None else fit.borrowing,
-            "_learned_prior": learned,
+            "pooling_": max(float(correlation.mean()), 0.0),
+            "borrowing_": (whole if fit.borrowed is None else fit.borrowed).mean((0, 1), float),
         }
 
 
@@ -117,41 +98,14 @@ class MultiTaskMIRVM(MIRVM):
     (2, 50)
     """
 
-    share_mean: bool = False
+    share_mean: bool = True
     borrow: str = "learn"
 
     _recipe = ByTask
 
-    def transfer(self, X: Any, y: ArrayLike) -> MIRVM:
-        """Fit a new task under the prior that these tasks taught. Their data are not needed.
-
-        Returns
-        -------
-        MIRVM
-            Fitted to `X` and `y`, with `precision`, `prior_mean` and `bag_size` set to the learned
-            prior, so a clone of it can be cross-validated. With a kernel it has `landmarks` at
-            the same places. Its `borrowing_` says how far it took that prior up. This model is not
-            changed.
-        """
-        return self._transfer(X, y)
-
-    def _transfer(
-        self, X: Any, y: ArrayLike, extras: Sequence[Extra] = (), names: Any = None
-    ) -> MIRVM:
-        check_is_fitted(self)
-        bags, taught = self._aligned(X), {"borrow": self.borrow, **self._learned_prior}
-        if isinstance(predictor := self._posterior.function.predictor, RBF):
-            taught["landmarks"] = (basis := predictor.basis).landmarks_for(bags)
-            spread = Basis.on(basis.scaling, basis.landmarks, basis.emphasis).length
-            taught["length_scale"] = basis.length / spread
-        if self.positive is None and self.positive_ in np.asarray(y).tolist():
-            taught["positive"] = self.positive_
-        model = self._single_task(prior=choices("prior")[0], **taught)
-        return model._fit_to(bags, y, extras=[partial(inherited, self), *extras], names=names)
-
-    def _single_task(self, **changes: Any) -> MIRVM:
-        """An unfitted `MIRVM` with the same settings, as far as they have an effect there."""
+    def _anew(self) -> MIRVM:
+        """For a single task, with the same settings as far as they have an effect there."""
         settings = self.get_params(deep=False)
         del settings["share_mean"]
-        model, usual = MIRVM(**settings | {"borrow": "all"} | changes), MIRVM().get_params()
+        model, usual = MIRVM(**settings | {"borrow": "all"}), MIRVM().get_params()
         return model.set_params(**{k: usual[k] for k in model._idle_settings() if k in usual})

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from bayesmil.estimators import graph, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
 from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.estimators.transfer import transfer
 from bayesmil.outcomes.kinds.ordinal import Ordinal
 
 
@@ -67,6 +68,7 @@ class MILOrdinal(ClassifierMixin, BagEstimator):
     _kind, _recipe = Ordinal, Machine
 
     fit = fit_on_client
+    transfer = transfer
     predict_proba = predict_proba
     focus_ = weights.focus_
     feature_relevance = weights.feature_relevance

@@ -18,11 +18,10 @@ def seen_in_training(model: Any, bags: Bags) -> np.ndarray:
     return found
 
 
-def inherited(source: Any, estimator: Any, problem: Any, fitted: Any) -> dict[str, Any]:
-    """For a fit under the prior of `source`, which has seen its bags too, and has its landmarks."""
+def inherited(estimator: Any, problem: Any, fitted: Any) -> dict[str, Any]:
+    """For a fit that starts from a source, and so has seen that one's bags too."""
+    source = estimator._source
     found = {"_names": np.union1d(fitted["_names"], source._names)}
     if source._seen is not None:
         found["_seen"] = source._seen.extended(Sketches.of(problem.bags, source._seen.gain))
-    return found | {
-        name: getattr(source, name) for name in ("_fingerprints", "_origins", "_averaged")
-    }
+    return found | {"_fingerprints": source._fingerprints}

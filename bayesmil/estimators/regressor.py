@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil.estimators import graph, two_classes, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client
 from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.estimators.transfer import transfer
 from bayesmil.outcomes import kind_of
 from bayesmil.settings import check_choice
 
@@ -83,6 +84,7 @@ class MILRegressor(RegressorMixin, BagEstimator):
     _recipe = Machine
 
     fit = fit_on_client
+    transfer = transfer
     focus_ = weights.focus_
     feature_relevance = weights.feature_relevance
     prototypes = weights.prototypes

@@ -1,6 +1,7 @@
 """MIRVM on the few features that reproduce it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +20,7 @@ from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Assembly, Problem
+from bayesmil.estimators.transfer import transfer
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.idata import sampler_statistics, tree_of
 from bayesmil.inference.laplace import Laplace
@@ -91,6 +93,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     _kind = Binary
 
     predict_proba = predict_proba
+    transfer = transfer
     predict_instance_proba = two_classes.predict_instance_proba
     predict_exceedance = two_classes.predict_exceedance
     predict_share = two_classes.predict_share
@@ -136,6 +139,9 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
             rank=np.tile(rank, tasks), frequency=frequency, stand_ins=others * tasks
         )
 
+    def _anew(self) -> MIRVM:
+        return self.members_["full"]._anew()
+
     def _features(self) -> np.ndarray:
         return self.idata_["posterior"]["feature"].to_numpy()
 
@@ -166,7 +172,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         settings = {
             name: getattr(self, name) for name in ("focus", "inference", "draws", "progress")
         }
-        kind = MIRVM if bags.tasks is None else MultiTaskMIRVM
+        kind: Any = MIRVM if bags.tasks is None else partial(MultiTaskMIRVM, share_mean=False)
         full = kind(borrow="all", random_state=int(rng.integers(2**31 - 1)), **settings)
 
         quick = Laplace(draws=0, progress=False, **ROUGH)

@@ -14,6 +14,7 @@ from bayesmil.estimators import graph, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client
 from bayesmil.estimators.recipes.machine import Machine
 from bayesmil.estimators.tables import interval_table
+from bayesmil.estimators.transfer import transfer
 from bayesmil.metrics.survival import concordance
 from bayesmil.outcomes.kinds.survival import Survival
 from bayesmil.settings import interval_tails
@@ -67,6 +68,7 @@ class MILSurvival(BagEstimator):
     _kind, _recipe = Survival, Machine
 
     fit = fit_on_client
+    transfer = transfer
     focus_ = weights.focus_
     feature_relevance = weights.feature_relevance
     prototypes = weights.prototypes

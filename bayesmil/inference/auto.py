@@ -29,7 +29,6 @@ from bayesmil.inference.sampling.weights import PACE, start_chains, warm_up
 from bayesmil.inference.subsets import MANY_BAGS, most_of_a_bag
 from bayesmil.models.layout import Named
 from bayesmil.models.model import Model
-from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.runtime import progress_bar
 
@@ -169,15 +168,11 @@ def _kept_values(data: Training) -> np.ndarray:
     return np.argsort(np.concatenate(data.members))[data.kept]
 
 
-def _record(
-    coordinates: Coordinates, kept: np.ndarray, rng: np.random.Generator, state: State
-) -> Named:
+def _record(coordinates: Any, kept: np.ndarray, rng: np.random.Generator, state: State) -> Named:
     """A feature that is constant within a task has no weight there."""
     prior, theta = coordinates.prior, state.theta.astype(np.float32)
     theta[..., prior.layout["w"]] *= prior.varies
-    found = coordinates.hyperparameters(
-        state.theta, coordinates.log_scales(state.u, state.theta), rng
-    )
+    found = coordinates.hyperparameters(state.theta, coordinates.tops(state.u, state.theta), rng)
     return found | {"theta": theta, "values": state.values[:, kept]}
 
 

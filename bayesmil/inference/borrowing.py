@@ -2,10 +2,11 @@
 
 With even odds beforehand, task t borrows with the probability::
 
-    sigmoid(log p(y_t | the taught precisions) - log p(y_t | one learned scale))
+    sigmoid(log p(y_t | the other tasks' posterior) - log p(y_t | one learned scale))
 
 That share of its draws comes from the fit under the taught prior, and the rest from a fit alone.
-The second evidence is that of a ridge prior: with a precision for each feature, Laplace's evidence
+The first evidence is that of a `Taught` prior, so that a task is not judged by what it has taught
+itself. The second is that of a ridge prior: with a precision for each feature, Laplace's evidence
 would not pay for fitting them, and a small task would always seem best alone.
 """
 
@@ -21,13 +22,17 @@ from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.modes import best_mode
 from bayesmil.models.model import Model
+from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.models.priors.taught import Taught
 from bayesmil.runtime import progress_bar
 
 _NEARLY_ALL = 0.98
 """Beyond this share, a fit alone would change nothing that shows, and is not made."""
+_TEACHING_DRAWS = 500
+"""They give the variance of any bag's value to within 6%."""
 
 
 @dataclass(frozen=True)
@@ -39,37 +44,48 @@ class Borrowing(Effort):
     progress: bool
 
     def fit(self, model: Model[Shrinkage], data: Training, rng: np.random.Generator) -> Result:
-        fit, shares = self.method.fit(model, data, rng), np.ones(len(data.tasks))
-        precision = np.median(fit.hyperparameters["precision"][1], axis=(0, 1))
-        means = model.layout.split(model.prior.mean)["w"] + (fit.shared[0] if fit.shared else 0)
-        with progress_bar(self.progress, "Weighing what to borrow", len(shares), "task") as bar:
-            for task, mean in enumerate(means):
-                own, taught = data.of_task(task), _of_task(model, task, Fixed)
-                rivals = (
-                    replace(taught, prior=taught.prior.at(precision, mean)),
-                    _of_task(model, task, Ridge),
-                )
+        fit = self.method.fit(model, data, rng)
+        if fit.borrowed is None:
+            fit = replace(fit, borrowed=np.ones(fit.posterior.theta.shape[:3]))
+        draws = fit.posterior.theta.reshape(-1, *model.prior.mean.shape)
+        draws = draws[:: 1 + len(draws) // _TEACHING_DRAWS].copy()
+        count = len(data.tasks)
+        with progress_bar(self.progress, "Weighing what to borrow", count, "task") as bar:
+            for task in range(count):
+                own, plain = data.of_task(task), _of_task(model, task, Ridge)
+                rivals = _taught(model, plain, np.delete(draws, task, axis=1)), plain
                 first, second = (best_mode(each, own, **ROUGH).log_evidence for each in rivals)
                 if (share := expit(first - second)) < _NEARLY_ALL:
                     alone = self.method.fit(_of_task(model, task, self.alone), own, rng)
-                    fit, shares[task] = _mixed(fit, alone, data, task, share, rng), share
+                    fit = _mixed(fit, alone, data, task, share, rng)
                 bar.update()
         if fit.log_prior:  # That of the other parameters is the same in both parts.
             mixed = Shrinkage.log_density(model.prior, model.layout.split(fit.posterior.theta), {})
             fit = replace(fit, log_prior={**fit.log_prior, **mixed})
-        return replace(fit, borrowing=shares)
+        return fit
+
+
+def _taught(model: Model[Any], plain: Model[Shrinkage], others: np.ndarray) -> Model[Any]:
+    """One task's model under what the draws of the `others` teach; with none, `model` itself."""
+    if not others.size:
+        return model
+    prior: Shrinkage = Taught.by(others, plain.prior)
+    if not model.prior.likeness.size:
+        prior = Fixed.like(plain.prior).at(prior.precision, np.zeros(1))
+    return replace(plain, prior=prior)
 
 
 def _of_task(model: Model[Shrinkage], task: int, kind: type[Shrinkage]) -> Model[Any]:
     """The model of one task, under a new prior of this `kind`."""
     prior, own = model.prior, slice(task, task + 1)
-    means = model.layout.split(prior.mean[own])
+    means = model.layout.split(getattr(prior, "usual", prior.mean)[own])
+    effects = Effects.of(model.function.coding)
     others = {name: normal._replace(mean=means[name]) for name, normal in prior.others.items()}
     predictor: Any = model.predictor
     return replace(
         model,
         predictor=predictor.of_task(task),
-        prior=kind.initial(prior.layout, prior.varies[own], others, prior.effects),
+        prior=kind.initial(prior.layout, prior.varies[own], others, effects),
     )
 
 
@@ -86,6 +102,8 @@ def _mixed(
     def drawn(values: np.ndarray) -> np.ndarray:
         return values.reshape(-1, *values.shape[2:])[places]
 
+    assert fit.borrowed is not None
+    fit.borrowed[taken, task] = 0
     theta[taken, task] = drawn(alone.posterior.theta)[:, 0]
     bags, left_out = np.isin(data.kept, data.members[task]), fit.left_out
     if len(data.kept) == len(data.y):
@@ -112,8 +130,8 @@ def _mixed(
         fit.groups["sample_stats"]["diverging"].values[taken] |= drawn(diverging)
 
     log_prior = dict(fit.log_prior)
-    if "coef" in log_prior:
-        log_prior["coef"] = _only(~taken, log_prior["coef"][~taken])
+    for name in {"coef", "correlation"} & {*log_prior} if len(data.tasks) == 1 else ():
+        log_prior[name] = _only(~taken, log_prior[name][~taken])
     for name in {"scale", "precision"} & {*alone.log_prior} if log_prior else ():
         own = _only(taken, drawn(alone.log_prior[name]))
         log_prior[f"{name}_alone"] = log_prior.get(f"{name}_alone", 0) + own

@@ -13,7 +13,7 @@ sooner.
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from bayesmil.inference.focus_path import FocusPath
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.inference.joint import JointCovariance
 from bayesmil.inference.log_likelihood import LogLikelihood, Point
+from bayesmil.models.priors import likeness as alike
 from bayesmil.models.priors.fixed import Fixed
 from bayesmil.models.priors.hierarchical import Hierarchical
 from bayesmil.models.priors.shrinkage import Shrinkage, log_ratio
@@ -46,6 +47,8 @@ _SUFFICIENT, _HALVINGS = 0.1, 25
 """A step must gain this share of what it promised (Armijo), or is halved to below rounding."""
 _BETTER = 0.1
 """A smaller gain in log evidence is within the error of a rough search."""
+_LONGEST_TURN = 0.5
+"""Of a likeness, in one update."""
 _ROUNDING = 1e-7
 """The relative error of a log posterior that comes from float32 products."""
 _LARGEST_EXACT_HESSIAN = 300
@@ -65,6 +68,15 @@ class Mode:
     precision_path: np.ndarray
     path: FocusPath | None = None
     """Where the mode would lie under another focus, if that is learned."""
+    chances: np.ndarray | None = None
+    """Of each of the likenesses in `GRID`, if it was chosen among those."""
+
+    def likeness(self, rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+        """Draws from its approximate posterior, which the draws of the weights do not follow."""
+        if self.chances is not None:
+            return rng.choice(alike.GRID, (*shape, 1), p=self.chances)
+        information = likeness_step(self.prior, self.point.u, self.covariance)[1]
+        return rng.normal(self.prior.likeness, information**-0.5, (*shape, len(information)))
 
     @property
     def attrs(self) -> dict[str, float]:
@@ -109,10 +121,29 @@ def maximise_evidence(
         curvatures = likelihood.exact_curvatures(point, free)
     else:
         curvatures = likelihood.curvatures(point)
-    covariance = JointCovariance(curvatures, prior.variance)
+    covariance = JointCovariance(curvatures, prior)
     log_evidence = point.log_posterior(prior) - covariance.log_det / 2
     paths = np.array(search.evidence_path), np.array(search.precision_path)
     return Mode(point, prior, covariance, log_evidence, converged, *paths)
+
+
+def likeness_step(
+    prior: Shrinkage, u: np.ndarray, covariance: JointCovariance
+) -> tuple[np.ndarray, np.ndarray]:
+    """Newton's step in several tasks' `likeness`, from the mode `u`; and the curvature there.
+
+    It climbs the log evidence plus the log prior. The curvature is that with all else held.
+    """
+    if len(prior.likeness) < 2:
+        return np.empty(0), np.empty(0)
+    rho, slopes = alike.loadings(prior.likeness), alike.loading_slopes(prior.likeness)
+    pull, gamma = (u * prior.inverse_variance)[1:], covariance.determined[1:] @ prior.linked
+    volume, information = covariance.by_loading(u)
+    narrowing = rho / (1 - rho**2)
+    slope = pull * prior.linked @ u[0] - volume + narrowing * (gamma - pull * u[1:] @ prior.linked)
+    information = (information + 2 * gamma * narrowing**2) * slopes**2 + alike.LIKENESS.sd**-2
+    step = (slope * slopes + alike.prior_slopes(prior.likeness)) / information
+    return step.clip(-_LONGEST_TURN, _LONGEST_TURN), information
 
 
 class _Search:
@@ -122,7 +153,7 @@ class _Search:
         self.likelihood, self.prior, self._n_tasks = likelihood, prior, len(prior.mean)
         self.point = likelihood.at(prior, start)
         self._secants: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_SECANT_PAIRS)
-        self._damping, self._last_move = 1.0, np.zeros_like(prior.variance)
+        self._damping, self._last_move = 1.0, np.zeros(1)
         self.bold_steps, self._reach, self._falls_left = 0, 1.0, _FALLS
         self._tilt = np.zeros_like(prior.variance)
         self.evidence_path: list[float] = []
@@ -153,7 +184,8 @@ class _Search:
         """
         u, improved = self.point.u.copy(), False
         for t in range(self._n_tasks):
-            alone, current = Fixed.of_task(self.prior, t, u[0]), np.array([0 * u[0], u[1 + t]])
+            alone = Fixed.of_task(self.prior, t, self.point.theta[t] - u[1 + t])
+            current = np.array([0 * u[0], u[1 + t]])
             task = self.likelihood.of_task(t)
             searches = [_Search(task, alone, start) for start in (current, 0 * current)]
             for search in searches:
@@ -170,7 +202,7 @@ class _Search:
         """Update the variances and choose the next step. Return how far the variances moved."""
         curvatures = self.likelihood.curvatures(self.point, searching=True)
         self._solve(curvatures)
-        if not (self.prior.learns or self.prior.spread.size):
+        if not (self.prior.learns or self.prior.spread.size or self.prior.likeness[1:].size):
             return 0.0
         change = np.inf
         for update in range(_BOLD_UPDATES if self.bold_steps else _UPDATES_PER_STEP):
@@ -178,26 +210,43 @@ class _Search:
                 break
             determined = self.covariance.determined
             target = self.prior.updated(self.point.u + self.step, determined)
+            move, information = likeness_step(self.prior, self.point.u + self.step, self.covariance)
             if not update:
-                change = self._adapt(log_ratio(target.variance, self.prior.variance), determined)
+                moves = np.append(log_ratio(target.variance, self.prior.variance), move)
+                change = self._adapt(moves, np.append(determined, information))
             self.prior = self.prior.towards(target, self._damping)
+            if move.size:
+                self._reload(
+                    replace(self.prior, likeness=self.prior.likeness + self._damping * move)
+                )
             self._solve(curvatures)
         if self.point.u[self.prior.variance == 0].any():
             self.point = self.likelihood.at(self.prior, self.point.u * (self.prior.variance > 0))
             return np.inf
         return change
 
+    def _reload(self, prior: Shrinkage) -> None:
+        """Take up other loadings. Each task's own offset makes up for them, so no pass is needed."""
+
+        def kept(u: np.ndarray) -> np.ndarray:
+            return np.vstack([u[0], u[1:] + self.prior.offsets(u) - prior.offsets(u)])
+
+        gradient = prior.slopes(self.point.gradient[1:])
+        self.point = replace(self.point, u=kept(self.point.u), gradient=gradient)
+        pairs = [(kept(step), prior.slopes(fall[1:])) for step, fall in self._secants]
+        self.prior, self._secants = prior, deque(pairs, _SECANT_PAIRS)
+
     def _adapt(self, move: np.ndarray, weights: np.ndarray) -> float:
         """Damp the updates while they go back and forth. Return this one's squared size."""
         last, self._last_move = self._last_move, move
-        size, last_size = np.vdot(weights, move**2), np.vdot(weights, last**2)
+        size, last_size = weights @ move**2, (weights * last**2).sum()
         reversed_ = np.vdot(weights, move * last) < -0.5 * np.sqrt(size * last_size)
         self._damping = self._damping / 2 if reversed_ else min(1.0, 1.2 * self._damping)
         return float(size) / self._n_tasks
 
     def _solve(self, curvatures: Sequence[Curvature]) -> None:
         """The L-BFGS two-loop recursion, started from the Gauss-Newton covariance."""
-        self.covariance = JointCovariance(curvatures, self.prior.variance)
+        self.covariance = JointCovariance(curvatures, self.prior)
         precision, free = self.prior.inverse_variance, self.prior.variance > 0
         if self.likelihood.function.unused:
             self._tilt = self.likelihood.tilt(self.point, self.covariance.determined)

@@ -39,11 +39,10 @@ class Result:
         Draws that lead with (chain, draw), or with (1, 1) where all are the same.
     moments : the mean and sd, each of shape (task, parameter), if the draws' are not exact
     given_focus : the same at one focus, which scales the weights and so says nothing of their signs
-    shared : the mean and variance of the weights that tasks share, if they do
+    borrowed : ndarray of shape (chain, draw, task)
+        How far each task's weights are those that others taught, from 0 to 1.
     left_out : ndarray of shape (kept bag,)
         What the fit would have said of each bag without it: see `bayesmil.inference.left_out`.
-    borrowing : ndarray of shape (task,)
-        See `bayesmil.inference.borrowing`.
     """
 
     posterior: Draws
@@ -57,10 +56,9 @@ class Result:
     hyperparameters: Labelled = field(default_factory=dict)
     moments: tuple[np.ndarray, np.ndarray] | None = None
     given_focus: tuple[np.ndarray, np.ndarray] | None = None
-    shared: tuple[np.ndarray, np.ndarray] | None = None
+    borrowed: np.ndarray | None = None
     log_evidence: float | None = None
     left_out: np.ndarray | None = None
-    borrowing: np.ndarray | None = None
 
     @cached_property
     def mean_and_sd(self) -> tuple[np.ndarray, np.ndarray]:
@@ -99,13 +97,12 @@ class Result:
             likelihood.of_labels.log_density(logits, y) if likelihood.generalised else pointwise
         )
         left_out = by_reweighting(of_labels, powers * pointwise)
-        shared = draws.get("w_shared")
         return cls(
             posterior=posterior,
             logits=logits,
             best=theta[np.unravel_index(np.argmax(density), posterior.shape)],
             hyperparameters=model.prior.hyperparameters(draws),
-            shared=None if shared is None else (shared.mean(axis=(0, 1)), shared.var(axis=(0, 1))),
+            borrowed=model.prior.borrowed(draws["likeness"]) if "likeness" in draws else None,
             left_out=np.where(data.alone, left_out, np.nan),
             **others,
         )

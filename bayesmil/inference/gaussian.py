@@ -38,16 +38,21 @@ class Curvature:
             return None
         return replace(root, values=root.values.tocsc())
 
-    def rows(self, index: np.ndarray) -> np.ndarray:
-        """``H[index]``, without forming the rest."""
-        if not len(index):
-            return np.empty((0, self.root.shape[1]))
-        return columns(self.root, index).T @ self.root
+    @cached_property
+    def compact(self) -> "Curvature":
+        """The same, from a root that has no more rows than columns."""
+        if self.root.shape[0] <= self.root.shape[1]:
+            return self
+        upper, order, rank, _ = lapack.dpstrf(self.matrix)
+        return Curvature(np.triu(upper)[: max(rank, 1), order.argsort()])
 
     def covariance(self, variance: np.ndarray) -> "Covariance":
         """The posterior covariance under these prior variances."""
         if np.count_nonzero(variance) <= self.root.shape[0]:
             return self.in_parameter_space(variance)
+        return self.in_bag_space(variance)
+
+    def in_bag_space(self, variance: np.ndarray) -> "BagSpace":
         if self.by_column is not None:
             return SparseBagSpace(self.by_column, variance)
         return BagSpace(self.root, variance)
@@ -119,21 +124,27 @@ class BagSpace:
     def _n_parts(self, n_rows: int) -> int:
         return 1 + n_rows * len(self.variance) // VALUES_AT_ONCE
 
-    def _explain(self, residual: np.ndarray) -> np.ndarray:
-        return residual @ self._inverse.T @ self._inverse @ self._scaled
+    def whitened(self, rows: np.ndarray) -> np.ndarray:
+        """``W @ rows``, for a ``W`` with ``W'W = (I + R V R')^-1``."""
+        return self._inverse @ rows
+
+    def pushed(self, vector: np.ndarray) -> np.ndarray:
+        """``W R V @ vector``, along the last axis."""
+        return (self._sd * vector) @ self._scaled.T @ self._inverse.T
+
+    def pulled(self, vector: np.ndarray) -> np.ndarray:
+        """The transpose of `pushed`."""
+        return vector @ self._inverse @ self._scaled * self._sd
 
     def times(self, vector: np.ndarray) -> np.ndarray:
-        if not vector.size:
-            return vector
-        scaled = self._sd * vector
-        return self._sd * (scaled - self._explain(scaled @ self._scaled.T))
+        return self.variance * vector - self.pulled(self.pushed(vector))
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draw from the prior, then condition on noisy observations of that draw."""
         draws = rng.standard_normal((count, len(self._sd)))
         for part in np.array_split(draws, self._n_parts(count)):
             seen = part @ self._scaled.T + rng.standard_normal((len(part), len(self._inverse)))
-            part -= self._explain(seen)
+            part -= seen @ self._inverse.T @ self._inverse @ self._scaled
         draws *= self._sd
         return draws
 

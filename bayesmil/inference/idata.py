@@ -11,6 +11,7 @@ from bayesmil.data.access import instances
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
+from bayesmil.inference.checks import borrowing
 from bayesmil.inference.checks.draws import pointwise
 from bayesmil.inference.checks.focus import evenness
 from bayesmil.inference.fit import Result
@@ -54,7 +55,8 @@ def tree_of(
         **pointwise_groups(fit.logits, data, rng, likelihood),
         **fit.groups,
     }
-    groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, fit.by_task)
+    by_task = {**fit.by_task, **borrowing.summary(fit.borrowed)}
+    groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, by_task)
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})
         if len(data.kept) < len(data.y):

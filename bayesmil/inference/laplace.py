@@ -29,7 +29,7 @@ from bayesmil.inference.left_out import by_newton_step
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.modes import best_mode
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.models.layout import Labelled, Layout
+from bayesmil.models.layout import Layout
 from bayesmil.models.model import Model
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
@@ -110,13 +110,11 @@ class Laplace(Effort):
         draws = theta.astype(dtype, copy=False).reshape(*shape, *theta.shape[1:])
         posterior = Draws(model.function, data.tasks, draws)
 
-        hyperparameters: Labelled = {"precision": (("feature",), prior.precision[None, None])}
-        shared, w, determined = None, (0, model.layout["w"]), mode.covariance.determined
+        learned, determined = {"precision": prior.precision[None, None]}, mode.covariance.determined
         if prior.learns and not prior.prunes:
-            hyperparameters["scale"] = (), np.full((1, 1), np.sqrt(prior.common[1]))
-        if prior.shares_mean:
-            hyperparameters["pooling"] = (), np.full((1, 1), prior.common[0] / prior.common.sum())
-            shared = point.u[w], (prior.variance * (1 - determined))[w]
+            learned["scale"] = np.full((1, 1), np.sqrt(prior.common))
+        if prior.likeness.size:
+            learned["likeness"] = mode.likeness(rng, shape)
         return Result(
             posterior=posterior,
             logits=training_logits(posterior, data.bags[kept])
@@ -139,10 +137,10 @@ class Laplace(Effort):
                 "linearisation_error": errors,
                 "learned_precisions": prior.varies.sum(axis=1) * prior.learns,
             },
-            hyperparameters=hyperparameters,
+            hyperparameters=prior.hyperparameters(learned),
             moments=moments,
             given_focus=(point.theta, sd),
-            shared=shared,
+            borrowed=prior.borrowed(learned["likeness"]) if prior.likeness.size else None,
             log_evidence=mode.log_evidence,
             left_out=np.where(data.alone, left_out, np.nan),
         )

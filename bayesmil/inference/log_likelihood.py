@@ -57,7 +57,7 @@ class LogLikelihood:
 
     def at(self, prior: Shrinkage, u: np.ndarray) -> Point:
         """One pass over every task's instances."""
-        theta = prior.mean + u[0] + u[1:]
+        theta = prior.mean + prior.offsets(u)
         values, jacobians, gradients, total = [], [], [], 0.0
         for source, labels, parameters in zip(self.sources, self.labels, theta, strict=True):
             value, jacobian = self.function.linearise(source, parameters)
@@ -67,7 +67,7 @@ class LogLikelihood:
             gradients.append(joint.score @ jacobian)
             gradients[-1][len(parameters) - len(joint.own) :] = joint.own
             total += float(joint.total())
-        return Point(u, theta, values, jacobians, total, np.array([sum(gradients), *gradients]))
+        return Point(u, theta, values, jacobians, total, prior.slopes(np.array(gradients)))
 
     def curvatures(self, point: Point, *, searching: bool = False) -> list[Curvature]:
         """Each task's ``J' diag(weights) J``: the Fisher information, which is never indefinite."""

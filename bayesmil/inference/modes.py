@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.special import log_softmax, logsumexp, softmax
 
 from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH, Mode
@@ -19,10 +21,14 @@ from bayesmil.models.model import Model
 from bayesmil.models.parts import Normal
 from bayesmil.models.poolings.focused import FOCUS
 from bayesmil.models.priors.hierarchical import CLEAR_GAIN
+from bayesmil.models.priors.likeness import GRID, log_prior
 from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.models.priors.taught import Taught
 
 _LOGITS = 3.0, 1.5, 0.0, -1.5, -3.0
 """Of the focus, from 0.95 down: witnesses that are once lost from sight are not found again."""
+_LIKENESSES = -3.0, -1.2, 0.0, 1.0, 2.0, 3.5
+"""The evidence is interpolated among these. Beyond them a loading hardly changes."""
 
 
 class _Kept(NamedTuple):
@@ -44,6 +50,8 @@ def _kept(mode: Mode) -> _Kept:
 
 def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
     """`options` are those of `maximise_evidence`. A learned focus is held at its posterior mean."""
+    if isinstance(model.prior, Taught):
+        return _over_likeness(LogLikelihood.of(model, data), data, model.prior, options)
     path = None
     if FOCUS in model.prior.needed:
         rough = {"tol": ROUGH["tol"], "max_iter": min(ROUGH["max_iter"], options["max_iter"])}
@@ -84,6 +92,22 @@ def _over_focus(
         if mode.log_evidence < max(each.log_evidence for each in modes.values()) - CLEAR_GAIN:
             break
     return modes
+
+
+def _over_likeness(
+    likelihood: LogLikelihood, data: Training, prior: Taught, options: dict[str, Any]
+) -> Mode:
+    """The mode at the posterior median of the likeness, with the evidence summed over that.
+
+    The source's posterior is informative enough for the focus to climb with the weights.
+    """
+    rough = options | {"tol": ROUGH["tol"], "max_iter": min(ROUGH["max_iter"], options["max_iter"])}
+    found = [climb(likelihood, data, prior.alike_by(k), **rough).log_evidence for k in _LIKENESSES]
+    curve = PchipInterpolator(_LIKENESSES, found)(GRID.clip(_LIKENESSES[0], _LIKENESSES[-1]))
+    joint = curve + log_softmax(log_prior(GRID[:, None]))
+    median = GRID[(chances := softmax(joint)).cumsum().searchsorted(0.5)]
+    mode = climb(likelihood, data, prior.alike_by(median), **options)
+    return replace(mode, log_evidence=logsumexp(joint), chances=chances)
 
 
 def _held(prior: Shrinkage, logit: float) -> Shrinkage:

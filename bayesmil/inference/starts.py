@@ -114,7 +114,7 @@ def _other_starts(
             np.where(flat & (spread > 0), 2 * _FLAT / spread.clip(min=1e-9), 1),
             model.layout,
         )
-        start = first.point.u.copy()
+        start = np.vstack([0 * first.point.u[0], first.point.theta - model.prior.mean])
         start[1:, at["w"]] *= factor[:, None]
         start[1:, at["b"]] -= ((factor**2 - 1) * spread**2 / 2)[:, None]
         yield model.prior.scaled(4) if model.prior.learns else model.prior, start

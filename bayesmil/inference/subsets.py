@@ -117,13 +117,13 @@ def _on_subsets(
 
     def spread(offsets: np.ndarray) -> float:
         """The sd of the instances' logits, in the task where that is largest."""
-        weights = function.layout.split(offsets[0] + offsets[1:])["w"]
+        weights = function.layout.split(prior.offsets(offsets))["w"]
         return max(block.times(w).std() for block, w in zip(samples, weights, strict=True))
 
     so_far = None
     for turn in range(_ROUNDS):
         flat = wide and function.pooling.selective and spread(u) < _SHARP
-        subset = near(likelihood, (prior.mean + u[0] + u[1:])[None], most, turn, flat)
+        subset = near(likelihood, (prior.mean + prior.offsets(u))[None], most, turn, flat)
         brief: dict[str, Any] = {"max_iter": min(_STEPS * (turn + 1), options["max_iter"])}
         mode = maximise_evidence(subset, prior, u, **options | brief)
         so_far = mode if so_far is None else after(so_far, mode)

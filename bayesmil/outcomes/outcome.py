@@ -99,6 +99,10 @@ class Outcome(ABC):
     def observed(self, y: Any, bags: Bags) -> np.ndarray:
         """Check any labels, and return them as all methods below take them."""
 
+    def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
+        """As `learn`, for a fit that goes on from the one that settled this. Any labels will do."""
+        return self, self.observed(y, bags)
+
     def for_folds(self, y: Any) -> Any:
         """Training labels, such that any part of them settles the same."""
         return y

@@ -1,9 +1,9 @@
 """What the outcomes share whose likelihood reads a pooled value, and has parameters of its own."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -61,6 +61,10 @@ class Valued(Outcome):
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """From `observed` labels to those that the likelihood reads."""
         return y
+
+    def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
+        fresh = replace(self, pooling=None, likelihood=None, reference=None)
+        return fresh, self.as_fitted(self.observed(y, bags), bags.sizes)
 
     @property
     def instance_is_probability(self) -> bool:

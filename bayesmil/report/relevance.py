@@ -52,7 +52,11 @@ def _prototypes(subject: Subject, model: Any) -> pd.DataFrame:
         form, pairs = "{} {} of training {} {}", table[["bag", "instance"]].to_numpy()
     else:
         basis, bags = model._posterior.function.predictor.basis, subject.bags
-        tasks = model._posterior.tasks.index(bags) if model is subject.model else [0] * len(bags)
+        tasks = (
+            model._posterior.tasks.index(bags, or_new=True)
+            if model is subject.model
+            else [0] * len(bags)
+        )
         owners, places = basis.nearest(bags, tasks)
         form = "like {} {} of {} {}"
         pairs = np.array([bags.ids[owners], places], dtype=object).T[table["landmark"]]

@@ -122,6 +122,7 @@ _SPARSE = {
 _MACHINE = {
     **_ONE_MODEL,
     **_LINEAR,
+    "borrowing": Variable("borrowing_", "task?", optional=True),
     "log_evidence": Variable("log_evidence_", optional=True),
     "landmarks": Variable("landmarks_", "column feature", optional=True),
     "length_scale": Variable("length_scale_", optional=True, values="if"),
@@ -129,7 +130,7 @@ _MACHINE = {
     "landmark_task": Variable("_origins.bag_task", "column", optional=True, values=_LABELS),
     "landmark_instance": Variable("_origins.instance", "column", optional=True, values="i"),
 }
-_MIRVM = _CLASSIFIER | _MACHINE | {"borrowing": Variable("borrowing_", "task?", optional=True)}
+_MIRVM = _CLASSIFIER | _MACHINE
 _OUTCOME = {
     **_ESTIMATOR,
     **_MACHINE,
@@ -139,9 +140,6 @@ _OUTCOME = {
 _TASKS = {
     "tasks": Variable("tasks_", "task", values=_LABELS),
     "pooling": Variable("pooling_"),
-    "transfer_precision": Variable("_learned_prior.precision", "column"),
-    "transfer_mean": Variable("_learned_prior.prior_mean", "column"),
-    "transfer_bag_size": Variable("_learned_prior.bag_size", optional=True),
 }
 _SCCMIL = {
     **_CLASSIFIER,
@@ -298,7 +296,10 @@ PARTS = {
     ),
     "tasks": Kind(
         "bayesmil.data.tasks:Tasks",
-        {"names": Variable("names", "task", optional=True, values=_LABELS)},
+        {
+            "names": Variable("names", "task", optional=True, values=_LABELS),
+            "alike": Variable("alike", optional=True, values="b"),
+        },
     ),
     "function": Kind(
         "bayesmil.models.model:BagFunction",

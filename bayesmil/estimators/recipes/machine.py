@@ -108,11 +108,11 @@ class Machine(Recipe):
         return getattr(self.settings, name, None)
 
     def is_taught(self, data: Training) -> bool:
-        """Whether the prior comes from other bags than a task's own."""
-        return self.settings.precision is not None
+        """Whether the prior comes from other bags than a task's own, and is to be doubted."""
+        return self.settings.precision is not None and self._given("borrow") == "learn"
 
     def around(self, effort: Effort, data: Training) -> Effort:
-        if self._given("borrow") != "learn" or not self.is_taught(data):
+        if not self.is_taught(data):
             return effort
         return Borrowing(effort, part("prior", self.settings.prior), self.settings.progress)
 
@@ -132,8 +132,10 @@ class Machine(Recipe):
         width = min(self.settings.n_landmarks, n_instances) if self._has_kernel else bags.n_features
         if self._has_kernel and self._given("landmarks") is None:
             check_kernel_memory(bags, width)  # Before the screening, which takes long.
+        tasks = self.tasks(bags)
+        shared = 5 * len(bags) * width * bool(tasks.alike)  # The dense root of a `JointCovariance`.
         require_memory(
-            effort.memory(bags, width, width * len(self.tasks(bags))),
+            effort.memory(bags, width, width * len(tasks)) + shared,
             f"A fit to {len(bags):,} bags, {n_instances:,} instances and {width:,} features",
             "Use fewer features, bags or draws."
             if effort.streams
@@ -211,15 +213,16 @@ class Machine(Recipe):
             others,
             Effects.of(scaling.coding),
         )
+        alike = bool(self._given("share_mean"))
         if self.settings.precision is None:
-            prior = kind.initial(*shape, share_mean=bool(self._given("share_mean")))
-            return Model(predictor, pooling, likelihood, prior)
+            return Model(predictor, pooling, likelihood, kind.initial(*shape, share_mean=alike))
         n_features = scaling.varies.shape[1]
         precision = _per_feature("precision", self.settings.precision, n_features)
         if not (precision > 0).all():
             raise ValueError(f"precision must be positive; got {self.settings.precision!r}.")
         mean = 0.0 if self._given("prior_mean") is None else self._given("prior_mean")
-        fixed = Fixed.initial(*shape).at(precision, _per_feature("prior_mean", mean, n_features))
+        fixed = Fixed.initial(*shape, share_mean=alike)
+        fixed = fixed.at(precision, _per_feature("prior_mean", mean, n_features))
         return Model(predictor, pooling, likelihood, fixed)
 
     def results(self, model: Model[Shrinkage], data: Training, fit: Result) -> dict[str, Any]:
@@ -237,6 +240,7 @@ class Machine(Recipe):
             super().results(model, data, fit)
             | linear_results(model, data, fit)
             | self._of_outcome(model, data, fit)
+            | ({} if fit.borrowed is None else {"borrowing_": float(fit.borrowed.mean())})
             | {
                 "support_": data.tasks.shown(support & model.prior.varies, 0),
                 "precision_": np.median(fit.hyperparameters["precision"][1], axis=(0, 1)),
@@ -244,9 +248,9 @@ class Machine(Recipe):
         )
 
     def _of_outcome(self, model: Model[Any], data: Training, fit: Result) -> dict[str, Any]:
-        """What its predictions need beside the posterior, or what it borrowed."""
+        """What its predictions need beside the posterior."""
         if model.likelihood.plain.binary:
-            return {} if fit.borrowing is None else {"borrowing_": float(fit.borrowing[0])}
+            return {}
         as_mean = model.pooling.plain is not model.pooling and fit.posterior.focus[0] < FEW
         return {
             "pooling_": "mean" if as_mean else POOLING_NAMES[type(model.pooling.plain)],

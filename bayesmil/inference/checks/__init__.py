@@ -6,6 +6,7 @@ import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesmil.inference.checks import approximation, convergence
+from bayesmil.inference.checks.borrowing import check_borrowing
 from bayesmil.inference.checks.calibration import check_calibration, check_skill
 from bayesmil.inference.checks.draws import is_binary
 from bayesmil.inference.checks.focus import check_focus, speaker
@@ -73,7 +74,8 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
         calibration = check_calibration(idata, held_out)
     else:
         calibration = check_coverage(idata, held_out is not None)
-    rest = loo, calibration, check_skill(idata), check_focus(members.get(speaker(members), idata))
+    focus = check_focus(members.get(speaker(members), idata))
+    rest = loo, calibration, check_skill(idata), focus, check_borrowing(idata)
     return Diagnosis((*merged(own), *filter(None, rest)))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -53,7 +54,7 @@ class Draws:
 
     @property
     def inputs(self) -> tuple[Scaling, Tasks]:
-        return self.function.predictor.inputs, self.tasks
+        return self.function.predictor.inputs, Tasks() if self.tasks.alike else self.tasks
 
     @property
     def focus(self) -> np.ndarray:
@@ -71,8 +72,19 @@ class Draws:
         return expit(self.logits(bags, level) if logits is None else logits).mean(axis=0)
 
     def of_task(self, task: int) -> np.ndarray:
-        """Shape (chains * draws, parameters)."""
+        """Shape (chains * draws, parameters). The task -1 is a new one."""
+        if task < 0:
+            return self._of_a_new_task
         return self.theta[:, :, task].reshape(-1, self.theta.shape[-1]).astype(float, copy=False)
+
+    @cached_property
+    def _of_a_new_task(self) -> np.ndarray:
+        """In each draw it is Gaussian, with the mean of the ``T`` known tasks, and their covariance
+        times ``1 + 1 / T``, which allows for the error of that mean."""
+        theta = self.theta.reshape(-1, *self.theta.shape[2:])
+        z, count = np.random.default_rng(0).standard_normal(theta.shape[:2]), theta.shape[1]
+        z = (z - z.mean(axis=1, keepdims=True)) * np.sqrt((1 + 1 / count) / (count - 1))
+        return np.einsum("dt,dtp->dp", 1 / count + z, theta)
 
     def _logits(self, block: Block, task: int, level: Level) -> np.ndarray:
         of_instances = self.function.focused if self._shows_focus else self.function.instance_logits
@@ -87,7 +99,7 @@ class Draws:
 
     def _towards_whole(self, whole: Whole, logits: np.ndarray) -> np.ndarray:
         """From the `logits` of a piece, focused on its own mean, to those focused on its bag's."""
-        function, (task,) = self.function, self.tasks.index(whole.bag)
+        function, (task,) = self.function, self.tasks.index(whole.bag, or_new=True)
         draws = self.of_task(task)
         if id(self) not in whole.found:
             total: Any = 0
@@ -103,7 +115,7 @@ class Draws:
         self, predict: Callable[[Block, int, Level], np.ndarray], bags: Bags, level: Level
     ) -> np.ndarray:
         """Predict each bag with the parameters of its own task."""
-        task_of_bag = self.tasks.index(bags)
+        task_of_bag = self.tasks.index(bags, or_new=True)
         parts = [
             predict(block, task, level)
             for task in np.unique(task_of_bag)

@@ -14,6 +14,7 @@ from bayesmil.inference.sampling.subsets import Subsets
 from bayesmil.models.parts import Pooling
 from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.shrinkage import ratio
+from bayesmil.models.priors.taught import Taught, Whitened
 
 PACE = Pace(length=1.3, most_steps=32, acceptance=0.92)
 """A high acceptance keeps chains from sticking where the weights are large."""
@@ -26,7 +27,7 @@ _RENEW = 2
 _LEAST_STATES, _WINDOW_VALUES = 16, 1_000_000
 """Fewer states give no variances. A window's are thinned to about 8 MB."""
 _SCALE_SPREAD = 0.5
-"""The sd of the scales' logarithms, and of the focus's logit, at the start."""
+"""The sd of the scale's logarithm, of a likeness, and of the focus's logit, at the start."""
 _MOST_LOST, _HALVINGS = 2, 10
 """The log-likelihood that a start may lose against the mode, for each bag; and the tries at it."""
 
@@ -36,7 +37,7 @@ class Weights:
     """The sampler's target."""
 
     likelihood: Held | Subsets
-    coordinates: Coordinates
+    coordinates: Coordinates | Whitened
 
     def gradient(self, u: np.ndarray) -> np.ndarray:
         place = self.coordinates.at(u)
@@ -50,11 +51,10 @@ class Weights:
 
     def suited_to(self, visited: State, state: State) -> tuple[Self, np.ndarray, Metric]:
         """With coordinates for the `visited` states; the chains' `state` in them; and a metric."""
-        old, new = self.coordinates, self.coordinates.suited_to(visited.theta, visited.slope)
-        u, current = (
-            new.locate(each.theta, old.log_scales(each.u, each.theta)) for each in (visited, state)
-        )
-        metric = Metric.of_draws(u, new.at(u).pull_back(visited.slope), slice(new.lean.size))
+        tops = [self.coordinates.tops(each.u, each.theta) for each in (visited, state)]
+        new = self.coordinates.suited_to(visited.theta, tops[0], visited.slope)
+        u, current = map(new.locate, (visited.theta, state.theta), tops)
+        metric = Metric.of_draws(u, new.at(u).pull_back(visited.slope), slice(new.n_weights))
         return replace(self, coordinates=new), current, metric
 
 
@@ -74,10 +74,14 @@ def start_chains(
         if name not in prior.needed:  # The search held it fixed.
             prior = prior.with_normal(name, normal)
             theta[..., prior.layout[name]] += _SCALE_SPREAD * rng.standard_normal((count, 1, 1))
-    target = Weights(likelihood, coordinates := Coordinates.of(prior, information))
-    scales = np.sqrt(coarse(prior.common)[::-1][: prior.learns + prior.shares_mean])
-    log_scales = np.log(scales) + _SCALE_SPREAD * rng.standard_normal((count, len(scales)))
-    u = coordinates.locate(_drawn_in(theta, coarse(mode.point.theta), likelihood), log_scales)
+    order = np.argsort([-len(values) for values in mode.point.values], kind="stable")
+    coordinates = (
+        Whitened(prior) if isinstance(prior, Taught) else Coordinates.of(prior, order, information)
+    )
+    target = Weights(likelihood, coordinates)
+    tops = np.r_[[np.log(coarse(prior.common)) / 2] * prior.learns, prior.likeness.round(1)]
+    tops = tops + _SCALE_SPREAD * rng.standard_normal((count, len(tops)))
+    u = coordinates.locate(_drawn_in(theta, coarse(mode.point.theta), likelihood), tops)
     steepness = np.sqrt(1 + (target.gradient(u) ** 2).mean(axis=0))
     return Chains(target, u, Metric.diagonal(coarse(1 / steepness)), pace, rng)
 

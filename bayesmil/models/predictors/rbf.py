@@ -28,7 +28,6 @@ from bayesmil.data.coding import SEVERAL
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 from bayesmil.data.shards import Shards
-from bayesmil.data.tasks import Tasks
 from bayesmil.data.training import Training
 from bayesmil.models.maths import LEAST_EXPONENT
 from bayesmil.models.parts import Predictor
@@ -58,12 +57,6 @@ class Basis:
         apart = distances[distances > 1e-6]
         length = float(np.median(apart)) if apart.size else 1.0
         return cls(scaling, landmarks, length, np.empty(0), emphasis).stretched(1)
-
-    def landmarks_for(self, bags: Bags) -> np.ndarray:
-        """The same places among another task's bags, in their units."""
-        shards = Shards.of(bags, Tasks())
-        scaling = by_range(shards, shards.sample(held_width(len(self.landmarks))).bags)[0]
-        return from_range(scaling, self.landmarks)
 
     @property
     def names(self) -> list[str]:
@@ -115,7 +108,10 @@ class RBF(Linear):
         width, scalings = held_width(len(basis.landmarks)), []
         sample = shards.sample(width).bags
         for task, index in enumerate(shards.tasks.members(sample)):
-            part = sample[index] if len(index) >= SEVERAL else sample
+            if scalings and shards.tasks.alike:
+                scalings.append(scalings[0])
+                continue
+            part = sample[index] if len(index) >= SEVERAL and not shards.tasks.alike else sample
             phi = np.concatenate([*basis.phi(part, task)])
             own = Scaling.learn(part._with_values(Segments(part.sizes).split(phi))).evened()
             scalings.append(replace(shards.scaling[task], center=own.center, gain=own.gain))

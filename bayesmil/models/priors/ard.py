@@ -1,6 +1,6 @@
 """Automatic relevance determination, as in Raykar et al. (2008): each precision is free.
 
-The hyperprior is flat in ``log local``, and ``common_1 = 1``. That is improper and cannot be
+The hyperprior is flat in ``log local``, and ``common = 1``. That is improper and cannot be
 sampled, so the graph has ``alpha_k ~ Gamma(1, rate = 1 / features)`` instead.
 """
 
@@ -27,8 +27,7 @@ class ARD(Shrinkage):
         return replace(self, local=self.local * factor)
 
     def _updated_weights(self, u: np.ndarray, determined: np.ndarray) -> Self:
-        target = super()._updated_weights(u, determined)
-        return replace(target, common=np.array([target.common[0], 1]))
+        return replace(super()._updated_weights(u, determined), common=self.common)
 
     def _updated_local(self, squares: np.ndarray, determined: np.ndarray) -> np.ndarray:
         local = ratio(squares, determined.sum(axis=0)).clip(max=_LARGEST_VARIANCE)

@@ -1,7 +1,7 @@
 """A `Shrinkage` prior in the coordinates in which it is sampled.
 
 Steps between a weight and its own precision mix slowly, so each feature's `local` is integrated
-out, and so is the shared mean. With ``v`` a weight's coordinate, ``s`` the common scale, and ``h``
+out, and so is what tasks have in common. With ``v`` a weight's coordinate, ``s`` the common scale, and ``h``
 the likelihood's curvature in that weight::
 
     width = s / sqrt(1 + s^2 h)
@@ -16,8 +16,12 @@ level as the weights move. Where a few instances decide, the data know only the 
 weights and the focus. So all this is done to weights and scales times ``focus^tie``. None of it
 changes the posterior, whatever ``h``, ``lean`` and ``tie`` are.
 
-A vector ``u`` holds every task's weights, then every task's other parameters, then the logarithms
-of the scales. Tasks that share a mean are first turned so that the first is their average.
+Of correlated tasks, it is done to what the larger tasks' weights do not predict of each one's. So a
+small task follows the others and its own likeness, and its few bags hold it back no more than they
+must.
+
+A vector ``u`` holds every task's weights, then every task's other parameters, then the `tops`: the
+logarithm of a learned scale, and each task's likeness.
 """
 
 from collections.abc import Callable
@@ -26,10 +30,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import helmert
 from scipy.special import expit
 
 from bayesmil.models.poolings.focused import FOCUS
+from bayesmil.models.priors.likeness import Independent, Root
 from bayesmil.models.priors.shrinkage import Shrinkage, ratio
 
 _REACH, _REACH_RANGE = 2.0, (0.1, 30)
@@ -52,6 +56,8 @@ class Coordinates:
     """`curvature` and `lean` have the shape (tasks, features that have a weight)."""
 
     prior: Shrinkage
+    order: np.ndarray
+    """The tasks, from the largest."""
     curvature: np.ndarray
     lean: np.ndarray
     by_sign: np.ndarray
@@ -59,18 +65,22 @@ class Coordinates:
     tie: float = 0.0
 
     @classmethod
-    def of(cls, prior: Shrinkage, information: np.ndarray) -> Self:
+    def of(cls, prior: Shrinkage, order: np.ndarray, information: np.ndarray) -> Self:
         """From a first guess at the likelihood's curvature, of shape (tasks, parameters)."""
         curvature = information[:, np.flatnonzero(prior.local)]
-        return cls(prior, curvature, np.zeros_like(curvature), np.array([curvature] * 2))
+        return cls(prior, order, curvature, np.zeros_like(curvature), np.array([curvature] * 2))
 
-    def suited_to(self, theta: np.ndarray, slope: np.ndarray) -> Self:
+    @property
+    def n_weights(self) -> int:
+        return self.lean.size
+
+    def suited_to(self, theta: np.ndarray, tops: np.ndarray, slope: np.ndarray) -> Self:
         """From draws, and the log-likelihood's gradient in each. Large weights count most."""
-        tied = replace(self, tie=self._best_tie(theta, slope))
+        tied, root = replace(self, tie=self._best_tie(theta, slope)), self._root(tops)
         in_b, in_w = slope[..., self.prior.layout["b"]], slope[..., self._features]
         in_w = in_w / tied._gain(theta)[..., None]
         lean = ratio((in_b * in_w).sum(axis=0), (in_b**2).sum(axis=0))
-        x, squares = tied._weights(theta), self._turn(in_w - in_b * lean) ** 2
+        x, squares = tied._weights(theta, root), root.unmixed_slope(in_w - in_b * lean) ** 2
         shares = 1, (x > 0) + _OTHER_SIGN, (x < 0) + _OTHER_SIGN
         both, *each = (ratio((x * x * s * squares).sum(0), (x * x * s).sum(0)) for s in shares)
         return replace(tied, curvature=both, lean=lean, by_sign=np.array(each))
@@ -92,97 +102,99 @@ class Coordinates:
 
     def at(self, u: np.ndarray) -> Place:
         """For `u` of shape (draws, size)."""
-        prior, count, first = self.prior, len(u), self.lean.size
-        common = np.exp(2 * u[:, u.shape[1] - len(self._mixing) :])
-        variance, free, width = self._widths(common)
+        prior, count, first, last = self.prior, len(u), self.lean.size, u.shape[1] - self._n_tops
+        root, common = self._root(u[:, last:]), self._common(u[:, last:])
+        variance, free, width = self._widths(common, root)
         stretched = self._stretched(u[:, :first].reshape(count, *self.lean.shape), width)
         x, by_v, by_width, volume_by_v, volume_by_width = stretched
-        w = self._turn(x, back=True)
-        others = (
-            u[:, first : u.shape[1] - len(self._mixing)].reshape(count, len(self.lean), -1).copy()
-        )
+        w, others = root.mixed(x), u[:, first:last].reshape(count, len(self.lean), -1).copy()
         others[..., 0] -= np.vecdot(w, self.lean)
         theta = prior.mean[None].repeat(count, axis=0)
         theta[..., self._free] += np.concatenate([w, others], axis=-1)
-        gain, scaled, total = self._gain(theta), x / variance, common.sum(axis=1)
+        gain, scaled = self._gain(theta), x / variance
         theta[..., prior.layout["w"]] /= gain[..., None]
-        scales = np.sqrt(common) / gain
-        of_weights, pull, by_total = prior.marginal(
-            (x * scaled).sum(axis=1), total / gain[:, 0] ** 2
-        )
-        of_others, by_others = self._others(others)
+        scale = np.sqrt(common) / gain[:, 0]
+        of_weights, pull, by_total = prior.marginal((x * scaled).sum(axis=1), scale**2)
+        of_others, by_others = self._others(others := root.whitened(others, self._linked))
 
         def log_density() -> np.ndarray:
             volume = np.log(by_v * by_v / variance).sum(axis=(1, 2)) / 2
-            of_scales = (prior.nu * np.log(scales) - prior.scale_rate * scales).sum(axis=1)
-            return of_weights() + of_others() + volume + of_scales
+            of_scale = (prior.nu * np.log(scale) - prior.scale_rate * scale) * prior.learns
+            return of_weights() + of_others() + volume + of_scale + root.log_density(self._linked)
 
         def pull_back(slope: np.ndarray) -> np.ndarray:
             slope, pulled = slope.take(self._free, axis=-1), pull * scaled
-            in_others = slope[..., len(self._features) :] + by_others
+            in_linked = root.whitened(by_others, self._linked, transposed=True)
+            in_others = slope[..., len(self._features) :] + in_linked
             in_w = slope[..., : len(self._features)] / gain[..., None]
-            in_x = self._turn(in_w - in_others[..., :1] * self.lean) - pulled
+            in_mixed = in_w - in_others[..., :1] * self.lean
+            in_x = root.unmixed_slope(in_mixed) - pulled
             parts = [in_x * by_v + volume_by_v, in_others]
-            if prior.learns:
+            if self._n_tops:
                 in_sd = np.vecdot(in_x * by_width + volume_by_width, free) + np.vecdot(pulled, x)
-                in_common = ((in_sd - x.shape[-1]) / variance[..., 0]) @ self._mixing.T
-                in_common += (2 * by_total / total)[:, None]
-                parts.append(
-                    in_common * common + (in_scales := prior.nu - prior.scale_rate * scales)
-                )
+                in_sd -= x.shape[-1]
+            if prior.learns:
+                in_scale = 2 * by_total + prior.nu - prior.scale_rate * scale
+                parts.append(in_sd.sum(axis=1) + in_scale)
+            if prior.likeness.size:
+                in_root = -in_linked[..., self._linked] @ others[..., self._linked].mT
+                parts.append(root.slopes(in_mixed @ x.mT, in_sd - len(self._linked), in_root))
             if self.tie:
-                in_gain = -(np.vecdot(in_w, w).sum(axis=1) + 2 * by_total + in_scales.sum(axis=1))
+                in_gain = -(np.vecdot(in_w, w).sum(axis=1) + in_scale)
                 rise = self.tie / len(self.lean) * (1 - gain ** (1 / self.tie))
                 in_others[..., self._focus] += in_gain[:, None] * rise
             return np.concatenate([part.reshape(count, -1) for part in parts], axis=1)
 
         return Place(theta, log_density, pull_back)
 
-    def locate(self, theta: np.ndarray, log_scales: np.ndarray) -> np.ndarray:
+    def locate(self, theta: np.ndarray, tops: np.ndarray) -> np.ndarray:
         """The inverse of `at`."""
-        log_scales = log_scales + np.log(self._gain(theta))
-        x, width = self._weights(theta), self._widths(np.exp(2 * log_scales))[2]
+        root, tops = self._root(tops), tops + self._tied(theta)
+        x, width = self._weights(theta, root), self._widths(self._common(tops), root)[2]
         v = x / width
         if self.prior.varies_by_feature:
             reach = np.where(x > 0, *self._reach)
             v = np.arcsinh(np.sinh(x / reach) * reach / width)
         others = (theta - self.prior.mean)[..., self._free[len(self._features) :]]
-        others[..., 0] += np.vecdot(self._turn(x, back=True), self.lean)
-        return np.hstack([part.reshape(len(theta), -1) for part in (v, others, log_scales)])
+        others[..., 0] += np.vecdot(root.mixed(x), self.lean)
+        return np.hstack([part.reshape(len(theta), -1) for part in (v, others, tops)])
 
-    def log_scales(self, u: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        """Those that are learned: the tasks' own, and then the shared one."""
-        return u[:, u.shape[1] - len(self._mixing) :] - np.log(self._gain(theta))
+    def tops(self, u: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        return u[:, u.shape[1] - self._n_tops :] - self._tied(theta)
 
     def hyperparameters(
-        self, theta: np.ndarray, log_scales: np.ndarray, rng: np.random.Generator
+        self, theta: np.ndarray, tops: np.ndarray, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
-        """The graph's other variables. What was integrated out is drawn given the rest."""
+        """The graph's other variables. The precisions are drawn given the rest."""
+        found = {"likeness": tops[:, int(self.prior.learns) :]} if self.prior.likeness.size else {}
         if not self.prior.learns:
-            return {}
-        x, common = self._weights(theta) / self._gain(theta)[..., None], np.exp(2 * log_scales)
-        variance = self._widths(common)[0]
-        local = self.prior.precision_given((x * x / variance).sum(axis=1), common.sum(axis=1), rng)
+            return found
+        root, common = self._root(tops), self._common(tops)
+        x = self._weights(theta, root) / self._gain(theta)[..., None]
+        local = self.prior.precision_given(
+            (x * x / self._widths(common, root)[0]).sum(axis=1), common, rng
+        )
+        precision = np.zeros((len(theta), len(self.prior.local)), np.float32)
+        precision[:, self._features] = local / common[:, None]
+        return found | {"scale": np.sqrt(common), "precision": precision}
 
-        def by_feature(values: np.ndarray) -> np.ndarray:
-            full = np.zeros((len(theta), len(self.prior.local)), np.float32)
-            full[:, self._features] = values
-            return full
+    def _tied(self, theta: np.ndarray) -> np.ndarray:
+        """What the `tie` adds to the `tops`, in ``u``."""
+        return np.log(self._gain(theta)) * (np.arange(self._n_tops) == 0)
 
-        found = {"scale": np.sqrt(common[:, 0]), "precision": by_feature(local / common[:, :1])}
-        if self.prior.shares_mean:
-            share = common[:, 1:] / variance[:, 0]
-            noise = rng.standard_normal(x[:, 0].shape) * np.sqrt(share * common[:, :1] / local)
-            found["w_shared"] = by_feature(share * np.sqrt(len(self.lean)) * x[:, 0] + noise)
-            found["shared_scale"] = np.sqrt(common[:, 1])
-            found["pooling"] = common[:, 1] / common.sum(axis=1)
-        return found
+    def _common(self, tops: np.ndarray) -> np.ndarray:
+        return np.exp(2 * tops[:, 0]) if self.prior.learns else np.ones(len(tops))
 
-    def _widths(self, common: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _root(self, tops: np.ndarray) -> Independent:
+        if not self.prior.likeness.size:
+            return Independent(np.ones((1, len(self.lean))))
+        return Root.of(tops[:, int(self.prior.learns) :], self.order)
+
+    def _widths(self, common: np.ndarray, root: Independent) -> tuple[np.ndarray, ...]:
         """The prior variance before `local`, the share of it that the data leave, and `width`."""
-        variance = (common @ self._mixing)[..., None]
+        variance = (common[:, None] * root.sd**2)[..., None]
         if not self.prior.learns:
-            variance = variance + self.prior.local[self._features]
+            variance = variance * self.prior.local[self._features]
         free = 1 / (1 + variance * self.curvature)
         return variance, free, np.sqrt(variance * free)
 
@@ -213,27 +225,18 @@ class Coordinates:
 
         return density, gradient
 
-    def _weights(self, theta: np.ndarray) -> np.ndarray:
-        return (
-            self._turn((theta - self.prior.mean)[..., self._features])
-            * self._gain(theta)[..., None]
-        )
-
-    def _turn(self, weights: np.ndarray, back: bool = False) -> np.ndarray:
-        if self._rotation is None:
-            return weights
-        return (self._rotation.T if back else self._rotation) @ weights
+    def _weights(self, theta: np.ndarray, root: Independent) -> np.ndarray:
+        weights = (theta - self.prior.mean)[..., self._features]
+        return root.unmixed(weights) * self._gain(theta)[..., None]
 
     @cached_property
-    def _rotation(self) -> np.ndarray | None:
-        return helmert(len(self.lean), full=True) if self.prior.shares_mean else None
+    def _n_tops(self) -> int:
+        return self.prior.learns + self.prior.likeness.size
 
     @cached_property
-    def _mixing(self) -> np.ndarray:
-        """What each learned scale's square adds to each turned task's variance."""
-        tasks = len(self.lean)
-        both = np.array([np.ones(tasks), tasks * (np.arange(tasks) == 0)])
-        return both[: self.prior.learns + self.prior.shares_mean]
+    def _linked(self) -> np.ndarray:
+        """Their places among the parameters that are not weights."""
+        return np.flatnonzero(self.prior.linked[self._free[len(self._features) :]])
 
     @cached_property
     def _reach(self) -> tuple[np.ndarray, ...]:
@@ -258,7 +261,7 @@ class Coordinates:
     def _precisions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Across tasks, the others' precision is ``first * I - second``; and the covariates."""
         positions = self._free[len(self._features) :]
-        shared, own = self.prior.variance[:2, positions]
+        shared, own = self.prior.unlinked[:2, positions]
         is_term = np.isin(positions, np.arange(self.prior.layout.size)[self.prior.terms])
         pooled = shared / (own * (own + len(self.lean) * shared))
         return ~is_term / own, pooled, np.flatnonzero(is_term)

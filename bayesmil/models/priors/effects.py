@@ -7,9 +7,10 @@
     1 / tau^2 ~ Exponential(mean 1 / 0.5^2)
 
 So ``tau`` lies between 0.29 and 2.2 with probability 0.9. Each
-task has its own effects, and all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate.
+task has effects of its own, and all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -40,9 +41,10 @@ class Effects:
         fixed = np.where((coding.gain > 0) | (coding.kind == CONTRAST), _SD, 0.0)
         return cls(tuple(np.where(pooled, 1.0, fixed).tolist()), tuple(group.tolist()))
 
-    def held_at(self, spread: np.ndarray) -> Self:
-        """The same with nothing left to learn."""
-        return type(self)(tuple(np.sqrt(self.variance(spread)).tolist()), (-1,) * len(self.sd))
+    @classmethod
+    def held_at(cls, sd: np.ndarray) -> Self:
+        """With nothing left to learn."""
+        return cls(tuple(sd.tolist()), (-1,) * len(sd))
 
     @cached_property
     def members(self) -> np.ndarray:
@@ -85,10 +87,11 @@ class Effects:
     def _fixed_precision(self) -> np.ndarray:
         return np.where(np.array(self.group) < 0, 1 / np.square(self.sd).clip(min=1e-12), 0)
 
-    def graph(self, task_dims: tuple[str, ...]) -> Any:
+    def graph(self, task_dims: tuple[str, ...], mixed: Callable[[Any], Any] = lambda v: v) -> Any:
+        """`mixed` correlates the tasks."""
         import pymc as pm
 
-        v = pm.Normal("v_raw", dims=(*task_dims, "term")) * np.array(self.sd)
+        v = mixed(pm.Normal("v_raw", dims=(*task_dims, "term"))) * np.array(self.sd)
         if count := self.members.shape[1]:
             precision = pm.Exponential("level_precision", _USUAL_SPREAD, shape=count)
             v = v * self.factors(precision**-0.5)

@@ -1,6 +1,6 @@
 """Precisions and prior means that are given, and not learned."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,30 +8,33 @@ import numpy as np
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.maths import normal_log_density
-from bayesmil.models.parts import Tensors
+from bayesmil.models.parts import Normal, Tensors
+from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.shrinkage import Shrinkage
 
 
 class Fixed(Shrinkage):
     learns = False
 
+    @classmethod
+    def like(cls, prior: Shrinkage, *more: Any) -> Self:
+        """With the values that `prior` has now, and any `more` that a subclass has."""
+        return cls(*(getattr(prior, field.name) for field in fields(Shrinkage)), *more)
+
     def at(self, precision: np.ndarray, weights_mean: np.ndarray) -> Self:
         """The prior with these values, each of shape (features,)."""
         mean = self.mean.copy()
         mean[:, self.layout["w"]] = weights_mean * self.varies
         local = self.varies.any(axis=0) / precision
-        return replace(self, mean=mean, local=local, common=np.sign(self.common))
+        return replace(self, mean=mean, local=local, common=np.float64(1))
 
     @classmethod
-    def of_task(cls, prior: Shrinkage, task: int, shared: np.ndarray) -> Self:
-        """One task's part of `prior` as it stands, given the shared offset."""
-        own, common = slice(task, task + 1), np.array([0, prior.common[1]])
-        mean, varies = prior.mean[own] + shared, prior.varies[own]
-        local = prior.local * prior.unbounded_share
-        held = prior.effects.held_at(prior.spread)
-        return cls(
-            prior.layout, prior.others, mean, varies, prior.nu, local, common, held, held.usual
-        )
+    def of_task(cls, prior: Shrinkage, task: int, mean: np.ndarray) -> Self:
+        """One task's own part of `prior` as it stands, around this `mean`."""
+        layout, sd = prior.layout, np.sqrt(variance := prior.variance[1 + task])
+        others = {name: Normal(0.0, sd[layout[name].start]) for name in prior.others}
+        own = cls.initial(layout, prior.varies[[task]], others, Effects.held_at(sd[prior.terms]))
+        return replace(own, mean=mean[None], local=variance[layout["w"]], common=np.float64(1))
 
     def graph_data(self, data: Training) -> Labelled:
         return super().graph_data(data) | {
@@ -48,13 +51,14 @@ class Fixed(Shrinkage):
     def _graph_weights(self, given: Tensors, task_dims: tuple[str, ...]) -> Any:
         import pymc as pm
 
-        raw = pm.Normal("w_raw", dims=(*task_dims, "feature"))
-        return given["prior_mean"] + given["prior_sd"] * raw
+        return given["prior_sd"] * pm.Normal("w_raw", dims=(*task_dims, "feature"))
 
     def hyperparameters(self, draws: Named) -> Labelled:
-        return {"precision": (("feature",), self.precision[None, None])}
+        return super().hyperparameters({**draws, "precision": self.precision[None, None]})
 
     def log_density(self, p: Named, draws: Named) -> Named:
+        if self.likeness.size:
+            return super().log_density(p, draws)
         own = np.s_[:, self.layout["w"]]
         coef = normal_log_density(p["w"], self.mean[own], np.sqrt(self.variance[1:][own]))
         return {**super().log_density(p, draws), "coef": coef}

@@ -92,7 +92,7 @@ class Hierarchical(Ridge):
         common scale. Where they tell little apart, heavy tails lose less if they are wrong, so
         each of `_TAILS` has the prior weight ``1 / tails^2``.
         """
-        total, now = self.common.sum(), self.local * self.unbounded_share
+        total, now = self.common, self.local * self.unbounded_share
         tried = 1 / (np.exp(-_FACTORS) + total / self.widest**2)
         each = softmax(self._evidence(u, determined, ratio(tried[:, None], now)), axis=0)
         log_precision = _SCALES[:, None] - _FACTORS
@@ -111,7 +111,7 @@ class Hierarchical(Ridge):
     def _evidence(self, u: np.ndarray, determined: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """The log evidence if one feature's variance is multiplied by each row of `factors`, and
         all else is fixed (Tipping and Faul 2003): shape (rows, features), but for a constant."""
-        own = np.s_[1:, self.layout["w"]]
+        own = np.s_[:, self.layout["w"]]
         gamma = determined[own].clip(max=1 - 1e-9)
         squared_z = ratio(u[own] ** 2, gamma * (1 - gamma) * self.variance[own])
         each = (factor * gamma / (1 - gamma) for factor in factors)

@@ -32,6 +32,5 @@ class Ridge(Shrinkage):
         return None
 
     def log_density(self, p: Named, draws: Named) -> Named:
-        scales = {name: draws[name] for name in ("scale", "shared_scale") if name in draws}
-        density = gamma(self.nu, scale=1 / self.scale_rate).logpdf
-        return {**super().log_density(p, draws), **{k: density(v) for k, v in scales.items()}}
+        density = gamma(self.nu, scale=1 / self.scale_rate).logpdf(draws["scale"])
+        return {**super().log_density(p, draws), "scale": density}

@@ -33,24 +33,11 @@ def weights_graph(
         raw, local = pm.Normal("w_raw", dims=(*task_dims, "feature")), pt.ones(len(prior.local))
     else:
         raw, local = _student(tails, task_dims)
-    shared_scale = (
-        pm.Gamma("shared_scale", prior.nu, prior.nu / typical) if prior.shares_mean else 0
-    )
     if np.isfinite(prior.widest):
-        bounded = local + (scale**2 + shared_scale**2) / prior.widest**2
+        bounded = local + scale**2 / prior.widest**2
         raw, local = raw * pt.sqrt(local / bounded), bounded
     pm.Deterministic("precision", local / scale**2, dims="feature")
-    if not prior.shares_mean:
-        return scale * raw
-
-    # The shared mean is integrated out, which widens the tasks' average, and then drawn given that
-    # average. Sampling it directly would trade it against every task's own offset.
-    pm.Deterministic("pooling", shared_scale**2 / (shared_scale**2 + scale**2))
-    average, spread = raw.mean(axis=0), pt.sqrt(scale**2 + len(prior.mean) * shared_scale**2)
-    unexplained = pm.Normal("w_shared_raw", dims="feature") * shared_scale / pt.sqrt(local)
-    shared = (spread - scale**2 / spread) * average + scale / spread * unexplained
-    pm.Deterministic("w_shared", shared, dims="feature")
-    return scale * (raw - average) + spread * average
+    return scale * raw
 
 
 def _student(nu: Any, task_dims: tuple[str, ...]) -> tuple[Any, Any]:

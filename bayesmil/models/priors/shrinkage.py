@@ -1,13 +1,12 @@
 """What MIRVM's priors share: Gaussian weights, whose variances are learned.
 
-Task t has the parameters ``theta_t = mean_t + u_0 + u_t``. The offset ``u_0`` is shared by all
-tasks; its weights are zero unless the mean is shared. On standardised features the weights' parts
-are::
+On standardised features, weight k has the prior ``Normal(0, common * local_k)`` in every task. Each
+kind of prior says what `local` and `common` are drawn from. Every parameter other than the weights
+``w`` and the covariates' `Effects` has a fixed `Normal` prior.
 
-    u_0k ~ Normal(0, common_0 * local_k),        u_tk ~ Normal(0, common_1 * local_k)
-
-Each kind of prior says what `local` and `common` are drawn from. Every parameter other than the
-weights ``w`` and the covariates' `Effects` has a fixed `Normal` prior.
+Task t has the parameters ``theta_t = mean_t + loadings_t u_0 + u_t``, where the offset ``u_0`` is
+shared by all tasks. If they have a `likeness`, it sets the loadings of the `linked` parameters: see
+`bayesmil.models.priors.likeness`. Of any other, the tasks share the fixed part that is `pooled`.
 
 Arrays over ``u`` have shape (1 + tasks, parameters): the shared row, then a row per task.
 """
@@ -16,14 +15,17 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayesmil.data.centred import columns
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Layout, Named
 from bayesmil.models.maths import normal_log_density
 from bayesmil.models.parts import Normal, Prior, Tensors
+from bayesmil.models.priors import likeness as alike
 from bayesmil.models.priors.effects import Effects
 
 NU = 1.0
@@ -36,6 +38,8 @@ SIZE_POOLING = 0.8
 """The share of that coefficient's prior variance that several tasks have in common."""
 _LONGEST_MOVE = 2
 """In log variance. An update trusts a linearised model, which does not hold much further."""
+_FIRST_LIKENESS = 0.5
+"""Where the search starts: alike enough to show a slope, and too little to force any task."""
 _SHOWN_AS = {"b": "intercept", "c": "bag_size_coef", "focus_logit": "focus"}
 
 
@@ -57,9 +61,11 @@ class Shrinkage(Prior):
     varies : boolean ndarray of shape (tasks, features)
         A feature that is constant within a task has no weight there.
     local : ndarray of shape (features,)
-    common : ndarray of shape (2,)
+    common : float
     spread : ndarray
         That of `effects`.
+    likeness : ndarray of shape (tasks,)
+        Empty unless the tasks' weights are correlated.
     """
 
     layout: Layout
@@ -68,9 +74,10 @@ class Shrinkage(Prior):
     varies: np.ndarray
     nu: float
     local: np.ndarray
-    common: np.ndarray
+    common: Any
     effects: Effects
     spread: np.ndarray
+    likeness: np.ndarray
 
     learns: ClassVar[bool] = True
     prunes: ClassVar[bool] = False
@@ -96,9 +103,10 @@ class Shrinkage(Prior):
         mean = np.zeros((n_tasks, layout.size))
         for name, normal in others.items():
             mean[:, layout[name]] = np.atleast_1d(normal.mean)[:, None]
-        common = np.array([float(share_mean and n_tasks > 1), 1.0])
+        likeness = np.full(n_tasks * (share_mean and n_tasks > 1), _FIRST_LIKENESS)
         effects = effects or Effects()
-        prior = cls(layout, others, mean, varies, nu, 1.0 * used, common, effects, effects.usual)
+        learned = 1.0 * used, np.float64(1), effects, effects.usual, likeness
+        prior = cls(layout, others, mean, varies, nu, *learned)
         return prior.scaled(1 / prior.n_used)
 
     def with_normal(self, name: str, normal: Normal) -> Self:
@@ -117,26 +125,68 @@ class Shrinkage(Prior):
         return max(int(self.varies.any(axis=0).sum()), 1)
 
     @cached_property
-    def shares_mean(self) -> bool:
-        return bool(self.common[0])
+    def signed(self) -> np.ndarray:
+        """Which parameters change their sign with the label."""
+        signed = np.zeros(self.layout.size, bool)
+        signed[self.layout["w"]] = signed[self.layout["b"]] = signed[self.terms] = True
+        return signed
+
+    @cached_property
+    def linked(self) -> np.ndarray:
+        """Which of them the `likeness` ties."""
+        return self.signed & bool(self.likeness.size)
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """Shape (tasks, parameters)."""
+        loadings = np.ones_like(self.mean)
+        if self.likeness.size:
+            loadings[:, self.linked] = alike.loadings(self.likeness)[:, None]
+        return loadings
+
+    def offsets(self, u: np.ndarray) -> np.ndarray:
+        """Each task's ``theta - mean``."""
+        return self.from_shared(self.loadings * u[0]) + u[1:]
+
+    def slopes(self, by_task: np.ndarray) -> np.ndarray:
+        """From a gradient in ``theta`` to that in ``u``."""
+        shared = self.in_shared(by_task, np.arange(self.layout.size))
+        return np.vstack([(self.loadings * shared).sum(axis=0), by_task])
+
+    def from_shared(self, shared: np.ndarray) -> np.ndarray:
+        """The parameters that these values of ``u_0`` stand for."""
+        return shared
+
+    def in_shared(self, rows: Any, index: np.ndarray) -> np.ndarray:
+        """The transpose of that: from slopes in the parameters to those in some of ``u_0``."""
+        return columns(rows, index)
 
     @cached_property
     def unbounded_share(self) -> np.ndarray:
         """The share of each weight's prior precision that does not come from `widest`."""
-        return 1 / (1 + self.common.sum() * self.local / self.widest**2)
+        return 1 / (1 + self.common * self.local / self.widest**2)
 
     @cached_property
-    def variance(self) -> np.ndarray:
-        """The prior variance of every entry of ``u``."""
+    def unlinked(self) -> np.ndarray:
+        """The `variance` if there were no `likeness`."""
         variance = np.zeros((1 + len(self.mean), self.layout.size))
-        local = self.local * self.unbounded_share
-        variance[0, self.layout["w"]] = self.common[0] * local
-        variance[1:, self.layout["w"]] = self.common[1] * local * self.varies
+        variance[1:, self.layout["w"]] = self.varies / self.precision
         for name, (_, sd, pooled) in self.others.items():
             variance[0, self.layout[name]] = shared = sd**2 * pooled * (len(self.mean) > 1)
             variance[1:, self.layout[name]] = sd**2 - shared
         variance[1:, self.terms] = self.effects.variance(self.spread)
         return variance
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """The prior variance of every entry of ``u``."""
+        return np.where(self.linked, self.unlinked[1] * self._shares, self.unlinked)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """Of a weight's variance, in each row of ``u``: shape (1 + tasks, 1)."""
+        rho = alike.loadings(self.likeness) if self.likeness.size else np.zeros(len(self.mean))
+        return np.r_[bool(self.likeness.size), 1 - rho**2][:, None]
 
     @property
     def terms(self) -> slice:
@@ -152,7 +202,7 @@ class Shrinkage(Prior):
     def precision(self) -> np.ndarray:
         """Raykar et al.'s alpha, per feature: infinite where it is pruned or constant."""
         with np.errstate(divide="ignore"):
-            return 1 / (self.common[1] * self.local * self.unbounded_share)
+            return 1 / (self.common * self.local * self.unbounded_share)
 
     def updated(self, u: np.ndarray, determined: np.ndarray) -> Self:
         """One fixed-point step towards the variances of greatest evidence.
@@ -161,24 +211,18 @@ class Shrinkage(Prior):
         published update ``alpha = 1 / (w^2 + Sigma_kk)`` has the same fixed points as MacKay's
         ``alpha = gamma / w^2``, used here, but needs many times more rounds.
         """
-        own = np.s_[1:, self.terms]
+        own, u = np.s_[:, self.terms], ratio(u, np.sqrt(self._shares))
         prior = self._updated_weights(u, determined) if self.learns else self
         return replace(prior, spread=self.effects.updated(u[own], determined[own]))
 
     def _updated_weights(self, u: np.ndarray, determined: np.ndarray) -> Self:
         w, determined = u[:, self.layout["w"]], determined[:, self.layout["w"]]
-        squares = np.stack([w[0] ** 2, (w[1:] ** 2).sum(axis=0)])
-        gamma = np.stack([determined[0], determined[1:].sum(axis=0)])
-        spread, share = ratio(1.0, self.common) @ squares, self.unbounded_share
-        local = self._updated_local(spread, determined * share)
-        # The bound depends on both scales, which adds a term that only very large weights reach.
-        pull = np.outer(self.common / self.common.sum(), 1 - share)
-        bounded = ratio(pull, share * local) @ spread, pull @ gamma.sum(axis=0)
-        common = ratio(
-            ratio(squares, share * local).sum(axis=1) + self.common * (self.nu + bounded[1]),
-            gamma.sum(axis=1) + self.scale_rate * np.sqrt(self.common) + bounded[0],
-        )
-        return replace(self, local=local, common=common)
+        squares, gamma = (w**2).sum(axis=0) / self.common, determined.sum(axis=0)
+        local = self._updated_local(squares, determined * (share := self.unbounded_share))
+        # The terms in ``1 - share`` come from the bound, which only very large weights reach.
+        squares, scale = ratio(squares, share * local), self.scale_rate * np.sqrt(self.common)
+        up, down = squares.sum() + gamma @ (1 - share), gamma.sum() + squares @ (1 - share)
+        return replace(self, local=local, common=self.common * (up + self.nu) / (down + scale))
 
     def _updated_local(self, squares: np.ndarray, determined: np.ndarray) -> np.ndarray:
         """From each feature's summed ``u^2 / common``, and the weights' part of `determined`."""
@@ -203,7 +247,7 @@ class Shrinkage(Prior):
         """The weights' log density with `local` integrated out, less the scales' logarithms.
 
         `squares` (draws, features) sums each feature's ``w^2 / common`` over the tasks, and `total`
-        (draws,) sums `common`. It comes with its slopes in ``-squares / 2`` and in ``log total``.
+        (draws,) is `common`. It comes with its slopes in ``-squares / 2`` and in ``log total``.
         """
         return lambda: squares.sum(axis=1) / -2, 1.0, 0.0
 
@@ -227,7 +271,11 @@ class Shrinkage(Prior):
     @property
     def structure(self) -> Hashable:
         others = tuple((name, sd, pooled) for name, (_, sd, pooled) in self.others.items())
-        return type(self), self.nu, self.shares_mean, others, self.effects
+        return type(self), self.nu, self.likeness.size, others, self.effects
+
+    def coords(self, data: Training) -> dict[str, Any]:
+        pairs = combinations(data.coords.get("task", ()), 2)
+        return {"pair": [f"{a}, {b}" for a, b in pairs]} if self.likeness.size > 1 else {}
 
     def graph_data(self, data: Training) -> Labelled:
         means = self.layout.split(self.mean)
@@ -235,21 +283,32 @@ class Shrinkage(Prior):
 
     def graph(self, given: Tensors, task_dims: tuple[str, ...]) -> Tensors:
         import pymc as pm
+        import pytensor.tensor as pt
 
-        weights = self._graph_weights(given, task_dims)
+        def mixed(independent: Any) -> Any:
+            return root @ independent if self.likeness.size else independent
+
+        if count := self.likeness.size:
+            rho = alike.loadings(pm.Normal("likeness", *alike.LIKENESS[:2], dims=task_dims))
+            root = pt.linalg.cholesky(alike.correlations(rho, count))
+        weights = given.get("prior_mean", 0) + mixed(self._graph_weights(given, task_dims))
         p = {"w": pm.Deterministic("w", weights, dims=(*task_dims, "feature"))}
         for name in self.others:
             center = given[f"{name}_mean"] if task_dims else given[f"{name}_mean"][0]
-            shared_sd, own_sd = np.sqrt(self.variance[:2, self.layout[name].start])
+            shared_sd, own_sd = np.sqrt(self.unlinked[:2, self.layout[name].start])
             if shared_sd:
                 center = pm.Normal(f"{name}_shared", center[0], shared_sd)
             dims = (*task_dims, *self.layout.dims[name]) or None
-            p[name] = pm.Normal(name, center, own_sd, dims=dims) if own_sd else 0 * center
-        return p | ({"v": self.effects.graph(task_dims)} if self.effects.sd else {})
+            if self.linked[self.layout[name].start]:
+                offset = own_sd * mixed(pm.Normal(f"{name}_raw", dims=dims))
+                p[name] = pm.Deterministic(name, center + offset, dims=dims)
+            else:
+                p[name] = pm.Normal(name, center, own_sd, dims=dims) if own_sd else 0 * center
+        return p | ({"v": self.effects.graph(task_dims, mixed)} if self.effects.sd else {})
 
     @abstractmethod
     def _graph_weights(self, given: Tensors, task_dims: tuple[str, ...]) -> Any:
-        """The weights, from variables that are independent a priori and so easy to sample."""
+        """The weights less any given mean, from variables that are independent a priori and so easy to sample."""
 
     @property
     def needed(self) -> tuple[str, ...]:
@@ -269,13 +328,25 @@ class Shrinkage(Prior):
         found: Labelled = {
             "precision": (("feature",), np.where(used, draws.get("precision", unknown), np.inf))
         }
-        shared = ["shared_scale", "pooling"] * (self.shares_mean and "w_shared" in draws)
-        return found | {name: ((), draws[name]) for name in ("scale", *shared) if name in draws}
+        if "likeness" in draws:
+            rho = alike.loadings(draws["likeness"].astype(np.float32))
+            first, second = np.triu_indices(len(self.mean), 1)
+            found["correlation"] = ("pair",), rho[..., first] * rho[..., second]
+        return found | ({"scale": ((), draws["scale"])} if "scale" in draws else {})
+
+    def borrowed(self, likeness: np.ndarray) -> np.ndarray:
+        """How far each task's weights follow from what others taught, for draws of `likeness`."""
+        return alike.explained(alike.loadings(likeness))
 
     def log_density(self, p: Named, draws: Named) -> Named:
         """Tasks that have a part in common are independent given their average."""
-        densities = {"covariate_effect": self.effects.log_density(p["v"])} if "v" in p else {}
-        for name in (name for name in self.others if name in self.needed):
+        densities = (
+            {"correlation": alike.log_prior(draws["likeness"])} if "likeness" in draws else {}
+        )
+        on_top = [name for name in self.needed if not self.linked[self.layout[name].start]]
+        if "v" in on_top:
+            densities["covariate_effect"] = self.effects.log_density(p["v"])
+        for name in (name for name in self.others if name in on_top):
             shared, own = self.variance[:2, self.layout[name].start]
             offsets = p[name] - self.layout.split(self.mean)[name]
             average, n_tasks = offsets.mean(axis=2), len(self.mean)

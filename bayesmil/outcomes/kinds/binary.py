@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import expit
 
 from bayesmil.bags import Bags
+from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import positive_index
 from bayesmil.inference.checks.calibration import beats_base_rate
@@ -22,7 +23,7 @@ from bayesmil.models.poolings.focused import Focused
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.priors.shrinkage import SIZE_MEAN
 from bayesmil.outcomes.outcome import Form, Outcome, Picture, Tails, kept
-from bayesmil.outcomes.reading import encode_classes, has_columns, positions_among
+from bayesmil.outcomes.reading import encode_classes, has_columns, one_per_bag, positions_among
 from bayesmil.outcomes.scores import (
     Columns,
     Predicted,
@@ -88,6 +89,22 @@ class Binary(Outcome):
             )
         index = self._positive_of(classes.tolist())
         return replace(self, classes=classes, index=index), codes if index else 1 - codes
+
+    def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
+        """Two classes by other names are a new task's own."""
+        given, own = set(level_keys(one_per_bag(y, bags))), replace(self, chosen_threshold=None)
+        if given <= set(level_keys(self.classes)):
+            return own, self.observed(y, bags)
+        own = replace(own, file_names=None)
+        if self.file_names is not None and given <= set(level_keys(self.file_names)):
+            order = self.file_names.argsort()
+            own = replace(
+                own, classes=self.file_names[order], index=int(order.argsort()[self.index])
+            )
+            return own, own.observed(y, bags)
+        return replace(own, asked=self.asked if self.asked in np.ravel(y).tolist() else None).learn(
+            y, bags
+        )
 
     def _positive_of(self, names: list[Any]) -> int:
         if self.asked is not None:

@@ -105,6 +105,12 @@ class Count(Amount):
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return np.c_[y, sizes] if self.instance_is_probability else y
 
+    def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
+        outcome, y = super().adopt(y, bags)
+        if y.ndim == 2:
+            refuse(y[:, 0] > y[:, 1], bags, y[:, 0], "The source's counts are at most a bag's size")
+        return outcome, y if y.ndim == 2 else y.astype(np.int64)
+
     def form(self, bags: Bags, y: np.ndarray) -> Form:
         if y.ndim == 1:
             return Form(LogSumExp(), NegativeBinomial(typical=float(np.log(y.mean()))))

@@ -142,10 +142,17 @@ class Survival(Valued):
             raise ValueError(
                 f"Times must differ, but all {len(y)} samples above zero have the same."
             )
+        return self._prepared(y, bags, 0)
+
+    def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
+        outcome, y = super().adopt(y, bags)
+        return outcome._prepared(y, bags, self.horizon)
+
+    def _prepared(self, y: np.ndarray, bags: Bags, longest: float) -> tuple[Self, np.ndarray]:
         if (zero := y[:, 0] == 0).any():  # It has no logarithm.
-            y[zero, 0] = y[~zero, 0].min() / 2
+            y[zero, 0] = y[~zero, 0].min(initial=longest or np.inf) / 2
             warn(f"Bag {listing(bags.ids[zero])} has a time of 0, taken as {y[zero, 0][0]:g}.")
-        return replace(self, horizon=horizon(y[:, 0].max())), y
+        return replace(self, horizon=max(horizon(y[:, 0].max()), longest)), y
 
     def summary(self, y: np.ndarray) -> str:
         events, times = y[:, 1].sum(), super().summary(y[:, 0])

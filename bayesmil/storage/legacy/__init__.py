@@ -11,12 +11,16 @@ from bayesmil.outcomes.kinds.survival import Survival, horizon
 from bayesmil.storage import reading
 from bayesmil.storage.legacy import format_1
 
+_TAUGHT = ["transfer_precision", "transfer_mean", "transfer_bag_size"]
+
 
 def read_model(version: int, group: xr.DataTree, results: dict[str, xr.Dataset]) -> Any:
     """From a file of any `version`: its group "bayesmil", and the groups of `idata_` by path."""
     if "event" in (observed := results.get("/observed_data", xr.Dataset())):
         results["/constant_data"] = observed[["event"]].rename(event="y")
         results["/observed_data"] = observed.drop_vars("event")
+    for node in group.subtree:  # A transfer now reads the draws.
+        node.dataset = node.to_dataset(inherit=False).drop_vars(_TAUGHT, errors="ignore")
     read = format_1.read_model if version == 1 else reading.read_model
     _complete(model := read(group, xr.DataTree.from_dict(results)))
     return model

@@ -1,0 +1,88 @@
+"""A `Machine` for a new task, under the prior that a fitted one taught."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmil.bags import Bags
+from bayesmil.bags.matrices import listing
+from bayesmil.data.coding import SEVERAL
+from bayesmil.data.shards import Shards
+from bayesmil.data.tasks import Tasks
+from bayesmil.data.training import Training
+from bayesmil.estimators.recipes.machine import Machine
+from bayesmil.estimators.recipes.recipe import Assembly, Problem
+from bayesmil.inference.fit import Effort
+from bayesmil.models.grouped import with_group_effects
+from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.predictors.linear import Linear
+from bayesmil.models.predictors.rbf import RBF, by_range, from_range, held_width
+from bayesmil.models.priors.ridge import Ridge
+from bayesmil.models.priors.shrinkage import SIZE_MEAN
+from bayesmil.models.priors.taught import Taught
+from bayesmil.outcomes.outcome import Form
+
+
+class Transfer(Machine):
+    """The estimator's `_source` gives the scaling, any kernel, the pooling and the likelihood."""
+
+    def is_taught(self, data: Training) -> bool:
+        return True
+
+    def assemble(
+        self, problem: Problem, effort: Effort | None = None, group_effects: bool = True
+    ) -> Assembly:
+        (bags, y, _, client), source = problem, self.settings._source
+        function, likelihood = (
+            source._posterior.function,
+            getattr(source, "_likelihood", Bernoulli()),
+        )
+        _check_covariates(bags, function.coding)
+        predictor, data = _predictor(source._posterior, Shards.of(bags, Tasks(), client), y)
+        grouped = with_group_effects(likelihood, bags, y, Tasks())
+        form = Form(function.pooling, grouped, SIZE_MEAN * likelihood.binary)
+        model = self._model(predictor, form, Ridge)
+        theta = source._posterior.theta
+        known = function.layout.split(theta.reshape(-1, *theta.shape[2:]))
+        unknown = model.layout.split(np.full((*known["b"].shape, model.layout.size), np.nan))
+        found: dict[str, Any] = {}
+        if isinstance(predictor, RBF):
+            found = {
+                name: getattr(source, name) for name in ("length_scale_", "_origins", "_averaged")
+            }
+            found["landmarks_"] = from_range(predictor.basis.scaling[0], predictor.basis.landmarks)
+        prior = Taught.by(model.layout.join(unknown | known), model.prior)
+        return Assembly(replace(model, prior=prior), data, found)
+
+
+def _check_covariates(bags: Bags, coding: Any) -> None:
+    known = [] if coding is None else [name.casefold() for name in coding.names]
+    given = [] if bags.covariates is None else bags.covariates.columns
+    if others := [name for name in given if name.casefold() not in known]:
+        raise ValueError(
+            f"The source model has no effect for the covariates {listing(others)}: leave them out, "
+            "or fit the source with them."
+        )
+    if coding is not None:
+        coding.check(bags)
+
+
+def _predictor(posterior: Any, shards: Shards, y: np.ndarray) -> tuple[Linear, Training]:
+    """The source's. But if its tasks each had their own scaling, so has the new one."""
+    predictor, own = posterior.function.predictor.of_task(0), shards.scaling
+    theirs, enough = predictor.scaling, len(shards.bags) >= SEVERAL
+    apart = enough and len(posterior.tasks) > 1 and not posterior.tasks.alike
+    if apart and isinstance(predictor, RBF):
+        sample = shards.sample(held_width(len(predictor.basis.landmarks))).bags
+        basis = replace(predictor.basis, scaling=by_range(shards, sample))
+        predictor = RBF.on(basis, shards, y)[0]
+        predictor = replace(predictor, scaling=replace(predictor.scaling, coding=theirs.coding))
+    if isinstance(predictor, RBF):
+        names = predictor.basis.names
+        return predictor, Training.of(shards, predictor, y, held_width(len(names)), names)
+    new = apart | (enough & ~theirs.varies)  # A feature that never varied there may matter here.
+    center, gain = np.where(new, [own.center, own.gain], [theirs.center, theirs.gain])
+    log_size = own.log_size if apart else theirs.log_size
+    predictor = Linear(replace(theirs, center=center, gain=gain, log_size=log_size))
+    return predictor, Training.of(shards, predictor, y)
