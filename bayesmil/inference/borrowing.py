@@ -24,6 +24,7 @@ from bayesmil.inference.modes import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
+from bayesmil.models.priors.hierarchical import CLEAR_GAIN
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.models.priors.taught import Taught
@@ -53,9 +54,10 @@ class Borrowing(Effort):
         with progress_bar(self.progress, "Weighing what to borrow", count, "task") as bar:
             for task in range(count):
                 own, plain = data.of_task(task), _of_task(model, task, Ridge)
-                rivals = _taught(model, plain, np.delete(draws, task, axis=1)), plain
-                first, second = (best_mode(each, own, **ROUGH).log_evidence for each in rivals)
-                if (share := expit(first - second)) < _NEARLY_ALL:
+                taught, clarity = _taught(model, plain, np.delete(draws, task, axis=1))
+                first, second = (best_mode(m, own, **ROUGH).log_evidence for m in (taught, plain))
+                log_odds = min(clarity**2 / 2 - CLEAR_GAIN, 0) + first - second
+                if (share := expit(log_odds)) < _NEARLY_ALL:
                     alone = self.method.fit(_of_task(model, task, self.alone), own, rng)
                     fit = _mixed(fit, alone, data, task, share, rng)
                 bar.update()
@@ -65,14 +67,13 @@ class Borrowing(Effort):
         return fit
 
 
-def _taught(model: Model[Any], plain: Model[Shrinkage], others: np.ndarray) -> Model[Any]:
-    """One task's model under what the draws of the `others` teach; with none, `model` itself."""
+def _taught(model: Model[Any], plain: Model[Shrinkage], others: np.ndarray) -> tuple[Model[Any], float]:
+    """One task's model under what the draws of the `others` teach, and their `clarity`."""
     if not others.size:
-        return model
-    prior: Shrinkage = Taught.by(others, plain.prior)
-    if not model.prior.likeness.size:
-        prior = Fixed.like(plain.prior).at(prior.precision, np.zeros(1))
-    return replace(plain, prior=prior)
+        return model, getattr(model.prior, "clarity", np.inf)
+    prior = Taught.by(others, plain.prior)
+    uncorrelated = Fixed.like(plain.prior).at(prior.precision, np.zeros(1))
+    return replace(plain, prior=prior if model.prior.likeness.size else uncorrelated), prior.clarity
 
 
 def _of_task(model: Model[Shrinkage], task: int, kind: type[Shrinkage]) -> Model[Any]:

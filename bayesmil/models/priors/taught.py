@@ -45,6 +45,8 @@ class Taught(Fixed):
     """``m - mu``, in two rows: of the parameters that change sign, and of the others."""
     directions: np.ndarray
     spreads: np.ndarray
+    clarity: float
+    """How far the others' weights, or a covariate's effect, are from having no known direction."""
 
     @classmethod
     def by(cls, draws: np.ndarray, plain: Shrinkage) -> Self:
@@ -73,7 +75,8 @@ class Taught(Fixed):
         rows = np.vstack([ratio(some - shift, sd) / np.sqrt(len(some)), unlearned])
         _, lengths, directions = np.linalg.svd(rows, full_matrices=False)
         shifts, kept = np.array([signed, ~signed]) * shift, lengths > _NEGLIGIBLE
-        taught = plain.mean, shifts, directions[kept], lengths[kept] ** 2
+        clarity = max(map(_clarity, [common[:, w], *common[:, plain.terms].T[..., None]]))
+        taught = plain.mean, shifts, directions[kept], lengths[kept] ** 2, clarity
         return cls.like(fixed, *taught).alike_by(0)
 
     def alike_by(self, likeness: float) -> Self:
@@ -130,6 +133,15 @@ class Taught(Fixed):
             own = theta[self.layout[name]] if dims else theta[self.layout[name].start]
             p[name] = pm.Deterministic(name, own, dims=tuple(dims) or None)
         return p
+
+
+def _clarity(draws: np.ndarray) -> float:
+    """The mean over the sd of the cosine between a draw and their mean. On random labels it is 1 to
+    2.5, and sometimes more; where a model predicts well, above 4."""
+    cosines = ratio(draws @ draws.mean(axis=0), np.linalg.norm(draws, axis=1))
+    if draws.shape[1] == 1:  # Its cosine is only a sign.
+        cosines = draws[:, 0]
+    return float(abs(cosines.mean()) / max(cosines.std(), 1e-12))
 
 
 def _widths(rho: Any, spreads: Any) -> tuple[Any, Any]:
