@@ -30,7 +30,7 @@ from bayesmil.bags import Bags
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data" / "benchmarks"
 SEVEN_SETS = ("musk1", "musk2", "elephant", "tiger", "fox", "ucsb", "dr")
 STUDIES = ("tcga_lung", "tcga_kidney", "tcr_thyroid")
-_OF_SLIDES = "patients", "time", "event", "survival_fold"
+_OF_SLIDES = "patients", "site", "time", "event", "survival_fold"
 
 
 class MissingDataError(FileNotFoundError):
@@ -49,7 +49,7 @@ class Dataset:
     splits: NDArray[np.int64] | None = None
     """A row for each published split: 1 for training, 2 for validation and 3 for testing."""
     slides: Any = None
-    """A table of each slide's patient, follow-up and fold for survival."""
+    """A table of each slide's patient, site, follow-up and fold for survival."""
 
     def folds(self, seed: int = 0) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         """Return (train, test) indices: 10 shuffled, stratified folds, or 4 for ucsb.

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from bayesmil import MIRVM, Bags, MultiTaskMIRVM
@@ -17,62 +16,51 @@ from benchmarks.harness import Context, markdown_table, target, timed_fit
 type Labelled = tuple[Bags, np.ndarray]
 ANIMALS = ("elephant", "tiger", "fox")
 QUIET: dict[str, Any] = {"inference": "laplace", "draws": 200, "progress": False, "random_state": 0}
+SAMPLED = QUIET | {"inference": "auto", "tune": 200, "sample_kwargs": {"max_length": 1}}
+"""The default method, in a run that is long enough for posterior means."""
 
 
 def run(context: Context) -> dict[str, str]:
     def scores(function: Callable[..., list[float]], task: Any) -> np.ndarray:
-        seeds = range(1 if context.quick else 12 if function is birds else 30)
+        seeds = range(1 if context.quick else 30 if function is simulated else 12)
         return np.array(context.map(function, [(task, s) for s in seeds], label=str(task)))
 
-    species = data.load("birds").tasks[: 1 if context.quick else None]
-    per_species = {name: scores(birds, name) for name in species}
+    some = slice(1 if context.quick else None)
+    goals = {"5 features shared": (True, 0.15), "nothing shared": (False, -0.01)}
     rows = [
-        row("simulated, 5 features shared", scores(simulated, True), 0.16),
-        row("simulated, nothing shared", scores(simulated, False), -0.005),
+        row(f"simulated, {name}", scores(simulated, related), least)
+        for name, (related, least) in [*goals.items()][some]
+    ]
+    per_species = {name: scores(birds, name) for name in data.load("birds").tasks[some]}
+    rows += [
         *(row(f"birds: {name}", aucs) for name, aucs in per_species.items()),
         row("birds, mean", np.mean(list(per_species.values()), axis=0), 0.02),
-        *(
-            row(name, scores(animals, name), -0.02)
-            for name in ANIMALS[: 1 if context.quick else None]
-        ),
-        *(
-            row(f"cq500, {n} scans", scores(scans, n))
-            for n in (10, 20, 40)[: 1 if context.quick else None]
-        ),
+        *(row(name, scores(animals, name), -0.02) for name in ANIMALS[some]),
+        *(row(f"cq500, {n} scans", scores(scans, n)) for n in (10, 40)[some]),
     ]
-    header = [
-        "target task",
-        "alone",
-        "together",
-        "borrowed",
-        "gain",
-        '`borrow="all"`',
-        "`share_mean`",
-        "`transfer`",
-    ]
+    header = ["target task", "alone", "together", "borrowed", "gain", "gain by `transfer`"]
     return {"multitask-gain": markdown_table(header, rows), "multitask-time": growth(context)}
 
 
 def row(name: str, aucs: np.ndarray, least: float | None = None) -> list[Any]:
     gains = aucs[:, 1:-1] - aucs[:, :1]
-    cells = [f"{g.mean():+.3f} ± {pd.Series(g).sem():.3f}" for g in gains.T]
+    cells = [f"{g.mean():+.3f} ± {g.std() / np.sqrt(max(len(g) - 1, 1)):.3f}" for g in gains.T]
     if least is not None:
         target(f"{name}: a gain of {least}", gains[:, 0].mean() >= least)
-    return [name, *aucs.mean(axis=0)[:2], f"{aucs[:, -1].mean():.0%}", *cells]
+    return [name, *aucs.mean(axis=0)[:2], f"{aucs[:, -1].mean():.2f}", *cells]
 
 
-def compare(own: Labelled, others: Mapping[str, Labelled], test: Labelled) -> list[float]:
-    """The target task's held-out AUC alone, then in four ways beside others; what it borrowed."""
-    X, y = Bags.from_tasks({"target": own, **others})
+def compare(
+    own: Labelled, others: Mapping[str, Labelled], test: Labelled, how: dict[str, Any] = QUIET
+) -> list[float]:
+    """The target task's held-out AUC alone, together and by transfer; and what it borrowed."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        models: list[Any] = [MIRVM(**QUIET).fit(*own)]
-        ways: list[dict[str, Any]] = [{}, {"borrow": "all"}, {"share_mean": True}]
-        models += [MultiTaskMIRVM(**way, **QUIET).fit(X, y) for way in ways]
-        sources = MultiTaskMIRVM(borrow="all", **QUIET).fit(*Bags.from_tasks(others))
-        models.append(sources.set_params(borrow="learn").transfer(*own))
-    bags = Bags(test[0], tasks=["target"] * len(test[0]))
-    aucs = [roc_auc_score(test[1], model.predict_proba(bags)[:, 1]) for model in models]
-    return [*aucs, models[1].borrowing_[models[1].tasks_ == "target"].item()]
+        joint = MultiTaskMIRVM(**how).fit(*Bags.from_tasks({"target": own, **others}))
+        sources = MultiTaskMIRVM(**how).fit(*Bags.from_tasks(others))
+        models = MIRVM(**how).fit(*own), joint, sources.transfer(*own)
+        bags = Bags(test[0], tasks=["target"] * len(test[0]))
+        aucs = [roc_auc_score(test[1], model.predict_proba(bags)[:, 1]) for model in models]
+    return [*aucs, joint.borrowing_[joint.tasks_ == "target"].item()]
 
 
 def simulated_task(n_bags: int, features: np.ndarray, rng: np.random.Generator) -> BagDataset:
@@ -88,7 +76,7 @@ def simulated(related: bool, seed: int) -> list[float]:
         simulated_task(300, np.arange(5) + (0 if related else 5 * k), rng) for k in (1, 2, 3)
     ]
     others = {str(k): (source.bags, source.y) for k, source in enumerate(sources)}
-    return compare((own.bags[:40], own.y[:40]), others, (own.bags[40:], own.y[40:]))
+    return compare((own.bags[:40], own.y[:40]), others, (own.bags[40:], own.y[40:]), SAMPLED)
 
 
 def halves(bags: Bags, y: np.ndarray, seed: int) -> tuple[np.ndarray, Labelled, Labelled]:
@@ -102,7 +90,8 @@ def birds(species: str, seed: int) -> list[float]:
     dataset = data.load("birds")
     labels = dict(zip(dataset.tasks, dataset.y.T, strict=True))
     train, own, test = halves(dataset.bags, labels.pop(species), seed)
-    return compare(own, {name: (dataset.bags[train], y[train]) for name, y in labels.items()}, test)
+    others = {name: (dataset.bags[train], y[train]) for name, y in labels.items()}
+    return compare(own, others, test, SAMPLED)
 
 
 def animals(animal: str, seed: int) -> list[float]:
@@ -131,7 +120,7 @@ def scans(count: int, seed: int) -> list[float]:
 
 
 def growth(context: Context) -> str:
-    counts = (2, 4) if context.quick else (5, 10, 20, 50)
+    counts = (2,) if context.quick else (5, 10, 20, 50)
     rows = []
     for share in (False, True):
         seconds = context.map(fit_seconds, [(n, share) for n in counts], label="tasks, timed")

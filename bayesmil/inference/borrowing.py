@@ -24,7 +24,6 @@ from bayesmil.inference.modes import best_mode
 from bayesmil.models.model import Model
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
-from bayesmil.models.priors.hierarchical import CLEAR_GAIN
 from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.models.priors.taught import Taught
@@ -32,6 +31,8 @@ from bayesmil.runtime import progress_bar
 
 _NEARLY_ALL = 0.98
 """Beyond this share, a fit alone would change nothing that shows, and is not made."""
+_CLEAR = 4.0
+"""The `clarity` from which the odds are even."""
 _TEACHING_DRAWS = 500
 """They give the variance of any bag's value to within 6%."""
 
@@ -56,7 +57,7 @@ class Borrowing(Effort):
                 own, plain = data.of_task(task), _of_task(model, task, Ridge)
                 taught, clarity = _taught(model, plain, np.delete(draws, task, axis=1))
                 first, second = (best_mode(m, own, **ROUGH).log_evidence for m in (taught, plain))
-                log_odds = min(clarity**2 / 2 - CLEAR_GAIN, 0) + first - second
+                log_odds = min(clarity**2 - _CLEAR**2, 0) / 2 + first - second
                 if (share := expit(log_odds)) < _NEARLY_ALL:
                     alone = self.method.fit(_of_task(model, task, self.alone), own, rng)
                     fit = _mixed(fit, alone, data, task, share, rng)

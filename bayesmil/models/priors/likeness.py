@@ -3,10 +3,10 @@
 ::
 
     theta_t = mean + rho_t common + sqrt(1 - rho_t^2) own_t
-    rho_t   = 0.9985 tanh(likeness_t),          likeness_t ~ Normal(2, 2.5^2)
+    rho_t   = 0.9985 tanh(likeness_t),          likeness_t ~ Normal(1.5, 1.5^2)
 
 Both parts have the prior that one task alone would have, so tasks t and s correlate by
-``rho_t rho_s``. A priori a loading is above 0.95 with probability 0.53, and below zero with 0.21.
+``rho_t rho_s``. A priori a loading is above 0.95 with probability 0.41, and below zero with 0.16.
 """
 
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ import numpy as np
 
 from bayesmil.models.parts import Normal
 
-LIKENESS = Normal(2.0, 2.5)
-GRID = np.linspace(-6, 10, 161)
+LIKENESS = Normal(1.5, 1.5)
+GRID = np.linspace(-5, 8, 131)
 """Of the likeness, for sums over it."""
 _MOST = 0.9985
 """No two sites are quite the same: their intercepts still differ by an sd of 0.4."""
