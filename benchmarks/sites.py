@@ -22,7 +22,9 @@ def run(context: Context) -> dict[str, str]:
     cohorts, seeds = ([*COHORTS][:1], 1) if context.quick else (COHORTS, 10)
     runs = {"sites-laplace": (QUIET, COUNTS, LABELS), "sites-default": (SAMPLED, (20,), ("",))}
     tables = {}
-    for name, how in {"sites-laplace": (QUIET, (10,), ("",))}.items() if context.quick else runs.items():
+    for name, how in (
+        {"sites-laplace": (QUIET, (10,), ("",))}.items() if context.quick else runs.items()
+    ):
         calls = [(cohort, seed, *how) for cohort in cohorts for seed in range(seeds)]
         found = pd.concat(context.map(one_split, calls, label=name))
         tables[name] = table(found.groupby(["way", "case"], sort=False).mean())
@@ -33,7 +35,9 @@ def table(means: pd.DataFrame) -> str:
     for case, own in means.groupby("case", sort=False):
         judge(str(case), own.droplevel("case"))
     cells = means.apply(lambda row: f"{row.auc:.3f}, {row.loss:.3f}", axis=1).unstack(sort=False)
-    return markdown_table(["AUC, log loss", *cells.columns], cells.reset_index().to_numpy().tolist())
+    return markdown_table(
+        ["AUC, log loss", *cells.columns], cells.reset_index().to_numpy().tolist()
+    )
 
 
 def judge(case: str, means: pd.DataFrame) -> None:

@@ -12,7 +12,7 @@ BRIEF = {"draws": 5, "tune": 10, "chains": 2, "sample_kwargs": {"max_length": 1}
 
 def assembled(estimator, X, y):
     """The model and its training data, with no fit at all."""
-    return estimator._recipe(estimator).assemble(estimator._problem(X, y))
+    return estimator._method.assemble(estimator._problem(X, y))
 
 
 def laplace(command):

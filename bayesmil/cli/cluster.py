@@ -14,8 +14,6 @@ def check_scheduler(args: argparse.Namespace) -> None:
         return
     if args.model == "sparse" or args.inference == "nuts":
         raise ValueError("--scheduler applies neither to --model sparse nor to NUTS")
-    if args.transfer_from:
-        raise ValueError("--transfer-from fits on this machine, so leave out --scheduler")
     if not args.scheduler.strip():
         raise ValueError("--scheduler needs an address, such as tcp://HOST:8786")
 

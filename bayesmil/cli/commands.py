@@ -82,18 +82,12 @@ def evaluate(parser: argparse.ArgumentParser) -> None:
     "--covariates age,site --sensitivity 0.95 -o model.nc",
     "bayesmil fit train.csv -o model.nc --label subtype --background normal",
     "bayesmil fit train.csv -o model.nc --label months,died --outcome survival",
-    "bayesmil fit north.csv south.csv -o sites.nc --share-mean",
-    "bayesmil fit east.csv -o east.nc --transfer-from sites.nc",
+    "bayesmil fit north.csv south.csv -o sites.nc",
+    "bayesmil fit east.csv -o east.nc --from sites.nc",
 )
 def fit(parser: argparse.ArgumentParser) -> None:
     flags.add_data_arguments(parser, labelled=True)
     flags.add_saving_arguments(parser, "MODEL")
-    parser.add_argument(
-        "--transfer-from",
-        type=Path,
-        metavar="MODEL",
-        help="fit one new task under the prior that this multi-task model learned",
-    )
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="shard the fit over the workers of this Dask cluster"
     )

@@ -17,9 +17,8 @@ from bayesmil.cli.outcome import describe_outcome, positive_of, settle_outcome
 from bayesmil.cli.request import check_groups, column_request, source_of_labels
 from bayesmil.cli.slides import is_slides, open_slides, slide_paths
 from bayesmil.cli.tasks import check_stems
-from bayesmil.io.labels import Labels, encode_labels
+from bayesmil.io.labels import AS_WRITTEN, Labels, encode_labels
 from bayesmil.io.reading import Reading, read_file
-from bayesmil.outcomes import kind_of
 
 
 def input_paths(args: argparse.Namespace) -> list[Path]:
@@ -46,7 +45,7 @@ def read_labelled(
     check_stems(args.data)
     several = len(args.data) > 1
     readings = {path: _read_for_training(path, args, model) for path in args.data}
-    if not several and not kind_of(args.outcome).has_positive:
+    if not several and positive_of(args) is AS_WRITTEN:
         reading, labels = readings[args.data[0]]
         describe_table(args.data[0], reading)
         describe_outcome(args, reading.bags, labels.y)

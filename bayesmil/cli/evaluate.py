@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -13,17 +14,20 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from bayesmil.bags import Bags
+from bayesmil.bags.matrices import listing
 from bayesmil.cli import images, scores, splits
 from bayesmil.cli.covariates import from_covariates
 from bayesmil.cli.data import input_paths, read_labelled
 from bayesmil.cli.model import check_flags
 from bayesmil.cli.outcome import check_outcome, outcome_model
 from bayesmil.cli.output import HELD_OUT, bag_table, print_caveats, write_tables
+from bayesmil.cli.source import in_its_terms, open_source
 from bayesmil.data.units import fold_units
 from bayesmil.diagnostics import compare_transfer
 from bayesmil.estimators.decision import Decision
 from bayesmil.estimators.folds import Fold
 from bayesmil.estimators.held_out import cross_predict
+from bayesmil.estimators.recognition import seen_in_training
 from bayesmil.io.outputs import check_outputs
 from bayesmil.outcomes.scores import Predicted, as_plain, columns_of
 from bayesmil.runtime import quietly
@@ -31,8 +35,7 @@ from bayesmil.runtime import quietly
 
 def run(args: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr if args.json else sys.stdout):
-        _check(args)
-        model, outcome, result = _evaluate(args)
+        model, outcome, result = _evaluate(args, *_checked(args))
         if not args.json:
             scores.print_result(result, outcome)
         print_caveats(model)
@@ -42,8 +45,10 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(result, indent=2, allow_nan=False))
 
 
-def _check(args: argparse.Namespace) -> None:
+def _checked(args: argparse.Namespace) -> tuple[Any, Any]:
+    """The extractor and the model of ``--from``, if any."""
     check_flags(args)
+    source = open_source(args)
     check_outcome(args)
     check_outputs(
         {HELD_OUT: args.predictions}, inputs=input_paths(args) if args.predictions else []
@@ -52,12 +57,18 @@ def _check(args: argparse.Namespace) -> None:
         raise ValueError("--hold-out sets the folds, so leave out --folds and --compare")
     if args.compare and args.image_features == "rnfl":
         raise ValueError("--compare needs features that are not learned, unlike those of rnfl")
+    return source
 
 
-def _evaluate(args: argparse.Namespace) -> tuple[Any, Any, dict[str, Any]]:
+def _evaluate(
+    args: argparse.Namespace, extractor: Any, source: Any
+) -> tuple[Any, Any, dict[str, Any]]:
     """The unfitted model, its outcome, and its results in the form that ``--json`` prints."""
     found = images.read_images(args) if images.is_folder(args) else None
-    bags, y, classes = (*images.outline(found), found.classes) if found else read_labelled(args)
+    bags, y, classes = (
+        (*images.outline(found), found.classes) if found else read_labelled(args, source)
+    )
+    y, classes = in_its_terms(source, bags, y, classes)
     model = outcome_model(args, bags, y)
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
         raise ValueError("--compare needs several tasks: give several files, or --task COLUMN")
@@ -71,10 +82,14 @@ def _evaluate(args: argparse.Namespace) -> tuple[Any, Any, dict[str, Any]]:
     if found and args.image_features == "rnfl":
         by_fold = images.with_dictionaries(images.make_extractor(args), found, folds)
     else:
-        bags = images.extract(images.make_extractor(args), found) if found else bags
+        bags = images.extract(extractor or images.make_extractor(args), found) if found else bags
         by_fold = iter([bags] * len(folds))
     by_fold = (splits.for_fitting(own, units, args) for own in by_fold)
     bags = splits.for_fitting(bags, units, args)
+    if source is not None and (seen := seen_in_training(source, bags)).any():
+        raise ValueError(
+            f"{args.transfer_from} was trained on bag {listing(bags.ids[seen])}; leave those out"
+        )
     grouped = bags.groups is not None or len(set(units)) < len(bags)
     result = {
         "model": type(model).__name__,
@@ -100,7 +115,7 @@ def _scored(
 ) -> dict[str, Any]:
     """Of all bags, by task and by held-out site; and against the covariates alone."""
 
-    def fit(bags: Bags, y: Any) -> Any:
+    def fit(bags: Bags, y: Any, model: Any = model) -> Any:
         decision = Decision(args.sensitivity, args.seed, progress=False)
         return clone(model)._fit_to(
             bags, y, extras=[decision], names=getattr(outcome, "file_names", None)
@@ -118,16 +133,25 @@ def _scored(
         for key, values in {"tasks": bags.tasks, "sites": sites}.items()
     }
     result |= {"covariates": None, "comparison": _comparison(model, outcome, bags, y, args)}
+    if model._source is not None:
+        rivals: dict[str, Any] = {"alone": (partial(fit, model=model._anew()), bags)}
+        if (unseen := _as_new_site(source := model._source, bags)) is not None:
+            rivals = {"source": (lambda *_: source, unseen)} | rivals
+        result["transfer"] = {}
+        for name, (make, own) in rivals.items():
+            with quietly():  # Their intervals are not shown.
+                rival = replace(found, columns=cross_predict(make, ask, own, given, folds).columns)
+            result["transfer"][name] = _against(found, rival)
     if bags.covariates is not None:
         plain, blank = from_covariates(args, bags, y, outcome)
         with quietly():  # Its intervals are not shown.
             alone = replace(found, columns=cross_predict(plain, ask, blank, given, folds).columns)
-        gains = as_plain(found.gains(alone))
-        result["covariates"] = {"scores": as_plain(alone.estimates()), "gains": gains}
+        result["covariates"] = _against(found, alone)
     if outcome.has_positive:
         thresholds = [part["threshold"] for part in held.parts]
         result |= {"sensitivity_wanted": args.sensitivity, "thresholds": thresholds}
         if bags.covariates is not None:
+            gains = result["covariates"]["gains"]
             result["covariates"] |= {f"{name}_gain": gain for name, gain in gains.items()}
             found.columns["covariates_alone"] = alone.columns["mean"]
     if args.predictions:
@@ -139,6 +163,18 @@ def _scored(
             table.insert(list(table).index("fold"), "prediction", table.pop("prediction"))
         write_tables({HELD_OUT: (args.predictions, [table])})
     return result
+
+
+def _against(found: Predicted, rival: Predicted) -> dict[str, Any]:
+    return {"scores": as_plain(rival.estimates()), "gains": as_plain(found.gains(rival))}
+
+
+def _as_new_site(source: Any, bags: Bags) -> Bags | None:
+    """For the source's model as it is. Tasks that share only their precisions predict no other."""
+    names = getattr(source, "tasks_", [])
+    if len(names) > 1 and not source._posterior.tasks.alike:
+        return None
+    return Bags(bags, tasks=[names[0] if len(names) == 1 else "(new)"] * len(bags))
 
 
 def _comparison(

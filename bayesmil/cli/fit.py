@@ -12,24 +12,19 @@ from bayesmil.cli.images import (
     make_extractor,
     outline,
     read_images,
-    split_model,
 )
-from bayesmil.cli.model import check_flags, given_settings
-from bayesmil.cli.outcome import check_outcome, held_class, outcome_model
+from bayesmil.cli.model import check_flags
+from bayesmil.cli.outcome import check_outcome, outcome_model
 from bayesmil.cli.output import print_summary
 from bayesmil.cli.saving import check_savable, save_model
+from bayesmil.cli.source import in_its_terms, open_source
 from bayesmil.estimators.decision import Decision
-from bayesmil.estimators.multitask import MultiTaskMIRVM
-from bayesmil.estimators.offers import offers
-from bayesmil.images import PatchExtractor
 from bayesmil.io.outputs import check_outputs
-from bayesmil.storage.file import load
 from bayesmil.storage.private import check_covariates
 
 
 def run(args: argparse.Namespace) -> None:
     check_flags(args)
-    check_outcome(args)
     check_scheduler(args)
     check_outputs({"model": args.output}, inputs=input_paths(args))
     with nullcontext() if args.scheduler is None else connected(args.scheduler) as client:
@@ -37,7 +32,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _fit(args: argparse.Namespace, client: Any) -> None:
-    extractor, source = _source(args) if args.transfer_from else (None, None)
+    extractor, source = open_source(args)
+    check_outcome(args)
+    if source is not None:
+        check_savable(source, args)
     if is_folder(args):
         found = read_images(args)
         assert found.y is not None
@@ -50,14 +48,9 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         bags, y, classes = read_labelled(args, source)
     if not args.include_training:
         check_covariates(bags)
+    y, classes = in_its_terms(source, bags, y, classes)
     extras: Any = [Decision(args.sensitivity, args.seed)]
-    if source is None:
-        model = outcome_model(args, bags, y)._fit_to(bags, y, None, client, extras, names=classes)
-    elif bags.tasks is not None and len(set(bags.tasks)) > 1:
-        raise ValueError("--transfer-from fits one new task, but the data have several")
-    else:
-        model = source._transfer(bags, y, extras, classes)
-        print(f"Fitted under the prior learned from {', '.join(map(str, source.tasks_))}")
+    model = outcome_model(args, bags, y)._fit_to(bags, y, None, client, extras, names=classes)
     saved = save_model(model, extractor, args)
     if classes is not None and model.positive_ == 0:
         print(f"\nThe model's positive class is {classes[0]}: its probabilities are of that one.")
@@ -68,21 +61,3 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
             f"{model.threshold_:.3g}. `bayesmil evaluate --sensitivity` measures what it achieves."
         )
     print(f"\n{saved}")
-
-
-def _source(args: argparse.Namespace) -> tuple[PatchExtractor | None, MultiTaskMIRVM]:
-    """The extractor and model to transfer from, with the settings that the new fit is to have."""
-    if args.prior or args.share_mean:
-        raise ValueError("--transfer-from sets the prior, so leave out --prior and --share-mean")
-    extractor, source = split_model(load(args.transfer_from), args.transfer_from, args)
-    if offers(source).sparse:
-        raise ValueError(f"{args.transfer_from} is a sparse model; transfer needs --model mirvm")
-    if not offers(source).tasks:
-        raise ValueError(
-            f"{args.transfer_from} is not a multi-task model; fit one on several tasks first"
-        )
-    if args.kernel not in (None, source.kernel):
-        raise ValueError(f"{args.transfer_from} sets the kernel, so leave out --kernel")
-    check_savable(source, args)
-    source.set_params(**given_settings(args), **held_class(args))
-    return extractor, source

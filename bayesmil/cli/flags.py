@@ -185,8 +185,16 @@ def add_model_arguments(
     if tasks:
         flags.add_argument(
             "--share-mean",
-            action="store_true",
-            help="let tasks share their weights too, as for one problem at several sites",
+            action=argparse.BooleanOptionalAction,
+            help="learn how alike the tasks are (default), or share only which features matter",
+        )
+        flags.add_argument(
+            "--from",
+            "--transfer-from",
+            dest="transfer_from",
+            type=Path,
+            metavar="MODEL",
+            help="start from what this saved model has learned, as for a new site with few labels",
         )
     flags.add_argument("--seed", type=int, default=0, help="random seed (default: %(default)s)")
 

@@ -25,7 +25,8 @@ def check_flags(args: argparse.Namespace) -> None:
         for name in names:
             value = getattr(args, name, None)
             if chosen not in model.split(" or ") and value is not None and value is not False:
-                raise ValueError(f"--{name.replace('_', '-')} applies only to --model {model}")
+                flag = name.removeprefix("transfer_").replace("_", "-")
+                raise ValueError(f"--{flag} applies only to --model {model}")
     if args.inference == "map" and chosen != "sccmil":
         raise ValueError("--inference map applies only to --model sccmil")
     if args.inference not in (None, "auto") and chosen == "auto":
@@ -64,9 +65,9 @@ def make_model(args: argparse.Namespace, bags: Bags) -> Any:
         return SCCMIL(**given_settings(args))
     if args.model == "sparse":
         return SparseMIRVM(**given_settings(args))
-    share_mean = getattr(args, "share_mean", False)
+    share_mean = getattr(args, "share_mean", None)
     if bags.tasks is not None:
-        return MultiTaskMIRVM(share_mean=share_mean, **given_settings(args))
+        return MultiTaskMIRVM(share_mean=share_mean is not False, **given_settings(args))
     if share_mean:
         raise ValueError("--share-mean needs tasks: give several files, or --task COLUMN")
     return MIRVM(**given_settings(args))

@@ -16,7 +16,7 @@ from bayesmil.outcomes import NAMES, kind_of
 from bayesmil.outcomes.kinds.classes import usual_background
 
 _OF_SOME = (
-    *("sensitivity", "compare", "transfer_from", "share_mean", "task", "positive"),
+    *("sensitivity", "compare", "share_mean", "task", "positive"),
     *("background", "scheduler", "pooling"),
 )
 """The flags that apply only to the outcomes that list them."""
@@ -41,6 +41,8 @@ def check_outcome(args: argparse.Namespace) -> None:
 
 def positive_of(args: argparse.Namespace) -> object:
     """For the readers. Two values are two classes, unless the user says otherwise."""
+    if args.positive is None and "successor" in args:  # That model knows which class is which.
+        return AS_WRITTEN
     return (
         args.positive if args.outcome is None or kind_of(args.outcome).has_positive else AS_WRITTEN
     )
@@ -61,6 +63,8 @@ def settle_outcome(args: argparse.Namespace, source: str, y: NDArray[Any]) -> bo
     if kind.has_columns and not y.dtype.names:
         example = ",".join(kind().usual_columns).upper() or "A,B,..."
         raise ValueError(f"--outcome {args.outcome} needs several columns, as --label {example}")
+    if "successor" in args and positive_of(args) is AS_WRITTEN:
+        return False
     if kind.has_positive and count == 1:
         raise ValueError(f"{source} has only one class; positive and negative bags are needed")
     if kind.has_positive and count > 2:
@@ -78,6 +82,8 @@ def held_class(args: argparse.Namespace) -> dict[str, int]:
 
 def outcome_model(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> Any:
     """The chosen model, for the settled outcome."""
+    if getattr(args, "successor", None) is not None:
+        return args.successor
     if (kind := kind_of(args.outcome)).estimator is None:
         return make_model(args, bags).set_params(**held_class(args))
     if bags.tasks is not None:

@@ -23,6 +23,7 @@ from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.estimators.sccmil import SCCMIL
 from bayesmil.estimators.tables import unit_table
+from bayesmil.inference.checks.borrowing import check_borrowing
 from bayesmil.inference.checks.calibration import check_skill
 from bayesmil.inference.checks.focus import check_focus
 from bayesmil.io.atomic import atomic_path
@@ -74,27 +75,16 @@ def print_summary(model: Any, bags: Bags) -> None:
             print(f"\n{textwrap.fill(text, 90)}")
         _print_explanation(own, bags, "task" if own is model else "class")
     print_effects(model)
-    _print_borrowing(model)
     for check in _skill(model):
         print(f"\n{check}")
     print_caveats(model)
 
 
-def _print_borrowing(model: Any) -> None:
-    if (shares := getattr(model, "borrowing_", None)) is None:
-        return
-    if not hasattr(model, "tasks_"):
-        print(f"\nBorrowed from the other tasks, as the evidence advises: {shares:.0%}")
-    elif len(shares) > 1 and model.prior != "ard":
-        each = (f"{task} {share:.0%}" for task, share in zip(model.tasks_, shares, strict=True))
-        print(f"\nBorrowed from the other tasks, as the evidence advises: {', '.join(each)}")
-
-
 def _skill(model: Any) -> list[str]:
-    """Where the model does no better than the base rate."""
+    """What the model borrowed, and where it does no better than the base rate."""
     if hasattr(model, "estimator"):
-        return [check.message for check in model.diagnose().checks if check.name == "skill"]
-    return [check.message] if (check := check_skill(model.idata_)) else []
+        return [c.message for c in model.diagnose().checks if c.name in ("borrowing", "skill")]
+    return [c.message for c in (check_borrowing(model.idata_), check_skill(model.idata_)) if c]
 
 
 def _print_explanation(model: Any, bags: Bags, part: str) -> None:

@@ -16,7 +16,7 @@ def column_request(args: argparse.Namespace, model: Any = None) -> Request:
     names = getattr(model, "feature_names_in_", None)
     named = [*args.categorical, *filter(None, [getattr(args, "hold_out", None)])]
     if model is not None and not hasattr(args, "transfer_from"):
-        covariates, levelled = _needed(model)
+        covariates, levelled = needed_covariates(model)
     else:
         covariates = list({normalise(name): name for name in (*args.covariates, *named)}.values())
         levelled = named
@@ -45,7 +45,7 @@ def source_of_labels(args: argparse.Namespace) -> str:
     return " and ".join(map(str, args.labels or args.data[:1]))
 
 
-def _needed(model: Any) -> tuple[list[str], list[str]]:
+def needed_covariates(model: Any) -> tuple[list[str], list[str]]:
     """A fitted model's covariates, and those of them that have levels."""
     if (coding := coding_of(model)) is None:
         return [], []

@@ -32,6 +32,14 @@ def print_result(result: dict[str, Any], outcome: Any) -> None:
         caption = f"Against the covariates alone, with paired {level}; a positive gain is better"
         own = {"covariates alone": texts(alone["scores"]), "gain from the instances": gains}
         tables[caption] = pd.DataFrame(own, gains.index)
+    if rivals := result.get("transfer"):
+        titles = {"source": "the source as it is", "alone": "these bags alone"}
+        own = {titles[name]: texts(rival["scores"]) for name, rival in rivals.items()}
+        own |= {"transfer": texts(result["scores"])}
+        own |= {f"gain over {titles[k]}": texts(rival["gains"], "+") for k, rival in rivals.items()}
+        caption = f"With and without the source, with {level}; a positive gain favours transfer"
+        scores = texts(rivals["alone"]["gains"]).index[:3]
+        tables[caption] = pd.DataFrame(own, scores).T
     for key, caption in {"tasks": "By task", "sites": f"By {result['hold_out']}"}.items():
         rows = {
             name: {"bags": str(own["bags"]), **texts(own["scores"]).head(_SCORES_BY_PART)}

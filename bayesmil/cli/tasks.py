@@ -40,6 +40,6 @@ def with_model_tasks(path: Path, bags: Bags, model: Any, chosen: str | None) -> 
             f"--task COLUMN, or name the file after its task. The model knows {', '.join(known)}"
         )
     for name in names:
-        if name not in known:
+        if name not in known and not model._posterior.tasks.alike:
             raise ValueError(f"{path}: unknown task {name!r}; the model knows {', '.join(known)}")
-    return Bags(bags, tasks=[known[name] for name in names])
+    return Bags(bags, tasks=[known.get(name, name) for name in names])

@@ -13,7 +13,7 @@ from bayesmil.bags.matrices import listing
 class Tasks:
     """The tasks' sorted `names`, or None for a model without tasks, which then has one.
 
-    Tasks that are `alike` have one scaling and correlated weights, and so say what a new one is like.
+    Tasks that are `alike` have one scaling and correlated weights, and so foretell a new one.
     """
 
     names: np.ndarray | None = None

@@ -214,6 +214,13 @@ class BagEstimator(BaseEstimator):
         return type(self)(**self.get_params(deep=False))
 
     def __sklearn_clone__(self) -> Self:
+        """After a `transfer` the clone starts from the same source, which a file does not hold."""
+        posterior: Any = self.idata_["posterior"] if hasattr(self, "borrowing_") else {}
+        if self._source is None and "correlation" in posterior and not self._offers().tasks:
+            raise ValueError(
+                "This model was made by transfer, and its file does not hold the source. Load the "
+                "source and transfer again, or make a new estimator."
+            )
         model = super().__sklearn_clone__()
         vars(model).update({} if self._source is None else {"_source": self._source})
         return model
@@ -302,12 +309,10 @@ class BagEstimator(BaseEstimator):
         bags = self._aligned(X)
         if (coding := coding_of(self)) is not None:
             coding.check(bags)
-        tasks = getattr(self._posterior, "tasks", Tasks())
+        tasks: Any = getattr(self._posterior, "tasks", Tasks())
         if (new := tasks.index(bags, or_new=True) < 0).any():
-            warn(
-                f"The task {listing(np.unique(bags.tasks[new]))} is new, and is predicted from what "  # type: ignore[index]
-                f"{listing(tasks.names)} have in common."
-            )
+            known, new = listing(tasks.names), listing(np.unique(np.asarray(bags.tasks)[new]))
+            warn(f"The task {new} is new, and is predicted from what {known} have in common.")
         reasons = unlike_training(self._ranges, bags, *self._posterior.inputs, quick=True)
         if found := [reason for reason, _ in Counter(filter(None, reasons)).most_common(2)]:
             warn(

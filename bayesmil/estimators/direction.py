@@ -45,7 +45,9 @@ def directed(estimator: Any, problem: Problem) -> Problem:
     """The problem with its positive class settled. It warns if that is not the labels' own."""
     bags, y, outcome, _ = problem
     free = getattr(estimator, "positive", True) is None
-    if not free or estimator._source or getattr(estimator, "prior_mean", None) is not None:
+    if (source := estimator._source) is not None and outcome.has_positive:
+        free = outcome.names[1] not in {source.positive_, source._outcome.names[1]}
+    if not free or getattr(estimator, "prior_mean", None) is not None:
         return problem
     named = positive_index(outcome.classes.tolist()) is not None
     if bags.sizes.max() > 1 and _is_reversed(estimator, problem, named):

@@ -68,7 +68,9 @@ class Borrowing(Effort):
         return fit
 
 
-def _taught(model: Model[Any], plain: Model[Shrinkage], others: np.ndarray) -> tuple[Model[Any], float]:
+def _taught(
+    model: Model[Any], plain: Model[Shrinkage], others: np.ndarray
+) -> tuple[Model[Any], float]:
     """One task's model under what the draws of the `others` teach, and their `clarity`."""
     if not others.size:
         return model, getattr(model.prior, "clarity", np.inf)

@@ -226,7 +226,7 @@ class _Search:
         return change
 
     def _reload(self, prior: Shrinkage) -> None:
-        """Take up other loadings. Each task's own offset makes up for them, so no pass is needed."""
+        """Take up other loadings. The tasks' own offsets make up for them, which spares a pass."""
 
         def kept(u: np.ndarray) -> np.ndarray:
             return np.vstack([u[0], u[1:] + self.prior.offsets(u) - prior.offsets(u)])

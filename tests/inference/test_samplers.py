@@ -13,6 +13,7 @@ import bayesmil as bm
 from bayesmil.data.centred import Centred
 from bayesmil.datasets import make_bags
 from bayesmil.estimators.graph import for_graph
+from bayesmil.estimators.transfer import successor
 from bayesmil.inference.fit import is_affordable
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.likelihood import Held
@@ -20,6 +21,7 @@ from bayesmil.inference.sampling.metric import Metric
 from bayesmil.inference.sampling.weights import Weights
 from bayesmil.models.priors.coordinates import Coordinates
 from bayesmil.models.priors.local_precision import LocalPrecision
+from bayesmil.models.priors.taught import Taught, Whitened
 from benchmarks.scale import simulate
 from tests.contract.helpers import easy_bags
 from tests.quick import SHORT
@@ -72,10 +74,13 @@ def target_of(estimator, X, y):
     rng, shape = np.random.default_rng(0), (len(data.tasks), np.count_nonzero(model.prior.local))
     given = rng.exponential(5, shape), rng.normal(size=shape), rng.exponential(5, (2, *shape))
     tie = 0.7 * (model.prior.learns and "focus_logit" in model.layout.dims)
-    target = Weights(Held(LogLikelihood.of(model, data)), Coordinates(model.prior, *given, tie))
+    coordinates = Coordinates(model.prior, np.arange(len(data.tasks))[::-1], *given, tie)
+    if isinstance(model.prior, Taught):
+        coordinates = Whitened(model.prior)
+    target = Weights(Held(LogLikelihood.of(model, data)), coordinates)
     theta = model.prior.mean + 0.5 * rng.normal(size=(2, *model.prior.mean.shape))
-    log_scales = rng.normal(-1, 0.5, (2, model.prior.learns + model.prior.shares_mean))
-    return target, target.coordinates.locate(theta, log_scales), theta
+    tops = rng.normal(-1, 0.5, (2, model.prior.learns + model.prior.likeness.size))
+    return target, target.coordinates.locate(theta, tops), theta
 
 
 @pytest.mark.parametrize(
@@ -85,7 +90,9 @@ def target_of(estimator, X, y):
         bm.MIRVM(prior="ridge", bag_size="ignore"),
         bm.MIRVM(precision=[np.inf, *[2.0] * 7], prior_mean=0.3),
         bm.MultiTaskMIRVM(),
-        bm.MultiTaskMIRVM(share_mean=True),
+        bm.MultiTaskMIRVM(share_mean=False),
+        bm.MultiTaskMIRVM(precision=2.0),
+        "transfer",
         bm.MILRegressor(pooling="softmax"),
         bm.MILRegressor("share"),
     ],
@@ -94,7 +101,10 @@ def target_of(estimator, X, y):
 def test_the_targets_gradient_is_the_slope_of_its_density(estimator):
     X, y = few_bags()
     covariates = pd.DataFrame({"age": np.arange(60) % 7, "site": list("pqr") * 20})
-    target, u, theta = target_of(estimator, bm.Bags(X, covariates=covariates), y)
+    X = bm.Bags(X, covariates=covariates, tasks=list("aabcc") * 12)
+    if estimator == "transfer":
+        estimator = successor(bm.MIRVM(inference="laplace", **QUIET).fit(X, y))
+    target, u, theta = target_of(estimator, X, y)
     state = target.state(u)
     moved = np.abs(state.theta - target.coordinates.prior.mean) > 0
     np.testing.assert_allclose(state.theta[moved], theta[moved], atol=1e-9)
@@ -107,7 +117,7 @@ def test_the_targets_gradient_is_the_slope_of_its_density(estimator):
 
 @pytest.mark.parametrize(
     "estimator",
-    [bm.MIRVM(**QUIET), bm.MultiTaskMIRVM(share_mean=True, borrow="all", **QUIET)],
+    [bm.MIRVM(**QUIET), bm.MultiTaskMIRVM(borrow="all", **QUIET)],
     ids=str,
 )
 def test_without_data_the_chains_give_the_graphs_prior(estimator):

@@ -105,7 +105,7 @@ class RBF(Linear):
     @classmethod
     def on(cls, basis: Basis, shards: Shards, y: np.ndarray) -> tuple[Self, Training]:
         """The predictor, and the bags as it reads them."""
-        width, scalings = held_width(len(basis.landmarks)), []
+        width, scalings = held_width(len(basis.landmarks)), list[Scaling]()
         sample = shards.sample(width).bags
         for task, index in enumerate(shards.tasks.members(sample)):
             if scalings and shards.tasks.alike:

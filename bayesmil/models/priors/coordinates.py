@@ -1,8 +1,8 @@
 """A `Shrinkage` prior in the coordinates in which it is sampled.
 
 Steps between a weight and its own precision mix slowly, so each feature's `local` is integrated
-out, and so is what tasks have in common. With ``v`` a weight's coordinate, ``s`` the common scale, and ``h``
-the likelihood's curvature in that weight::
+out, and so is what tasks have in common. With ``v`` a weight's coordinate, ``s`` the common scale,
+and ``h`` the likelihood's curvature in that weight::
 
     width = s / sqrt(1 + s^2 h)
     w = width * v                               under a Gaussian prior

@@ -6,8 +6,8 @@
     each of a covariate's several levels, and a new one      ~ Normal(0, tau^2)
     1 / tau^2 ~ Exponential(mean 1 / 0.5^2)
 
-So ``tau`` lies between 0.29 and 2.2 with probability 0.9. Each
-task has effects of its own, and all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate.
+So ``tau`` lies between 0.29 and 2.2 with probability 0.9. Each task has effects of its own, and
+all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate.
 """
 
 from collections.abc import Callable

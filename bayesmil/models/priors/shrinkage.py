@@ -308,7 +308,7 @@ class Shrinkage(Prior):
 
     @abstractmethod
     def _graph_weights(self, given: Tensors, task_dims: tuple[str, ...]) -> Any:
-        """The weights less any given mean, from variables that are independent a priori and so easy to sample."""
+        """The weights less any given mean, from variables that are independent a priori."""
 
     @property
     def needed(self) -> tuple[str, ...]:

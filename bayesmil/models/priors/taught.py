@@ -52,8 +52,9 @@ class Taught(Fixed):
     def by(cls, draws: np.ndarray, plain: Shrinkage) -> Self:
         """From `draws` (draw, task, parameter), for the one task whose own prior is `plain`.
 
-        A parameter that those tasks lacked is NaN. Tasks count by the leading singular vector of their mean weights. So one that has learned
-        nothing is left out, and one whose labels are reversed counts with its sign.
+        A parameter that those tasks lacked is NaN. Tasks count by the leading singular vector of
+        their mean weights. So one that has learned nothing is left out, and one whose labels are
+        reversed counts with its sign.
         """
         offsets, w, signed = draws - plain.mean, plain.layout["w"], plain.signed
         unknown = np.isnan(offsets[0, 0])

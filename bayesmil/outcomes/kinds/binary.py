@@ -46,7 +46,7 @@ class Binary(Outcome):
 
     flags = (
         *("model", "scheduler", "sensitivity", "positive"),
-        *("task", "compare", "transfer_from", "share_mean"),
+        *("task", "compare", "share_mean"),
     )
     has_positive, quantity, template = True, "probability", "binary.html"
 
@@ -91,20 +91,18 @@ class Binary(Outcome):
         return replace(self, classes=classes, index=index), codes if index else 1 - codes
 
     def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
-        """Two classes by other names are a new task's own."""
-        given, own = set(level_keys(one_per_bag(y, bags))), replace(self, chosen_threshold=None)
-        if given <= set(level_keys(self.classes)):
+        """Labels may have the names of the source's file. Other names are a new task's own."""
+        given, own = one_per_bag(y, bags), replace(self, chosen_threshold=None)
+        keys, names = level_keys(given), self.names
+        if np.isin(keys, level_keys(self.classes)).all():
             return own, self.observed(y, bags)
-        own = replace(own, file_names=None)
-        if self.file_names is not None and given <= set(level_keys(self.file_names)):
-            order = self.file_names.argsort()
+        if np.isin(keys, level_keys(names)).all():
             own = replace(
-                own, classes=self.file_names[order], index=int(order.argsort()[self.index])
+                own, classes=np.sort(names), index=int(names[0] < names[1]), file_names=None
             )
             return own, own.observed(y, bags)
-        return replace(own, asked=self.asked if self.asked in np.ravel(y).tolist() else None).learn(
-            y, bags
-        )
+        asked = next(iter(given[keys == level_keys(names)[1]].tolist()), None)
+        return replace(own, asked=asked, file_names=None).learn(y, bags)
 
     def _positive_of(self, names: list[Any]) -> int:
         if self.asked is not None:
