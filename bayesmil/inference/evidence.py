@@ -107,6 +107,12 @@ def maximise_evidence(
     """
     search = _Search(likelihood, prior, np.zeros_like(prior.variance) if start is None else start)
     search.bold_steps = _BOLD_STEPS * spare_passes
+    if len(prior.likeness) > 1 and not prior.likeness.any():
+        # Tasks that are drawn together before each has found its own weights may never find them.
+        search.apart = True
+        if search.run(max_iter, ROUGH["tol"], on_step):
+            search.try_fresh_starts(max_iter)
+        search.apart = False
     converged = search.run(max_iter, tol, on_step)
     ahead, determined = search.point.u + search.step, search.covariance.determined
     if converged and (widened := search.prior.widened_for_clear_features(ahead, determined)):
@@ -155,7 +161,7 @@ class _Search:
         self._secants: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_SECANT_PAIRS)
         self._damping, self._last_move = 1.0, np.zeros(1)
         self.bold_steps, self._reach, self._falls_left = 0, 1.0, _FALLS
-        self._tilt = np.zeros_like(prior.variance)
+        self._tilt, self.apart = np.zeros_like(prior.variance), False
         self.evidence_path: list[float] = []
         self.precision_path: list[np.ndarray] = []
 
@@ -211,6 +217,7 @@ class _Search:
             determined = self.covariance.determined
             target = self.prior.updated(self.point.u + self.step, determined)
             move, information = likeness_step(self.prior, self.point.u + self.step, self.covariance)
+            move *= not self.apart
             if not update:
                 moves = np.append(log_ratio(target.variance, self.prior.variance), move)
                 change = self._adapt(moves, np.append(determined, information))

@@ -38,8 +38,6 @@ SIZE_POOLING = 0.8
 """The share of that coefficient's prior variance that several tasks have in common."""
 _LONGEST_MOVE = 2
 """In log variance. An update trusts a linearised model, which does not hold much further."""
-_FIRST_LIKENESS = 0.5
-"""Where the search starts: alike enough to show a slope, and too little to force any task."""
 _SHOWN_AS = {"b": "intercept", "c": "bag_size_coef", "focus_logit": "focus"}
 
 
@@ -103,7 +101,7 @@ class Shrinkage(Prior):
         mean = np.zeros((n_tasks, layout.size))
         for name, normal in others.items():
             mean[:, layout[name]] = np.atleast_1d(normal.mean)[:, None]
-        likeness = np.full(n_tasks * (share_mean and n_tasks > 1), _FIRST_LIKENESS)
+        likeness = np.zeros(n_tasks * (share_mean and n_tasks > 1))
         effects = effects or Effects()
         learned = 1.0 * used, np.float64(1), effects, effects.usual, likeness
         prior = cls(layout, others, mean, varies, nu, *learned)
