@@ -26,7 +26,14 @@ PLUMBING = {
     *("cli", "contract", "images", "io", "storage"),
     *("test_cluster", "test_diagnostics", "test_plots", "test_report", "test_transfer"),
     *("test_covariates", "test_idle_settings", "test_input_forms", "test_triage"),
-    *("test_held_out", "test_weights", "test_own_posterior", "test_baselines", "test_region_maps"),
+    *(
+        "test_held_out",
+        "test_weights",
+        "test_new_site",
+        "test_own_posterior",
+        "test_baselines",
+        "test_region_maps",
+    ),
 }
 """Folders and files whose many fits are about neither the focus nor the positive class."""
 IN_FULL = {"test_demo", "test_features"}

@@ -64,7 +64,10 @@ class Ranges:
             marks[0, spiked], marks[-1, spiked] = -np.inf, np.inf
             levels.append(np.vstack([np.floor(marks[:2]), np.ceil(marks[2:])]) / _GRID)
             filled.append(np.isfinite(found).all(axis=0) & (len(found) >= _QUICK_BAGS))
-        return cls(np.array(sizes), np.array(levels), np.array(filled, np.int8))
+        each = len(scaling.gain) // len(tasks)  # Tasks with one scaling are judged as one.
+        return cls(
+            np.array(sizes * each), np.array(levels * each), np.array(filled * each, np.int8)
+        )
 
     def outside(self, bags: Bags, scaling: Scaling, task: int) -> np.ndarray:
         """Shape (bags, features and covariates)."""

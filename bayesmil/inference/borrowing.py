@@ -55,6 +55,10 @@ class Borrowing(Effort):
         with progress_bar(self.progress, "Weighing what to borrow", count, "task") as bar:
             for task in range(count):
                 own, plain = data.of_task(task), _of_task(model, task, Ridge)
+                if (
+                    len(np.unique(own.y, axis=0)) == 1
+                ):  # Alone it would learn nothing of the weights.
+                    continue
                 taught, clarity = _taught(model, plain, np.delete(draws, task, axis=1))
                 first, second = (best_mode(m, own, **ROUGH).log_evidence for m in (taught, plain))
                 log_odds = min(clarity**2 - _CLEAR**2, 0) / 2 + first - second

@@ -23,6 +23,9 @@ def prior_predictive(
     draws = {v.name: values[None, :count] for v, values in zip(variables, drawn, strict=True)}
     theta, coords = parameters_of(model, data, draws), {"bag": data.coords["bag"]}
     named = user_variables(model, data, theta) | model.prior.hyperparameters(draws)
+    named = {
+        k: (dims, np.broadcast_to(v, (1, count, *v.shape[2:]))) for k, (dims, v) in named.items()
+    }
     groups = {
         "prior": draws_dataset(named, coords_of(model, data)),
         "prior_predictive": draws_dataset({"y": (("bag",), draws["y"])}, coords),

@@ -89,7 +89,7 @@ def test_models_with_landmarks(capsys, flags, shown):
         ("--subcategories 0", "--subcategories applies only to --model sccmil"),
         ("--inference map", "only to --model sccmil"),
         ("--model sccmil --prior ard", "--prior applies only to --model mirvm"),
-        ("--model sccmil --transfer-from old.nc", "--transfer-from applies only"),
+        ("--model sccmil --transfer-from old.nc", "--from applies only"),
         ("--model sccmil --margin 0.2", "only to --loss margin"),
         ("--model sccmil --loss margin --margin 0", "margin must be"),
         ("--model auto --kernel rbf", "--kernel applies only"),

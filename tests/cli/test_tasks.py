@@ -1,3 +1,4 @@
+import json
 import re
 
 import numpy as np
@@ -44,9 +45,10 @@ def test_files_and_a_column_give_the_same_tasks(capsys):
     assert (files["prediction"] == ["cancer", "normal"] * 30).mean() > 0.9
     pd.testing.assert_frame_equal(files, pd.read_csv("column.out"))
     np.testing.assert_allclose(pd.read_csv("new.out")["probability"], files["probability"][30:])
-    for flag in ("", "--as-task west"):
-        assert run(f"predict files.nc new.csv -o new.out {flag}") == 1
-        assert "knows north, south" in capsys.readouterr().err
+    assert run("predict files.nc new.csv -o new.out") == 1
+    assert "knows north, south" in capsys.readouterr().err
+    assert run("predict files.nc new.csv -o new.out --as-task west") == 0
+    assert "'west' is new" in capsys.readouterr().err
 
 
 def test_evaluate_reports_each_task(capsys):
@@ -59,13 +61,23 @@ def test_evaluate_reports_each_task(capsys):
     assert re.search(r"well +15 +- .*\n(.*\n)+well +one class", out)
 
 
-def test_transfer_from_a_saved_model():
-    assert run(laplace("fit north.csv south.csv -o m.nc --share-mean")) == 0
-    assert run("fit new.csv --transfer-from m.nc -o new.nc") == 0
-    source = bm.load("m.nc")
-    assert source.share_mean
-    expected = source.transfer(*bm.read_bags("new.csv"))
+def test_a_new_site_starts_from_a_saved_model(capsys):
+    assert run(laplace("fit south.csv -o m.nc")) == 0
+    assert run("fit well.csv --from m.nc -o new.nc") == 0  # Of one class.
+    assert "Borrowed from the source" in capsys.readouterr().out
+    expected = bm.load("m.nc").transfer(bm.read_bags("well.csv")[0], ["normal"] * 15)
     np.testing.assert_allclose(bm.load("new.nc").coef_, expected.coef_)
+    assert bm.load("new.nc").class_names_.tolist() == ["normal", "cancer"]
+    assert run("evaluate new.csv --from m.nc") == 1
+    assert "was trained on bag" in capsys.readouterr().err
+    assert run("evaluate north.csv --from m.nc --folds 2 --json") == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["transfer"]["source"]["scores"]["auc"]["value"] < 0.5
+    assert (
+        found["transfer"]["alone"]["scores"]["auc"]["value"] > 0.8 < found["scores"]["auc"]["value"]
+    )
+    assert run("evaluate north.csv --from m.nc --folds 2") == 0
+    assert re.search(r"as it is .*\nthese bags alone .*\ntransfer ", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(

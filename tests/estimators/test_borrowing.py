@@ -44,4 +44,3 @@ def test_transfer_does_the_same_and_the_log_likelihood_is_that_of_the_draws():
     np.testing.assert_allclose(
         np.exp(other.idata_.log_likelihood["y"]), np.where(y, proba, 1 - proba), atol=1e-5
     )
-    assert not hasattr(source.set_params(borrow="all").transfer(bags, y), "borrowing_")

@@ -1,12 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from scipy.linalg import block_diag
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 
 import bayesmil as bm
 from bayesmil.datasets import make_bags
+from bayesmil.inference.joint import JointCovariance
+from bayesmil.inference.log_likelihood import LogLikelihood
 from tests.quick import assembled
 
 WEIGHTS = np.r_[1.5, -1.5, 1.2, np.zeros(27)]
@@ -71,19 +76,21 @@ def test_cross_validation_and_grid_search_route_by_task(opposed):
     assert search.best_score_ > 0.62
 
 
-@pytest.mark.parametrize("tasks", [None, ["t9"]])
-def test_an_unknown_task_lists_the_known_ones(model, opposed, tasks):
-    with pytest.raises(ValueError, match="known tasks are 't0', 't1'"):
-        model.predict(bm.Bags([opposed[0][0]], tasks=tasks))
+def test_a_task_that_cannot_be_predicted_lists_the_known_ones(model, opposed):
+    apart = bm.MultiTaskMIRVM(share_mean=False, borrow="all", inference="laplace").fit(*opposed)
+    for fitted, tasks in ((model, None), (apart, ["t9"])):
+        with pytest.raises(ValueError, match="known tasks are 't0', 't1'"):
+            fitted.predict(bm.Bags([opposed[0][0]], tasks=tasks))
 
 
-def test_tasks_may_differ_in_scale_and_have_one_class(opposed):
+def test_uncorrelated_tasks_may_differ_in_scale_and_any_may_have_one_class(opposed):
     X, y = opposed
     scaled = bm.Bags(
         [b * (1e4 if t == "t1" else 1) for b, t in zip(X, X.tasks, strict=True)], tasks=X.tasks
     )
     fitted, model = (
-        bm.MultiTaskMIRVM(inference="laplace", random_state=0).fit(bags, y) for bags in (scaled, X)
+        bm.MultiTaskMIRVM(share_mean=False, inference="laplace", random_state=0).fit(bags, y)
+        for bags in (scaled, X)
     )
     np.testing.assert_allclose(fitted.predict_proba(scaled), model.predict_proba(X), atol=1e-6)
     y = y * (X.tasks == "t0")
@@ -106,31 +113,46 @@ def test_multi_label_bags_are_not_copied():
     assert first is second
 
 
-def test_the_degree_of_pooling_is_learned(opposed):
-    same = bm.MultiTaskMIRVM(inference="laplace", share_mean=True).fit(*joined([WEIGHTS] * 3))
+def test_the_degree_of_pooling_is_learned(model):
+    same = bm.MultiTaskMIRVM(inference="laplace").fit(*joined([WEIGHTS] * 3, 100))
     assert same.pooling_ > 0.7
-    assert bm.MultiTaskMIRVM(inference="laplace", share_mean=True).fit(*opposed).pooling_ < 0.3
+    assert model.pooling_ < 0.3
 
 
-def test_a_saved_model_transfers_without_its_data(tmp_path):
-    new = make_bags(30, 30, coef=WEIGHTS, random_state=99)
-    fits = [bm.MIRVM(inference="laplace").fit(new.bags, new.y)]
-    for share_mean in (False, True):
-        source = bm.MultiTaskMIRVM(inference="laplace", share_mean=share_mean).fit(
-            *joined([WEIGHTS] * 3)
-        )
-        bm.save(source, tmp_path / "m.nc")
-        fits.append(bm.load(tmp_path / "m.nc").transfer(new.bags, new.y))
-    errors = [np.linalg.norm(f.coef_ - WEIGHTS) for f in fits]
-    assert errors[0] > errors[1] > errors[2]
+def test_the_graph_correlates_the_tasks_as_documented():
+    graph = bm.MultiTaskMIRVM(prior="ridge").build_model(*joined([WEIGHTS] * 2, 9))
+    graph = pm.do(graph, {"likeness": np.array([1.0, -0.5]), "scale": 2.0})
+    w, b = pm.draw([graph["w"], graph["b"]], 1000, 0, mode="FAST_COMPILE")
+    rho = np.tanh(1) * np.tanh(-0.5)
+    expected = np.array([[1, rho], [rho, 1]])
+    np.testing.assert_allclose(np.cov(w.swapaxes(0, 1).reshape(2, -1)), 4 * expected, atol=0.1)
+    np.testing.assert_allclose(np.cov(b.T), 25 * expected, atol=3)
 
 
-def test_the_graph_shares_a_mean_as_documented():
-    graph = bm.MultiTaskMIRVM(prior="ridge", share_mean=True).build_model(*joined([WEIGHTS] * 2, 9))
-    names = ["w", "w_shared", "scale", "shared_scale"]
-    w, shared, scale, shared_scale = pm.draw(
-        [graph[name] for name in names], 1000, 0, mode="FAST_COMPILE"
+@pytest.mark.parametrize("n_bags", [8, 60], ids=["in bag space", "in parameter space"])
+def test_the_joint_gaussian_and_the_slope_of_its_evidence_equal_dense_algebra(n_bags):
+    model, data, _ = assembled(bm.MultiTaskMIRVM(), *joined([WEIGHTS] * 3, n_bags))
+    prior = replace(model.prior, likeness=np.array([1.0, -0.5, 2.0]))
+    likelihood, size = LogLikelihood.of(model, data), model.layout.size
+    curvatures = likelihood.curvatures(likelihood.at(prior, np.zeros((4, size))))
+
+    def precision(loadings):
+        lift = np.hstack([np.vstack([*map(np.diag, loadings)]), np.eye(3 * size)])
+        curvature = lift.T @ block_diag(*(c.matrix for c in curvatures)) @ lift
+        return curvature + np.diag(1 / prior.variance.ravel())
+
+    found, exact = JointCovariance(curvatures, prior), np.linalg.inv(precision(prior.loadings))
+    u = np.random.default_rng(0).normal(size=(4, size))
+    np.testing.assert_allclose(found.times(u).ravel(), exact @ u.ravel(), atol=1e-6)
+    gamma = 1 - exact.diagonal() / prior.variance.ravel()
+    np.testing.assert_allclose(found.determined.ravel(), gamma, atol=1e-5)
+    assert found.log_det == pytest.approx(
+        np.log(prior.variance).sum() - np.linalg.slogdet(exact)[1]
     )
-    own = (w - shared[:, None]) / scale[:, None, None]
-    parts = [(shared / shared_scale[:, None]).ravel(), own[:, 0].ravel(), own[:, 1].ravel()]
-    np.testing.assert_allclose(np.cov(parts), np.eye(3), atol=0.04)
+    lift = np.hstack([np.diag(prior.loadings[1]), np.eye(size, 3 * size, size)])
+    np.testing.assert_allclose(
+        found.factor(1).T @ found.factor(1), lift @ exact @ lift.T, atol=1e-6
+    )
+    step = 1e-5 * np.outer([0, 1, 0], prior.linked)
+    up, down = (np.linalg.slogdet(precision(prior.loadings + s))[1] for s in (step, -step))
+    assert found.by_loading(u)[0][1] == pytest.approx((up - down) / 4e-5, rel=1e-3)

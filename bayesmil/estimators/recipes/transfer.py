@@ -23,6 +23,9 @@ from bayesmil.models.priors.shrinkage import SIZE_MEAN
 from bayesmil.models.priors.taught import Taught
 from bayesmil.outcomes.outcome import Form
 
+_SOME = 0.25
+"""A source that has itself borrowed so much had a clear teacher, whatever its mixed draws show."""
+
 
 class Transfer(Machine):
     """The estimator's `_source` gives the scaling, any kernel, the pooling and the likelihood."""
@@ -53,6 +56,8 @@ class Transfer(Machine):
             }
             found["landmarks_"] = from_range(predictor.basis.scaling[0], predictor.basis.landmarks)
         prior = Taught.by(model.layout.join(unknown | known), model.prior)
+        if np.ndim(borrowed := getattr(source, "borrowing_", 0)) == 0 and borrowed > _SOME:
+            prior = replace(prior, clarity=np.inf)
         return Assembly(replace(model, prior=prior), data, found)
 
 
