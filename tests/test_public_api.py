@@ -106,7 +106,7 @@ def test_estimators(page, model, data, set_by_the_command):
     bags, y = data
     y = np.column_stack([1 + np.arange(30), y]) if isinstance(model, bm.MILSurvival) else y
     actual = members(type(model)) | fitted(model.fit(bags, y))
-    actual |= {"borrowing_"} if isinstance(model, bm.MIRVM) else set()  # `transfer` sets it too.
+    actual |= {"borrowing_"} if hasattr(model, "prototypes") else set()  # `transfer` sets it.
     actual |= set_by_the_command if "positive_" in actual else set()
     assert page[type(model).__name__] == actual
 

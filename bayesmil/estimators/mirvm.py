@@ -65,7 +65,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
         The weights' prior mean, on standardised features. It needs `precision`.
     borrow : {"all", "learn"}, default "all"
         With `precision`: take that prior as it is; or, by the evidence, average the fit under it
-        with one under `prior`. `MultiTaskMIRVM.transfer` does the second.
+        with one under `prior`.
     draws : int, default 1000
         Posterior draws in each chain, over which every probability is averaged. "auto" runs on
         until its ESS is 400 and its R-hat 1.02, and thins to this many; with more than 1,000
@@ -107,8 +107,8 @@ class MIRVM(ClassifierMixin, BagEstimator):
     log_evidence_ : float
         Laplace's approximation of ``log p(y | precisions)``, at the mode. NUTS has none.
     n_iter_ : int
-    borrowing_ : float, with `precision` and ``borrow="learn"``
-        The probability that the given prior suits these bags, and so its share of the draws.
+    borrowing_ : float, after `transfer`, or with `precision` and ``borrow="learn"``
+        The share of the draws that come from that prior, times any correlation with the source.
     landmarks_ : ndarray of shape (n_landmarks, n_features), with a kernel
     length_scale_ : float, with a kernel
     idata_ : xarray.DataTree

@@ -50,23 +50,25 @@ class ByTask(Machine):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MultiTaskMIRVM(MIRVM):
-    """MIRVM with its own weights for each task, and precisions learned from all tasks together.
+    """MIRVM with its own weights for each task, under a prior that all tasks learn together.
 
-    On features standardised within each task::
+    On features that are standardised over all tasks::
 
-        w_tk ~ Normal(m_k, 1 / precision_[k])
+        w_tk ~ Normal(0, 1 / precision_[k]),        corr(w_tk, w_sk) = rho_t rho_s
 
-    In Raykar et al. (2008) ``m = 0``, so tasks share which features matter but not how.
-    Unlike there, the tasks' bag-size coefficients are drawn around a common value. So is each
-    one's focus, which under Laplace is the same for all.
+    Each task's loading ``rho_t`` is learned, from nearly -1 to 1, and ties the intercepts and the
+    covariates' effects too. Raykar et al. (2008) have no correlations, so their tasks share which
+    features matter but not how. Unlike there, the tasks' bag-size coefficients are drawn around a
+    common value. So is each one's focus, which under Laplace is the same for all.
+
     Each bag's task comes from ``Bags(tasks=...)`` or `Bags.from_tasks`, in fitting and prediction.
-    Bags without tasks form one task, named "all". A task may have a single class.
+    Bags without tasks form one task, named "all". A task may have a single class. A task that
+    was not in training is predicted from what the others have in common, with a warning.
 
     Parameters
     ----------
-    share_mean : bool, default False
-        Also learn common weights, ``m_k ~ Normal(0, ratio / precision_[k])``, and
-        the ratio. This suits tasks that are the same problem at different sites.
+    share_mean : bool, default True
+        Learn the correlations. False leaves them out, and standardises each task by itself.
     borrow : {"learn", "all"}, default "learn"
         Unlike the paper, "learn" averages each task's part of the joint fit with a fit of that task
         alone, by their evidence. With "all", or ``prior="ard"``, the joint fit stands, which is the
@@ -81,12 +83,12 @@ class MultiTaskMIRVM(MIRVM):
     coef_, support_ : ndarray of shape (n_tasks, n_features)
     intercept_, bag_size_coef_, focus_ : ndarray of shape (n_tasks,)
     borrowing_ : ndarray of shape (n_tasks,)
-        The probability that the shared prior suits each task, and so its share of the draws.
+        From 0 to 1: the mean multiple correlation of a task's weights with the others', which is 0
+        in the draws of its fit alone. Without `share_mean`, the share of the other draws.
     precision_ : ndarray of shape (n_features,)
         Like `pooling_` and `log_evidence_`, that of the joint fit.
     pooling_ : float
-        The share of a weight's prior variance that is common to the tasks: 0 for unrelated weights
-        (always, without `share_mean`) and near 1 for identical ones.
+        The mean correlation between two tasks, or 0 if that is negative or there is none.
 
     Examples
     --------

@@ -1,6 +1,6 @@
 """Let each task choose between a prior that others taught it, and one that it learns alone.
 
-With even odds beforehand, task t borrows with the probability::
+From even odds, task t borrows with the probability::
 
     sigmoid(log p(y_t | the other tasks' posterior) - log p(y_t | one learned scale))
 
@@ -8,6 +8,9 @@ That share of its draws comes from the fit under the taught prior, and the rest 
 The first evidence is that of a `Taught` prior, so that a task is not judged by what it has taught
 itself. The second is that of a ridge prior: with a precision for each feature, Laplace's evidence
 would not pay for fitting them, and a small task would always seem best alone.
+
+Others that have learned nothing teach that nothing matters, which a few labels cannot refute. So
+the odds beforehand fall with the `clarity` of what they teach.
 """
 
 from dataclasses import dataclass, replace
