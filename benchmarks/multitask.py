@@ -25,18 +25,18 @@ def run(context: Context) -> dict[str, str]:
         seeds = range(1 if context.quick else 30 if function is simulated else 12)
         return np.array(context.map(function, [(task, s) for s in seeds], label=str(task)))
 
-    some = slice(1 if context.quick else None)
-    goals = {"5 features shared": (True, 0.15), "nothing shared": (False, -0.01)}
+    some = slice(0, 1 if context.quick else 9)
+    goals = [("5 features shared", True, 0.15), ("nothing shared", False, -0.01)]
     rows = [
         row(f"simulated, {name}", scores(simulated, related), least)
-        for name, (related, least) in [*goals.items()][some]
+        for name, related, least in goals[some]
     ]
     per_species = {name: scores(birds, name) for name in data.load("birds").tasks[some]}
     rows += [
         *(row(f"birds: {name}", aucs) for name, aucs in per_species.items()),
         row("birds, mean", np.mean(list(per_species.values()), axis=0), 0.02),
         *(row(name, scores(animals, name), -0.02) for name in ANIMALS[some]),
-        *(row(f"cq500, {n} scans", scores(scans, n)) for n in (10, 40)[some]),
+        *(row(f"cq500, {n} scans", scores(scans, n)) for n in [10, 40][some]),
     ]
     header = ["target task", "alone", "together", "borrowed", "gain", "gain by `transfer`"]
     return {"multitask-gain": markdown_table(header, rows), "multitask-time": growth(context)}

@@ -68,7 +68,7 @@ def _evaluate(
     bags, y, classes = (
         (*images.outline(found), found.classes) if found else read_labelled(args, source)
     )
-    y, classes = in_its_terms(source, bags, y, classes)
+    y, classes = in_its_terms(args, bags, y, classes)
     model = outcome_model(args, bags, y)
     if args.compare and (bags.tasks is None or len(set(bags.tasks)) < 2):
         raise ValueError("--compare needs several tasks: give several files, or --task COLUMN")

@@ -48,7 +48,7 @@ def _fit(args: argparse.Namespace, client: Any) -> None:
         bags, y, classes = read_labelled(args, source)
     if not args.include_training:
         check_covariates(bags)
-    y, classes = in_its_terms(source, bags, y, classes)
+    y, classes = in_its_terms(args, bags, y, classes)
     extras: Any = [Decision(args.sensitivity, args.seed)]
     model = outcome_model(args, bags, y)._fit_to(bags, y, None, client, extras, names=classes)
     saved = save_model(model, extractor, args)

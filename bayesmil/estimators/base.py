@@ -215,15 +215,19 @@ class BagEstimator(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         """After a `transfer` the clone starts from the same source, which a file does not hold."""
-        posterior: Any = self.idata_["posterior"] if hasattr(self, "borrowing_") else {}
-        if self._source is None and "correlation" in posterior and not self._offers().tasks:
+        self._check_source()
+        model = super().__sklearn_clone__()
+        vars(model).update({} if self._source is None else {"_source": self._source})
+        return model
+
+    def _check_source(self) -> None:
+        own = next(iter(vars(self).get("members_", {"": self}).values()))
+        taught = hasattr(own, "borrowing_") and "correlation" in own.idata_["posterior"]
+        if taught and self._source is None and not own._offers().tasks:
             raise ValueError(
                 "This model was made by transfer, and its file does not hold the source. Load the "
                 "source and transfer again, or make a new estimator."
             )
-        model = super().__sklearn_clone__()
-        vars(model).update({} if self._source is None else {"_source": self._source})
-        return model
 
     def _check_settings(self) -> None:
         self._method.check()
@@ -245,6 +249,7 @@ class BagEstimator(BaseEstimator):
 
     def _problem(self, X: Any, y: Any) -> Problem:
         """Check the settings, the bags and the labels."""
+        self._check_source()
         self._check_settings()
         idle = self._idle_settings()
         for name, given in signature(type(self)).parameters.items():
@@ -288,18 +293,17 @@ class BagEstimator(BaseEstimator):
         if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
             warn(warning)
         inputs = fitted["_posterior"].inputs
-        fitted |= outcome.results | {
-            "n_features_in_": bags.n_features,
-            "_seen": Seen.of(sketches),
-            "_names": name_digests(bags),
-            "_novelty": Novelty.learn(bags, *inputs),
-            "_ranges": Ranges.learn(bags, *inputs),
-        }
+        fitted |= outcome.results | {"n_features_in_": bags.n_features}
+        fitted |= {"_seen": Seen.of(sketches), "_names": name_digests(bags)}
+        fitted |= {} if self._source is None else inherited(self._source, bags)
+        if "_ranges" not in fitted:
+            fitted["_novelty"] = Novelty.learn(bags, *inputs)
+            fitted["_ranges"] = Ranges.learn(bags, *inputs)
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         if outcome.has_positive:
             fitted["_labelled"] = np.unique(labelled_fingerprints(fingerprints(bags), y))
-        for extra in [*extras, *[inherited] * (self._source is not None)]:
+        for extra in extras:
             fitted |= extra(self, problem, fitted)
         self.__dict__ = {k: v for k, v in vars(self).items() if not _is_result(k)} | fitted
         return self

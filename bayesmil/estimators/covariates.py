@@ -52,10 +52,11 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
         for k, other in zip(coding.kind, coding.against.tolist(), strict=True)
     ]
     terms = pd.DataFrame({"covariate": coding.covariate, "level": coding.level, "against": against})
-    # The term for a third level says nothing of the two that there are.
+    # The term for a third level says nothing of the two that there are, until a transfer meets one.
     shown = (coding.kind != UNSEEN) | ~np.isin(
         coding.covariate, coding.covariate[coding.kind == CONTRAST]
     )
+    shown |= coding.count > 0
     tables, kind = [], model._outcome.ratio
     gain = coding.gain * (1 if kind else model._likelihood.unit[1])
     for task in range(len(posterior.tasks)):

@@ -32,6 +32,8 @@ _JUDGES = (("linear", "ridge", 1), ("linear", "hierarchical", 3), ("rbf", "ridge
 a few features among very many. But it does not pay for its precisions, so chance moves its evidence
 far more. So does the choice of landmarks that of the third, which linear estimators do without."""
 _BASIS = {"n_landmarks": 50, "length_scale": 0.4, "bag_size": "learn", "precision": None}
+_LEAN = 0.5
+"""In log evidence: a task that favours its labels by more keeps them, for all tasks."""
 _MOST_BAGS, _KEPT = 200, 8
 """Of each class; and of a large bag, the instances that each measure of being unusual keeps."""
 
@@ -44,13 +46,24 @@ class _Judge(Machine):
 def directed(estimator: Any, problem: Problem) -> Problem:
     """The problem with its positive class settled. It warns if that is not the labels' own."""
     bags, y, outcome, _ = problem
-    free = getattr(estimator, "positive", True) is None
-    if (source := estimator._source) is not None and outcome.has_positive:
-        free = outcome.names[1] not in {source.positive_, source._outcome.names[1]}
+    free, source = getattr(estimator, "positive", True) is None, estimator._source
     if not free or getattr(estimator, "prior_mean", None) is not None:
         return problem
     named = positive_index(outcome.classes.tolist()) is not None
-    if bags.sizes.max() > 1 and _is_reversed(estimator, problem, named):
+    if source is not None:
+        usual, kept = (
+            positive_index(outcome.names.tolist()),
+            outcome.names[1] in source._outcome.names,
+        )
+        if usual == 1 or (usual is None and kept) or not np.ptp(y):
+            return problem
+        # The source may have overruled labels that are the right way round here.
+        both = (estimator._method.assemble(problem._replace(y=own)) for own in (y, 1 - y))
+        first, second = (best_mode(model, data, **ROUGH).log_evidence for model, data, _ in both)
+        reverse, named = second > first, False
+    else:
+        reverse = bags.sizes.max() > 1 and _is_reversed(estimator, problem, named)
+    if reverse:
         problem = problem._replace(y=1 - y, outcome=replace(outcome, index=1 - outcome.index))
     elif named:
         return problem
@@ -67,8 +80,8 @@ def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
     bags, y = _part(problem.bags, problem.y, problem.client)
     lean, quick = 0.0, Laplace(draws=0, progress=False, **ROUGH)
 
-    def evidence(recipe: _Judge, y: np.ndarray, focus: str | float) -> float:
-        own = Problem(bags, y, replace(problem.outcome, focus=focus))
+    def evidence(recipe: _Judge, y: np.ndarray, focus: str | float, some: Any = np.s_[:]) -> float:
+        own = Problem(bags[some], y[some], replace(problem.outcome, focus=focus))
         model, data, _ = recipe.assemble(own, quick)
         return best_mode(model, data, on_step=bar.update, **ROUGH).log_evidence
 
@@ -80,6 +93,11 @@ def _is_reversed(estimator: Any, problem: Problem, named: bool) -> bool:
             gain = (other := evidence(judge, 1 - y, focus)) - evidence(judge, y, focus)
             if named and gain > clear:  # Where the whole bag carries the label, either way will do.
                 gain = other - evidence(judge, y, "learn")
+            if named and gain > clear and len(tasks := judge.tasks(bags).members(bags)) > 1:
+                # One task's reversed labels must not turn another's round.
+                return all(
+                    evidence(judge, 1 - y, 1, k) > evidence(judge, y, 1, k) - _LEAN for k in tasks
+                )
             if abs(gain) > clear:
                 return gain > 0
             lean += gain / clear

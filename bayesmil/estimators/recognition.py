@@ -1,12 +1,17 @@
 """Whether a fitted model was trained on some bags, or on their patients."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.data.fingerprints import fingerprints
+from bayesmil.data.seen import name_digests
 from bayesmil.data.sketches import Sketches
+
+_FEW_BAGS = 20
+"""Fewer cannot show any other bag to be unusual."""
 
 
 def seen_in_training(model: Any, bags: Bags) -> np.ndarray:
@@ -18,10 +23,12 @@ def seen_in_training(model: Any, bags: Bags) -> np.ndarray:
     return found
 
 
-def inherited(estimator: Any, problem: Any, fitted: Any) -> dict[str, Any]:
-    """For a fit that starts from a source, and so has seen that one's bags too."""
-    source = estimator._source
-    found = {"_names": np.union1d(fitted["_names"], source._names)}
+def inherited(source: Any, bags: Bags) -> dict[str, Any]:
+    """For a fit that starts from `source`, and so has seen that one's bags too."""
+    found = {"_names": np.union1d(name_digests(bags), source._names)}
     if source._seen is not None:
-        found["_seen"] = source._seen.extended(Sketches.of(problem.bags, source._seen.gain))
+        found["_seen"] = source._seen.extended(Sketches.of(bags, source._seen.gain))
+    if len(bags) < _FEW_BAGS and source._ranges and len(source._posterior.inputs[1]) == 1:
+        first = {name: values[:1] for name, values in vars(source._ranges).items()}
+        found |= {"_novelty": source._novelty, "_ranges": replace(source._ranges, **first)}
     return found | {"_fingerprints": source._fingerprints}

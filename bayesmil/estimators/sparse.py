@@ -140,7 +140,8 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         )
 
     def _anew(self) -> MIRVM:
-        return self.members_["full"]._anew()
+        own = "inference", "draws", "positive", "progress", "random_state"
+        return self.members_["full"]._anew().set_params(**{k: getattr(self, k) for k in own})
 
     def _features(self) -> np.ndarray:
         return self.idata_["posterior"]["feature"].to_numpy()

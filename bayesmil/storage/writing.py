@@ -11,7 +11,7 @@ import xarray as xr
 from bayesmil.storage import first_layer, settings
 from bayesmil.storage.schema import ESTIMATORS, KINDS, Variable, group_name
 
-_SEPARATELY = {"idata_", "members_", "_posterior", "_metadata_request", "_source"}
+_SEPARATELY = {"idata_", "members_", "_posterior", "_metadata_request", "_source", "_sharpens"}
 
 
 type Groups = dict[str, xr.Dataset]

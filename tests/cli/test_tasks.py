@@ -93,3 +93,16 @@ def test_a_new_site_starts_from_a_saved_model(capsys):
 def test_mistakes(command, message, capsys):
     assert run(f"fit {command} -o m.nc") == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("codes", [(0, 1), (2, 1), ("LUAD", "LUSC")], ids=str)
+def test_a_new_site_has_the_sources_positive_class_without_being_told(codes):
+    for name in ("south", "well"):
+        frame = pd.read_csv(f"{name}.csv")
+        frame["label"] = np.where(frame["label"] == "cancer", *codes)
+        frame.to_csv(f"{name}.csv", index=False)
+    assert run(laplace(f"fit south.csv -o m.nc --positive {codes[0]}")) == 0
+    for name in ("south", "well"):
+        assert run(f"fit {name}.csv --from m.nc -o {name}.nc") == 0
+        assert run(f"predict {name}.nc south.csv -o out.csv") == 0
+        assert (pd.read_csv("out.csv")["prediction"] == [*codes] * 15).mean() > 0.8

@@ -1,6 +1,7 @@
 """Which class a single instance can cause, on simulated bags."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -103,3 +104,16 @@ def test_a_transfer_names_its_class_and_a_sensitivity_holds_that_of_the_labels(t
     assert "The model's positive class is 0" in capsys.readouterr().out
     assert main([*command, "--sensitivity", "0.9"]) == 0
     assert bm.load(new).positive_ == 1
+
+
+def test_a_source_with_reversed_labels_does_not_turn_a_new_site_round():
+    old = bm.datasets.make_bags(150, 8, 3, random_state=3)
+    new = bm.datasets.make_bags(330, coef=old.coef, random_state=13)
+    own, how = (new.bags[:30], new.y[:30]), {"inference": "laplace", "random_state": 0}
+    with warnings.catch_warnings(action="ignore"):
+        source = bm.MIRVM(**how).fit(old.bags, 1 - old.y)
+        model = source.transfer(*own)
+        joint = bm.MultiTaskMIRVM(borrow="all", **how)
+        joint.fit(*bm.Bags.from_tasks({"old": (old.bags, 1 - old.y), "new": own}))
+    assert (source.positive_, model.positive_, joint.positive_) == (0, 1, 1)
+    assert model.score(new.bags[30:], new.y[30:]) > 0.7

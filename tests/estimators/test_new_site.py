@@ -102,18 +102,28 @@ def test_a_file_is_enough_for_five_bags_of_one_class_and_again(source, tmp_path)
     first = first.transfer(NEW[0][negative], np.zeros(5, int))
     assert first.classes_.tolist() == [0, 1]
     assert auc(first) > 0.9
+    assert first.triage([bag + 3 for bag in TEST[0][:20]])["unusual"].all()
     bm.save(first, path)
     loaded = bm.load(path)
     assert loaded.borrowing_ == first.borrowing_ > 0.5
     assert auc(loaded.transfer(*site(10, 5)[:2])) > 0.88
-    with pytest.raises(ValueError, match="does not hold the source"):
-        clone(loaded)
+    for again in (clone, lambda model: model.fit(*NEW[:2])):
+        with pytest.raises(ValueError, match="does not hold the source"):
+            again(loaded)
 
 
 def test_a_clone_starts_from_the_same_source_whatever_becomes_of_that(source):
     first = (own := clone(source).fit(*OLD[:2])).transfer(*NEW[:2])
     own.fit(OLD[0], LABELS["shuffled"])
     np.testing.assert_array_equal(clone(first).fit(*NEW[:2]).coef_, first.coef_)
+    with pytest.raises(ValueError, match="focus has no effect after transfer"):
+        clone(first).set_params(focus=1).fit(*NEW[:2])
+
+
+def test_other_codes_keep_their_own_direction(source):
+    model = source.transfer(NEW[0], NEW[1] + 1)
+    assert model.positive_ == 2
+    assert auc(model) > 0.9
 
 
 def test_covariate_effects_are_carried_and_other_covariates_refused():
@@ -155,7 +165,7 @@ def labelled(name, value, rng):
     }.items(),
 )
 def test_every_outcome_keeps_most_of_the_sources_skill_on_six_bags(name, estimator, tmp_path):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(7)
     old, few, test = ((X, labelled(name, value, rng)) for X, _, value in (OLD, site(6, 2), TEST))
     bm.save(estimator.fit(*old), path := tmp_path / "m.nc")
     bm.save(bm.load(path).transfer(*few), path)

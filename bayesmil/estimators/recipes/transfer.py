@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
-from bayesmil.data.coding import SEVERAL
+from bayesmil.data.coding import SEVERAL, UNSEEN
 from bayesmil.data.shards import Shards
 from bayesmil.data.tasks import Tasks
 from bayesmil.data.training import Training
@@ -23,12 +23,20 @@ from bayesmil.models.priors.shrinkage import SIZE_MEAN
 from bayesmil.models.priors.taught import Taught
 from bayesmil.outcomes.outcome import Form
 
+_THE_SOURCES = "focus", "pooling", "outcome", "kernel", "length_scale", "precision", "positive"
 _SOME = 0.25
 """A source that has itself borrowed so much had a clear teacher, whatever its mixed draws show."""
 
 
 class Transfer(Machine):
     """The estimator's `_source` gives the scaling, any kernel, the pooling and the likelihood."""
+
+    def check(self) -> None:
+        super().check()
+        for name in _THE_SOURCES:
+            own = self._given(name)
+            if not np.array_equal(own, getattr(self.settings._source, name, own)):
+                raise ValueError(f"{name} has no effect after transfer: the source's holds.")
 
     def is_taught(self, data: Training) -> bool:
         return True
@@ -76,6 +84,10 @@ def _check_covariates(bags: Bags, coding: Any) -> None:
 def _predictor(posterior: Any, shards: Shards, y: np.ndarray) -> tuple[Linear, Training]:
     """The source's. But if its tasks each had their own scaling, so has the new one."""
     predictor, own = posterior.function.predictor.of_task(0), shards.scaling
+    if (coding := predictor.scaling.coding) is not None:
+        new = coding.design(shards.bags).sum(axis=0).astype(int) * (coding.kind == UNSEEN)
+        coding = replace(coding, count=coding.count + new)
+        predictor = replace(predictor, scaling=replace(predictor.scaling, coding=coding))
     theirs, enough = predictor.scaling, len(shards.bags) >= SEVERAL
     apart = enough and len(posterior.tasks) > 1 and not posterior.tasks.alike
     if apart and isinstance(predictor, RBF):

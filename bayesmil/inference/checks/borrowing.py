@@ -25,7 +25,7 @@ def check_borrowing(idata: xr.DataTree) -> Check | None:
     whence = "the other tasks" if stats.sizes["task"] > 1 else "the source"
     text = f"Borrowed from {whence}, from 0 (nothing) to 1 (all), with 90% intervals: "
     text += _told(stats["task"].to_numpy(), *columns)
-    if "correlation" in idata["posterior"]:
+    if "correlation" in idata["posterior"] and columns[2].any():
         draws = idata["posterior"]["correlation"]
         names = draws["pair"].to_numpy() if "pair" in draws.dims else np.array([""])
         values = draws.to_numpy().reshape(-1, len(names))

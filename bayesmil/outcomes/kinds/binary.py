@@ -94,15 +94,22 @@ class Binary(Outcome):
         """Labels may have the names of the source's file. Other names are a new task's own."""
         given, own = one_per_bag(y, bags), replace(self, chosen_threshold=None)
         keys, names = level_keys(given), self.names
-        if np.isin(keys, level_keys(self.classes)).all():
-            return own, self.observed(y, bags)
-        if np.isin(keys, level_keys(names)).all():
-            own = replace(
-                own, classes=np.sort(names), index=int(names[0] < names[1]), file_names=None
+        for known in (own, own.by_name):
+            if np.isin(keys, level_keys(known.classes)).all():
+                return known, known.observed(y, bags)
+        if len(set(keys)) != 2:
+            raise ValueError(
+                f"The labels are {listing(pd.unique(given))}, and the source's {listing(names)}."
+                " Use those, or two classes of your own."
             )
-            return own, own.observed(y, bags)
-        asked = next(iter(given[keys == level_keys(names)[1]].tolist()), None)
-        return replace(own, asked=asked, file_names=None).learn(y, bags)
+        same = [name for name in given[keys == level_keys(names)[1]].tolist() if type(name) is str]
+        return replace(own, asked=next(iter(same), None), file_names=None).learn(y, bags)
+
+    @property
+    def by_name(self) -> Self:
+        """The same, for labels that are its `names`."""
+        index = int(self.names[0] < self.names[1])
+        return replace(self, classes=np.sort(self.names), index=index, file_names=None)
 
     def _positive_of(self, names: list[Any]) -> int:
         if self.asked is not None:
