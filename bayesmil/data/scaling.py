@@ -29,6 +29,8 @@ from bayesmil.data.workers import Workers
 
 _HIGHEST = 3.0
 """That of an exponential distribution. A Gaussian has 1.7."""
+_OTHER_UNITS = 5
+"""Sites that measure alike differ by far less."""
 _FEW_UNITS = 4
 """In the last place: the error that a short calculation leaves."""
 
@@ -117,6 +119,13 @@ class Scaling:
         """The weights (..., features) and intercept (...) that give the same logit from raw x."""
         coef = weights * self.gain
         return coef, intercept - np.vecdot(coef, self.center)
+
+
+def in_other_units(spreads: np.ndarray, shifts: np.ndarray) -> bool:
+    """Whether most features' sds, as multiples of others', or means, in those sds, are far off."""
+    known = np.isfinite(spreads) & (spreads > 0)
+    apart = np.maximum(np.maximum(spreads, 1 / spreads.clip(min=1e-300)), abs(shifts))[known]
+    return bool(known.any() and np.median(apart) > _OTHER_UNITS)
 
 
 def _only_rounding(bags: Bags, center: np.ndarray, sd: np.ndarray) -> np.ndarray:

@@ -295,7 +295,7 @@ class BagEstimator(BaseEstimator):
         inputs = fitted["_posterior"].inputs
         fitted |= outcome.results | {"n_features_in_": bags.n_features}
         fitted |= {"_seen": Seen.of(sketches), "_names": name_digests(bags)}
-        fitted |= {} if self._source is None else inherited(self._source, bags)
+        fitted |= {} if self._source is None else inherited(self._source, bags, inputs[0])
         if "_ranges" not in fitted:
             fitted["_novelty"] = Novelty.learn(bags, *inputs)
             fitted["_ranges"] = Ranges.learn(bags, *inputs)

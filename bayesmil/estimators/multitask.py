@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from bayesmil.bags import Bags
+from bayesmil.data.access import first_rows
+from bayesmil.data.coding import SEVERAL
+from bayesmil.data.scaling import in_other_units
 from bayesmil.data.tasks import Tasks
 from bayesmil.data.training import Training
 from bayesmil.estimators.choices import part
@@ -14,7 +17,8 @@ from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.machine import Machine
 from bayesmil.inference.fit import Result
 from bayesmil.models.model import Model
-from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.models.priors.shrinkage import Shrinkage, ratio
+from bayesmil.runtime import warn
 from bayesmil.settings import check_choice
 
 
@@ -27,7 +31,22 @@ class ByTask(Machine):
         return super().offers()._replace(tasks=True)
 
     def tasks(self, bags: Bags) -> Tasks:
-        return Tasks.of(bags, self.settings.share_mean)
+        if not (tasks := Tasks.of(bags, self.settings.share_mean)).alike:
+            return tasks
+        members = sorted(tasks.members(bags), key=len, reverse=True)
+        first, *others = (first_rows(bags[own], 32, 8) for own in members)
+        gain = ratio(1.0, first.std(axis=0))
+        if any(
+            in_other_units(rows.std(axis=0) * gain, (rows.mean(axis=0) - first.mean(axis=0)) * gain)
+            for rows, own in zip(others, members[1:], strict=True)
+            if len(own) >= SEVERAL
+        ):
+            warn(
+                "The tasks' features seem to be in different units, so each task is standardised "
+                "by itself and the weights are not correlated, as with share_mean=False."
+            )
+            return Tasks.of(bags)
+        return tasks
 
     def is_taught(self, data: Training) -> bool:
         return (

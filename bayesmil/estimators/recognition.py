@@ -23,12 +23,14 @@ def seen_in_training(model: Any, bags: Bags) -> np.ndarray:
     return found
 
 
-def inherited(source: Any, bags: Bags) -> dict[str, Any]:
+def inherited(source: Any, bags: Bags, inputs: Any) -> dict[str, Any]:
     """For a fit that starts from `source`, and so has seen that one's bags too."""
     found = {"_names": np.union1d(name_digests(bags), source._names)}
     if source._seen is not None:
         found["_seen"] = source._seen.extended(Sketches.of(bags, source._seen.gain))
-    if len(bags) < _FEW_BAGS and source._ranges and len(source._posterior.inputs[1]) == 1:
+    theirs, tasks = source._posterior.inputs
+    alike = len(tasks) == 1 and (theirs.gain[0] == inputs.gain[0])[theirs.varies[0]].all()
+    if len(bags) < _FEW_BAGS and source._ranges and alike:
         first = {name: values[:1] for name, values in vars(source._ranges).items()}
         found |= {"_novelty": source._novelty, "_ranges": replace(source._ranges, **first)}
     return found | {"_fingerprints": source._fingerprints}

@@ -99,7 +99,7 @@ def test_random_labels_on_subsets_give_the_base_rate(model, monkeypatch):
     for limit in ("network.search._AFFORDABLE", "fit._AFFORDABLE"):
         monkeypatch.setattr(f"bayesmil.inference.{limit}", 1)
     monkeypatch.setattr("bayesmil.inference.auto._BUDGETS", (1,))
-    model.set_params(draws=100, **QUIET).fit(*planted(0, 60, 1500, 48, 0))
+    model.set_params(draws=100, **QUIET | {"random_state": 1}).fit(*planted(0, 60, 1500, 48, 0))
     assert 0.38 < model.predict_proba(planted(1, 20, 1500, 48, 0)[0])[:, 1].mean() < 0.62
 
 

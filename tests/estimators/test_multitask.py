@@ -83,15 +83,14 @@ def test_a_task_that_cannot_be_predicted_lists_the_known_ones(model, opposed):
             fitted.predict(bm.Bags([opposed[0][0]], tasks=tasks))
 
 
-def test_uncorrelated_tasks_may_differ_in_scale_and_any_may_have_one_class(opposed):
+def test_tasks_may_differ_in_scale_and_have_one_class(opposed):
     X, y = opposed
     scaled = bm.Bags(
         [b * (1e4 if t == "t1" else 1) for b, t in zip(X, X.tasks, strict=True)], tasks=X.tasks
     )
-    fitted, model = (
-        bm.MultiTaskMIRVM(share_mean=False, inference="laplace", random_state=0).fit(bags, y)
-        for bags in (scaled, X)
-    )
+    model = bm.MultiTaskMIRVM(share_mean=False, inference="laplace", random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="different units"):
+        fitted = bm.MultiTaskMIRVM(inference="laplace", random_state=0).fit(scaled, y)
     np.testing.assert_allclose(fitted.predict_proba(scaled), model.predict_proba(X), atol=1e-6)
     y = y * (X.tasks == "t0")
     assert bm.MultiTaskMIRVM(inference="laplace").fit(X, y).predict_proba(X[200:])[:, 1].max() < 0.1

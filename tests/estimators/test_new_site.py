@@ -120,6 +120,12 @@ def test_a_clone_starts_from_the_same_source_whatever_becomes_of_that(source):
         clone(first).set_params(focus=1).fit(*NEW[:2])
 
 
+def test_a_site_in_other_units_is_scaled_by_itself(source):
+    model = source.transfer([100 * bag + 7 for bag in NEW[0]], NEW[1])
+    proba = model.predict_proba([100 * bag + 7 for bag in TEST[0]])[:, 1]
+    assert roc_auc_score(TEST[1], proba) > 0.88
+
+
 def test_other_codes_keep_their_own_direction(source):
     model = source.transfer(NEW[0], NEW[1] + 1)
     assert model.positive_ == 2

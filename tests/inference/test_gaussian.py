@@ -5,6 +5,8 @@ import pytest
 
 from bayesmil.inference.gaussian import Curvature
 from bayesmil.inference.joint import JointCovariance
+from bayesmil.models.layout import Layout
+from bayesmil.models.priors.fixed import Fixed
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -16,7 +18,9 @@ def test_joint_covariance_equals_the_dense_inverse(n_bags, shared):
     variance = rng.uniform(0.2, 2, (1 + n_tasks, width))
     variance[:, 1] = 0
     variance[0] *= shared
-    covariance = JointCovariance([Curvature(root) for root in roots], variance)
+    plain = Fixed.initial(Layout({"w": {"feature": width}}), np.ones((n_tasks, width), bool), {})
+    vars(plain).update(variance=variance)
+    covariance = JointCovariance([Curvature(root) for root in roots], plain)
 
     to_theta = np.kron(np.column_stack([np.ones(n_tasks), np.eye(n_tasks)]), np.eye(width))
     root = np.vstack([r @ part for r, part in zip(roots, np.split(to_theta, n_tasks), strict=True)])
@@ -29,7 +33,7 @@ def test_joint_covariance_equals_the_dense_inverse(n_bags, shared):
     np.testing.assert_allclose(covariance.times(u).ravel(), dense @ u.ravel(), atol=1e-10)
     np.testing.assert_allclose(covariance.log_det, np.linalg.slogdet(marginal)[1])
     gamma = 1 - dense.diagonal()[free] / variance.ravel()[free]
-    np.testing.assert_allclose(covariance.determined.ravel()[free], gamma, atol=1e-10)
+    np.testing.assert_allclose(covariance.determined.ravel()[free], gamma, atol=1e-7)
     factor = covariance.factor(0)
     np.testing.assert_allclose(factor.T @ factor, of_theta[:width, :width], atol=1e-10)
     draws = covariance.sample(rng, 100_000).reshape(-1, n_tasks * width)

@@ -39,7 +39,7 @@ from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import Shrinkage, linear_terms
 from bayesmil.outcomes.outcome import Form
 from bayesmil.outcomes.valued import POOLING_NAMES, POOLINGS
-from bayesmil.runtime import progress_bar
+from bayesmil.runtime import progress_bar, quietly
 from bayesmil.settings import check_choice, check_count, check_range
 
 _SELECT_ABOVE = 2.5
@@ -132,7 +132,8 @@ class Machine(Recipe):
         width = min(self.settings.n_landmarks, n_instances) if self._has_kernel else bags.n_features
         if self._has_kernel and self._given("landmarks") is None:
             check_kernel_memory(bags, width)  # Before the screening, which takes long.
-        tasks = self.tasks(bags)
+        with quietly():  # The fit itself will warn.
+            tasks = self.tasks(bags)
         shared = 5 * len(bags) * width * bool(tasks.alike)  # The dense root of a `JointCovariance`.
         require_memory(
             effort.memory(bags, width, width * len(tasks)) + shared,
@@ -157,7 +158,7 @@ class Machine(Recipe):
             found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}
             found |= {"length_scale_": scale, "_averaged": landmarks.averaged}
         predictor, data = landmarks.predictor(scale, y) if found else Linear.learn(shards, y)
-        model = self._model(predictor, form, kind)
+        model = self._model(predictor, form, kind, bool(shards.tasks.alike))
         if isinstance(model.prior, Hierarchical) and not (effort and effort.streams):
             with progress_bar(self.settings.progress, "Choosing the prior's tails") as bar:
                 tails = best_mode(model, data, on_step=bar.update, **ROUGH).attrs["tails"]
@@ -196,7 +197,9 @@ class Machine(Recipe):
             raise ValueError(f"landmarks needs a column for each of {width} features.")
         return Landmarks.given(shards, values)
 
-    def _model(self, predictor: Linear, form: Form, kind: type[Shrinkage]) -> Model[Shrinkage]:
+    def _model(
+        self, predictor: Linear, form: Form, kind: type[Shrinkage], alike: bool = False
+    ) -> Model[Shrinkage]:
         """With a prior of this `kind`, unless the precisions are fixed."""
         pooling, likelihood, scaling = form.pooling, form.likelihood, predictor.scaling
         named = {"learn": form.size_mean, "ignore": None}
@@ -213,7 +216,6 @@ class Machine(Recipe):
             others,
             Effects.of(scaling.coding),
         )
-        alike = bool(self._given("share_mean"))
         if self.settings.precision is None:
             return Model(predictor, pooling, likelihood, kind.initial(*shape, share_mean=alike))
         n_features = scaling.varies.shape[1]

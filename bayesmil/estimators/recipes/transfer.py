@@ -8,6 +8,7 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.data.coding import SEVERAL, UNSEEN
+from bayesmil.data.scaling import in_other_units
 from bayesmil.data.shards import Shards
 from bayesmil.data.tasks import Tasks
 from bayesmil.data.training import Training
@@ -19,7 +20,7 @@ from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.predictors.rbf import RBF, by_range, from_range, held_width
 from bayesmil.models.priors.ridge import Ridge
-from bayesmil.models.priors.shrinkage import SIZE_MEAN
+from bayesmil.models.priors.shrinkage import SIZE_MEAN, ratio
 from bayesmil.models.priors.taught import Taught
 from bayesmil.outcomes.outcome import Form
 
@@ -82,14 +83,19 @@ def _check_covariates(bags: Bags, coding: Any) -> None:
 
 
 def _predictor(posterior: Any, shards: Shards, y: np.ndarray) -> tuple[Linear, Training]:
-    """The source's. But if its tasks each had their own scaling, so has the new one."""
+    """The source's. But bags in other units are scaled by themselves, as any of its tasks were."""
     predictor, own = posterior.function.predictor.of_task(0), shards.scaling
     if (coding := predictor.scaling.coding) is not None:
         new = coding.design(shards.bags).sum(axis=0).astype(int) * (coding.kind == UNSEEN)
         coding = replace(coding, count=coding.count + new)
         predictor = replace(predictor, scaling=replace(predictor.scaling, coding=coding))
     theirs, enough = predictor.scaling, len(shards.bags) >= SEVERAL
-    apart = enough and len(posterior.tasks) > 1 and not posterior.tasks.alike
+    inputs = predictor.inputs
+    apart = len(posterior.tasks) > 1 and not posterior.tasks.alike
+    apart = enough and (
+        apart
+        or in_other_units(ratio(inputs.gain, own.gain), (own.center - inputs.center) * inputs.gain)
+    )
     if apart and isinstance(predictor, RBF):
         sample = shards.sample(held_width(len(predictor.basis.landmarks))).bags
         basis = replace(predictor.basis, scaling=by_range(shards, sample))

@@ -72,6 +72,7 @@ def _estimator(tag: str, given: dict[str, Any], state: dict[str, Any]) -> Any:
     built = getattr(import_module(module), name)(**given)
     if "_predictive" in state:
         state |= {"_posterior": state.pop("_predictive"), "_positive": 1}
+    state.pop("_learned_prior", None)  # A transfer now reads the draws.
     vars(built).update(state)
     if hasattr(built, "memory"):
         built.memory = None
