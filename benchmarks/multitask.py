@@ -22,7 +22,7 @@ SAMPLED = QUIET | {"inference": "auto", "tune": 200, "sample_kwargs": {"max_leng
 
 def run(context: Context) -> dict[str, str]:
     def scores(function: Callable[..., list[float]], task: Any) -> np.ndarray:
-        seeds = range(1 if context.quick else 30 if function is simulated else 12)
+        seeds = range(1 if context.quick else {simulated: 30, birds: 8}.get(function, 12))
         return np.array(context.map(function, [(task, s) for s in seeds], label=str(task)))
 
     some = slice(0, 1 if context.quick else 9)
