@@ -136,7 +136,7 @@ class Coordinates:
             if prior.learns:
                 in_scale = 2 * by_total + prior.nu - prior.scale_rate * scale
                 parts.append(in_sd.sum(axis=1) + in_scale)
-            if prior.likeness.size:
+            if isinstance(root, Root):
                 in_root = -in_linked[..., self._linked] @ others[..., self._linked].mT
                 parts.append(root.slopes(in_mixed @ x.mT, in_sd - len(self._linked), in_root))
             if self.tie:

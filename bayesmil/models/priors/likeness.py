@@ -74,9 +74,6 @@ class Independent:
     def log_density(self, columns: np.ndarray) -> Any:
         return 0
 
-    def slopes(self, by_mixing: np.ndarray, by_sd: np.ndarray, by_root: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
 
 @dataclass(frozen=True)
 class Root(Independent):
