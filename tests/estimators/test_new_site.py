@@ -120,6 +120,15 @@ def test_a_clone_starts_from_the_same_source_whatever_becomes_of_that(source):
         clone(first).set_params(focus=1).fit(*NEW[:2])
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_chains_move_though_some_parameters_are_held():
+    old, new = ([np.c_[bag, np.ones(3)] for bag in own[0]] for own in (OLD, NEW))
+    source = bm.MIRVM(bag_size="ignore", **QUICK).fit(old, OLD[1])
+    model = source.set_params(inference="auto", **SHORT | {"tune": 100}).transfer(new, NEW[1])
+    assert model.idata_["sample_stats"]["acceptance_rate"].mean() > 0.7
+    assert model.coef_[-1] == 0
+
+
 def test_a_site_in_other_units_is_scaled_by_itself(source):
     model = source.transfer([100 * bag + 7 for bag in NEW[0]], NEW[1])
     proba = model.predict_proba([100 * bag + 7 for bag in TEST[0]])[:, 1]

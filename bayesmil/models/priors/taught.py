@@ -161,19 +161,25 @@ def _theta(
 
 @dataclass(frozen=True)
 class Whitened:
-    """The `Coordinates` of such a prior: standard normals, and then the likeness."""
+    """The `Coordinates` of such a prior: a standard normal for each parameter that is not held, and
+    then the likeness."""
 
     prior: Taught
 
     @property
     def n_weights(self) -> int:
-        return self.prior.layout["w"].stop
+        return int(np.count_nonzero(self.prior.local))
+
+    @cached_property
+    def _free(self) -> np.ndarray:
+        return np.flatnonzero(self.prior.sd)
 
     def suited_to(self, theta: np.ndarray, tops: np.ndarray, slope: np.ndarray) -> Self:
         return self
 
     def at(self, u: np.ndarray) -> Place:
-        prior, v, likeness = self.prior, u[:, :-1], u[:, -1:]
+        prior, v, likeness = self.prior, np.zeros((len(u), len(self.prior.sd))), u[:, -1:]
+        v[:, self._free] = u[:, :-1]
         rho, U = alike.loadings(likeness), prior.directions
         theta = _theta(v, rho, prior.usual, prior.shifts, U, prior.spreads, prior.sd)
 
@@ -181,6 +187,7 @@ class Whitened:
             (across, along), scaled = _widths(rho, prior.spreads), slope[:, 0] * prior.sd
             turned = scaled @ U.T
             in_v = across * scaled + ((along - across) * turned) @ U - v
+            in_v = in_v[:, self._free]
             growth = np.vecdot(turned * (v @ U.T), 1 / across - (1 - prior.spreads) / along)
             growth += np.vecdot(scaled, -v / across) + 2 * slope[:, 0] @ prior.shifts[1]
             in_rho = rho * growth[:, None] + slope @ prior.shifts[0]
@@ -196,7 +203,8 @@ class Whitened:
         prior, rho = self.prior, alike.loadings(tops)
         (across, along), U = _widths(rho, prior.spreads), prior.directions
         step = ratio(theta[:, 0] - prior.usual - np.c_[rho, rho**2] @ prior.shifts, prior.sd)
-        return np.c_[step / across + ((1 / along - 1 / across) * (step @ U.T)) @ U, tops]
+        v = step / across + ((1 / along - 1 / across) * (step @ U.T)) @ U
+        return np.c_[v[:, self._free], tops]
 
     def tops(self, u: np.ndarray, theta: np.ndarray) -> np.ndarray:
         return u[:, -1:]
