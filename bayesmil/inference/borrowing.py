@@ -6,8 +6,10 @@ From even odds, task t borrows with the probability::
 
 That share of its draws comes from the fit under the taught prior, and the rest from a fit alone.
 The first evidence is that of a `Taught` prior, so that a task is not judged by what it has taught
-itself. The second is that of a ridge prior: with a precision for each feature, Laplace's evidence
-would not pay for fitting them, and a small task would always seem best alone.
+itself. Among few tasks its labels also sway the others' draws, so a close case is judged again
+by a fit that has not seen them. The second is that of a ridge prior: with a precision for each
+feature, Laplace's evidence would not pay for fitting them, and a small task would always seem best
+alone.
 
 Others that have learned nothing teach that nothing matters, which a few labels cannot refute. So
 the odds beforehand fall with the `clarity` of what they teach.
@@ -17,7 +19,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logit, logsumexp
 
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
@@ -36,6 +38,8 @@ _NEARLY_ALL = 0.98
 """Beyond this share, a fit alone would change nothing that shows, and is not made."""
 _CLEAR = 4.0
 """The `clarity` from which the odds are even."""
+_FEW_TASKS, _SWAYED = 4, 10.0
+"""Among so few, a task's own labels can raise the log odds that it borrows, by less than this."""
 _TEACHING_DRAWS = 500
 """They give the variance of any bag's value to within 6%."""
 
@@ -58,13 +62,14 @@ class Borrowing(Effort):
         with progress_bar(self.progress, "Weighing what to borrow", count, "task") as bar:
             for task in range(count):
                 own, plain = data.of_task(task), _of_task(model, task, Ridge)
-                if (
-                    len(np.unique(own.y, axis=0)) == 1
-                ):  # Alone it would learn nothing of the weights.
+                # With one label, alone it would learn nothing of the weights.
+                if len(np.unique(own.y, axis=0)) == 1:
                     continue
-                taught, clarity = _taught(model, plain, np.delete(draws, task, axis=1))
-                first, second = (best_mode(m, own, **ROUGH).log_evidence for m in (taught, plain))
-                log_odds = min(clarity**2 - _CLEAR**2, 0) / 2 + first - second
+                rival = best_mode(plain, own, **ROUGH).log_evidence
+                log_odds = _support(model, plain, own, np.delete(draws, task, axis=1)) - rival
+                if 1 < count <= _FEW_TASKS and -logit(_NEARLY_ALL) < log_odds < _SWAYED:
+                    others = np.delete(_draws_without(model, data, task), task, axis=1)
+                    log_odds = _support(model, plain, own, others) - rival
                 if (share := expit(log_odds)) < _NEARLY_ALL:
                     alone = self.method.fit(_of_task(model, task, self.alone), own, rng)
                     fit = _mixed(fit, alone, data, task, share, rng)
@@ -75,15 +80,22 @@ class Borrowing(Effort):
         return fit
 
 
-def _taught(
-    model: Model[Any], plain: Model[Shrinkage], others: np.ndarray
-) -> tuple[Model[Any], float]:
-    """One task's model under what the draws of the `others` teach, and their `clarity`."""
-    if not others.size:
-        return model, getattr(model.prior, "clarity", np.inf)
-    prior = Taught.by(others, plain.prior)
-    uncorrelated = Fixed.like(plain.prior).at(prior.precision, np.zeros(1))
-    return replace(plain, prior=prior if model.prior.likeness.size else uncorrelated), prior.clarity
+def _support(model: Model[Any], plain: Model[Any], own: Training, others: np.ndarray) -> float:
+    """One task's log evidence under what the `others`' draws teach, plus the prior's log odds."""
+    prior = Taught.by(others, plain.prior) if others.size else model.prior
+    if others.size:
+        uncorrelated = Fixed.like(plain.prior).at(prior.precision, np.zeros(1))
+        model = replace(plain, prior=prior if model.prior.likeness.size else uncorrelated)
+    doubt = min(getattr(prior, "clarity", np.inf) ** 2 - _CLEAR**2, 0) / 2
+    return best_mode(model, own, **ROUGH).log_evidence + doubt
+
+
+def _draws_without(model: Model[Shrinkage], data: Training, task: int) -> np.ndarray:
+    """From Laplace's Gaussian, had this task's labels no weight: (draw, task, parameter)."""
+    bags = data.bags[:]
+    bags._weights = data.sample_weights * np.where(data.tasks.index(bags) == task, 1e-9, 1)
+    mode = best_mode(model, replace(data, bags=bags), **ROUGH)
+    return mode.point.theta + mode.covariance.sample(np.random.default_rng(0), _TEACHING_DRAWS)
 
 
 def _of_task(model: Model[Shrinkage], task: int, kind: type[Shrinkage]) -> Model[Any]:

@@ -199,3 +199,12 @@ def test_a_site_without_labels_has_wider_intervals():
     known = [model.predict_interval(bm.Bags(TEST[0], tasks=[k] * 300)) for k in sites]
     assert (new.upper - new.lower).mean() > max((t.upper - t.lower).mean() for t in known)
     assert roc_auc_score(TEST[1], new["mean"]) > 0.9
+
+
+def test_a_tasks_own_labels_do_not_vouch_for_the_others(shared):
+    """Elephants and foxes say nothing of tigers. Judged by the joint draws, it lost 0.25."""
+    from benchmarks.multitask import animals
+
+    alone, together, _, borrowed = animals("tiger", 100)
+    assert together > alone - 0.06
+    assert borrowed < 0.5
