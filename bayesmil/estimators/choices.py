@@ -22,7 +22,7 @@ _PARTS = {
     },
     "sccmil inference": {
         "auto": "inference.network.methods:Sampled",
-        "laplace": "inference.network.methods:Ensemble",
+        "ensemble": "inference.network.methods:Ensemble",
         "nuts": "inference.nuts:Nuts",
         "map": "inference.algorithm_1:Algorithm1",
     },

@@ -62,5 +62,4 @@ def sample_prior_predictive(self: Any, X: Any, y: ArrayLike, *, draws: int = 500
 def for_graph(estimator: Any, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
     problem, recipe = estimator._problem(X, y), estimator._method
     recipe.check_memory(problem.bags, Nuts(draws=0, tune=0, chains=0, progress=False))
-    model, data, _ = recipe.assemble(directed(estimator, problem))
-    return replace(model, prior=model.prior.placed(data, generator(estimator.random_state))), data
+    return recipe.assemble(directed(estimator, problem))[:2]

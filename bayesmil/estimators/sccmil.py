@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 from bayesmil.bags import Bags
 from bayesmil.data.access import block_spans, stack
 from bayesmil.data.segments import Segments
-from bayesmil.estimators import graph, two_classes
+from bayesmil.estimators import graph, two_classes, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
 from bayesmil.estimators.recipes.network import Network
 from bayesmil.estimators.tables import unit_table
@@ -87,11 +87,12 @@ class SCCMIL(ClassifierMixin, BagEstimator):
     margin: float = 0.3
     r: float = 1.0
     learn_r: bool = True
+    focus: str | float = "learn"
     C: float = 100.0
     init: str = "kmeans"
     inference: str = "auto"
     n_init: int | None = None
-    draws: int = 500
+    draws: int = 1000
     tune: int = 500
     chains: int = 4
     sample_kwargs: Mapping[str, Any] | None = None
@@ -110,6 +111,7 @@ class SCCMIL(ClassifierMixin, BagEstimator):
     predict_share = two_classes.predict_share
     calibrate_instances = two_classes.calibrate_instances
     positive_ = two_classes.positive_
+    focus_ = weights.focus_
     __sklearn_tags__ = two_classes.tags
     build_model = graph.build_model
     with_posterior = graph.with_posterior

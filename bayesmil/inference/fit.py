@@ -43,6 +43,7 @@ class Result:
         How far each task's weights are those that others taught, from 0 to 1.
     left_out : ndarray of shape (kept bag,)
         What the fit would have said of each bag without it: see `bayesmil.inference.left_out`.
+    regions : some instances' positions, and their logits by (chain, draw), if they are at hand
     """
 
     posterior: Draws
@@ -59,6 +60,7 @@ class Result:
     borrowed: np.ndarray | None = None
     log_evidence: float | None = None
     left_out: np.ndarray | None = None
+    regions: tuple[np.ndarray, np.ndarray] | None = None
 
     @cached_property
     def mean_and_sd(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,13 @@
 """Lay a fit out as the `xarray.DataTree` that ArviZ expects."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from bayesmil.data.access import instances
-from bayesmil.data.segments import Segments
+from bayesmil.data.blocks import Copied
 from bayesmil.data.training import Training
 from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.checks import borrowing
@@ -18,15 +17,39 @@ from bayesmil.inference.fit import Result
 from bayesmil.inference.left_out import as_proba
 from bayesmil.models.graph import coords_of
 from bayesmil.models.layout import Labelled, Named
-from bayesmil.models.model import Model
+from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood
 
-_JUDGED_REGIONS = 200
-"""Enough instances to show chains that disagree, and few enough to keep the tree small."""
+_JUDGED_REGIONS, _JUDGED_BAGS = 200, 40
+"""Enough to show chains that disagree, and few enough to keep the tree small."""
 _BAGS_AT_ONCE = 500
 """Their values in 4,000 draws take 16 MB."""
 _MANY_WEIGHTS, _LARGEST_GAIN = 1_000_000, 1e15
 """So many draws of weights keep the sampler's float32, unless their units might leave its range."""
+
+
+class Regions(NamedTuple):
+    """A fixed sample of instances: at `positions` among all, and `chosen` in a smaller `block`."""
+
+    positions: np.ndarray
+    block: Copied
+    chosen: np.ndarray
+
+    @classmethod
+    def among(cls, block: Copied) -> Self:
+        rng = np.random.default_rng(0)
+        bags = np.sort(rng.permutation(len(block.log_size))[:_JUDGED_BAGS])
+        few, own = block.segments.only(bags)
+        chosen = few.sample(_JUDGED_REGIONS, rng)
+        return cls(np.flatnonzero(own)[chosen], block[bags], chosen)
+
+    def logits(self, function: BagFunction, theta: np.ndarray) -> np.ndarray:
+        """For `theta` of shape (chain, draw, parameter)."""
+        each = [function.focused(self.block, own)[:, self.chosen] for own in theta]
+        return np.array(each, dtype=float)
+
+    def variable(self, function: BagFunction, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.positions, self.logits(function, theta)
 
 
 def tree_of(
@@ -40,10 +63,9 @@ def tree_of(
     }
     coords, attrs = coords_of(model, data) | {"bag": labels}, {"n_bags": len(data.y), **fit.attrs}
     if not model.predictor.identified:
-        segments = Segments(data.bags.sizes)
-        coords["region"] = segments.sample(_JUDGED_REGIONS, rng)
-        alone = instances(data.bags, *segments.locate(coords["region"]))
-        regions = fit.posterior.logits(alone, "instance").reshape(*shape, -1)
+        theta = fit.posterior.theta[:, :, 0]
+        found = fit.regions or Regions.among(data.sample).variable(model.function, theta)
+        coords["region"], regions = found
         variables["bag_proba"] = ("bag",), expit(fit.logits)
         variables["region_proba"] = ("region",), expit(regions)
         attrs["judge_on"] = "bag_proba region_proba"

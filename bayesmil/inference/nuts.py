@@ -71,7 +71,6 @@ class Nuts(Effort):
                 f"sample_kwargs cannot set {clash}: use the estimator's draws, tune, chains, "
                 "progress and random_state."
             )
-        model = replace(model, prior=model.prior.placed(data, rng))
         values, steps = graph_data(model, data), self.chains * (self.tune + self.draws)
         dims, rows = values["X"]
         if rows.size > _IN_CACHE:

@@ -308,10 +308,6 @@ class Likelihood(Part, ABC):
 class Prior(Part, ABC):
     """A distribution over every parameter of every task."""
 
-    def placed(self, data: Training, rng: np.random.Generator) -> Self:
-        """The prior, with whatever it takes at random from the unlabelled instances."""
-        return self
-
     @abstractmethod
     def graph(self, given: Tensors, task_dims: tuple[str, ...]) -> Tensors:
         """The parameters."""

@@ -338,7 +338,7 @@ PARTS = {
     "focused": Kind(
         "bayesmil.models.poolings.focused:Focused",
         {"fixed": Variable("fixed", optional=True)},
-        {"inner": ("noisy_or", "soft_maximum")},
+        {"inner": ("noisy_or", "soft_maximum", "generalised_mean")},
     ),
     "normal": _likelihood(
         "continuous:Gaussian", center=Variable("center"), scale=Variable("scale")

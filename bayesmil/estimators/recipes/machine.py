@@ -62,10 +62,6 @@ class Machine(Recipe):
             check_range("bag_size", self.settings.bag_size, -np.inf, np.inf)
         else:
             check_choice("bag_size, unless a number,", self.settings.bag_size, ("learn", "ignore"))
-        if isinstance(focus := getattr(self.settings, "focus", "learn"), Real):
-            check_range("focus", focus, 0, 1, closed=True)
-        else:
-            check_choice("focus, unless a number from 0 to 1,", focus, ("learn",))
         check_choice("kernel", self.settings.kernel, choices("kernel"))
         check_count("n_landmarks", self.settings.n_landmarks)
         if self.settings.length_scale is not None:

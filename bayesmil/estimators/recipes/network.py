@@ -1,5 +1,6 @@
 """Sub-categories under a generalised mean."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,18 @@ from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Assembly, Problem, Recipe
 from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.idata import user_variables
+from bayesmil.inference.network.placing import placed
 from bayesmil.models.grouped import with_group_effects
 from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood
+from bayesmil.models.poolings.focused import Focused
 from bayesmil.models.poolings.generalised_mean import LARGEST_R, GeneralisedMean
 from bayesmil.models.predictors.subcategories import Subcategories
 from bayesmil.models.priors.anchored import Anchored
-from bayesmil.models.priors.damping import Damping
 from bayesmil.models.priors.effects import Effects
+from bayesmil.runtime import progress_bar
 from bayesmil.settings import check_choice, check_count, check_range
 
 
@@ -54,6 +57,10 @@ class Network(Recipe):
             idle["C"] = (
                 f"with loss={self.settings.loss!r} and inference={self.settings.inference!r}"
             )
+        if self.effort().point_estimate:
+            plain = {"focus": 1}
+            fixed = [k for k, value in plain.items() if getattr(self.settings, k) != value]
+            idle |= dict.fromkeys(fixed, "with inference='map'")
         return idle
 
     def offers(self) -> Offers:
@@ -83,27 +90,29 @@ class Network(Recipe):
         predictor, data = Subcategories.learn(
             shards, y, self.settings.n_subcategories, level=not published
         )
-        pooling = GeneralisedMean()
+        s, pooling = self.settings, GeneralisedMean()
+        focus = 1.0 if published else None if s.focus == "learn" else float(s.focus)
+        focused = pooling if focus == 1 else Focused(pooling, focus)
         likelihood = with_group_effects(self._likelihood(effort), bags, y, shards.tasks)
-        layout, varies = (
-            BagFunction(predictor, pooling, likelihood.dims).layout,
-            predictor.scaling.varies[0],
-        )
-        starts, plain = part("init", self.settings.init), Damping.none(bags.n_features)
         prior = Anchored(
-            layout,
-            varies,
-            starts,
-            self.settings.r,
-            self.settings.learn_r,
-            plain,
+            BagFunction(predictor, focused, likelihood.dims).layout,
+            part("init", s.init),
+            s.r,
+            s.learn_r,
             Effects.of(predictor.scaling.coding),
-            likelihood.priors,
+            {**focused.priors, **likelihood.priors},
+            1.0 if focus is None else focus,
         )
-        return Assembly(Model(predictor, pooling, likelihood, prior), data)
+        model = Model(predictor, focused, likelihood, prior)
+        if not published:
+            with progress_bar(s.progress, "Choosing the directions") as bar:
+                model = replace(model, prior=placed(model, data, bar.update))
+        return Assembly(model, data)
 
     def results(self, model: Model[Any], data: Training, fit: Result) -> dict[str, Any]:
         point = user_variables(model, data, fit.best)
-        own = {name: point[name] for name in point.keys() - {"covariate_effect", "group_sd"}}
+        own = {
+            name: point[name] for name in point.keys() - {"covariate_effect", "group_sd", "focus"}
+        }
         found = {f"{name}_": v if dims else float(v) for name, (dims, v) in own.items()}
         return super().results(model, data, fit) | found

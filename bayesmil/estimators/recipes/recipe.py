@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -92,6 +93,11 @@ class Recipe(ABC):
     def check(self) -> None:
         s = self.settings
         check_choice("inference", s.inference, choices(self.efforts))
+        for name in ("focus", "smoothing"):
+            if isinstance(value := getattr(s, name, "learn"), Real):
+                check_range(name, value, 0, 1, closed=True)
+            else:
+                check_choice(f"{name}, unless a number from 0 to 1,", value, ("learn",))
         check_count("draws", s.draws, 2)
         check_count("tune", s.tune)
         check_count("chains", s.chains)

@@ -41,7 +41,7 @@ _IN_BRIEF: dict[Checker, str] = {
     convergence.check_optimiser: "The fit did not converge. Raise max_iter or tol.",
     _CHAINS: "The chains have not mixed well enough for this fit's intervals to "
     "be trusted. diagnose() says whether to raise draws or target_accept.",
-    convergence.check_short_run: "The sampler gave too few effective draws for this fit's "
+    convergence.check_network: "The chains have not mixed well enough for this fit's maps and "
     f"intervals to be trusted. {convergence.RUN_LONGER}",
     approximation.check_laplace: "The intervals of this Laplace fit should not be trusted: "
     f"diagnose() says why. {approximation.SAMPLE_INSTEAD}",
@@ -67,7 +67,7 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
             for checker, check in _of_the_fit(member, idata, THOROUGH)
             # A member supplies only a part of the draws, so its run may be a little short.
             if check.status == "warning"
-            or (check.status == "note" and checker is not convergence.check_short_run)
+            or (check.status == "note" and checker is not convergence.check_network)
         ]
     loo, held_out = check_loo(idata)
     if is_binary(idata):
@@ -101,7 +101,7 @@ def _of_the_fit(idata: xr.DataTree, whole: xr.DataTree, most: int) -> list[tuple
             found.append((checker, checker(idata)))
             continue
         if idata.attrs["inference"] == "hmc" and "judge_on" in idata.attrs:
-            checker = convergence.check_short_run
+            checker = convergence.check_network
         elif whole.attrs["inference"] == "average":
             checker = convergence.check_member
         found.append((checker, checker(idata, most)))

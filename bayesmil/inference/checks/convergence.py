@@ -19,8 +19,8 @@ _ARVIZ_RHAT = 1.01
 """``az.diagnose`` remarks on a larger one, and on any divergence."""
 _MOST_SATURATED = 0.01
 """A few deep trees cost time alone. More mean that trajectories are cut short."""
-_NETWORK_ESS = 10
-"""A network's chains mix slowly, but start apart. With fewer, they have not met at all."""
+_NETWORK_ESS, _NETWORK_RHAT = 100, 1.05
+"""At these, the worst probability's mean is off by a tenth of its posterior sd."""
 _FEW_DRAWS, _TYPICAL_BAGS = 25, 25
 """With fewer draws a mean is off by over a fifth of an sd. So many bags give a typical one."""
 
@@ -84,16 +84,19 @@ def check_member(idata: xr.DataTree, most: int) -> Check | None:
     return Check("convergence", "note", message)
 
 
-def check_short_run(idata: xr.DataTree, most: int) -> Check:
-    """SCC-MIL's run aims at a typical bag's effective draws, which fall if the chains disagree."""
-    ess = idata["fit_stats"]["effective_draws"].item()
-    message = f"The run gave a typical bag {ess:.0f} effective draws"
-    if ess < _NETWORK_ESS:
-        return Check("convergence", "warning", f"{message}, too few for its interval. {RUN_LONGER}")
-    if most == SCREENED or not _problems(idata, found := mixing(judged_draws(idata), most)):
-        return Check("convergence", "ok", f"{message}.")
-    rhat = f" and R-hat reaches {found.rhat:.2f}" * (not np.isnan(found.rhat))
-    message += f", but the least ESS is {found.ess:.0f}{rhat}, so intervals move with the seed."
+def check_network(idata: xr.DataTree, most: int) -> Check:
+    """SCC-MIL's run, by its bags' and regions' probabilities. It aims lower than ArviZ's ideal."""
+    found, diverging = mixing(judged_draws(idata), most), _flags(idata, "diverging").mean()
+    if not _problems(idata, found):
+        return check_chains(idata, most)
+    rhat = f", and R-hat reaches {found.rhat:.3f}" * (not np.isnan(found.rhat))
+    message = f"Among the bags' and regions' probabilities the least ESS is {found.ess:.0f}{rhat}"
+    message += f"; {diverging:.1%} of the draws diverged" * bool(diverging)
+    if found.ess < _NETWORK_ESS or found.rhat > _NETWORK_RHAT or diverging > MOST_DIVERGENT:
+        return Check(
+            "convergence", "warning", f"{message}. Maps change with the seed. {RUN_LONGER}"
+        )
+    message += ". That settles the maps, but the ends of an interval move a little with the seed."
     return Check("convergence", "note", f"{message} {RUN_LONGER}")
 
 

@@ -9,6 +9,8 @@ from bayesmil.data.memory import VALUES_AT_ONCE
 
 LEAST_ESS, MOST_RHAT, MOST_DIVERGENT = 400, 1.02, 0.005
 """ArviZ's ESS, and an R-hat that the worst of hundreds of well-mixed weights stays below."""
+NETWORK_ESS = 160
+"""What a network's run aims at. Well-mixed chains with this ESS keep R-hat below 1.05."""
 SCREENED, THOROUGH = 16, 96
 """How many of the slowest quantities ArviZ is given: while fitting, and for a diagnosis."""
 _TAILS = 0.11, 0.89

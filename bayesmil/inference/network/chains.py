@@ -9,37 +9,39 @@ from bayesmil.data.sources import Source
 from bayesmil.inference.network.objective import Objective
 from bayesmil.inference.sampling.hamiltonian import Chains, Pace, State
 from bayesmil.inference.sampling.metric import Metric
+from bayesmil.models.model import BagFunction
+from bayesmil.models.priors.anchored import Anchored
 
-_PACE = Pace(length=3, most_steps=8, acceptance=0.75)
-"""A network's gradient is dear, and only its predictions need settle: few steps, and long ones."""
-_WINDOWS = 3, 7, 10, 10
+PACE = Pace(length=3, most_steps=8, acceptance=0.8)
+_WINDOWS = 10, 15, 25, 10
 """Of the warm-up, each with a new metric. The chains start at typical points, so they are short."""
 WARM_UP = sum(_WINDOWS)
-_BAGS_AT_A_STATE = 100
-"""The curvature's strongest directions show in this many bags at each chain's latest state."""
+_BOLDER = 1.5
+"""All but the first layer are few and mix slowest, so their steps are longer by this."""
 _CORRECTIONS, _SETTLING = 2, 5
 """Each correction takes a pass over all instances, and the chains a few trajectories to follow."""
 
 
 def warmed_up(
     objective: Objective,
+    function: BagFunction,
     source: Source,
     starts: np.ndarray,
     rng: np.random.Generator,
     on_step: Callable[[], object],
 ) -> Chains:
     """On a subset, chains learn to fit its own instances. So all bags' values are then moved by
-    what they gain, on average, on all instances. A move for each would leak labels."""
-    target = _Network(objective)
-    chains = Chains(target, starts, _metric(objective, starts[:1], rng), _PACE, rng)
-    for window, count in enumerate(_WINDOWS):
-        if window:
-            chains.metric = _metric(objective, chains.state.u, rng)
-        chains.warm_up(count, on_step)
+    what they gain, on average, by `function` on the `source`. A move for each would leak labels."""
+    target, prior = _Network(objective), objective.model.prior
+    chains = Chains(target, starts, _metric(prior, [target.state(starts)]), PACE, rng)
+    for count in _WINDOWS[:-1]:
+        chains.metric = _metric(prior, chains.warm_up(count, on_step)[count // 3 :])
+    chains.warm_up(_WINDOWS[-1], on_step)
     for _ in range(_CORRECTIONS * (objective.subsets is not None)):
-        theta = np.concatenate([state.theta for state in chains.warm_up(_SETTLING, on_step, 2)])
-        values = objective.model.function.values
-        gaps = np.hstack(source.map(values, theta)) - values(objective.block, theta)
+        states = chains.warm_up(_SETTLING, on_step, 2)
+        theta = prior.on_features(np.concatenate([state.theta for state in states]))
+        seen = np.concatenate([state.values for state in states])
+        gaps = np.hstack(source.map(function.values, theta)) - seen
         objective.block.segments.corrections += gaps.mean()
         chains.restart(target, chains.state.u, chains.metric)
         chains.warm_up(_SETTLING, on_step)
@@ -55,16 +57,18 @@ class _Network(NamedTuple):
         prior = self.objective.model.prior
         theta, free = prior.theta(u), u * prior.is_free
         values, log_likelihood, slope = self.objective.at(u, theta)
-        log_density = log_likelihood - np.vecdot(free, free) / 2
+        log_density = log_likelihood() - np.vecdot(free, free) / 2
         return State(u, log_density, slope - free, theta, values, slope)
 
     def gradient(self, u: np.ndarray) -> np.ndarray:
-        return self.state(u).gradient
+        return self.objective.at(u)[2] - u
 
 
-def _metric(objective: Objective, u: np.ndarray, rng: np.random.Generator) -> Metric:
-    n_bags = len(objective.labels)
-    root = np.vstack(
-        [objective.on(rng.permutation(n_bags)[:_BAGS_AT_A_STATE]).root(own) for own in u]
-    )
-    return Metric.of_curvature(root * np.sqrt(n_bags / len(root)), objective.model.prior.is_free)
+def _metric(prior: Anchored, states: list[State]) -> Metric:
+    """The mean square of a slope is the curvature. Sub-categories swap places, so they share it."""
+    curvature = np.mean([state.slope**2 for state in states], axis=(0, 1))
+    for layer in (p := prior.layout.split(curvature))["M"], p["w"]:
+        layer[...] = layer.mean(axis=-1, keepdims=True)
+    sd = prior.is_free / np.sqrt(1 + curvature)
+    sd[prior.layout["M"].stop :] *= _BOLDER
+    return Metric.diagonal(sd)

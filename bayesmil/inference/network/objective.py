@@ -1,5 +1,6 @@
 """The likelihood of one task as a function of an `Anchored` prior's standard normals ``u``."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,14 +17,14 @@ _SECANT_PAIRS = 4
 """With SciPy's ten, L-BFGS's own algebra on many weights takes longer than the passes."""
 
 
-def instance_cost(count: int, n_features: int) -> int:
+def instance_cost(count: int, n_columns: int) -> int:
     """In multiplications, for `count` sub-categories. A response's tanh costs about 40 of them."""
-    return count * (n_features + 40)
+    return count * (n_columns + 40)
 
 
 def pass_cost(prior: Anchored, n_instances: int) -> int:
     """A weight's algebra costs about 400 multiplications."""
-    return n_instances * instance_cost(prior.count, len(prior.varies)) + 400 * prior.size
+    return n_instances * instance_cost(prior.count, prior.basis.shape[1]) + 400 * prior.size
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Mode:
 
 @dataclass(frozen=True)
 class Objective:
-    """`block` holds the training instances, or a weighted subset of them."""
+    """`block` has the training instances, or a weighted subset, along the prior's directions."""
 
     model: Model[Anchored]
     block: Copied
@@ -56,14 +57,14 @@ class Objective:
 
     def at(
         self, u: np.ndarray, theta: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The bags' values, the log-likelihood and its gradient, for `u` of shape (..., size)."""
+    ) -> tuple[np.ndarray, Callable[[], np.ndarray], np.ndarray]:
+        """The bags' values, what gives the log-likelihood, and its gradient, at `u` (..., size)."""
         prior = self.model.prior
         at = self.model.function.at(self.block, theta := prior.theta(u) if theta is None else theta)
         joint = self.model.likelihood_at(theta).joint(at.values, self.labels)
         gradient = at.gradient(joint.score)
         gradient[..., theta.shape[-1] - joint.own.shape[-1] :] = joint.own
-        return at.values, joint.total(), prior.pull_back(gradient, theta, u)
+        return at.values, joint.total, prior.pull_back(gradient, theta, u)
 
     def linearised(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bags' values at one `u`, and their Jacobian of shape (bags, size)."""
@@ -85,16 +86,16 @@ class Objective:
         return np.vstack([self.on(part).root(u)[:, free] for part in parts])
 
     def mode(self, start: np.ndarray, center: np.ndarray, max_iter: int, tol: float) -> Mode:
-        """The most probable weights, had their prior this `center`. r and the scales stay put.
+        """The most probable weights, had their prior this `center`. The rest stays put.
 
-        At a joint mode they would be too large, since larger values let smaller weights fit.
+        At a joint mode r, the focus and the scales would be too large: so smaller weights fit.
         """
         moves = self.model.prior.is_weight
 
         def cost(u: np.ndarray) -> tuple[float, np.ndarray]:
             _, log_likelihood, gradient = self.at(u)
             away = (u - center) * moves
-            return away @ away / 2 - log_likelihood, away - gradient * moves
+            return away @ away / 2 - log_likelihood(), away - gradient * moves
 
         options = {"maxiter": max_iter, "ftol": tol, "maxcor": _SECANT_PAIRS}
         best = minimize(cost, start, jac=True, method="L-BFGS-B", options=options)

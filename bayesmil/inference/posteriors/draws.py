@@ -1,9 +1,9 @@
 """What every posterior offers, and the plain kind: draws that are pushed through the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -17,8 +17,10 @@ from bayesmil.data.segments import Segments
 from bayesmil.data.tasks import Tasks
 from bayesmil.models.model import BagFunction
 from bayesmil.models.poolings.focused import Focused
+from bayesmil.models.poolings.generalised_mean import GeneralisedMean
 from bayesmil.models.poolings.noisy_or import NoisyOr
 
+_OF_PROBA = NoisyOr, GeneralisedMean
 type Level = Literal["bag", "instance"]
 
 
@@ -95,19 +97,16 @@ class Draws:
     def _shows_focus(self) -> bool:
         """Instances' probabilities must make up their bag's. Other values are their own."""
         pooling = self.function.pooling
-        return isinstance(pooling, Focused) and isinstance(pooling.inner, NoisyOr)
+        return isinstance(pooling, Focused) and isinstance(pooling.inner, _OF_PROBA)
 
     def _towards_whole(self, whole: Whole, logits: np.ndarray) -> np.ndarray:
         """From the `logits` of a piece, focused on its own mean, to those focused on its bag's."""
         function, (task,) = self.function, self.tasks.index(whole.bag, or_new=True)
         draws = self.of_task(task)
         if id(self) not in whole.found:
-            total: Any = 0
-            for piece in cut(whole.bag, logits.shape[1]):
-                block = function.predictor.copied(piece, task)
-                total = total + block.total(np.full(piece.sizes[0], 1 / whole.bag.sizes[0]))
-            mean = replace(block, segments=Segments(np.ones(1, int)), rows=total[None])
-            whole.found[id(self)] = function.instance_logits(mean, draws)
+            blocks = (function.predictor.copied(p, task) for p in cut(whole.bag, logits.shape[1]))
+            sums = (function.instance_logits(b, draws).sum(axis=1, dtype=float) for b in blocks)
+            whole.found[id(self)] = np.c_[sum(sums) / whole.bag.sizes[0]]
         rest = 1 - function.pooling.focus(function.layout.split(draws))[..., None]
         return rest * (whole.found[id(self)] - logits.mean(axis=1, keepdims=True))
 

@@ -31,15 +31,6 @@ class Metric:
         return cls(sd, np.empty((0, len(sd))), np.empty(0))
 
     @classmethod
-    def of_curvature(cls, root: np.ndarray, free: np.ndarray) -> Self:
-        """For the precision ``I + root' root``. Coordinates that are not `free` stay still."""
-        lengths, directions = _strongest(root * free, _RANK)
-        kept = lengths[:, None] * directions
-        sd = free / np.sqrt(1 + ((root**2).sum(axis=0) - (kept**2).sum(axis=0)).clip(min=0))
-        lengths, directions = _strongest(kept * sd, _RANK)
-        return cls(sd, directions, 1 / np.sqrt(1 + lengths**2))
-
-    @classmethod
     def of_draws(cls, u: np.ndarray, gradients: np.ndarray, alike: slice) -> Self:
         """From draws (draw, coordinate), whose gradients' covariance is the mean curvature.
 

@@ -24,14 +24,15 @@ def run(
     kept: int,
     longest: int,
     bar: tqdm,
+    enough: int = LEAST_ESS,
 ) -> tuple[Named, int]:
     """`kept` evenly spaced records with their statistics, by (chain, draw); and the run's length.
 
     It takes `draws` trajectories, and then more, up to `longest`, until its `judge` is satisfied.
-    So few draws that they could hardly have an ESS of 400 need half their number. If too many
+    So few draws that they could hardly have `enough` ESS need half their number. If too many
     diverge, it starts again with shorter steps.
     """
-    wanted = min(LEAST_ESS, len(chains.state.u) * kept / 2)
+    wanted = min(enough, len(chains.state.u) * kept / 2)
     most_rhat = 1 + (MOST_RHAT - 1) * LEAST_ESS / wanted
     found: dict[str, np.ndarray] = {}
     done, length = 0, draws

@@ -1,0 +1,75 @@
+"""The directions along which SCC-MIL's sub-categories may look, found without the labels.
+
+A few dozen labels reach only a few dozen directions. In all others a posterior keeps its prior's
+random weights, which make the instances of one bag disagree. No pooling can then be sure of a bag,
+and the fit explains the labels by a few chance instances. A point estimate has zeros there, and so
+does better. Long runs of NUTS do not mend this: it is the prior's fault, and not the sampler's.
+
+So the weights lie where bags differ from each other more than their instances do. With ``W`` the
+covariance within bags, ``B`` that of the bags' means, and ``D = (W + 0.3 I)^(-1/2)``::
+
+    directions = D @ (the leading eigenvectors of D (B + 0.02 W) D)
+
+With few features they span them all, and only ``D`` is left.
+"""
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from bayesmil.data.blocks import Block
+from bayesmil.data.training import Training
+
+MOST_DIRECTIONS = 64
+"""More cost time, and on the public sets gain nothing."""
+_RIDGE, _WITHIN = 0.3, 0.02
+"""Beside variances of one. The second fills in what few bags' means leave of few features."""
+_WHITENED, _MOST_INSTANCES, _MOST_BAGS = 128, 2_000, 1_000
+"""All weaker directions of ``W`` are treated like the last of the first."""
+_NEGLIGIBLE = 1e-4
+"""An sd, as a share of the greatest."""
+
+
+def basis_for(data: Training, varies: np.ndarray) -> np.ndarray:
+    """Shape (features + 1, directions + 1): from ``[x, 1]`` to ``[coordinates, 1]``.
+
+    The coordinates are zero for the average bag, and their variances add up to one.
+    """
+    rng, sample, width = np.random.default_rng(0), data.sample, len(varies)
+    wanted = rng.permutation(len(data.y)) < _MOST_BAGS
+    means = data.sources[0].sample(wanted, _means)[:width].T
+    chosen = sample.segments.sample(_MOST_INSTANCES, rng)
+    within = (sample.rows[chosen] - _means(sample).T[sample.segments.locate(chosen)[0]])[:, :width]
+    within, center = within / np.sqrt(len(within)), means.mean(axis=0)
+    between = (means - center) / np.sqrt(len(means))
+
+    lengths, axes = _leading(within, _WHITENED)
+    spread = np.sqrt(lengths**2 + _RIDGE)
+    rest = spread[-1] if len(axes) == _WHITENED else np.sqrt(_RIDGE)
+
+    def whitened(rows: np.ndarray) -> np.ndarray:
+        return rows + (rows @ axes.T * (rest / spread - 1)) @ axes
+
+    rows = whitened(np.vstack([between, np.sqrt(_WITHIN) * within]))
+    most = MOST_DIRECTIONS if varies.sum() <= MOST_DIRECTIONS else min(MOST_DIRECTIONS, len(means))
+    directions = (whitened(_leading(rows, most)[1]) * varies).T
+    directions /= np.linalg.norm(np.vstack([between, within]) @ directions) or 1
+    ones = np.eye(width + 1, 1, -width)
+    return np.hstack([np.vstack([directions, -center @ directions]), ones])
+
+
+def with_line(basis: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """With one more direction, which has half of the variance over these `rows` of ``[x, 1]``."""
+    logits = rows[:, :-1] @ weights
+    line = np.append(weights, -logits.mean()) / logits.std()
+    return np.column_stack([line / np.sqrt(2), basis[:, :-1] / np.sqrt(2), basis[:, -1]])
+
+
+def _means(block: Block) -> np.ndarray:
+    return np.asarray(block.sums(block.segments.shares)).T
+
+
+def _leading(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The singular values that are not negligible, and their right vectors."""
+    _, lengths, axes = randomized_svd(rows, min(most, *rows.shape), n_iter=3, random_state=0)
+    kept = lengths > _NEGLIGIBLE * max(lengths[0], _NEGLIGIBLE)
+    return lengths[kept], axes[kept]
