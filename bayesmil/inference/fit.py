@@ -77,20 +77,21 @@ class Result:
         draws: Named,
         *,
         density: np.ndarray | None = None,
+        logits: np.ndarray | None = None,
         on_subsets: OnSubsets | None = None,
         **others: Any,
     ) -> Self:
         """From `theta` and the graph's other `draws`. By default the likelihood is `density`.
 
-        If the draws were fitted to subsets, the bags' values are those `on_subsets`.
+        The bags' values are those `on_subsets`, or the given `logits`, or else take a pass.
         """
         posterior = Draws(model.function, data.tasks, model.predictor.rounded(theta, model.layout))
         theta = posterior.theta
-        if on_subsets is None:
-            logits = training_logits(posterior, data.bags[data.kept])
-        else:
+        if on_subsets is not None:
             logits, checked = on_subsets.checked(posterior, model.likelihood, data)
             others["attrs"] = {**others["attrs"], **checked}
+        elif logits is None:
+            logits = training_logits(posterior, data.bags[data.kept])
         likelihood = model.likelihood_at(theta[:, :, 0])
         pointwise = likelihood.log_density(logits, y := data.y[data.kept])
         powers = likelihood.powers(data.y, data.weights)[data.kept]

@@ -44,7 +44,7 @@ _BENDS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 1])
 """The bend is interpolated among these."""
 _CHECKED_RUNS, _RUN_INSTANCES = 12, 2_000
 """The bend is fitted on a few runs of bags, at the cost of a few steps of the search."""
-_GAIN_FROM_NOISE, _COST_OF_INTERCEPT = 0.5, 4
+GAIN_FROM_NOISE, _COST_OF_INTERCEPT = 0.5, 4
 """In log evidence. On random labels, the search gains up to the first for each determined weight.
 The base rate pays nothing for an intercept, which for one task is left as a margin."""
 
@@ -182,7 +182,7 @@ def is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
         evidence = maximise_evidence(LogLikelihood.of(model, data), alone, **ROUGH).log_evidence
         base = max(base, evidence + margin + _COST_OF_INTERCEPT)
     fitted = mode.covariance.determined[:, model.layout["w"]].sum()
-    return mode.log_evidence - base > _GAIN_FROM_NOISE * fitted - margin
+    return mode.log_evidence - base > GAIN_FROM_NOISE * fitted - margin
 
 
 def _factor(mode: Mode, task: int, stand_in: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -37,7 +37,7 @@ def warmed_up(
     for count in _WINDOWS[:-1]:
         chains.metric = _metric(prior, chains.warm_up(count, on_step)[count // 3 :])
     chains.warm_up(_WINDOWS[-1], on_step)
-    for _ in range(_CORRECTIONS * (objective.subsets is not None)):
+    for _ in range(_CORRECTIONS * objective.is_subset):
         states = chains.warm_up(_SETTLING, on_step, 2)
         theta = prior.on_features(np.concatenate([state.theta for state in states]))
         seen = np.concatenate([state.values for state in states])

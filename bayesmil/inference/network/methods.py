@@ -129,12 +129,15 @@ def _result(
 ) -> Result:
     """From draws of shape (chain, draw, size)."""
     along, function = model.prior.theta(u), objective.model.function
+    values = function.values(objective.block, np.concatenate(along))
+    seen = OnSubsets([values], len(objective.block.rows))
     return Result.of_draws(
         model,
         data,
         model.prior.on_features(along)[:, :, None],
         model.prior.scales(u),
-        on_subsets=OnSubsets.of(function, objective.subsets, np.concatenate(along)[:, None]),
+        logits=values[:, data.kept].reshape(*u.shape[:2], -1),
+        on_subsets=seen if objective.is_subset else None,
         regions=Regions.among(objective.block).variable(function, along),
         **others,
     )

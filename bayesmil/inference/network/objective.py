@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesmil.data.blocks import Block, Copied
+from bayesmil.data.blocks import Copied
 from bayesmil.data.labels import Labels
 from bayesmil.data.memory import VALUES_AT_ONCE
 from bayesmil.models.model import Model
@@ -43,9 +43,8 @@ class Objective:
     labels: Labels
 
     @property
-    def subsets(self) -> list[Block] | None:
-        """The block, if it is a subset."""
-        return None if self.block.segments.counts is None else [self.block]
+    def is_subset(self) -> bool:
+        return self.block.segments.counts is not None
 
     def on(self, bags: np.ndarray) -> Self:
         """The same for the bags at these positions."""

@@ -1,11 +1,11 @@
 """Give SCC-MIL's prior its directions and its anchors. Neither depends on the seed.
 
-Rare witnesses hardly move a bag's mean, so among many features the directions may miss them. Linear
-MIRVM finds them. Its weights become one more direction if its evidence on all features is clearly
-above that on the directions alone (empirical Bayes).
+The labels make two choices, by linear MIRVM's evidence (empirical Bayes). One is the directions'
+ridge. And rare witnesses hardly move a bag's mean, so among many features the directions may miss
+them: if MIRVM does clearly better on all features, its weights become one more direction.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,8 @@ from bayesmil.data.scaling import Scaling
 from bayesmil.data.sources import InMemory
 from bayesmil.data.subset import by_rank, starts_for
 from bayesmil.data.training import Training
-from bayesmil.inference.evidence import ROUGH, maximise_evidence
+from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
+from bayesmil.inference.laplace import GAIN_FROM_NOISE
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.hamiltonian import coarse
 from bayesmil.inference.starts import best_start
@@ -25,12 +26,14 @@ from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.priors.anchored import Anchored
-from bayesmil.models.priors.directions import basis_for, with_line
+from bayesmil.models.priors.directions import bases_for, with_line
 from bayesmil.models.priors.hierarchical import CLEAR_GAIN, Hierarchical
 from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage, linear_terms, ratio
 
 _ANCHOR_INSTANCES, _OF_A_BAG = 1_000, 64
 """Dozens for each sub-category; and enough to hold a bag's witnesses."""
+_FOR_WITNESSES = 2.0
+"""The log evidence by which the large ridge must win, as noisy-OR is its own kind of judge."""
 
 
 def linear_model(scaling: Scaling) -> Model[Shrinkage]:
@@ -52,10 +55,12 @@ def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]
     weights = p["w"] * ratio(linear.predictor.scaling.gain[0], scaling.gain[0])
     line = coarse(np.append(weights, p["b"]))
     rows = data.sample.rows[data.sample.segments.sample(_ANCHOR_INSTANCES, rng)].astype(float)
-    basis = basis_for(data, scaling.varies[0])
-    if basis.shape[1] <= scaling.varies.sum() and weights.any():
-        gain = mode.log_evidence - _evidence_along(basis, line, scaling, data)
-        basis = with_line(basis, line[:-1], rows) if gain > CLEAR_GAIN else basis
+    bases = [*bases_for(data, scaling.varies[0])]
+    evidence = [each.log_evidence for each in _modes_along(bases, line, scaling, data)]
+    basis = bases[int(evidence[1] > evidence[0] + _FOR_WITNESSES)]
+    needed = max(evidence) + CLEAR_GAIN + GAIN_FROM_NOISE * mode.covariance.determined.sum()
+    if basis.shape[1] <= scaling.varies.sum() and mode.log_evidence > needed:
+        basis = with_line(basis, line[:-1], rows)
     along = rows @ basis
     return replace(
         model.prior,
@@ -77,15 +82,20 @@ def _plain(scaling: Scaling, basis: np.ndarray) -> Scaling:
     return replace(scaling, center=0 * ones, gain=ones)
 
 
-def _evidence_along(basis: np.ndarray, line: np.ndarray, scaling: Scaling, data: Training) -> float:
-    """Linear MIRVM's on the directions. Large bags are cut down around what the `line` marks."""
-    directions = basis[:, :-1] * np.sqrt(basis.shape[1] - 1)
-    parts = data.sources[0].map(_cut, line, directions, per_bag=starts_for(len(data.y), 0))
-    model, block = linear_model(_plain(scaling, basis)), Copied.joined(parts)
-    likelihood = LogLikelihood(model.function, model.likelihood, [InMemory(block)], data.labels)
-    return maximise_evidence(likelihood, model.prior, **ROUGH).log_evidence
+def _modes_along(
+    bases: list[np.ndarray], line: np.ndarray, scaling: Scaling, data: Training
+) -> Iterator[Mode]:
+    """Linear MIRVM's on each. Large bags are cut down around what the `line` marks."""
+    scaled = [basis[:, :-1] * np.sqrt(basis.shape[1] - 1) for basis in bases]
+    parts = data.sources[0].map(_cut, line, scaled, per_bag=starts_for(len(data.y), 0))
+    for basis, blocks in zip(bases, zip(*parts, strict=True), strict=True):
+        model, source = linear_model(_plain(scaling, basis)), InMemory(Copied.joined(blocks))
+        likelihood = LogLikelihood(model.function, model.likelihood, [source], data.labels)
+        yield maximise_evidence(likelihood, model.prior, **ROUGH)
 
 
-def _cut(block: Block, line: np.ndarray, directions: np.ndarray, starts: np.ndarray) -> Copied:
+def _cut(
+    block: Block, line: np.ndarray, bases: list[np.ndarray], starts: np.ndarray
+) -> list[Copied]:
     few = by_rank(block, block.times(line[None]), _OF_A_BAG, starts)
-    return replace(few, rows=few.rows @ directions, design=few.design[:, :0])
+    return [replace(few, rows=few.rows @ basis, design=few.design[:, :0]) for basis in bases]

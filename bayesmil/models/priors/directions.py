@@ -6,12 +6,16 @@ and the fit explains the labels by a few chance instances. A point estimate has 
 does better. Long runs of NUTS do not mend this: it is the prior's fault, and not the sampler's.
 
 So the weights lie where bags differ from each other more than their instances do. With ``W`` the
-covariance within bags, ``B`` that of the bags' means, and ``D = (W + 0.3 I)^(-1/2)``::
+covariance within bags, ``B`` that of the bags' means, and ``D = (W + ridge I)^(-1/2)``::
 
     directions = D @ (the leading eigenvectors of D (B + 0.02 W) D)
 
-With few features they span them all, and only ``D`` is left.
+With few features they span them all, and only ``D`` is left. A small ridge suits labels that the
+whole bag carries. It hides witnesses that are themselves the main way in which instances differ,
+so there is also a large one.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -21,16 +25,16 @@ from bayesmil.data.training import Training
 
 MOST_DIRECTIONS = 64
 """More cost time, and on the public sets gain nothing."""
-_RIDGE, _WITHIN = 0.3, 0.02
+_RIDGES, _WITHIN = (0.3, 5.0), 0.02
 """Beside variances of one. The second fills in what few bags' means leave of few features."""
-_WHITENED, _MOST_INSTANCES, _MOST_BAGS = 128, 2_000, 1_000
+_WHITENED, _MOST_INSTANCES, _MOST_BAGS = 192, 2_000, 1_000
 """All weaker directions of ``W`` are treated like the last of the first."""
 _NEGLIGIBLE = 1e-4
 """An sd, as a share of the greatest."""
 
 
-def basis_for(data: Training, varies: np.ndarray) -> np.ndarray:
-    """Shape (features + 1, directions + 1): from ``[x, 1]`` to ``[coordinates, 1]``.
+def bases_for(data: Training, varies: np.ndarray) -> Iterator[np.ndarray]:
+    """One for each ridge. Shape (features + 1, directions + 1): ``[x, 1]`` to ``[coordinates, 1]``.
 
     The coordinates are zero for the average bag, and their variances add up to one.
     """
@@ -43,18 +47,15 @@ def basis_for(data: Training, varies: np.ndarray) -> np.ndarray:
     between = (means - center) / np.sqrt(len(means))
 
     lengths, axes = _leading(within, _WHITENED)
-    spread = np.sqrt(lengths**2 + _RIDGE)
-    rest = spread[-1] if len(axes) == _WHITENED else np.sqrt(_RIDGE)
-
-    def whitened(rows: np.ndarray) -> np.ndarray:
-        return rows + (rows @ axes.T * (rest / spread - 1)) @ axes
-
-    rows = whitened(np.vstack([between, np.sqrt(_WITHIN) * within]))
+    weakest = lengths[-1] if len(axes) == _WHITENED else 0
     most = MOST_DIRECTIONS if varies.sum() <= MOST_DIRECTIONS else min(MOST_DIRECTIONS, len(means))
-    directions = (whitened(_leading(rows, most)[1]) * varies).T
-    directions /= np.linalg.norm(np.vstack([between, within]) @ directions) or 1
-    ones = np.eye(width + 1, 1, -width)
-    return np.hstack([np.vstack([directions, -center @ directions]), ones])
+    rows, ones = np.vstack([between, np.sqrt(_WITHIN) * within]), np.eye(width + 1, 1, -width)
+    for ridge in _RIDGES:
+        change = (np.sqrt((weakest**2 + ridge) / (lengths**2 + ridge)) - 1)[:, None] * axes
+        leading = _leading(rows + rows @ axes.T @ change, most)[1]
+        directions = ((leading + leading @ axes.T @ change) * varies).T
+        directions /= np.linalg.norm(np.vstack([between, within]) @ directions) or 1
+        yield np.hstack([np.vstack([directions, -center @ directions]), ones])
 
 
 def with_line(basis: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
