@@ -29,7 +29,9 @@ class Whole(NamedTuple):
     """The large `bag` from which blocks of instances are cut, and what was `found` of all of it."""
 
     bag: "Bags"
-    found: dict[int, np.ndarray]
+    found: dict[Hashable, Any]
+    start: int
+    """The position in it of this block's first instance."""
 
 
 class Bags:

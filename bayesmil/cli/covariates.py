@@ -42,7 +42,7 @@ def from_covariates(args: argparse.Namespace, bags: Bags, y: Any, outcome: Any) 
         blanks, tasks=bags.tasks, groups=bags.groups, covariates=bags.covariates, padded=False
     )
     plain = dict.fromkeys(("model", "focus", "kernel", "prior", "margin", "loss", "subcategories"))
-    plain["successor"] = None
+    plain["successor"] = plain["smoothing"] = None
     plain |= {"n_features": None, "share_mean": False, "inference": "laplace", "bag_size": "ignore"}
     plain["pooling"] = "mean" if "pooling" in outcome.flags else None
     model = outcome_model(argparse.Namespace(**vars(args) | plain), blank, y)

@@ -16,7 +16,7 @@ _CHOICES = {
     "--kernel": (choices("kernel"), "mirvm: weigh features, or likeness to training instances"),
     "--inference": (
         tuple(dict.fromkeys(choices("mirvm inference") + choices("sccmil inference"))),
-        "sample if affordable, Laplace, NUTS, or (sccmil) a point estimate",
+        "sample if affordable, Laplace, NUTS; for sccmil, an ensemble or a point estimate",
     ),
     "--prior": (choices("prior"), "mirvm: prior on the weights"),
     "--bag-size": (("learn", "ignore"), "mirvm: whether to correct for the size of a bag"),
@@ -165,10 +165,16 @@ def add_model_arguments(
         )
     flags.add_argument(
         "--focus",
-        type=_focus,
+        type=_learned_or_share,
         metavar="learn|0..1",
-        help="mirvm, sparse: 1 if a few instances carry the label, 0 if the whole bag does "
+        help="mirvm, sparse, sccmil: 1 if a few instances carry the label, 0 if the whole bag does "
         "(default: learn)",
+    )
+    flags.add_argument(
+        "--smoothing",
+        type=_learned_or_share,
+        metavar="learn|0..1",
+        help="mirvm, sccmil: how far neighbouring patches inform each other (default: learn)",
     )
     flags.add_argument(
         "--margin", type=float, metavar="GAMMA", help="sccmil: for --loss margin (default: 0.3)"
@@ -199,7 +205,7 @@ def add_model_arguments(
     flags.add_argument("--seed", type=int, default=0, help="random seed (default: %(default)s)")
 
 
-def _focus(text: str) -> str | float:
+def _learned_or_share(text: str) -> str | float:
     with suppress(ValueError):
         if text.lower() == "learn" or 0 <= float(text) <= 1:
             return "learn" if text.isalpha() else float(text)

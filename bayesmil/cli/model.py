@@ -12,7 +12,9 @@ from bayesmil.estimators.sparse import SparseMIRVM
 
 _ONLY_FOR = {
     "mirvm": ("kernel", "prior", "bag_size", "share_mean", "compare", "transfer_from"),
-    "mirvm or sparse": ("task", "focus"),
+    "mirvm or sparse": ("task",),
+    "mirvm or sparse or sccmil": ("focus",),
+    "mirvm or sccmil": ("smoothing",),
     "sparse": ("n_features",),
     "sccmil": ("subcategories", "loss", "margin"),
 }
@@ -43,8 +45,8 @@ def check_flags(args: argparse.Namespace) -> None:
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The estimator's parameters that the user set, and the seed."""
-    names = ("kernel", "prior", "bag_size", "focus", "inference", "margin", "n_features")
-    settings = {name: getattr(args, name) for name in names}
+    names = ("kernel", "prior", "bag_size", "focus", "smoothing", "inference", "margin")
+    settings = {name: getattr(args, name) for name in (*names, "n_features")}
     settings |= {
         "n_subcategories": args.subcategories,
         "loss": args.loss and args.loss.replace("-", "_"),

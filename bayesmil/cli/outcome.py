@@ -30,8 +30,9 @@ def check_outcome(args: argparse.Namespace) -> None:
     for name in _OF_SOME:
         if getattr(args, name, None) and name not in outcome.flags:
             raise ValueError(f"--{name.replace('_', '-')} {other}")
-    if args.focus is not None and "model" not in outcome.flags:
-        raise ValueError(f"--focus {other}")
+    for name in ("focus", "smoothing"):
+        if getattr(args, name) is not None and "model" not in outcome.flags:
+            raise ValueError(f"--{name} {other}")
     if "model" not in outcome.flags and args.model not in (None, "mirvm"):
         raise ValueError(f"--model {args.model} {other}")
     if "task" not in outcome.flags and len(args.data) > 1:

@@ -18,7 +18,7 @@ from bayesmil.images import PatchExtractor
 from bayesmil.storage.file import load
 
 _SET_BY_IT = {"prior": "prior", "share_mean": "prior", "focus": "pooling", "pooling": "pooling"}
-_SET_BY_IT |= {"background": "classes", "compare": "comparison"}
+_SET_BY_IT |= {"background": "classes", "compare": "comparison", "smoothing": "smoothing"}
 
 
 def open_source(args: argparse.Namespace) -> tuple[PatchExtractor | None, Any]:
@@ -26,7 +26,7 @@ def open_source(args: argparse.Namespace) -> tuple[PatchExtractor | None, Any]:
     if (path := args.transfer_from) is None:
         return None, None
     for name, what in _SET_BY_IT.items():
-        if getattr(args, name, None) not in (None, False):
+        if (given := getattr(args, name, None)) is not None and given is not False:
             raise ValueError(f"--from sets the {what}, so leave out --{name.replace('_', '-')}")
     if len(args.data) > 1:
         raise ValueError("--from fits one new task, so give one file")

@@ -1,6 +1,6 @@
 """Read the values of bags: all at once, or a block at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -129,10 +129,10 @@ def pieces(bags: Bags, width: int = 1) -> Iterator[np.ndarray]:
 
 def cut(bag: Bags, most: int) -> Iterator[Bags]:
     """One bag as blocks of at most `most` instances, which remember the whole."""
-    whole = Whole(bag, {})
-    for rows in _Cut(bag._items[0], most):
+    found: dict[Hashable, Any] = {}
+    for k, rows in enumerate(_Cut(bag._items[0], most)):
         block = Bags([rows], **fields_of(bag) | {"boxes": None, "slides": None}, padded=False)
-        block.feature_names, block._cut_from = bag.feature_names, whole
+        block.feature_names, block._cut_from = bag.feature_names, Whole(bag, found, k * most)
         yield block
 
 

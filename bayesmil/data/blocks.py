@@ -11,6 +11,7 @@ from bayesmil.bags import Bags
 from bayesmil.bags.matrices import Matrix
 from bayesmil.data.access import stack
 from bayesmil.data.centred import columns
+from bayesmil.data.neighbours import smoothed
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 
@@ -71,7 +72,8 @@ class Copied(Block):
 
     @classmethod
     def of(cls, bags: Bags, scaling: Scaling) -> Self:
-        return cls._around(bags, scaling, scaling.standardised(stack(bags)))
+        rows = stack(smoothed(bags, scaling.smoothing))
+        return cls._around(bags, scaling, scaling.standardised(rows))
 
     @classmethod
     def filled(cls, bags: Bags, scaling: Scaling, parts: Iterator[np.ndarray]) -> Self:

@@ -1,15 +1,17 @@
 """Blocks that are the user's own dense arrays, and so cost no copy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import raw_blocks
 from bayesmil.data.blocks import Block
+from bayesmil.data.neighbours import smoothed, smoother
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.segments import Segments
 
@@ -30,14 +32,18 @@ class InPlace(Block):
     arrays: Sequence[np.ndarray]
     scaling: Scaling
     in_float64: bool
+    smoother: sparse.csr_array | None = None
+    """It is applied to the products, which costs far less than to the arrays."""
 
     @classmethod
     def over(cls, bags: Bags, scaling: Scaling, *, in_float64: bool = False) -> Iterator[Self]:
         """Walk over any amount of data."""
         log_size, design = np.log(bags.sizes) - scaling.log_size, scaling.design(bags)
+        bags = bags if bags._cut_from is None else smoothed(bags, scaling.smoothing)
         for span, arrays in raw_blocks(bags):
-            segments = Segments(bags.sizes[span])
-            yield cls(segments, log_size[span], design[span], arrays, scaling, in_float64)
+            own = Segments(bags.sizes[span]), log_size[span], design[span], arrays
+            matrix = smoother(bags[span], scaling.smoothing) if scaling.smoothing else None
+            yield cls(*own, scaling, in_float64, matrix)
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -62,16 +68,23 @@ class InPlace(Block):
     def _arrays(self) -> Iterator[np.ndarray]:
         return (x if self._taken is None else x - self._taken for x in self.arrays)
 
+    def _smoothed(self, values: np.ndarray) -> np.ndarray:
+        return values if self.smoother is None else self.smoother @ values
+
+    def _handed_on(self, slopes: np.ndarray) -> np.ndarray:
+        """From slopes in the smoothed instances to those in the arrays."""
+        return slopes if self.smoother is None else slopes @ self.smoother
+
     def times(self, weights: np.ndarray) -> np.ndarray:
         coef = weights * self.scaling.gain
         if not coef.any():  # A search may start from zero weights.
             return np.zeros((*coef.shape[:-1], self.segments.offsets[-1]))
         rounded = coef.T.astype(self.dtype)
         products = np.concatenate([np.dot(x, rounded) for x in self._arrays()], dtype=np.float64)
-        return (products - coef @ self._center).T
+        return self._smoothed(products - coef @ self._center).T
 
     def sums(self, slopes: np.ndarray) -> np.ndarray:
-        weights = (slopes + LEAST_SLOPE).astype(self.dtype)
+        weights = (self._handed_on(slopes) + LEAST_SLOPE).astype(self.dtype)
         if len(self.arrays) < len(self.log_size):
             sums = self.segments.weighted_rows(weights, next(self._arrays()))
         else:
@@ -82,9 +95,13 @@ class InPlace(Block):
 
     def columns(self, index: np.ndarray) -> np.ndarray:
         raw = np.concatenate([x[:, index] for x in self.arrays])
-        return (raw - self.scaling.center[index]) * self.scaling.gain[index]
+        return self._smoothed((raw - self.scaling.center[index]) * self.scaling.gain[index])
 
     def take(self, positions: np.ndarray) -> np.ndarray:
+        if self.smoother is not None:
+            needed = np.unique((own := self.smoother[positions]).indices)
+            rows = InPlace.take(replace(self, smoother=None), needed)
+            return own[:, needed].astype(self.dtype) @ rows
         parts, end, first = [], 0, 0
         for x in self.arrays:
             last = int(positions.searchsorted(end + len(x)))
@@ -111,7 +128,7 @@ class WithOnes(InPlace):
 
     def total(self, slopes: np.ndarray) -> np.ndarray:
         mass, end = slopes.sum(axis=-1, keepdims=True, dtype=np.float64), 0
-        weights = slopes.astype(self.dtype, copy=False)
+        weights = self._handed_on(slopes).astype(self.dtype, copy=False)
         sums = sum(np.dot(weights[..., end : (end := end + len(x))], x) for x in self._arrays())
         return np.concatenate([(sums - mass * self._center) * self.scaling.gain, mass], axis=-1)
 

@@ -41,13 +41,14 @@ class Scaling:
 
     `log_size` is the mean of ``log K`` over the training bags' sizes ``K``. A scaling of several
     tasks has the task as the first axis of all three, and indexing gives one task's. All tasks
-    share the `coding` of any covariates.
+    share the `coding` of any covariates, and the `smoothing` of `bayesmil.data.neighbours`.
     """
 
     center: np.ndarray
     gain: np.ndarray
     log_size: np.ndarray
     coding: Coding | None = None
+    smoothing: float = 0.0
 
     @classmethod
     def learn(cls, bags: Bags, *workers: Workers) -> Self:
@@ -69,10 +70,11 @@ class Scaling:
         """One scaling from each task's."""
         columns = zip(*((s.center, s.gain, s.log_size) for s in scalings), strict=True)
         center, gain, log_size = map(np.array, columns)
-        return cls(center, gain, log_size, scalings[0].coding)
+        return cls(center, gain, log_size, scalings[0].coding, scalings[0].smoothing)
 
     def __getitem__(self, task: int) -> Self:
-        return type(self)(self.center[task], self.gain[task], self.log_size[task], self.coding)
+        own = self.center[task], self.gain[task], self.log_size[task]
+        return type(self)(*own, self.coding, self.smoothing)
 
     def design(self, bags: Bags) -> np.ndarray:
         """The coded covariates, shape (bags, terms). Without any there are no terms."""

@@ -64,6 +64,11 @@ class Shards:
             scalings = [of_all if t in few else own for t, own in enumerate(scalings)]
         return replace(Scaling.of_tasks(scalings), coding=Coding.learn(self.bags))
 
+    def smoothed(self, amount: float) -> Self:
+        """The same, with this smoothing in their `scaling`."""
+        vars(other := replace(self))["scaling"] = replace(self.scaling, smoothing=amount)
+        return other
+
     def sample(self, width: int = 0) -> Sample:
         """All instances, unless they are large as dense rows or at this `width`.
 

@@ -313,6 +313,11 @@ class BagEstimator(BaseEstimator):
         bags = self._aligned(X)
         if (coding := coding_of(self)) is not None:
             coding.check(bags)
+        if bags.boxes is None and self._posterior.inputs[0].smoothing:
+            warn(
+                "The model smooths over neighbouring regions, but these bags have no boxes, so "
+                "their probabilities may be too high. Give them boxes, or fit with smoothing=0."
+            )
         tasks: Any = getattr(self._posterior, "tasks", Tasks())
         if (new := tasks.index(bags, or_new=True) < 0).any():
             known, new = listing(tasks.names), listing(np.unique(np.asarray(bags.tasks)[new]))

@@ -127,6 +127,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     prior: str = "hierarchical"
     bag_size: str | float = "learn"
     focus: str | float = "learn"
+    smoothing: str | float = "learn"
     kernel: str = "linear"
     n_landmarks: int = 300
     landmarks: ArrayLike | None = None
@@ -158,6 +159,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     __sklearn_tags__ = two_classes.tags
     predict_responsibility = two_classes.predict_responsibility
     focus_ = weights.focus_
+    smoothing_ = weights.smoothing_
     feature_relevance = weights.feature_relevance
     prototypes = weights.prototypes
     build_model = graph.build_model

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import block_spans, stack
+from bayesmil.data.neighbours import smoothed
 from bayesmil.data.segments import Segments
 from bayesmil.estimators import graph, two_classes, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
@@ -88,6 +89,7 @@ class SCCMIL(ClassifierMixin, BagEstimator):
     r: float = 1.0
     learn_r: bool = True
     focus: str | float = "learn"
+    smoothing: str | float = "learn"
     C: float = 100.0
     init: str = "kmeans"
     inference: str = "auto"
@@ -112,6 +114,7 @@ class SCCMIL(ClassifierMixin, BagEstimator):
     calibrate_instances = two_classes.calibrate_instances
     positive_ = two_classes.positive_
     focus_ = weights.focus_
+    smoothing_ = weights.smoothing_
     __sklearn_tags__ = two_classes.tags
     build_model = graph.build_model
     with_posterior = graph.with_posterior
@@ -156,5 +159,8 @@ class SCCMIL(ClassifierMixin, BagEstimator):
 
     def _subcategory_logits(self, bags: Bags) -> np.ndarray:
         """Shape (n_subcategories, instances)."""
-        scores = self._blockwise(bags, lambda block: (stack(block) @ self.subcategory_coef_.T).T)
-        return scores + self.subcategory_intercept_[:, None]
+
+        def of_block(block: Bags) -> np.ndarray:
+            return (stack(smoothed(block, self.smoothing_)) @ self.subcategory_coef_.T).T
+
+        return self._blockwise(bags, of_block) + self.subcategory_intercept_[:, None]

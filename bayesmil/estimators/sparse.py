@@ -174,7 +174,9 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
             name: getattr(self, name) for name in ("focus", "inference", "draws", "progress")
         }
         kind: Any = MIRVM if bags.tasks is None else partial(MultiTaskMIRVM, share_mean=False)
-        full = kind(borrow="all", random_state=int(rng.integers(2**31 - 1)), **settings)
+        full = kind(
+            borrow="all", smoothing=0, random_state=int(rng.integers(2**31 - 1)), **settings
+        )
 
         quick = Laplace(draws=0, progress=False, **ROUGH)
 

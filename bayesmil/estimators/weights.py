@@ -82,7 +82,13 @@ def _focus(self: Any) -> Any:
     return focus if focus.ndim else float(focus)
 
 
-focus_ = property(_focus)
+def _smoothing(self: Any) -> float:
+    """How far each instance is drawn towards its neighbours, from 0 to 1."""
+    check_is_fitted(self)
+    return float(self._posterior.function.predictor.scaling.smoothing)
+
+
+focus_, smoothing_ = property(_focus), property(_smoothing)
 
 
 def linear_results(model: Model[Any], data: Training, fit: Result) -> dict[str, Any]:

@@ -10,7 +10,9 @@ from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
 from bayesmil.estimators.findings import instance_quantity, locates_nothing, of_class
+from bayesmil.estimators.offers import offers
 from bayesmil.images.loading import load_image
+from bayesmil.runtime import quietly
 from bayesmil.settings import check_count
 
 __all__ = ["region_map"]
@@ -39,6 +41,10 @@ class RegionMap:
         The upright picture, if there is one.
     origin : (int, int)
         The top and left of what is mapped: (0, 0), unless it was cropped.
+    exceedance : ndarray of the same shape, or None
+        The probability that a region is visible: that its patches' probability exceeds
+        `threshold`. None for a model without `predict_exceedance`, or a point estimate.
+    threshold : float
     """
 
     mean: NDArray[np.float32] = field(repr=False)
@@ -48,9 +54,16 @@ class RegionMap:
     step: int
     image: np.ndarray | None = field(repr=False)
     origin: tuple[int, int] = (0, 0)
+    exceedance: NDArray[np.float32] | None = field(default=None, repr=False)
+    threshold: float = 0.5
     _quantity: str = "P(patch positive)"
     _is_probability: bool = True
     _ranks_only: bool = False
+
+    @property
+    def _verdicts(self) -> NDArray[np.float32] | None:
+        """The `exceedance`, if it says where anything is."""
+        return None if self._ranks_only else self.exceedance
 
 
 def region_map(
@@ -61,11 +74,12 @@ def region_map(
     shape: tuple[int, int] | None = None,
     max_side: int | None = None,
     prob: float = 0.9,
+    threshold: float = 0.5,
     crop: bool = False,
     slide: str | None = None,
     class_name: Any = None,
 ) -> RegionMap:
-    """Map each patch's posterior mean probability and interval width, blending any overlaps.
+    """Map each patch's mean probability, interval width and exceedance, blending any overlaps.
 
     Parameters
     ----------
@@ -82,6 +96,8 @@ def region_map(
         picture's map has its resolution, and any other at most 2,000 pixels a side.
     prob : float, default 0.9
         The probability within each equal-tailed interval.
+    threshold : float, default 0.5
+        A patch is visible if its probability exceeds this.
     crop : bool, default False
         Map only the rectangle that a slide's boxes span, so that all `max_side` pixels go to its
         tissue. It has no effect on a picture.
@@ -93,7 +109,7 @@ def region_map(
     patches = Patches.of(model, X, image, shape, slide)
     patches = patches.cropped() if crop else patches
     table = patches.estimator.predict_interval(patches.bag, "instance", prob=prob)
-    return patches.interval_map(table, prob, max_side, class_name)
+    return patches.interval_map(table, prob, max_side, class_name, threshold)
 
 
 def blend_patches(
@@ -221,14 +237,23 @@ class Patches:
         ), step
 
     def interval_map(
-        self, table: Any, prob: float, max_side: int | None, class_name: Any = None
+        self,
+        table: Any,
+        prob: float,
+        max_side: int | None,
+        class_name: Any = None,
+        threshold: float = 0.5,
     ) -> RegionMap:
         """The map of a table from ``predict_interval(bag, "instance")``."""
         table = of_class(table, class_name)
         words, is_probability = instance_quantity(self.estimator, class_name)
-        values = np.column_stack([table["mean"], table["upper"] - table["lower"]])
-        maps, step = self.blend(values, max_side)
-        place = self.shape, step, self.image, self.origin
+        values = [table["mean"], table["upper"] - table["lower"]]
+        if hasattr(self.estimator, "predict_exceedance") and offers(self.estimator).intervals:
+            with quietly():  # The table came with any warning.
+                values += self.estimator.predict_exceedance(self.bag, threshold=threshold)
+        maps, step = self.blend(np.column_stack(values), max_side)
+        above = maps[..., 2] if values[2:] else None
+        place = self.shape, step, self.image, self.origin, above, threshold
         meaning = is_probability, locates_nothing(self.estimator, self.bag, class_name)
         return RegionMap(maps[..., 0], maps[..., 1], prob, *place, words.format("patch"), *meaning)
 

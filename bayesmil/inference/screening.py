@@ -1,25 +1,30 @@
 """What a rough linear fit tells a non-linear model about large data.
 
-A kernel and SCC-MIL treat all features alike beforehand. Among hundreds of features and thousands
+A kernel treats all features alike beforehand. Among hundreds of features and thousands
 of instances, a few hundred labels then cannot single out a direction, and the posterior explains
 them by noise. Linear MIRVM can, since it learns a variance for each feature. So on large data those
 features that clearly earn a large one are given more weight (empirical Bayes).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.data.access import pieces
+from bayesmil.data.scaling import Scaling
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.starts import best_start
-from bayesmil.models.model import Model
-from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.parts import Pooling
+from bayesmil.models.predictors.linear import Linear
+from bayesmil.models.priors.hierarchical import Hierarchical
+from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage, linear_terms
 
 _CLEAR = 10.0
 """Times the median feature's variance. On random labels hardly any feature reaches it."""
@@ -29,13 +34,12 @@ _HIGHEST, _MOST_BAGS = 16, 500
 
 @dataclass(frozen=True)
 class Screen:
-    """The linear `weights` and `intercept` on standardised features, and each feature's `emphasis`.
+    """The linear `weights` on standardised features, and each feature's `emphasis`.
 
     That is a factor on its sd, of one unless it is clear. At most it doubles the summed variance.
     """
 
     weights: np.ndarray
-    intercept: np.ndarray
     emphasis: np.ndarray
 
     @classmethod
@@ -46,7 +50,7 @@ class Screen:
         relative = local / (np.median(local[local > 0]) if local.any() else 1)
         extra = np.where(relative > _CLEAR, relative, 0)
         extra *= min(1, mode.prior.n_used / max(extra.sum(), 1))
-        return cls(p["w"], p["b"], np.sqrt(1 + extra))
+        return cls(p["w"], np.sqrt(1 + extra))
 
     def highest(self, shards: Shards) -> tuple[Bags, np.ndarray]:
         """Some of the bags cut down to their few highest instances, and those bags' positions."""
@@ -56,6 +60,21 @@ class Screen:
         )
         cut = shards.bags[wanted]._with_values(bag for share in shares for bag in share)
         return cut, np.flatnonzero(wanted)
+
+
+def linear_model(scaling: Scaling, pooling: Pooling) -> Model[Shrinkage]:
+    """Linear MIRVM under the default prior, without covariates."""
+    predictor = Linear(replace(scaling, coding=None))
+    others = {**linear_terms(pooling.neutral(scaling.log_size), SIZE_MEAN), **pooling.priors}
+    prior = Hierarchical.initial(BagFunction(predictor, pooling).layout, scaling.varies, others)
+    return Model(predictor, pooling, Bernoulli(), prior)
+
+
+def linear_problem(
+    shards: Shards, y: np.ndarray, pooling: Pooling
+) -> tuple[Model[Shrinkage], Training]:
+    model = linear_model(shards.scaling, pooling)
+    return model, Training.of(shards, model.predictor, y)
 
 
 def _highest(bags: Bags, coef: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:

@@ -1,13 +1,14 @@
 """Region maps, drawn over the photograph or alone for a slide."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.colors import FuncNorm, ListedColormap, Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
@@ -25,6 +26,9 @@ _SCALE_ENDS = np.outer(10.0 ** np.arange(-6, 1), [1, 2, 5]).ravel()[:-2]
 """Round numbers from a millionth to 1, so that similar maps get the same scale."""
 _TICKS = np.array([0, 0.05, 0.2, 0.5, 1])
 """As shares of a scale's end. On a square-root scale they are about evenly spaced."""
+_VERDICTS = ListedColormap(
+    ["#08306B"] * 4 + [str(0.55 + 0.06 * k) for k in range(8)] + ["#F06000"] * 4
+)
 _ALIKE = 0.9
 """Two maps with this correlation show the same regions."""
 _FLAT = 0.02
@@ -39,13 +43,16 @@ def region_overlay(
     alpha: float = 0.6,
     vmax: float | None = None,
 ) -> Figure:
-    """The photograph, and over a grey copy of it the posterior mean and the interval width.
+    """The photograph, and over a grey copy of it the mean, the interval width, and what is visible.
 
     So that small probabilities show, colour follows the square root, and each scale ends at a round
     number just above its map's largest value. Both rise steadily in lightness, so colour-blind
     readers lose nothing. A slide without a picture gets the two maps alone, cropped to its patches
     and with its coordinates. So is a picture cropped whose patches span less than half of it.
     Values that are no probabilities get an even scale over their range.
+
+    The last map has the `exceedance`, if there is one and the model locates anything. A region is
+    surely visible, or surely not, where its interval lies wholly above or below the threshold.
 
     Parameters
     ----------
@@ -70,7 +77,8 @@ def region_overlay(
         (regions.width, "magma", None, f"Width of the {percent(regions.prob)} interval"),
     ]
     slide = regions.image is None
-    count, (width, height) = 3 - slide, canvas.inches(PANEL_INCHES)
+    above = regions._verdicts
+    count, (width, height) = 3 - slide + (above is not None), canvas.inches(PANEL_INCHES)
     size = count * (max(width, 2.6) + 0.1) + 0.6 * slide, height + 0.95 + 0.3 * slide
     lines = bool(title) + 1.5 * regions._ranks_only
     figure = plt.figure(figsize=(size[0], size[1] + 0.3 * lines), layout="constrained")
@@ -80,18 +88,38 @@ def region_overlay(
     if regions.image is not None:
         axes[0].imshow(regions.image, cmap="gray", extent=canvas.extent(regions.shape))
         canvas.frame(axes[0])
-    for ax, (values, colours, end, label) in zip(axes[-2:], maps, strict=True):
+    for ax, (values, colours, end, label) in zip(axes[1 - slide :], maps, strict=False):
         norm = Normalize(np.nanmin(values), np.nanmax(values))
         if regions._is_probability:
             norm = PowerNorm(0.5, 0, end or scale_end(values))
         canvas.draw(ax, values, colours, norm)
         canvas.frame(ax, coordinates=slide)
         _colour_bar(figure, ax, colours, norm, label, "bottom", np.nanmax(values) > norm.vmax)
-    if slide:
-        axes[1].tick_params(labelleft=False)
+    if above is not None:
+        _visibility(axes[-1], canvas, above, regions)
+    for ax in axes[1:]:
+        ax.tick_params(labelleft=False)
     if title:
         figure.suptitle(literal(title, 100))
     return figure
+
+
+def _visibility(ax: Axes, canvas: "_Canvas", above: np.ndarray, regions: RegionMap) -> None:
+    """Each sure verdict has one colour, and a quarter of the scale. Between them it is grey."""
+    doubt, places = (1 - regions.prob) / 2, [0, 0.25, 0.75, 1]
+    ends = [0, doubt, 1 - doubt, 1]
+    ways = partial(np.interp, xp=ends, fp=places), partial(np.interp, xp=places, fp=ends)
+    canvas.draw(ax, above, _VERDICTS, norm := FuncNorm(ways, 0, 1))
+    canvas.frame(ax, coordinates=regions.image is None)
+    label = f"Visible: chance that {regions._quantity} > {regions.threshold:g}"
+    how: dict[str, Any] = {"location": "bottom", "shrink": 0.9, "pad": 0.02, "label": label}
+    bar = ax.figure.colorbar(ScalarMappable(norm, _VERDICTS), ax=ax, **how)
+    words = (
+        f"surely not\n< {percent(doubt)}",
+        "undecided",
+        f"surely visible\n> {percent(1 - doubt)}",
+    )
+    bar.set_ticks([doubt / 2, 0.5, 1 - doubt / 2], labels=words, minor=False)
 
 
 def scale_end(values: np.ndarray) -> float:
@@ -211,7 +239,7 @@ class _Canvas:
         top, left = self.origin
         return left, left + shape[1] * step, top + shape[0] * step, top
 
-    def draw(self, ax: Axes, values: np.ndarray, colours: str, norm: Normalize) -> None:
+    def draw(self, ax: Axes, values: np.ndarray, colours: Any, norm: Normalize) -> None:
         if self.grey is not None:
             ax.imshow(self.grey, cmap="gray", extent=self.extent(self.grey.shape))
         ax.imshow(

@@ -36,6 +36,7 @@ class Map:
     picture: str
     slide: str | None
     patches: list[Patch]
+    has_verdicts: bool
 
 
 def uncertain(subject: Subject) -> Table:
@@ -93,7 +94,8 @@ def maps(subject: Subject) -> list[Map]:
             bar.update()
         end = max(scale_end(each.mean) for each in regions.values())  # One scale for the page.
         for k, reason in reasons.items():
-            drawn.append(Map(k, reason, _picture(subject, regions[k], end), slides[k], top[k]))
+            picture, verdicts = _picture(subject, regions[k], end), regions[k]._verdicts
+            drawn.append(Map(k, reason, picture, slides[k], top[k], verdicts is not None))
             bar.update()
     return drawn
 

@@ -164,9 +164,10 @@ _DRAWS = {"draws": Variable("theta", "chain draw task")}
 
 def _scaling(dim: str) -> Kind:
     variables = {name: Variable(name, f"task {dim}") for name in ("center", "gain")}
+    smoothing = Variable("smoothing", optional=True, coded=(lambda v: v or None, float))
     return Kind(
         "bayesmil.data.scaling:Scaling",
-        variables | {"log_size": Variable("log_size", "task")},
+        variables | {"log_size": Variable("log_size", "task"), "smoothing": smoothing},
         optional_parts={"coding": ("coding",)},
     )
 

@@ -27,6 +27,7 @@ from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.landmarks import Landmarks, check_kernel_memory
 from bayesmil.inference.modes import best_mode
 from bayesmil.inference.screening import Screen
+from bayesmil.inference.smoothing import with_smoothing
 from bayesmil.models.grouped import with_group_effects
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.poolings.focused import FEW
@@ -81,6 +82,8 @@ class Machine(Recipe):
             )
         elif self._given("landmarks") is not None:
             idle["n_landmarks"] = "beside landmarks"
+        if self._has_kernel and self._given("smoothing"):
+            idle["smoothing"] = "with kernel='rbf'"
         if (
             self.settings.precision is None
             and part("prior", self.settings.prior).prunes
@@ -149,6 +152,8 @@ class Machine(Recipe):
             grouped = with_group_effects(form.likelihood, bags, y, shards.tasks)
             form = form._replace(likelihood=grouped)
         found: dict[str, Any] = {}
+        if not self._has_kernel and (smoothing := self._given("smoothing")):
+            shards = with_smoothing(shards, y, smoothing, self.settings.progress)
         if self._has_kernel:
             landmarks, scale = self._kernel_on(shards, y, form._replace(pooling=form.pooling.plain))
             found = {"landmarks_": landmarks.values, "_origins": landmarks.origins}

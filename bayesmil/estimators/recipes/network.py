@@ -16,6 +16,7 @@ from bayesmil.estimators.recipes.recipe import Assembly, Problem, Recipe
 from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.idata import user_variables
 from bayesmil.inference.network.placing import placed
+from bayesmil.inference.smoothing import with_smoothing
 from bayesmil.models.grouped import with_group_effects
 from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
@@ -58,7 +59,7 @@ class Network(Recipe):
                 f"with loss={self.settings.loss!r} and inference={self.settings.inference!r}"
             )
         if self.effort().point_estimate:
-            plain = {"focus": 1}
+            plain = {"focus": 1, "smoothing": 0}
             fixed = [k for k, value in plain.items() if getattr(self.settings, k) != value]
             idle |= dict.fromkeys(fixed, "with inference='map'")
         return idle
@@ -87,6 +88,8 @@ class Network(Recipe):
         bags, y, _, client = problem
         published = effort is not None and effort.point_estimate
         shards = Shards.of(bags, Tasks(), client)
+        if not published:
+            shards = with_smoothing(shards, y, self.settings.smoothing, self.settings.progress)
         predictor, data = Subcategories.learn(
             shards, y, self.settings.n_subcategories, level=not published
         )

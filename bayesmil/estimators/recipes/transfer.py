@@ -24,7 +24,7 @@ from bayesmil.models.priors.shrinkage import SIZE_MEAN, ratio
 from bayesmil.models.priors.taught import Taught
 from bayesmil.outcomes.outcome import Form
 
-_THE_SOURCES = "focus", "pooling", "outcome", "kernel", "length_scale", "precision", "positive"
+_THE_SOURCES = "focus smoothing pooling outcome kernel length_scale precision positive"
 _SOME = 0.25
 """A source that has itself borrowed so much had a clear teacher, whatever its mixed draws show."""
 
@@ -34,7 +34,7 @@ class Transfer(Machine):
 
     def check(self) -> None:
         super().check()
-        for name in _THE_SOURCES:
+        for name in _THE_SOURCES.split():
             own = self._given(name)
             if not np.array_equal(own, getattr(self.settings._source, name, own)):
                 raise ValueError(f"{name} has no effect after transfer: the source's holds.")

@@ -20,15 +20,14 @@ from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.laplace import GAIN_FROM_NOISE
 from bayesmil.inference.log_likelihood import LogLikelihood
 from bayesmil.inference.sampling.hamiltonian import coarse
+from bayesmil.inference.screening import linear_model, linear_problem
 from bayesmil.inference.starts import best_start
-from bayesmil.models.likelihoods.bernoulli import Bernoulli
-from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.model import Model
 from bayesmil.models.poolings.noisy_or import NoisyOr
-from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.priors.anchored import Anchored
 from bayesmil.models.priors.directions import bases_for, with_line
-from bayesmil.models.priors.hierarchical import CLEAR_GAIN, Hierarchical
-from bayesmil.models.priors.shrinkage import SIZE_MEAN, Shrinkage, linear_terms, ratio
+from bayesmil.models.priors.hierarchical import CLEAR_GAIN
+from bayesmil.models.priors.shrinkage import ratio
 
 _ANCHOR_INSTANCES, _OF_A_BAG = 1_000, 64
 """Dozens for each sub-category; and enough to hold a bag's witnesses."""
@@ -36,20 +35,11 @@ _FOR_WITNESSES = 2.0
 """The log evidence by which the large ridge must win, as noisy-OR is its own kind of judge."""
 
 
-def linear_model(scaling: Scaling) -> Model[Shrinkage]:
-    """Linear MIRVM, without a focus or covariates."""
-    predictor, pooling = Linear(replace(scaling, coding=None)), NoisyOr()
-    others = linear_terms(pooling.neutral(scaling.log_size), SIZE_MEAN)
-    prior = Hierarchical.initial(BagFunction(predictor, pooling).layout, scaling.varies, others)
-    return Model(predictor, pooling, Bernoulli(), prior)
-
-
 def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]) -> Anchored:
     """The model's prior, for these bags."""
     assert data.shards is not None
     scaling, rng = model.predictor.scaling, np.random.default_rng(0)
-    linear = linear_model(data.shards.scaling)
-    plain = Training.of(data.shards, linear.predictor, data.y)
+    linear, plain = linear_problem(data.shards, data.y, NoisyOr())
     mode = best_start(linear, plain, on_step=on_step, **ROUGH)
     p = linear.layout.split(mode.point.theta[0])
     weights = p["w"] * ratio(linear.predictor.scaling.gain[0], scaling.gain[0])
@@ -89,7 +79,10 @@ def _modes_along(
     scaled = [basis[:, :-1] * np.sqrt(basis.shape[1] - 1) for basis in bases]
     parts = data.sources[0].map(_cut, line, scaled, per_bag=starts_for(len(data.y), 0))
     for basis, blocks in zip(bases, zip(*parts, strict=True), strict=True):
-        model, source = linear_model(_plain(scaling, basis)), InMemory(Copied.joined(blocks))
+        model, source = (
+            linear_model(_plain(scaling, basis), NoisyOr()),
+            InMemory(Copied.joined(blocks)),
+        )
         likelihood = LogLikelihood(model.function, model.likelihood, [source], data.labels)
         yield maximise_evidence(likelihood, model.prior, **ROUGH)
 

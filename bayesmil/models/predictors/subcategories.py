@@ -20,6 +20,7 @@ from bayesmil.bags import Bags
 from bayesmil.data.access import is_sparse, pieces, precision_for, spans_of
 from bayesmil.data.blocks import Block, Copied
 from bayesmil.data.in_place import LEAST_SLOPE, WithOnes
+from bayesmil.data.neighbours import smoothed
 from bayesmil.data.scaling import Scaling
 from bayesmil.data.shards import Shards
 from bayesmil.data.training import Training
@@ -80,7 +81,8 @@ class Subcategories(Predictor):
             rows[:, :-1] = self.scaling[0].transform(raw)
             return rows
 
-        return Copied.filled(bags, self.scaling[0], map(with_ones, pieces(bags)))
+        parts = pieces(smoothed(bags, self.scaling.smoothing))
+        return Copied.filled(bags, self.scaling[0], map(with_ones, parts))
 
     def logits(self, block: Any, p: Named) -> np.ndarray:
         logits = np.empty((len(p["b"]), block.segments.offsets[-1]), block.dtype)
