@@ -42,8 +42,8 @@ def shorten_members(monkeypatch):
     """No setting shortens a network's run, or the members of AutoMIL."""
     monkeypatch.setattr("bayesmil.estimators.sparse.INNER_FOLDS", 2)
     monkeypatch.setattr("bayesmil.inference.network.chains._WINDOWS", (2, 5, 7, 6))
-    monkeypatch.setattr("bayesmil.inference.network.short_run._USUAL_LENGTH", 1)
-    monkeypatch.setattr("bayesmil.inference.network.short_run._ROUND", 15)
+    monkeypatch.setattr("bayesmil.inference.network.methods._LEAST_LENGTH", 1)
+    monkeypatch.setattr("bayesmil.inference.network.methods._LONGER", (1, 1))
     monkeypatch.setattr("bayesmil.estimators.automil._SHORT_RUN", BRIEF)
     for member in ("automil", "whole_bags"):
         monkeypatch.setattr(f"bayesmil.estimators.{member}._LANDMARKS", 30)

@@ -93,7 +93,7 @@ def test_every_summary_is_of_the_same_draws(calibrated):
     "make",
     [
         lambda: bm.MIRVM(kernel="rbf", n_landmarks=20, inference="laplace", **QUICK).fit(X, Y),
-        lambda: bm.SCCMIL(n_subcategories=2, n_init=1, inference="laplace", **QUICK).fit(X, Y),
+        lambda: bm.SCCMIL(n_subcategories=2, n_init=1, inference="ensemble", **QUICK).fit(X, Y),
         lambda: bm.SCCMIL(n_subcategories=2, inference="map", tol=0.1, random_state=0).fit(X, Y),
         lambda: bm.AutoMIL(**QUICK | {"draws": 50}).fit(X, Y),
     ],

@@ -56,7 +56,7 @@ def model():
         bm.MultiTaskMIRVM(**SHORT),
         bm.SparseMIRVM(inference="laplace", draws=100),
         bm.SCCMIL(n_subcategories=3, draws=100),
-        bm.SCCMIL(n_subcategories=3, inference="laplace", n_init=4),
+        bm.SCCMIL(n_subcategories=3, inference="ensemble", n_init=4),
         bm.SCCMIL(n_subcategories=2, inference="map"),
     ],
     ids=lambda estimator: " ".join(repr(estimator).split()),

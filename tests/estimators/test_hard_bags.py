@@ -70,7 +70,7 @@ def test_random_labels_select_nothing(inference, n_bags):
         assert log_loss(y, model.predict_proba(bags)) < (0.72 if n_bags >= 300 else 0.78)
 
 
-@pytest.mark.parametrize("inference", ["auto", "laplace"])
+@pytest.mark.parametrize("inference", ["auto", "ensemble"])
 def test_sccmil_finds_a_few_regions_in_each_bag(inference):
     shape = 100, 80, 12, 2, 2.5
     model = bm.SCCMIL(inference=inference, n_subcategories=8, **QUIET).fit(*planted(0, *shape))

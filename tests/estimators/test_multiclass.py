@@ -12,7 +12,7 @@ NEW, NEW_Y = simulate("classes", seed=1)
 INNER = [
     bm.MIRVM(inference="laplace", draws=50),
     bm.SparseMIRVM(inference="laplace", n_features=2, draws=20),
-    bm.SCCMIL(inference="laplace", n_subcategories=2, n_init=1, draws=50),
+    bm.SCCMIL(inference="ensemble", n_subcategories=2, n_init=1, draws=50),
     bm.AutoMIL(draws=200),
 ]
 

@@ -214,7 +214,7 @@ def test_the_unusual_instances_of_sparse_bags_stay_sparse():
     [
         bm.MIRVM(inference="laplace"),
         bm.MIRVM(inference="laplace", kernel="rbf", n_landmarks=20),
-        bm.SCCMIL(inference="laplace", n_init=1, draws=50),
+        bm.SCCMIL(inference="ensemble", n_init=1, draws=50),
     ],
 )
 def test_a_bag_cut_into_blocks_keeps_its_intervals(model, monkeypatch):

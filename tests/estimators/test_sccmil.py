@@ -21,7 +21,7 @@ def make(**settings):
     return bm.SCCMIL(**small | settings)
 
 
-@pytest.fixture(scope="module", params=["auto", "laplace", "map", "nuts"])
+@pytest.fixture(scope="module", params=["auto", "ensemble", "map", "nuts"])
 def model(request):
     short = {"draws": 200, "tune": 200, "chains": 2} if request.param == "nuts" else {}
     return make(inference=request.param, **short).fit(named(BAGS), Y)
@@ -60,9 +60,9 @@ def test_the_draws_in_idata_give_the_predictions(model):
             "r",
         )
     )
-    regions = [
-        expit(np.matvec(expit(bag @ coef.mT + bias[:, None]), w) + b[:, None]) for bag in NEW
-    ]
+    logits = [np.matvec(expit(bag @ coef.mT + bias[:, None]), w) + b[:, None] for bag in NEW]
+    focus = draws["focus"].to_numpy()[:, None] if model.inference != "map" else 1
+    regions = [expit(focus * z + (1 - focus) * z.mean(axis=1, keepdims=True)) for z in logits]
     bags = [((p ** r[:, None]).mean(axis=1) ** (1 / r)).mean() for p in regions]
     np.testing.assert_allclose(model.predict_proba(NEW)[:, 1], bags, atol=1e-3)
     np.testing.assert_allclose(
@@ -121,7 +121,7 @@ def test_the_published_method_and_its_attributes(init, loss, count):
     np.testing.assert_allclose(model.predict_proba(NEW_BAGS)[:, 1], expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("inference", ["auto", "laplace", "map"])
+@pytest.mark.parametrize("inference", ["auto", "ensemble", "map"])
 def test_r_fixed_at_one_pools_by_the_mean(inference):
     model = make(inference=inference, learn_r=False).fit(BAGS, Y)
     assert model.r_ == 1
@@ -165,3 +165,39 @@ def test_on_separate_clusters_it_beats_a_line_and_doubts_what_is_new():
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} must"):
         make(**{name: value}).fit(BAGS, Y)
+
+
+def test_the_seed_decides_neither_the_prior_nor_the_maps():
+    models = [bm.SCCMIL(progress=False, random_state=seed).fit(BAGS, Y) for seed in (1, 2)]
+    first, second = (m.predict_interval(NEW_BAGS, "instance")[["lower", "upper"]] for m in models)
+    assert (first - second).abs().max(axis=1).quantile(0.9) < 0.08
+    for model in models:
+        rhat = az.rhat(model.idata_, var_names=["bag_proba", "region_proba"])
+        assert model.idata_["posterior"].sizes["chain"] == 4
+        assert max(rhat["bag_proba"].max(), rhat["region_proba"].max()) < 1.05
+        assert model.diagnose().checks[0].status != "warning"
+    regions = models[0].idata_["posterior"]["region_proba"].mean(("chain", "draw"))
+    expected = np.hstack(models[0].predict_instance_proba(BAGS))[regions["region"]]
+    np.testing.assert_allclose(regions, expected, atol=1e-4)
+
+    models[0].idata_["posterior"]["region_proba"].values[0, :, 7] += 0.5
+    assert not models[0].diagnose().ok
+    assert "Maps change with the seed" in " ".join(str(models[0].diagnose()).split())
+
+
+def test_many_features_that_no_label_reaches_cost_little():
+    """Few bags, whose instances all differ a little by the label, and much among themselves."""
+    rng, y = np.random.default_rng(0), np.arange(240) % 2
+    X = rng.normal(size=(240, 12, 300)) + 3 * rng.normal(size=(240, 12, 5)) @ rng.normal(
+        size=(5, 300)
+    )
+    X += 0.2 * y[:, None, None] * rng.normal(size=300)
+    model = make(n_subcategories=8, draws=200).fit(X[:40], y[:40])
+    assert roc_auc_score(y[40:], model.predict_proba(X[40:])[:, 1]) > 0.97
+
+
+def test_a_large_bag_is_focused_on_its_whole_mean(monkeypatch):
+    model, bag = make(draws=40).fit(BAGS, Y), [np.vstack(NEW_BAGS)]
+    (whole,) = model.predict_instance_proba(bag)
+    monkeypatch.setattr("bayesmil.inference.blockwise.VALUES_AT_ONCE", 1_000)
+    np.testing.assert_allclose(model.predict_instance_proba(bag)[0], whole, atol=1e-9)

@@ -103,7 +103,7 @@ def test_the_command_says_when_the_base_rate_is_as_good(tmp_path, capsys, shift,
     [
         bm.MIRVM(inference="laplace", **QUIET),
         bm.MIRVM(inference="laplace", kernel="rbf", n_landmarks=40, **QUIET),
-        bm.SCCMIL(inference="laplace", n_subcategories=3, n_init=4, **QUIET),
+        bm.SCCMIL(inference="ensemble", n_subcategories=3, n_init=4, **QUIET),
     ],
     ids=["linear", "kernel", "sccmil"],
 )

@@ -141,14 +141,17 @@ def test_chains_on_subsets_give_the_intervals_of_chains_on_all(monkeypatch):
 
 @pytest.mark.parametrize(
     "model",
-    [bm.SCCMIL(n_subcategories=4, n_init=2), bm.MIRVM(kernel="rbf", n_landmarks=40)],
+    [
+        bm.SCCMIL(n_subcategories=4, n_init=2, inference="ensemble"),
+        bm.MIRVM(kernel="rbf", n_landmarks=40, inference="laplace"),
+    ],
     ids=str,
 )
 def test_screening_finds_five_features_among_many(model, monkeypatch):
     monkeypatch.setattr("bayesmil.data.access.LARGE", 1_000_000)
     monkeypatch.setattr("bayesmil.inference.network.search._AFFORDABLE", 1)
     X, y = simulate((110, 400, 128), shift=3)
-    model.set_params(inference="laplace", draws=60, **QUIET).fit(X[:70], y[:70])
+    model.set_params(draws=60, **QUIET).fit(X[:70], y[:70])
     assert roc_auc_score(y[70:], model.predict_proba(X[70:])[:, 1]) > 0.95
 
 

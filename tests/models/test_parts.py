@@ -190,7 +190,7 @@ def test_the_weight_is_the_variance_of_the_score_of_drawn_labels(likelihood):
         (bm.MIRVM(precision=[1, 2, 3], prior_mean=[1, 0, -1]), "w_raw b c focus_logit"),
         (
             bm.SCCMIL(n_subcategories=2, random_state=0),
-            "first_layer_scale second_layer_scale b_centred r_raw",
+            "first_layer_scale second_layer_scale b_centred r_raw focus_logit",
         ),
     ],
 )

@@ -21,7 +21,7 @@ K, SIZE = 2, 12
 RNG = np.random.default_rng(0)
 BAGS = Bags([RNG.normal(5, 3, (size, 3)) for size in [1, 7, 2, 30, 1, 4, 3]])
 Y = np.array([1, 0, 1, 0, 0, 1, 0])
-MODEL, DATA, _ = assembled(SCCMIL(n_subcategories=K, r=3), BAGS, Y)
+MODEL, DATA, _ = assembled(SCCMIL(n_subcategories=K, r=3, focus=1), BAGS, Y)
 NETWORK, SCALING = MODEL.function, MODEL.predictor.scaling[0]
 (BLOCK,) = MODEL.predictor.blocks(BAGS, 0)
 # `build_model` holds the rows that a fit uses, which are rounded to single precision.
@@ -65,19 +65,20 @@ def naive_loss(theta, margin, C=100):
 @pytest.fixture(scope="module")
 def twins():
     """Per loss: the NumPy problem, its prior, and the graph's derivatives, compiled together."""
-    u, by_bag = pt.vector("u", shape=(SIZE + 2,)), pt.vector("by_bag", shape=(len(Y),))
+    u, by_bag = pt.vector("u", shape=(SIZE + 3,)), pt.vector("by_bag", shape=(len(Y),))
     problems, outputs = {}, {}
     for loss in ("cross_entropy", "margin"):
         estimator = SCCMIL(n_subcategories=K, loss=loss, random_state=0)
         model, (problem, _) = estimator.build_model(BAGS, Y), for_graph(estimator, BAGS, Y)
         prior = problem.prior
-        raw = prior.mean + prior.sd * u[:SIZE]
+        raw = prior.mean + prior.sd * u[: SIZE + 1]
         free = {"M_raw": u[:8].reshape((4, K)), "w_raw": u[8:10], "b_centred": raw[10]}
-        free |= {"first_layer_scale": 0.8 * u[12], "second_layer_scale": 0.8 * u[13]}  # As logs.
+        free |= {"first_layer_scale": 0.4 * u[13], "second_layer_scale": 0.6 * u[14]}  # As logs.
+        free |= {"focus_logit": raw[12]}
         values = {model.rvs_to_values[model[k]]: v for k, v in (free | {"r_raw": raw[11]}).items()}
         (pointwise,) = model.logp([*model.observed_RVs, *model.potentials], sum=False)
         pointwise, logp = graph_replace([pointwise, model.logp()], values)
-        problems[loss] = problem.likelihood, prior
+        problems[loss] = problem.likelihood, prior, problem.function
         outputs[loss] = [pointwise.sum(), logp, pt.grad(logp, u), pt.grad(by_bag @ pointwise, u)]
     # A few tiny evaluations do not repay a compiler.
     every = [*outputs["cross_entropy"], *outputs["margin"]]
@@ -91,11 +92,13 @@ def twins():
 @pytest.mark.parametrize("name", ["cross_entropy", "margin"])
 @pytest.mark.parametrize("r", [1.001, 1.5, 3, 20, 99.9])
 def test_value_gradient_and_jacobian_equal_autodiff(twins, name, r):
-    loss, prior, autodiff = twins[name]
-    u = np.append(POINT[:-1] / 4, (logit(np.log(r) / np.log(100)) - prior.mean[-1]) / prior.sd[-1])
-    theta = prior.theta(u := np.append(u, [0.5, -1]))
-    assert np.exp(theta[-1]) == pytest.approx(r)
-    forward = NETWORK.at(ROUNDED, theta)
+    loss, prior, network, autodiff = twins[name]
+    u = np.append(POINT[:-1] / 4, logit(np.log(r) / np.log(100)) / 1.7)
+    theta = prior.theta(u := np.append(u, [0.3, 0.5, -1]))
+    assert np.exp(theta[-2]) == pytest.approx(r)
+    forward = network.at(replace(ROUNDED, rows=ROUNDED.rows @ prior.basis), theta)
+    on_features = network.at(ROUNDED, prior.on_features(theta))
+    np.testing.assert_allclose(on_features.values, forward.values)
     value, by_bag = cost(loss, forward.values)
     results = [autodiff(u, row) for row in np.eye(len(Y))]
     likelihood, logp, gradient, _ = results[0]
@@ -105,7 +108,7 @@ def test_value_gradient_and_jacobian_equal_autodiff(twins, name, r):
     np.testing.assert_allclose(-ours, gradient, rtol=1e-6, atol=1e-9)
     jacobian = by_bag[:, None] * prior.pull_back(forward.jacobian, theta, u)
     np.testing.assert_allclose(-jacobian, [each[3] for each in results], rtol=1e-6, atol=1e-9)
-    at_zero = autodiff(np.zeros(SIZE + 2), np.zeros(len(Y)))
+    at_zero = autodiff(np.zeros(SIZE + 3), np.zeros(len(Y)))
     assert (logp - likelihood) - (at_zero[1] - at_zero[0]) == pytest.approx(-u @ u / 2)
 
 

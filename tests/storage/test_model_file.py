@@ -261,7 +261,7 @@ def test_a_large_first_layer_is_kept_once_and_comes_back_whole(tmp_path, monkeyp
     monkeypatch.setattr("bayesmil.storage.first_layer.MANY_WEIGHTS", 1000)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 3, 300)) * np.r_[0, 10.0 ** rng.uniform(-4, 4, 299)] + 7
-    model = bm.SCCMIL(inference="laplace", n_init=2, draws=200, n_subcategories=10, random_state=0)
+    model = bm.SCCMIL(inference="ensemble", n_init=2, draws=200, n_subcategories=10, random_state=0)
     bm.save(model.fit(X, np.arange(20) % 2), path := tmp_path / "model.nc")
     assert path.stat().st_size < 3 * 200 * 10 * 300
     loaded = bm.load(path)

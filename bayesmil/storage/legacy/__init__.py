@@ -29,10 +29,13 @@ def read_model(version: int, group: xr.DataTree, results: dict[str, xr.Dataset])
 def _complete(model: Any) -> None:
     """Formats 1 and 2 hold the training bags' ids and labels, and not what follows from them.
 
-    Their noisy-OR is the plain one, which is `focus=1`.
+    Their noisy-OR is the plain one, which is `focus=1`. SCC-MIL's ensemble was called "laplace".
     """
     for _, part in [*getattr(model, "steps", ()), *getattr(model, "members_", {}).items()]:
         _complete(part)
+    inner = getattr(model, "estimator", model)
+    if hasattr(inner, "n_subcategories") and inner.inference == "laplace":
+        inner.inference = "ensemble"
     if not hasattr(model, "idata_"):
         return
     if not hasattr(model, "_names"):

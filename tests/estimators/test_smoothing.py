@@ -1,0 +1,114 @@
+"""Neighbouring regions inform each other, on simulated slides."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import roc_auc_score
+
+import bayesmil as bm
+from bayesmil.data.blocks import Copied
+from bayesmil.data.in_place import InPlace, WithOnes
+from bayesmil.data.neighbours import smoother
+from bayesmil.data.scaling import Scaling
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+QUIET = {"progress": False, "random_state": 0, "positive": 1}
+QUICK = {"inference": "laplace", "draws": 100, **QUIET}
+
+
+def grid(side=8, step=10, size=10):
+    corners = step * np.argwhere(np.ones((side, side)))
+    return np.hstack([corners, corners + size])
+
+
+def slides(seed, lesion=3, shift=0.9, count=60):
+    """Every other one has a square of patches that are shifted in three of six features."""
+    rng, y = np.random.default_rng(seed), np.arange(count) % 2
+    truth = np.zeros((count, 8, 8), bool)
+    for own, (top, left) in zip(truth[1::2], rng.integers(0, 6, (count // 2, 2)), strict=True):
+        own[top : top + lesion, left : left + lesion] = True
+    X = rng.normal(size=(count, 64, 6))
+    X[..., :3] += shift * truth.reshape(count, 64, 1)
+    return bm.Bags(X, boxes=[grid()] * count), y, truth.ravel()
+
+
+def patch_auc(model, bags, truth):
+    return roc_auc_score(truth, np.hstack(model.predict_instance_proba(bags)))
+
+
+def by_hand(values, amount):
+    padded = np.pad(values.reshape(8, 8, -1), ((1, 1), (1, 1), (0, 0)), constant_values=np.nan)
+    around = [padded[i : i + 8, j : j + 8] for i in range(3) for j in range(3)]
+    return (1 - amount) * values + amount * np.nanmean(around, axis=0).reshape(values.shape)
+
+
+TRAIN, TEST = slides(0), slides(1)
+
+
+@pytest.mark.parametrize("size", [10, 20, 35])
+def test_the_neighbours_are_the_nearest_ring_however_boxes_overlap(size):
+    bags = bm.Bags(TRAIN[0][:1], boxes=[grid(size=size)])
+    np.testing.assert_allclose(smoother(bags, 0.7) @ bags[0], by_hand(bags[0], 0.7))
+
+
+def test_boxes_apart_or_on_other_slides_are_no_neighbours():
+    assert smoother(bm.Bags(TRAIN[0][:1], boxes=[grid(size=5)]), 1) is None
+    two = np.vstack(TRAIN[0][:2])
+    joined = bm.Bags([two], boxes=[np.vstack([grid()] * 2)], slides=[np.repeat(["a", "b"], 64)])
+    np.testing.assert_allclose(smoother(joined, 1) @ two, smoother(TRAIN[0][:2], 1) @ two)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [bm.MIRVM(**QUICK), bm.SCCMIL(n_subcategories=4, draws=100, **QUIET)],
+    ids=["mirvm", "sccmil"],
+)
+def test_it_is_learned_for_lesions_that_span_patches(model, monkeypatch, tmp_path):
+    plain = patch_auc(model.set_params(smoothing=0).fit(*TRAIN[:2]), *TEST[::2])
+    model.set_params(smoothing="learn").fit(*TRAIN[:2])
+    assert model.smoothing_ > 0.4
+    assert patch_auc(model, *TEST[::2]) > plain + 0.02
+
+    whole = model.predict_instance_proba(TEST[0][:3])
+    bm.save(model, tmp_path / "model.nc")
+    monkeypatch.setattr("bayesmil.inference.blockwise.VALUES_AT_ONCE", 1_500)
+    in_pieces = bm.load(tmp_path / "model.nc").predict_instance_proba(TEST[0][:3])
+    np.testing.assert_allclose(in_pieces, whole, atol=1e-9)
+    with pytest.warns(UserWarning, match="no boxes"):
+        model.predict(list(TEST[0]))
+
+
+def test_lone_witnesses_are_hardly_smoothed():
+    assert bm.MIRVM(**QUICK).fit(*slides(0, lesion=1, shift=2.5)[:2]).smoothing_ <= 0.3
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_it_is_the_logits_that_are_smoothed(form):
+    bags = bm.Bags(map(form, TRAIN[0]), boxes=TRAIN[0].boxes)
+    model = bm.MIRVM(smoothing=0.6, focus=1, **QUICK).fit(bags, TRAIN[1])
+    draws = model.idata_["posterior"].dataset.isel(chain=0)
+    logits = TRAIN[0][1] @ draws["coef"].to_numpy().T + draws["intercept"].to_numpy()
+    ours = model.predict_posterior(bags[[1]], "instance").to_numpy()[0].T
+    np.testing.assert_allclose(np.log(ours / (1 - ours)), by_hand(logits, 0.6), atol=1e-6)
+
+
+def test_streamed_blocks_equal_a_smoothed_copy():
+    bags, rng = TRAIN[0][:5], np.random.default_rng(0)
+    scaling = Scaling(np.full(6, 0.3), np.full(6, 2.0), np.zeros(()), smoothing=0.6)
+    rows = scaling.transform(np.vstack([by_hand(bag, 0.6) for bag in bags]))
+    weights, slopes, some = rng.normal(size=(2, 6)), rng.random(320), np.array([0, 9, 200, 319])
+    for block in (Copied.of(bags, scaling), *InPlace.over(bags, scaling)):
+        np.testing.assert_allclose(block.times(weights), weights @ rows.T)
+        np.testing.assert_allclose(block.total(slopes), slopes @ rows)
+        np.testing.assert_allclose(block.take(some), rows[some])
+        np.testing.assert_allclose(block.columns(np.array([1, 4])), rows[:, [1, 4]])
+    (block,) = WithOnes.over(bags, scaling)
+    np.testing.assert_allclose(block.total(slopes), np.append(slopes @ rows, slopes.sum()))
+
+
+def test_an_amount_needs_boxes_and_a_linear_first_layer():
+    with pytest.raises(ValueError, match="needs bags with boxes"):
+        bm.MIRVM(smoothing=0.5).fit(list(TRAIN[0]), TRAIN[1])
+    for model in (bm.MIRVM(kernel="rbf"), bm.SCCMIL(inference="map")):
+        with pytest.raises(ValueError, match="smoothing has no effect"):
+            model.set_params(smoothing=0.5).fit(*TRAIN[:2])
