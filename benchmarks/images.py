@@ -76,19 +76,27 @@ def simulated(context: Context) -> str:
         for name in list(CONTRASTS)[: 1 if context.quick else None]
         for row in accuracy(context, name, ["rnfl"])
     ]
+    clearer = [row[2] for row in rows if row[:2] == ["0.1", "SCC-MIL"]]
+    target("SCC-MIL on the clearer retinas: at least 0.9", all(auc >= 0.9 for auc in clearer))
     return markdown_table(header, rows)
+
+
+def setup(context: Context, name: str, kind: str) -> tuple[PatchExtractor, list[Any]]:
+    """The extractor of this `kind` of features, and the folds."""
+    photographs, memory = load(name, context.quick), context.cache / "patches"
+    extractor = PatchExtractor(
+        features=kind, memory=None if context.quick else memory, random_state=0
+    )
+    if name in CONTRASTS:  # Enlarging them would add nothing but work.
+        extractor.set_params(longest_side=len(photographs.images[0]), patch_size=120)
+    splitter = StratifiedKFold(2 if context.quick else 5, shuffle=True, random_state=0)
+    return extractor, list(splitter.split(photographs.y, photographs.y))
 
 
 def accuracy(context: Context, name: str, kinds: list[str]) -> list[list[Any]]:
     photographs, rows = load(name, context.quick), []
-    y, memory = photographs.y, None if context.quick else context.cache / "patches"
-    folds = list(
-        StratifiedKFold(2 if context.quick else 5, shuffle=True, random_state=0).split(y, y)
-    )
     for kind in kinds:
-        extractor = PatchExtractor(features=kind, memory=memory, random_state=0)
-        if name in CONTRASTS:  # Enlarging them would add nothing but work.
-            extractor.set_params(longest_side=len(photographs.images[0]), patch_size=120)
+        extractor, folds = setup(context, name, kind)
         calls = [(extractor, name, context.quick, *fold) for fold in folds]
         results = context.map(one_fold, calls, label=f"{name}, {LABELS[kind]}")
         for model in results[0]:
@@ -107,7 +115,7 @@ def one_fold(
     images, y = photographs.images, photographs.y
     bags = clone(extractor).fit([images[i] for i in train]).transform(images)
     results = {}
-    short: dict[str, Any] = {"n_init": 1, "n_subcategories": 2} if quick else {}
+    short: dict[str, Any] = {"n_init": 1, "n_subcategories": 2, "draws": 20} if quick else {}
     for label, model in {"MIRVM": MIRVM(), "SCC-MIL": SCCMIL(**short)}.items():
         model.set_params(progress=False, random_state=0).fit(bags[train], y[train])
         results[label] = predictions(model, photographs, bags, test)

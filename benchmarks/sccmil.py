@@ -1,4 +1,4 @@
-"""Bayesian SCC-MIL at its defaults: accuracy, speed, rare witnesses, and region intervals."""
+"""Bayesian SCC-MIL at its defaults: accuracy, speed, seeds, rare witnesses, region intervals."""
 
 import warnings
 from operator import itemgetter
@@ -10,6 +10,9 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from bayesmil import SCCMIL, Bags
+from bayesmil.inference.checks.draws import judged_draws
+from bayesmil.inference.checks.mixing import THOROUGH, mixing
+from benchmarks import data
 from benchmarks.harness import (
     Context,
     interval_cell,
@@ -20,7 +23,7 @@ from benchmarks.harness import (
 )
 from benchmarks.harness.accuracy import accuracy
 
-METHODS = ("auto", "laplace")
+METHODS = ("auto", "ensemble")
 NETWORKS = {"weak": (300, 3, 3.0), "strong": (600, 10, 6.0)}
 """Training bags, r, and the sd of the second layer's weights."""
 WITNESSES = ((150, 80, 2), (100, 500, 3), (60, 5000, 5))
@@ -33,14 +36,40 @@ def run(context: Context) -> dict[str, str]:
     small: dict[str, Any] = {"n_subcategories": 2, "draws": 20} if context.quick else {}
     table, means = accuracy(context, {"auto": SCCMIL(**QUIET, **small)})
     auc, loss, ratio = means["auto"]
-    target("mean AUC at least 0.86", auc >= 0.86)
-    target("log loss at most 0.46", loss <= 0.46)
+    target("mean AUC at least 0.862", auc >= 0.862)
+    target("log loss at most 0.45", loss <= 0.45)
     target("at most 40 times the forest's time", ratio <= 40)
     return {
         "sccmil-accuracy": table,
+        "sccmil-seeds": seeds(context, small),
         "sccmil-witnesses": witnesses(context, small),
         "sccmil-regions": regions(context, small),
     }
+
+
+def seeds(context: Context, settings: dict[str, Any]) -> str:
+    names = ("musk1",) if context.quick else data.SEVEN_SETS
+    found = np.array(context.map(under_two_seeds, [(n, settings) for n in names], label="seeds"))
+    target("nine in ten region intervals move by under 0.08", found[:, 2].max() < 0.08)
+    rows = [
+        ["largest R-hat", *found[:, 0]],
+        ["least ESS", *(f"{ess:.0f}" for ess in found[:, 1])],
+        ["nine in ten region intervals move by under", *found[:, 2]],
+    ]
+    return markdown_table(["", *names], rows)
+
+
+def under_two_seeds(name: str, settings: dict[str, Any]) -> list[float]:
+    """On the first fold. An interval moves as far as the further of its ends."""
+    dataset = data.load(name)
+    (train, test), ends, mixed = dataset.folds()[0], [], []
+    for seed in (0, 1):
+        model = SCCMIL(progress=False, random_state=seed, **settings)
+        model, _ = timed_fit(model, dataset.bags[train], dataset.y[train])
+        mixed.append(mixing(judged_draws(model.idata_), THOROUGH))
+        ends.append(model.predict_interval(dataset.bags[test], "instance")[["lower", "upper"]])
+    moved = (ends[0] - ends[1]).abs().max(axis=1).quantile(0.9)
+    return [max(m.rhat for m in mixed), min(m.ess for m in mixed), moved]
 
 
 def witnesses(context: Context, settings: dict[str, Any]) -> str:
@@ -69,7 +98,7 @@ def regions(context: Context, settings: dict[str, Any]) -> str:
     rows = []
     for signal, network in list(NETWORKS.items())[: 1 if context.quick else None]:
         found, first = {}, N_BY_NUTS[signal]
-        counts = {"auto": N_SETS, "laplace": N_SETS, "nuts": first, "fixed": N_SETS}
+        counts = {"auto": N_SETS, "ensemble": N_SETS, "nuts": first, "fixed": N_SETS}
         counts = {"auto": 1, "fixed": 1} if context.quick else counts
         for name, count in filter(itemgetter(1), counts.items()):
             calls = [(name, *network, seed, settings) for seed in range(count)]

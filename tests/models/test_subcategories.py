@@ -73,7 +73,7 @@ def twins():
         prior = problem.prior
         raw = prior.mean + prior.sd * u[: SIZE + 1]
         free = {"M_raw": u[:8].reshape((4, K)), "w_raw": u[8:10], "b_centred": raw[10]}
-        free |= {"first_layer_scale": 0.4 * u[13], "second_layer_scale": 0.6 * u[14]}  # As logs.
+        free |= {"first_layer_scale": 0.15 * u[13], "second_layer_scale": 0.6 * u[14]}  # As logs.
         free |= {"focus_logit": raw[12]}
         values = {model.rvs_to_values[model[k]]: v for k, v in (free | {"r_raw": raw[11]}).items()}
         (pointwise,) = model.logp([*model.observed_RVs, *model.potentials], sum=False)

@@ -65,10 +65,14 @@ class _Network(NamedTuple):
 
 
 def _metric(prior: Anchored, states: list[State]) -> Metric:
-    """The mean square of a slope is the curvature. Sub-categories swap places, so they share it."""
-    curvature = np.mean([state.slope**2 for state in states], axis=(0, 1))
+    """The slopes' mean products are the curvature. Sub-categories swap places, so they share their
+    scales. The other variables trade off against each other, and so have a dense block."""
+    slopes = np.concatenate([state.slope for state in states]) * prior.is_free
+    curvature, rest = (slopes**2).mean(axis=0), prior.layout["w"].stop
     for layer in (p := prior.layout.split(curvature))["M"], p["w"]:
         layer[...] = layer.mean(axis=-1, keepdims=True)
-    sd = prior.is_free / np.sqrt(1 + curvature)
+    sd = 1 / np.sqrt(1 + curvature)
+    scaled = (slopes * sd)[:, rest:]
+    stiffness, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled) + np.diag(sd[rest:] ** 2))
     sd[prior.layout["M"].stop :] *= _BOLDER
-    return Metric.diagonal(sd)
+    return Metric(sd * prior.is_free, np.pad(axes.T, ((0, 0), (rest, 0))), stiffness**-0.5)

@@ -1,7 +1,7 @@
 """Give SCC-MIL's prior its directions and its anchors. Neither depends on the seed.
 
-The labels make two choices, by linear MIRVM's evidence (empirical Bayes). One is the directions'
-ridge. And rare witnesses hardly move a bag's mean, so among many features the directions may miss
+The labels make two choices, by linear MIRVM's evidence (empirical Bayes). One is between the two
+bases. And rare witnesses hardly move a bag's mean, so among many features the directions may miss
 them: if MIRVM does clearly better on all features, its weights become one more direction.
 """
 
@@ -31,8 +31,11 @@ from bayesmil.models.priors.shrinkage import ratio
 
 _ANCHOR_INSTANCES, _OF_A_BAG = 1_000, 64
 """Dozens for each sub-category; and enough to hold a bag's witnesses."""
-_FOR_WITNESSES = 2.0
-"""The log evidence by which the large ridge must win, as noisy-OR is its own kind of judge."""
+_LEAN = 3.0
+"""In log evidence. The first basis is taken if a line on it beats the base rate by this, and is not
+so far behind one on the second, which noisy-OR favours."""
+_CLEAR, _MOST_OF_IT = 2.5, 0.5
+"""In posterior sds from zero; and as a share of the squared weights."""
 
 
 def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]) -> Anchored:
@@ -41,13 +44,12 @@ def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]
     scaling, rng = model.predictor.scaling, np.random.default_rng(0)
     linear, plain = linear_problem(data.shards, data.y, NoisyOr())
     mode = best_start(linear, plain, on_step=on_step, **ROUGH)
-    p = linear.layout.split(mode.point.theta[0])
-    weights = p["w"] * ratio(linear.predictor.scaling.gain[0], scaling.gain[0])
-    line = coarse(np.append(weights, p["b"]))
+    line = _line(mode) * np.append(ratio(data.shards.scaling.gain[0], scaling.gain[0]), 1)
     rows = data.sample.rows[data.sample.segments.sample(_ANCHOR_INSTANCES, rng)].astype(float)
     bases = [*bases_for(data, scaling.varies[0])]
     evidence = [each.log_evidence for each in _modes_along(bases, line, scaling, data)]
-    basis = bases[int(evidence[1] > evidence[0] + _FOR_WITNESSES)]
+    base = linear.likelihood.baseline(data.y, data.weights) @ data.weights
+    basis = bases[int(evidence[0] < max(evidence[1] - _LEAN, base + _LEAN))]
     needed = max(evidence) + CLEAR_GAIN + GAIN_FROM_NOISE * mode.covariance.determined.sum()
     if basis.shape[1] <= scaling.varies.sum() and mode.log_evidence > needed:
         basis = with_line(basis, line[:-1], rows)
@@ -59,6 +61,17 @@ def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]
         anchors=model.prior.starts.prior(along[:, :-1], model.prior.count, rng),
         line=np.linalg.lstsq(along, rows @ line, rcond=1e-3)[0][:-1],
     )
+
+
+def _line(mode: Mode) -> np.ndarray:
+    """The weights and the intercept. If most of the line lies in weights that are clear, only they
+    are kept: the others have fitted the labels' noise, which the network would take for signal."""
+    at, theta = mode.prior.layout, mode.point.theta[0]
+    variance = mode.prior.variance[1] * (1 - mode.covariance.determined[1])
+    weights = theta[at["w"]]
+    clear = weights * (weights**2 > _CLEAR**2 * variance[at["w"]])
+    weights = clear if clear @ clear > _MOST_OF_IT * weights @ weights else weights
+    return coarse(np.append(weights, theta[at["b"]]))
 
 
 def along_basis(model: Model[Anchored], basis: np.ndarray) -> Model[Anchored]:

@@ -33,7 +33,7 @@ _ROUGH_TOL = 1e-3
 """For modes that are only ranked, or only start a sampler."""
 _SCORE_ERROR = 3.0
 """A difference in left-out log score is unsure by about this much, which softens the choice."""
-_SCALES, _NEARLY_LINEAR = (1.3, 1.3), (0.5, 2.0)
+_SCALES, _NEARLY_LINEAR = (1.0, 1.5), (0.85, 2.0)
 """Of the two layers: a rather sharp network, and one that can follow a line."""
 _AFFORDABLE, _LEAST_OF_A_BAG = 40_000_000, 32
 """The `pass_cost` of which thousands take about a minute; the fewest instances that show a bag."""

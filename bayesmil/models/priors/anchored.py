@@ -4,11 +4,11 @@ The paper puts no penalty on the sub-category weights, so a posterior needs a pr
 has low rank: `bayesmil.models.priors.directions` says why independent weights lose accuracy. On
 coordinates whose variances add up to one::
 
-    m_k         ~ a Normal(anchor_k, 3^2),                  log a ~ Normal(0, 0.4^2)
+    m_k         ~ a Normal(anchor_k, 2^2),                  log a ~ Normal(0, 0.15^2)
     its bias    ~ Normal(the anchor's, 2^2)
     w_k         ~ Normal(0, c^2 16^2 / K),                  log c ~ Normal(0, 0.6^2)
     logit(log r / log 100) ~ Normal(0, 1.7^2),   so that log r is nearly uniform
-    b + sum_k w_k sigmoid(0.47 bias_k) + 4 c focus log r / log 100 ~ Normal(0, 2^2)
+    b + sum_k w_k sigmoid(0.62 bias_k) + 4 c focus log r / log 100 ~ Normal(0, 2^2)
 
 The last is about a typical bag's logit: the average instance's, plus what the pooling adds by
 looking at the highest. Anchors keep the sub-categories of a mode apart: around zero, it makes them
@@ -33,15 +33,15 @@ from bayesmil.models.priors.anchors import Starts
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.shrinkage import ratio
 
-_FIRST_LAYER_SD, _BIAS_SD = 3.0, 2.0
+_FIRST_LAYER_SD, _BIAS_SD = 2.0, 2.0
 """A sub-category's logit has about the first as its sd, and so is neither linear nor a step."""
 _SECOND_LAYER_SPREAD = 16.0
 """An instance's logit has about a third of this as its sd."""
-SCALES, _LOG_SCALE_SDS = ("first_layer_scale", "second_layer_scale"), np.array([0.4, 0.6])
-"""From nearly a line to steps, and from weak signal to strong. Wider ones would not mix."""
+SCALES, _LOG_SCALE_SDS = ("first_layer_scale", "second_layer_scale"), np.array([0.15, 0.6])
+"""The second goes from weak signal to strong. A wider first predicts no better, and mixes worse."""
 _INTERCEPT_SD, _POOLING_SD = 2.0, 1.7
 """They make a typical probability, and ``log r``, about uniform."""
-_SOFTENING, _LIFT = 0.47, 4 / np.log(LARGEST_R)
+_SOFTENING, _LIFT = 0.62, 4 / np.log(LARGEST_R)
 """A unit's mean response is about the sigmoid of the first times its bias (MacKay 1992)."""
 _INSIDE = 1.25, 80
 """A search starts just inside the range of r, so that r can move both ways."""

@@ -8,11 +8,11 @@ does better. Long runs of NUTS do not mend this: it is the prior's fault, and no
 So the weights lie where bags differ from each other more than their instances do. With ``W`` the
 covariance within bags, ``B`` that of the bags' means, and ``D = (W + ridge I)^(-1/2)``::
 
-    directions = D @ (the leading eigenvectors of D (B + 0.02 W) D)
+    directions = D @ (the leading eigenvectors of D (B + share W) D)
 
-With few features they span them all, and only ``D`` is left. A small ridge suits labels that the
-whole bag carries. It hides witnesses that are themselves the main way in which instances differ,
-so there is also a large one.
+With few features they span them all, and only ``D`` is left. A small ridge and share suit labels
+that the whole bag carries. They hide witnesses that are themselves a main way in which instances
+differ. So there is a second basis, which is nearly that of the principal components.
 """
 
 from collections.abc import Iterator
@@ -23,10 +23,10 @@ from sklearn.utils.extmath import randomized_svd
 from bayesmil.data.blocks import Block
 from bayesmil.data.training import Training
 
-MOST_DIRECTIONS = 64
-"""More cost time, and on the public sets gain nothing."""
-_RIDGES, _WITHIN = (0.3, 5.0), 0.02
-"""Beside variances of one. The second fills in what few bags' means leave of few features."""
+MOST_DIRECTIONS = 32
+"""On the public sets, more mix worse and predict no better."""
+_KINDS = (0.3, 0.02), (5.0, 1.0)
+"""Each basis's ridge and share, beside variances of one."""
 _WHITENED, _MOST_INSTANCES, _MOST_BAGS = 192, 2_000, 1_000
 """All weaker directions of ``W`` are treated like the last of the first."""
 _NEGLIGIBLE = 1e-4
@@ -34,7 +34,7 @@ _NEGLIGIBLE = 1e-4
 
 
 def bases_for(data: Training, varies: np.ndarray) -> Iterator[np.ndarray]:
-    """One for each ridge. Shape (features + 1, directions + 1): ``[x, 1]`` to ``[coordinates, 1]``.
+    """One of each kind. Shape (features + 1, directions + 1): ``[x, 1]`` to ``[coordinates, 1]``.
 
     The coordinates are zero for the average bag, and their variances add up to one.
     """
@@ -48,11 +48,11 @@ def bases_for(data: Training, varies: np.ndarray) -> Iterator[np.ndarray]:
 
     lengths, axes = _leading(within, _WHITENED)
     weakest = lengths[-1] if len(axes) == _WHITENED else 0
-    most = MOST_DIRECTIONS if varies.sum() <= MOST_DIRECTIONS else min(MOST_DIRECTIONS, len(means))
-    rows, ones = np.vstack([between, np.sqrt(_WITHIN) * within]), np.eye(width + 1, 1, -width)
-    for ridge in _RIDGES:
+    ones = np.eye(width + 1, 1, -width)
+    for ridge, share in _KINDS:
+        rows = np.vstack([between, np.sqrt(share) * within])
         change = (np.sqrt((weakest**2 + ridge) / (lengths**2 + ridge)) - 1)[:, None] * axes
-        leading = _leading(rows + rows @ axes.T @ change, most)[1]
+        leading = _leading(rows + rows @ axes.T @ change, MOST_DIRECTIONS)[1]
         directions = ((leading + leading @ axes.T @ change) * varies).T
         directions /= np.linalg.norm(np.vstack([between, within]) @ directions) or 1
         yield np.hstack([np.vstack([directions, -center @ directions]), ones])
