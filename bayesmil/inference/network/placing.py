@@ -1,6 +1,6 @@
 """Give SCC-MIL's prior its directions and its anchors. Neither depends on the seed.
 
-The labels make two choices, by linear MIRVM's evidence (empirical Bayes). One is between the two
+The labels make two choices, by linear MIRVM's evidence (empirical Bayes). One is between any two
 bases. And rare witnesses hardly move a bag's mean, so among many features the directions may miss
 them: if MIRVM does clearly better on all features, its weights become one more direction.
 """
@@ -32,8 +32,8 @@ from bayesmil.models.priors.shrinkage import ratio
 _ANCHOR_INSTANCES, _OF_A_BAG = 1_000, 64
 """Dozens for each sub-category; and enough to hold a bag's witnesses."""
 _LEAN = 3.0
-"""In log evidence. The first basis is taken if a line on it beats the base rate by this, and is not
-so far behind one on the second, which noisy-OR favours."""
+"""In log evidence. A second basis is taken if a line on it beats the base rate by this, and is not
+so far behind one on the first, which noisy-OR favours."""
 _CLEAR, _MOST_OF_IT = 2.5, 0.5
 """In posterior sds from zero; and as a share of the squared weights."""
 
@@ -49,7 +49,7 @@ def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]
     bases = [*bases_for(data, scaling.varies[0])]
     evidence = [each.log_evidence for each in _modes_along(bases, line, scaling, data)]
     base = linear.likelihood.baseline(data.y, data.weights) @ data.weights
-    basis = bases[int(evidence[0] < max(evidence[1] - _LEAN, base + _LEAN))]
+    basis = bases[-1] if evidence[-1] > max(evidence[0] - _LEAN, base + _LEAN) else bases[0]
     needed = max(evidence) + CLEAR_GAIN + GAIN_FROM_NOISE * mode.covariance.determined.sum()
     if basis.shape[1] <= scaling.varies.sum() and mode.log_evidence > needed:
         basis = with_line(basis, line[:-1], rows)

@@ -10,9 +10,9 @@ covariance within bags, ``B`` that of the bags' means, and ``D = (W + ridge I)^(
 
     directions = D @ (the leading eigenvectors of D (B + share W) D)
 
-With few features they span them all, and only ``D`` is left. A small ridge and share suit labels
-that the whole bag carries. They hide witnesses that are themselves a main way in which instances
-differ. So there is a second basis, which is nearly that of the principal components.
+With few features they span them all, and only ``D`` is left. With a large ridge and share they are
+nearly the principal components, which hold witnesses that are a main way in which instances differ.
+Few bags also get a basis with small ones, which suits labels that the whole bag carries.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from bayesmil.data.training import Training
 
 MOST_DIRECTIONS = 32
 """On the public sets, more mix worse and predict no better."""
-_KINDS = (0.3, 0.02), (5.0, 1.0)
+_KINDS = (5.0, 1.0), (0.3, 0.02)
 """Each basis's ridge and share, beside variances of one."""
 _WHITENED, _MOST_INSTANCES, _MOST_BAGS = 192, 2_000, 1_000
 """All weaker directions of ``W`` are treated like the last of the first."""
@@ -34,7 +34,7 @@ _NEGLIGIBLE = 1e-4
 
 
 def bases_for(data: Training, varies: np.ndarray) -> Iterator[np.ndarray]:
-    """One of each kind. Shape (features + 1, directions + 1): ``[x, 1]`` to ``[coordinates, 1]``.
+    """One or two, of shape (features + 1, directions + 1): ``[x, 1]`` to ``[coordinates, 1]``.
 
     The coordinates are zero for the average bag, and their variances add up to one.
     """
@@ -49,7 +49,7 @@ def bases_for(data: Training, varies: np.ndarray) -> Iterator[np.ndarray]:
     lengths, axes = _leading(within, _WHITENED)
     weakest = lengths[-1] if len(axes) == _WHITENED else 0
     ones = np.eye(width + 1, 1, -width)
-    for ridge, share in _KINDS:
+    for ridge, share in _KINDS[: 1 + (len(means) <= 2 * MOST_DIRECTIONS)]:
         rows = np.vstack([between, np.sqrt(share) * within])
         change = (np.sqrt((weakest**2 + ridge) / (lengths**2 + ridge)) - 1)[:, None] * axes
         leading = _leading(rows + rows @ axes.T @ change, MOST_DIRECTIONS)[1]
