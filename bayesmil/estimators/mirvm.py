@@ -27,7 +27,8 @@ class MIRVM(ClassifierMixin, BagEstimator):
 
     ``K_i`` is the size of bag i. On standardised features, weight k has the prior
     ``Normal(0, 1 / precision_[k])``, and the precisions are learned. The published model is
-    ``MIRVM(prior="ard", bag_size="ignore", focus=1)``; the defaults depart from it in all three.
+    ``MIRVM(prior="ard", bag_size="ignore", focus=1)``; the defaults depart from it in all three,
+    and smooth over any neighbouring regions.
 
     Parameters
     ----------
@@ -42,6 +43,9 @@ class MIRVM(ClassifierMixin, BagEstimator):
     focus : "learn" or float from 0 to 1, default "learn"
         At 1 a single instance can make a bag positive, as published. At 0 only the bag's mean
         counts. "learn" samples it with the weights; Laplace weighs a few values by evidence.
+    smoothing : "learn" or float from 0 to 1, default "learn"
+        Where bags have `boxes`: how far each ``z_ij`` is drawn towards the mean over it and its
+        neighbours on the same image. "learn" weighs a few values by evidence. A kernel has none.
     kernel : {"linear", "rbf"}, default "linear"
         "rbf" replaces the features with one RBF function per landmark. `coef_`, `precision_` and
         `support_` then describe the landmarks.

@@ -32,12 +32,13 @@ class SCCMIL(ClassifierMixin, BagEstimator):
     outputs, and a generalised mean pools the bag::
 
         q_ij = sigmoid(subcategory_coef_ @ x_ij + subcategory_intercept_)
-        p_ij = sigmoid(subcategory_weights_ @ q_ij + intercept_)
+        z_ij = subcategory_weights_ @ q_ij + intercept_
+        p_ij = sigmoid(m_i + focus * (z_ij - m_i)),    with m_i = mean_j z_ij
         P_i  = (mean_j p_ij ** r_) ** (1 / r_)
 
     The published method is ``SCCMIL(inference="map", loss="margin")``. The default departs from it
-    with Gaussian priors on both layers and the unweighted Bernoulli likelihood: see
-    docs/models.md.
+    with Gaussian priors on both layers, the first of low rank; the unweighted Bernoulli likelihood;
+    a focus; and smoothing. See docs/models.md.
 
     Parameters
     ----------
@@ -52,19 +53,22 @@ class SCCMIL(ClassifierMixin, BagEstimator):
         1 pools by the mean, and 100 nearly by the maximum. With `learn_r` it is only a start of
         the search.
     learn_r : bool, default True
+    focus, smoothing : "learn" or float from 0 to 1, default "learn"
+        As in `MIRVM`; it is the sub-categories' logits that are smoothed. "map" has 1 and 0.
     C : float, default 100
         The paper's lambda: the weight of the class-balanced loss. The Bernoulli likelihood
         ("cross_entropy", but for "map") has no weight, and ignores it.
     init : {"kmeans", "random"}, default "kmeans"
         Where the sub-categories start, and the centre of their prior.
-    inference : {"auto", "laplace", "nuts", "map"}, default "auto"
-        A short run of Hamiltonian Monte Carlo; a quicker ensemble of randomised modes, which is
+    inference : {"auto", "ensemble", "nuts", "map"}, default "auto"
+        Hamiltonian Monte Carlo, until the chains agree; randomised modes, which are quicker and
         only an approximation; NUTS on `build_model`; or the point estimate of Algorithm 1.
     n_init : int, optional
-        The chains of "auto" (default 4), the modes of "laplace" (16), or the starts of "map" (1),
-        which keeps the one of least cost.
-    draws : int, default 500
-        Posterior draws, which the `n_init` chains share. NUTS has this many in each chain.
+        The chains of "auto" (default 4), the modes of "ensemble" (16), or the starts of "map"
+        (1), which keeps the one of least cost.
+    draws : int, default 1000
+        Posterior draws, which the `n_init` chains share; of a very wide model they keep half. NUTS
+        has this many in each chain.
     max_iter : int, optional
         The most rounds of Algorithm 1 (default 25), or L-BFGS steps to a mode (default 1000).
     tol : float, default 1e-5
@@ -74,7 +78,7 @@ class SCCMIL(ClassifierMixin, BagEstimator):
 
     Attributes
     ----------
-    classes_, positive_, n_features_in_, feature_names_in_, n_iter_, idata_
+    classes_, positive_, n_features_in_, feature_names_in_, n_iter_, idata_, focus_, smoothing_
         As in `MIRVM`.
     subcategory_coef_ : ndarray of shape (n_subcategories, n_features)
         In the user's units. Sub-categories swap places between modes and chains, so this and the

@@ -1,4 +1,4 @@
-"""SCC-MIL's two quick methods. Each gives draws of the one model that `build_model` returns."""
+"""SCC-MIL's own two methods. Each gives draws of the one model that `build_model` returns."""
 
 from dataclasses import dataclass, replace
 from typing import Any
