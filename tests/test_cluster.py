@@ -14,6 +14,7 @@ from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.modes import _LOGITS
 from benchmarks.cluster import as_slides, local_client, traffic
 from benchmarks.scale import simulate
+from tests.estimators.test_smoothing import slides as lesions
 
 QUIET = {"inference": "laplace", "draws": 50, "progress": False, "random_state": 0}
 
@@ -54,6 +55,13 @@ def test_bags_in_memory_give_the_local_fit(client, data, prior):
         model = MIRVM(prior=prior, **QUIET).fit(data.bags, data.y, client=client)
     assert len(workers_of(stream, "on_blocks")) == 2
     assert_same_fit(model, MIRVM(prior=prior, **QUIET).fit(data.bags, data.y), data.bags)
+
+
+def test_workers_smooth_as_a_local_fit_does(client):
+    bags, y, _ = lesions(0)
+    model, local = (MIRVM(**QUIET).fit(bags, y, client=own) for own in (client, None))
+    assert model.smoothing_ == local.smoothing_ > 0.4
+    assert_same_fit(model, local, bags)
 
 
 def test_the_default_finds_its_mode_there_and_samples_here(client, data):

@@ -74,7 +74,7 @@ def print_summary(model: Any, bags: Bags) -> None:
             text = focus.message if own is model else focus.message.replace("tasks", "classes")
             print(f"\n{textwrap.fill(text, 90)}")
         if smoothing := getattr(own, "smoothing_", 0):
-            print(f"\nNeighbouring patches inform each other (smoothing {smoothing:g} of 1).")
+            print(f"\nPatches are smoothed towards their neighbours, by {smoothing:g} of 1.")
         _print_explanation(own, bags, "task" if own is model else "class")
     print_effects(model)
     for check in _skill(model):

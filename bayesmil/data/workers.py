@@ -60,7 +60,8 @@ class DaskWorkers(Workers):
     def __init__(self, bags: Bags, client: Any) -> None:
         if not hasattr(client, "nthreads"):
             raise ValueError(f"client must be a distributed.Client; got {client!r}.")
-        lean = Bags(bags._items, ids=bags.ids, covariates=bags.covariates, padded=False)
+        fields = {name: getattr(bags, name) for name in ("ids", "covariates", "boxes", "slides")}
+        lean = Bags(bags._items, **fields, padded=False)
         lean._weights = bags._weights
         super().__init__(lean, max(sum(client.nthreads().values()), 1))
         self._client = client

@@ -143,7 +143,7 @@ class AutoMIL(ClassifierMixin, BagEstimator):
         )
         reach = Landmarks.among(Shards.of(bags, Tasks(), client), _LANDMARKS).reach
         members: dict[str, Any] = {
-            "linear": MIRVM(**short),
+            "linear": MIRVM(smoothing=0, **short),
             "kernel": MIRVM(
                 kernel="rbf",
                 prior="ridge",

@@ -21,6 +21,7 @@ from bayesmil.bags.matrices import listing
 from bayesmil.data.access import is_large
 from bayesmil.data.coding import without_rare_values
 from bayesmil.data.fingerprints import fingerprints
+from bayesmil.data.neighbours import in_their_order
 from bayesmil.data.novelty import Novelty
 from bayesmil.data.ranges import Ranges, unlike_training
 from bayesmil.data.seen import Seen, name_digests
@@ -315,9 +316,10 @@ class BagEstimator(BaseEstimator):
             coding.check(bags)
         if bags.boxes is None and self._posterior.inputs[0].smoothing:
             warn(
-                "The model smooths over neighbouring regions, but these bags have no boxes, so "
-                "their probabilities may be too high. Give them boxes, or fit with smoothing=0."
+                "The model smooths over neighbouring regions, but these bags have no boxes, so it "
+                "goes by the order of their instances. Give them boxes, or fit with smoothing=0."
             )
+            bags = in_their_order(bags)
         tasks: Any = getattr(self._posterior, "tasks", Tasks())
         if (new := tasks.index(bags, or_new=True) < 0).any():
             known, new = listing(tasks.names), listing(np.unique(np.asarray(bags.tasks)[new]))

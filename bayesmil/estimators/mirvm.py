@@ -102,7 +102,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     feature_names_in_ : ndarray of shape (n_features,), if the features were named
     coef_ : ndarray of shape (n_features,)
         Posterior means, in the user's units; zero for a pruned or constant feature.
-    intercept_, bag_size_coef_, focus_ : float
+    intercept_, bag_size_coef_, focus_, smoothing_ : float
     precision_ : ndarray of shape (n_features,)
         Posterior medians, on standardised features; infinite where pruned or constant.
     support_ : boolean ndarray of shape (n_features,)

@@ -25,7 +25,7 @@ from bayesmil.runtime import progress_bar
 _AMOUNTS, _CHANCES = np.array([0, 1 / 3, 2 / 3, 1]), np.array([0.4, 0.2, 0.2, 0.2])
 """The prior."""
 _SOME_BAGS = 20
-"""If so many, evenly spaced, have no boxes that touch, there is nothing to learn."""
+"""If so many, evenly spaced, have no neighbours, there is nothing to learn."""
 
 
 def with_smoothing(shards: Shards, y: np.ndarray, setting: Any, progress: bool) -> Shards:

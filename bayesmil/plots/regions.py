@@ -29,6 +29,8 @@ _TICKS = np.array([0, 0.05, 0.2, 0.5, 1])
 _VERDICTS = ListedColormap(
     ["#08306B"] * 4 + [str(0.55 + 0.06 * k) for k in range(8)] + ["#F06000"] * 4
 )
+_ROUNDING = 1e-5
+"""Blending must not move a patch that lies just at a limit across it."""
 _ALIKE = 0.9
 """Two maps with this correlation show the same regions."""
 _FLAT = 0.02
@@ -107,7 +109,7 @@ def region_overlay(
 def _visibility(ax: Axes, canvas: "_Canvas", above: np.ndarray, regions: RegionMap) -> None:
     """Each sure verdict has one colour, and a quarter of the scale. Between them it is grey."""
     doubt, places = (1 - regions.prob) / 2, [0, 0.25, 0.75, 1]
-    ends = [0, doubt, 1 - doubt, 1]
+    ends = [0, doubt - _ROUNDING, 1 - doubt + _ROUNDING, 1]
     ways = partial(np.interp, xp=ends, fp=places), partial(np.interp, xp=places, fp=ends)
     canvas.draw(ax, above, _VERDICTS, norm := FuncNorm(ways, 0, 1))
     canvas.frame(ax, coordinates=regions.image is None)

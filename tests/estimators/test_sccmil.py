@@ -201,3 +201,17 @@ def test_a_large_bag_is_focused_on_its_whole_mean(monkeypatch):
     (whole,) = model.predict_instance_proba(bag)
     monkeypatch.setattr("bayesmil.inference.blockwise.VALUES_AT_ONCE", 1_000)
     np.testing.assert_allclose(model.predict_instance_proba(bag)[0], whole, atol=1e-9)
+
+
+def test_no_training_bag_lies_in_the_span_of_the_draws():
+    X = np.random.default_rng(0).normal(size=(24, 1, 100))
+    model = make(draws=40).fit(X, np.arange(24) % 2)
+    coef = model.idata_["posterior"]["subcategory_coef"].to_numpy().reshape(-1, 100) * X.std(0)
+    rows = ((X - X.mean(0)) / X.std(0))[:, 0].T
+    outside = rows - coef.T @ np.linalg.lstsq(coef.T, rows, rcond=1e-6)[0]
+    assert (np.linalg.norm(outside, axis=0) / np.linalg.norm(rows, axis=0)).min() > 0.1
+
+
+def test_constant_features_give_the_base_rate():
+    model = make(draws=200).fit(X := np.ones((12, 5, 3)), np.arange(12) % 2)
+    np.testing.assert_allclose(model.predict_proba(X), 0.5, atol=0.06)

@@ -45,16 +45,24 @@ def by_hand(values, amount):
 TRAIN, TEST = slides(0), slides(1)
 
 
-@pytest.mark.parametrize("size", [10, 20, 35])
+@pytest.mark.parametrize("size", [7, 10, 35])
 def test_the_neighbours_are_the_nearest_ring_however_boxes_overlap(size):
-    bags = bm.Bags(TRAIN[0][:1], boxes=[grid(size=size)])
+    bags = bm.Bags(TRAIN[0][:1], boxes=[grid(size=size) * [5, 6, 5, 6]])
     np.testing.assert_allclose(smoother(bags, 0.7) @ bags[0], by_hand(bags[0], 0.7))
 
 
-def test_boxes_apart_or_on_other_slides_are_no_neighbours():
-    assert smoother(bm.Bags(TRAIN[0][:1], boxes=[grid(size=5)]), 1) is None
+def test_boxes_that_share_a_place_have_its_ring():
+    twice = np.vstack([TRAIN[0][0]] * 2)
+    bags = bm.Bags([twice], boxes=[np.vstack([grid()] * 2)])
+    np.testing.assert_allclose((smoother(bags, 0.7) @ twice)[64:], by_hand(twice[:64], 0.7))
+
+
+def test_boxes_in_one_place_or_on_other_slides_are_no_neighbours():
+    assert smoother(bm.Bags(TRAIN[0][:1], boxes=[grid(step=0)]), 1) is None
     two = np.vstack(TRAIN[0][:2])
-    joined = bm.Bags([two], boxes=[np.vstack([grid()] * 2)], slides=[np.repeat(["a", "b"], 64)])
+    joined = bm.Bags(
+        [two], boxes=[np.vstack([grid(), 2 * grid()])], slides=[np.repeat(["a", "b"], 64)]
+    )
     np.testing.assert_allclose(smoother(joined, 1) @ two, smoother(TRAIN[0][:2], 1) @ two)
 
 
@@ -75,7 +83,12 @@ def test_it_is_learned_for_lesions_that_span_patches(model, monkeypatch, tmp_pat
     in_pieces = bm.load(tmp_path / "model.nc").predict_instance_proba(TEST[0][:3])
     np.testing.assert_allclose(in_pieces, whole, atol=1e-9)
     with pytest.warns(UserWarning, match="no boxes"):
-        model.predict(list(TEST[0]))
+        assert model.score(list(TEST[0]), TEST[1]) > model.score(*TEST[:2]) - 0.15
+
+
+def test_a_transfer_smooths_only_if_its_bags_have_boxes():
+    source = bm.MIRVM(smoothing=0.5, **QUICK).fit(*TRAIN[:2])
+    assert [source.transfer(X, TEST[1]).smoothing_ for X in (TEST[0], list(TEST[0]))] == [0.5, 0]
 
 
 def test_lone_witnesses_are_hardly_smoothed():

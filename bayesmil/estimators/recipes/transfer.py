@@ -107,5 +107,6 @@ def _predictor(posterior: Any, shards: Shards, y: np.ndarray) -> tuple[Linear, T
     new = apart | (enough & ~theirs.varies)  # A feature that never varied there may matter here.
     center, gain = np.where(new, [own.center, own.gain], [theirs.center, theirs.gain])
     log_size = own.log_size if apart else theirs.log_size
+    theirs = replace(theirs, smoothing=theirs.smoothing * (shards.bags.boxes is not None))
     predictor = Linear(replace(theirs, center=center, gain=gain, log_size=log_size))
     return predictor, Training.of(shards, predictor, y)

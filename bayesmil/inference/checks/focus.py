@@ -57,6 +57,7 @@ def evenness(posterior: Draws, data: Training, idata: xr.DataTree) -> Any:
 def _counting(block: Block, function: BagFunction, draws: np.ndarray) -> np.ndarray:
     logits, segments = function.focused(block, draws), block.segments
     slopes = function.pooling.plain.pool(logits, segments, function.layout.split(draws)).slopes
+    slopes = slopes.astype(float) + np.finfo(np.float32).tiny
     return (segments.sum(slopes) ** 2 / segments.sum(slopes**2)).mean(axis=0)
 
 

@@ -1,8 +1,8 @@
-"""Give SCC-MIL's prior its directions and its anchors. Neither depends on the seed.
+"""Give SCC-MIL's prior its directions, its anchors and its focus. None depends on the seed.
 
-The labels make two choices, by linear MIRVM's evidence (empirical Bayes). One is between any two
-bases. And rare witnesses hardly move a bag's mean, so among many features the directions may miss
-them: if MIRVM does clearly better on all features, its weights become one more direction.
+Linear MIRVM's evidence centres the focus, and chooses between any two bases (empirical Bayes). Rare
+witnesses hardly move a bag's mean, so among many features the directions may miss them: if MIRVM
+does clearly better on all features, its weights become one more direction.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,10 +19,13 @@ from bayesmil.data.training import Training
 from bayesmil.inference.evidence import ROUGH, Mode, maximise_evidence
 from bayesmil.inference.laplace import GAIN_FROM_NOISE
 from bayesmil.inference.log_likelihood import LogLikelihood
+from bayesmil.inference.modes import best_mode
 from bayesmil.inference.sampling.hamiltonian import coarse
 from bayesmil.inference.screening import linear_model, linear_problem
 from bayesmil.inference.starts import best_start
 from bayesmil.models.model import Model
+from bayesmil.models.parts import Normal
+from bayesmil.models.poolings.focused import FOCUS, Focused
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.priors.anchored import Anchored
 from bayesmil.models.priors.directions import bases_for, with_line
@@ -34,6 +37,9 @@ _ANCHOR_INSTANCES, _OF_A_BAG = 1_000, 64
 _LEAN = 3.0
 """In log evidence. A second basis is taken if a line on it beats the base rate by this, and is not
 so far behind one on the first, which noisy-OR favours."""
+_FOCUS_SD = 1.0
+"""In logits. Left to itself a network lowers the focus, which averages its prior's noise away, and
+then cannot tell a lesion from the rest of a positive bag."""
 _CLEAR, _MOST_OF_IT = 2.5, 0.5
 """In posterior sds from zero; and as a share of the squared weights."""
 
@@ -53,10 +59,15 @@ def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]
     needed = max(evidence) + CLEAR_GAIN + GAIN_FROM_NOISE * mode.covariance.determined.sum()
     if basis.shape[1] <= scaling.varies.sum() and mode.log_evidence > needed:
         basis = with_line(basis, line[:-1], rows)
-    along = rows @ basis
+    along, others = rows @ basis, {**model.prior.others}
+    if FOCUS in others and data.bags.sizes.max() > 1:
+        judge = linear_problem(data.shards, data.y, Focused(NoisyOr()))
+        center = best_mode(*judge, on_step=on_step, **ROUGH).prior.others[FOCUS].mean
+        others[FOCUS] = Normal(round(float(center), 1), _FOCUS_SD)
     return replace(
         model.prior,
         layout=along_basis(model, basis).layout,
+        others=others,
         basis=basis,
         anchors=model.prior.starts.prior(along[:, :-1], model.prior.count, rng),
         line=np.linalg.lstsq(along, rows @ line, rcond=1e-3)[0][:-1],

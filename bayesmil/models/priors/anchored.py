@@ -209,7 +209,11 @@ class Anchored(Prior):
 
     @property
     def structure(self) -> Hashable:
-        return Anchored, self._shape, self.learn_r, self.focus, self.effects
+        sds = (own.sd for own in self.others.values())
+        return Anchored, self._shape, self.learn_r, self.focus, self.effects, *sds
+
+    def coords(self, data: Training) -> dict[str, Any]:
+        return {"direction": range(self._shape[0])}
 
     def graph_data(self, data: Training) -> Labelled:
         mean, sd = self.layout.split(self.mean), self.layout.split(self.sd)
@@ -217,13 +221,16 @@ class Anchored(Prior):
             "anchor": (("direction", "subcategory"), mean["M"]),
             "anchor_sd": (("direction", "subcategory"), sd["M"]),
             "basis": (("input", "direction"), self.basis),
+            **{
+                f"{name}_mean": ((), np.array(own.mean, float)) for name, own in self.others.items()
+            },
         } | ({} if self.learn_r else {"fixed_r": ((), np.array(float(self.r)))})
 
     def graph(self, given: Tensors, task_dims: tuple[str, ...]) -> Tensors:
         import pymc as pm
 
         first, second = map(pm.LogNormal, SCALES, (0, 0), _LOG_SCALE_SDS)
-        raw = pm.Normal("M_raw", dims=("direction", "subcategory"), shape=self._shape)
+        raw = pm.Normal("M_raw", dims=("direction", "subcategory"))
         M = given["anchor"] + given["anchor_sd"] * raw
         sd = second * _SECOND_LAYER_SPREAD / np.sqrt(self.count)
         w = pm.Deterministic("w", sd * pm.Normal("w_raw", dims="subcategory"), dims="subcategory")
@@ -233,7 +240,10 @@ class Anchored(Prior):
             r = pm.Deterministic("r", r)
         p = {"M": M, "w": w, "log_r": pm.math.log(r)}
         p |= {"v": self.effects.graph(task_dims)} if self.effects.sd else {}
-        p |= {name: pm.Normal(name, own.mean, own.sd) for name, own in self.others.items()}
+        p |= {
+            name: pm.Normal(name, given[f"{name}_mean"], own.sd)
+            for name, own in self.others.items()
+        }
         b = pm.Deterministic("b", level - self._level(p, second, pm.math.sigmoid))
         M = given["basis"] @ M[:-1].set(first * M[:-1])
         return p | {"M": pm.Deterministic("M", M, dims=("input", "subcategory")), "b": b}

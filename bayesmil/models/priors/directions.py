@@ -48,11 +48,14 @@ def bases_for(data: Training, varies: np.ndarray) -> Iterator[np.ndarray]:
 
     lengths, axes = _leading(within, _WHITENED)
     weakest = lengths[-1] if len(axes) == _WHITENED else 0
-    ones = np.eye(width + 1, 1, -width)
+    # Directions that spanned all the bags' means would show each of them in a model's file.
+    few = max(3 * len(means) // 4, 1) if varies.sum() > MOST_DIRECTIONS else MOST_DIRECTIONS
+    most, ones = min(few, MOST_DIRECTIONS), np.eye(width + 1, 1, -width)
     for ridge, share in _KINDS[: 1 + (len(means) <= 2 * MOST_DIRECTIONS)]:
         rows = np.vstack([between, np.sqrt(share) * within])
         change = (np.sqrt((weakest**2 + ridge) / (lengths**2 + ridge)) - 1)[:, None] * axes
-        leading = _leading(rows + rows @ axes.T @ change, MOST_DIRECTIONS)[1]
+        leading = _leading(rows + rows @ axes.T @ change, most)[1]
+        leading = leading if len(leading) else np.zeros((1, width))
         directions = ((leading + leading @ axes.T @ change) * varies).T
         directions /= np.linalg.norm(np.vstack([between, within]) @ directions) or 1
         yield np.hstack([np.vstack([directions, -center @ directions]), ones])
