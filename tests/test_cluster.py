@@ -58,9 +58,9 @@ def test_bags_in_memory_give_the_local_fit(client, data, prior):
 
 
 def test_workers_smooth_as_a_local_fit_does(client):
-    bags, y, _ = lesions(0)
+    bags, y, _ = lesions(0, lesion=1, shift=2.5)
     model, local = (MIRVM(**QUIET).fit(bags, y, client=own) for own in (client, None))
-    assert model.smoothing_ == local.smoothing_ > 0.4
+    assert model.smoothing_ == local.smoothing_ < 0.3
     assert_same_fit(model, local, bags)
 
 

@@ -1,8 +1,8 @@
 """Give SCC-MIL's prior its directions, its anchors and its focus. None depends on the seed.
 
-Linear MIRVM's evidence centres the focus, and chooses between any two bases (empirical Bayes). Rare
-witnesses hardly move a bag's mean, so among many features the directions may miss them: if MIRVM
-does clearly better on all features, its weights become one more direction.
+Linear MIRVM's evidence may raise the focus, and chooses between any two bases (empirical Bayes).
+Rare witnesses hardly move a bag's mean, so among many features the directions may miss them: if
+MIRVM does clearly better on all features, its weights become one more direction.
 """
 
 from collections.abc import Callable, Iterator
@@ -63,7 +63,8 @@ def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]
     if FOCUS in others and data.bags.sizes.max() > 1:
         judge = linear_problem(data.shards, data.y, Focused(NoisyOr()))
         center = best_mode(*judge, on_step=on_step, **ROUGH).prior.others[FOCUS].mean
-        others[FOCUS] = Normal(round(float(center), 1), _FOCUS_SD)
+        # A line's low focus says only that the label follows the mean, which r = 1 gives too.
+        others |= {FOCUS: Normal(round(float(center), 1), _FOCUS_SD)} if center > 0 else {}
     return replace(
         model.prior,
         layout=along_basis(model, basis).layout,
