@@ -85,7 +85,7 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
     monkeypatch.setattr("bayesmil.estimators.direction._JUDGES", [("linear", "ridge", 1)])
     X, y = simulate((24, 4000, 64))
     slides = as_slides(X, y, tmp_path)
-    local = MIRVM(precision=1.0, **QUIET).fit(slides, y)
+    local = MIRVM(precision=1.0, smoothing=0, **QUIET).fit(slides, y)
 
     stored, read_here = type(slides._items[0]), []
     read = stored.__getitem__
@@ -97,7 +97,7 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
 
     with monkeypatch.context() as patch, traffic(client) as sent:
         patch.setattr(stored, "__getitem__", counted)
-        model = MIRVM(precision=1.0, **QUIET).fit(slides, y, client=client)
+        model = MIRVM(precision=1.0, smoothing=0, **QUIET).fit(slides, y, client=client)
     assert 0 < sent.total < X.nbytes / 4
     # The client reads only samples: for fingerprints, the positive class, `triage` and `diagnose`.
     assert sum(read_here) < 3 * X[0].nbytes
@@ -107,8 +107,8 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
 @pytest.mark.parametrize(
     "model",
     [
-        MIRVM(kernel="rbf", n_landmarks=20, length_scale=0.4, max_iter=2),
-        SCCMIL(n_subcategories=3, n_init=1),
+        MIRVM(kernel="rbf", n_landmarks=20, length_scale=0.4, max_iter=2, inference="laplace"),
+        SCCMIL(n_subcategories=3, n_init=1, inference="ensemble", smoothing=0),
     ],
     ids=["kernel", "sccmil"],
 )
@@ -118,7 +118,7 @@ def test_slides_give_one_fit_from_memory_files_and_workers(client, slide_study, 
     monkeypatch.setattr("bayesmil.data.access.LARGE", 100_000)
     monkeypatch.setitem(ROUGH, "max_iter", 2)  # Each pass on the cluster takes a while.
     X, y, slides = slide_study
-    model.set_params(**QUIET)
+    model.set_params(**QUIET | {"inference": model.inference})
     with get_task_stream(client) as stream:
         proba = model.fit(slides, y, client=client).predict_proba(X[:2])
     assert len(workers_of(stream, "on_blocks")) == 2
@@ -171,8 +171,8 @@ def test_members_spread_through_joblib(client, data, monkeypatch):
 @pytest.mark.parametrize(
     "model",
     [
-        MIRVM(),
-        SCCMIL(n_subcategories=3, n_init=1),
+        MIRVM(inference="laplace"),
+        SCCMIL(n_subcategories=3, n_init=1, inference="ensemble", smoothing=0),
     ],
     ids=["linear", "sccmil"],
 )
@@ -195,7 +195,9 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, data, model, monkeyp
 
     with monkeypatch.context() as patch, get_task_stream(client) as stream:
         patch.setattr(client, "gather", gather_and_kill)
-        found = model.set_params(**QUIET).fit(data.bags, data.y, client=client)
+        found = model.set_params(**QUIET | {"inference": model.inference}).fit(
+            data.bags, data.y, client=client
+        )
         proba = found.predict_proba(data.bags)
     assert len(passes) > 5
     assert not killed[0].is_running()

@@ -125,3 +125,18 @@ def test_an_amount_needs_boxes_and_a_linear_first_layer():
     for model in (bm.MIRVM(kernel="rbf"), bm.SCCMIL(inference="map")):
         with pytest.raises(ValueError, match="smoothing has no effect"):
             model.set_params(smoothing=0.5).fit(*TRAIN[:2])
+
+
+def test_the_map_says_where_a_lesion_is_visible():
+    model = bm.MIRVM(**QUICK).fit(*slides(0, shift=3)[:2])
+    bags, _, truth = slides(1, shift=3)
+    regions = bm.images.region_map(model, bags[[1]], threshold=0.05)
+    (expected,) = model.predict_exceedance(bags[[1]], threshold=0.05)
+    np.testing.assert_allclose(regions.exceedance[5::10, 5::10].ravel(), expected, atol=1e-6)
+    assert expected[truth[64:128]].mean() > 0.5 > 0.1 > expected[~truth[64:128]].mean()
+
+    image = bm.plots.region_overlay(regions).axes[2].images[0]
+    colours = [image.to_rgba(np.array([p])).tobytes() for p in (0, 0.049, 0.05, 0.95, 0.951, 1)]
+    assert [colours.index(each) for each in colours] == [0, 0, 2, 3, 4, 4]
+    point = bm.SCCMIL(n_subcategories=2, inference="map", max_iter=2, **QUIET).fit(*TRAIN[:2])
+    assert bm.images.region_map(point, bags[[1]]).exceedance is None

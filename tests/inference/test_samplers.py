@@ -30,12 +30,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 QUIET = {"progress": False, "random_state": 0}
 
 
-def test_the_metric_of_a_curvature_is_the_inverse_of_the_dense_precision():
-    root, free = np.random.default_rng(0).normal(size=(7, 5)), np.arange(5) != 2
-    metric, unit = Metric.of_curvature(root * free, free), np.eye(5)
-    expected = np.linalg.inv(unit + (root * free).T @ (root * free)) * np.outer(free, free)
-    np.testing.assert_allclose(metric.acceleration(unit), expected, atol=1e-9)
-    np.testing.assert_allclose(metric.velocity(metric.force(unit)), expected, atol=1e-9)
+def test_a_metrics_products_are_those_of_its_dense_inverse_mass():
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(5, 2)))[0].T
+    metric, unit = Metric(np.arange(5.0), directions, np.array([0.2, 3])), np.eye(5)
+    root = np.diag(metric.sd) @ (unit + directions.T @ np.diag([-0.8, 2]) @ directions)
+    np.testing.assert_allclose(metric.acceleration(unit), root @ root.T, atol=1e-9)
+    np.testing.assert_allclose(metric.velocity(metric.force(unit)), root @ root.T, atol=1e-9)
 
 
 @pytest.mark.parametrize("chains", [1, 4, 6])
