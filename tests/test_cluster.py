@@ -98,7 +98,8 @@ def test_workers_read_the_slides_and_only_sums_travel(client, tmp_path, monkeypa
     with monkeypatch.context() as patch, traffic(client) as sent:
         patch.setattr(stored, "__getitem__", counted)
         model = MIRVM(precision=1.0, smoothing=0, **QUIET).fit(slides, y, client=client)
-    assert 0 < sent.total < X.nbytes / 4
+    boxes = sum(own.nbytes for own in slides.boxes)  # Twice, by way of the scheduler.
+    assert 0 < sent.total < X.nbytes / 4 + 4 * boxes
     # The client reads only samples: for fingerprints, the positive class, `triage` and `diagnose`.
     assert sum(read_here) < 3 * X[0].nbytes
     assert_same_fit(model, local, slides, atol=1e-3)

@@ -110,6 +110,7 @@ def _part(bags: Bags, y: np.ndarray, client: Any) -> tuple[Bags, np.ndarray]:
     some = np.sort(np.concatenate([order[y[order] == k][:_MOST_BAGS] for k in (0, 1)]))
     bags = bags[some]
     if bags.sizes.mean() >= 2 * LARGE_BAG and not is_affordable(bags, bags.n_features):
+        bags.boxes = None  # They need not travel to a cluster.
         workers = (
             DaskWorkers(bags, client)
             if client and is_stored(bags)
