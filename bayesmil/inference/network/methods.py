@@ -59,7 +59,7 @@ class _FromPoints(Effort):
         """What was found, and a `Result`'s account of the search."""
         with progress_bar(self.progress, "Finding modes") as bar:
             found = Search(self.max_iter, tol, bar.update).run(model, data, self.n_init, rng)
-        n_iter = max(mode.n_iter for mode in [found.best, *found.points])
+        n_iter = max(mode.n_iter for mode in found.points)
         attrs = {"inference": name, "converged": int(n_iter < self.max_iter)}
         return found, {"n_iter": n_iter, "attrs": attrs}
 

@@ -42,11 +42,10 @@ RANKING_BAGS = 400
 
 
 class Found(NamedTuple):
-    """The typical `points`, the mode of best left-out score, and what they were fitted to."""
+    """The typical `points`, and what they were fitted to."""
 
     objective: Objective
     points: list[Mode]
-    best: Mode
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Search:
             objective = replace(objective, block=_cut(model, data, [p.u for p in points], most, 1))
         pairs = zip(points, rng.standard_normal((count, prior.size)), strict=True)
         points = [self._mode(objective, point.u, center, self.tol) for point, center in pairs]
-        return Found(objective, points, modes[scores.argmax()])
+        return Found(objective, points)
 
     def _mode(
         self, objective: Objective, start: np.ndarray, center: np.ndarray, tol: float
