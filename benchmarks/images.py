@@ -76,7 +76,7 @@ def simulated(context: Context) -> str:
         for name in list(CONTRASTS)[: 1 if context.quick else None]
         for row in accuracy(context, name, ["rnfl"])
     ]
-    clearer = [row[2] for row in rows if row[:2] == ["0.1", "SCC-MIL"]]
+    clearer: list[Any] = [row[2] for row in rows if row[:2] == ["0.1", "SCC-MIL"]]
     target("SCC-MIL on the clearer retinas: at least 0.9", all(auc >= 0.9 for auc in clearer))
     return markdown_table(header, rows)
 
