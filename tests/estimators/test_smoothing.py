@@ -10,6 +10,7 @@ from bayesmil.data.blocks import Copied
 from bayesmil.data.in_place import InPlace, WithOnes
 from bayesmil.data.neighbours import smoother
 from bayesmil.data.scaling import Scaling
+from bayesmil.inference.posteriors.calibrated import scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUIET = {"progress": False, "random_state": 0, "positive": 1}
@@ -140,3 +141,11 @@ def test_the_map_says_where_a_lesion_is_visible():
     assert [colours.index(each) for each in colours] == [0, 0, 2, 3, 4, 4]
     point = bm.SCCMIL(n_subcategories=2, inference="map", max_iter=2, **QUIET).fit(*TRAIN[:2])
     assert bm.images.region_map(point, bags[[1]]).exceedance is None
+
+
+def test_calibration_reads_scores_that_are_not_smoothed():
+    model = bm.MIRVM(smoothing=0.6, **QUICK).fit(*TRAIN[:2])
+    bags, posterior = TEST[0][:4], model._posterior
+    alone = bm.Bags(list(bags))
+    np.testing.assert_array_equal(scores(posterior, bags), scores(posterior, alone))
+    assert not np.allclose(posterior.proba(bags, "instance"), posterior.proba(alone, "instance"))

@@ -31,7 +31,11 @@ def scores(posterior: Posterior, bags: Bags) -> np.ndarray:
 
     That is the instance's logit, given that its bag holds a positive one. With it, the prior mean
     (a = 1, and all else 0) gives a noisy-OR model's own probabilities back.
+
+    It is not smoothed. Smoothed scores order a bag's instances so well that ``a`` grows, and
+    magnifies how the bags' levels differ, which leaves a new bag's share all but unknown.
     """
+    (bags := bags[:]).boxes = None
     mean = blockwise(bags, posterior, lambda block: posterior.proba(block, "instance"), "instance")
     mean, segments = mean.clip(LEAST_PROBA, 1 - LEAST_PROBA), Segments(bags.sizes)
     any_positive = -np.expm1(segments.sum(np.log1p(-mean)))
