@@ -178,7 +178,8 @@ def test_results_equal_those_in_memory(arrays, monkeypatch, estimator, streamed)
     if streamed:
         monkeypatch.setattr("bayesmil.data.access.LARGE", 1)
         monkeypatch.setattr("bayesmil.data.access.BLOCK_VALUES", 80)
-    expected = results(bm.Bags(values, tasks=stored.tasks, groups=stored.groups))
+    in_memory = bm.Bags(values, tasks=stored.tasks, groups=stored.groups, boxes=stored.boxes)
+    expected = results(in_memory)
     np.testing.assert_allclose(results(stored), expected, atol=1e-5)
 
 
