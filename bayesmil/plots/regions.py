@@ -27,7 +27,7 @@ _SCALE_ENDS = np.outer(10.0 ** np.arange(-6, 1), [1, 2, 5]).ravel()[:-2]
 _TICKS = np.array([0, 0.05, 0.2, 0.5, 1])
 """As shares of a scale's end. On a square-root scale they are about evenly spaced."""
 _VERDICTS = ListedColormap(
-    ["#08306B"] * 4 + [str(0.55 + 0.06 * k) for k in range(8)] + ["#F06000"] * 4
+    ["#08306B"] * 4 + [str(0.5 + 0.045 * k) for k in range(8)] + ["#F06000"] * 4
 )
 _ROUNDING = 1e-5
 """Blending must not move a patch that lies just at a limit across it."""
