@@ -3,7 +3,7 @@
 A few dozen labels reach only a few dozen directions. In all others a posterior keeps its prior's
 random weights, which make the instances of one bag disagree. No pooling can then be sure of a bag,
 and the fit explains the labels by a few chance instances. A point estimate has zeros there, and so
-does better. Long runs of NUTS do not mend this: it is the prior's fault, and not the sampler's.
+can do better. NUTS does not mend this: it is the prior's fault, and not the sampler's.
 
 So the weights lie where bags differ from each other more than their instances do. With ``W`` the
 covariance within bags, ``B`` that of the bags' means, and ``D = (W + ridge I)^(-1/2)``::
