@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayesmil import datasets, diagnostics, images, metrics, plots
     from bayesmil.bags import Bags
+    from bayesmil.diagnostics.comparison import compare
     from bayesmil.estimators.automil import AutoMIL
     from bayesmil.estimators.mirvm import MIRVM
     from bayesmil.estimators.multiclass import MultiClassMIL
@@ -36,6 +37,7 @@ __all__ = [
     "MultiClassMIL",
     "MultiTaskMIRVM",
     "SparseMIRVM",
+    "compare",
     "datasets",
     "diagnostics",
     "images",
@@ -59,6 +61,7 @@ _HOMES = {
     "MultiTaskMIRVM": "estimators.multitask",
     "SCCMIL": "estimators.sccmil",
     "SparseMIRVM": "estimators.sparse",
+    "compare": "diagnostics.comparison",
     "load": "storage.file",
     "read_annotations": "io.annotations",
     "read_bags": "io.reading",

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesmil.bags.coerce import as_arrays
 from bayesmil.bags.covariates import in_order_of
+from bayesmil.bags.display import of_bags
 from bayesmil.bags.fields import (
     FIELDS,
     check_boxes,
@@ -252,6 +253,9 @@ class Bags:
         )
         other._weights = self._weights
         return other
+
+    def _repr_html_(self) -> str:
+        return of_bags(self)
 
     def __repr__(self) -> str:
         tasks = "" if self.tasks is None else f", {len(np.unique(self.tasks))} tasks"

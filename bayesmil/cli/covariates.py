@@ -1,13 +1,9 @@
 """What the commands say of covariates."""
 
-import argparse
 from typing import Any
-
-import numpy as np
 
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import has_levels
-from bayesmil.cli.outcome import outcome_model
 from bayesmil.estimators.covariates import coding_of, effect_columns
 from bayesmil.estimators.offers import outcome_of
 
@@ -33,18 +29,3 @@ def print_effects(model: Any) -> None:
     shown.insert(1, "90% interval", [f"{a:.3g} to {b:.3g}" for a, b in table[ends].to_numpy()])
     print("\nCovariates" + (f", with the {kind} of {outcome_of(model).ratio_of}" if kind else ""))
     print(shown.rename_axis([None] * shown.index.nlevels).to_string(float_format="{:.3g}".format))
-
-
-def from_covariates(args: argparse.Namespace, bags: Bags, y: Any, outcome: Any) -> tuple[Any, Bags]:
-    """A regression on them alone, under the same prior; and bags whose instances are all alike."""
-    blanks = [np.zeros((size, 1)) for size in outcome.baseline_sizes(bags)]
-    blank = Bags(
-        blanks, tasks=bags.tasks, groups=bags.groups, covariates=bags.covariates, padded=False
-    )
-    plain = dict.fromkeys(("model", "focus", "kernel", "prior", "margin", "loss", "subcategories"))
-    plain["successor"] = plain["smoothing"] = None
-    plain |= {"n_features": None, "share_mean": False, "inference": "laplace", "bag_size": "ignore"}
-    plain["pooling"] = "mean" if "pooling" in outcome.flags else None
-    model = outcome_model(argparse.Namespace(**vars(args) | plain), blank, y)
-    getattr(model, "estimator", model).set_params(precision=1.0)
-    return model, blank

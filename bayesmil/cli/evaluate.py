@@ -16,7 +16,6 @@ from sklearn.base import clone
 from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.cli import images, scores, splits
-from bayesmil.cli.covariates import from_covariates
 from bayesmil.cli.data import input_paths, read_labelled
 from bayesmil.cli.model import check_flags
 from bayesmil.cli.outcome import check_outcome, outcome_model
@@ -24,6 +23,7 @@ from bayesmil.cli.output import HELD_OUT, bag_table, print_caveats, write_tables
 from bayesmil.cli.source import in_its_terms, open_source
 from bayesmil.data.units import fold_units
 from bayesmil.diagnostics import compare_transfer
+from bayesmil.diagnostics.baselines import COVARIATES, bag_means, baselines
 from bayesmil.estimators.decision import Decision
 from bayesmil.estimators.folds import Fold
 from bayesmil.estimators.held_out import cross_predict
@@ -113,7 +113,7 @@ def _scored(
     sites: Any,
     args: argparse.Namespace,
 ) -> dict[str, Any]:
-    """Of all bags, by task and by held-out site; and against the covariates alone."""
+    """Of all bags, by task and by held-out site; and against simple models."""
 
     def fit(bags: Bags, y: Any, model: Any = model) -> Any:
         decision = Decision(args.sensitivity, args.seed, progress=False)
@@ -123,10 +123,19 @@ def _scored(
 
     def ask(fitted: Any, bags: Bags, _: Any) -> dict[str, Any]:
         columns = columns_of(fitted.predict_interval(bags, prob=args.interval))
+        with quietly():  # That prediction has warned.
+            columns |= outcome.for_scores(fitted, bags, observed)
         return outcome.held_out(columns, fitted._outcome)
 
-    held = cross_predict(fit, ask, by_fold, given := outcome.for_folds(y), folds)
-    how = outcome.observed(y, bags), fold_units(bags), args.interval, args.seed
+    def averaged(own: Bags) -> Bags:
+        """Learned features differ by fold, and are at hand only now."""
+        means.append(means[0] if means and not learned else bag_means(outcome, own))
+        return own
+
+    means: list[Bags] = []
+    observed, learned = outcome.observed(y, bags), args.image_features == "rnfl"
+    held = cross_predict(fit, ask, map(averaged, by_fold), given := outcome.for_folds(y), folds)
+    how = observed, fold_units(bags), args.interval, args.seed
     found, known = Predicted(outcome, held.columns, *how), {"fold": held.fold}
     result = found.plain() | {
         key: {name: own.plain() for name, own in found.by(values).items()}
@@ -142,11 +151,13 @@ def _scored(
             with quietly():  # Their intervals are not shown.
                 rival = replace(found, columns=cross_predict(make, ask, own, given, folds).columns)
             result["transfer"][name] = _against(found, rival)
+    simple = baselines(found, means, given, folds)
+    result["baselines"] = {
+        name: {"scores": as_plain(own.bootstrap(own.scores())), "gains": as_plain(found.gains(own))}
+        for name, own in simple.items()
+    }
     if bags.covariates is not None:
-        plain, blank = from_covariates(args, bags, y, outcome)
-        with quietly():  # Its intervals are not shown.
-            alone = replace(found, columns=cross_predict(plain, ask, blank, given, folds).columns)
-        result["covariates"] = _against(found, alone)
+        result["covariates"] = _against(found, alone := simple[COVARIATES])
     if outcome.has_positive:
         thresholds = [part["threshold"] for part in held.parts]
         result |= {"sensitivity_wanted": args.sensitivity, "thresholds": thresholds}

@@ -132,6 +132,15 @@ def add_outcome_arguments(flags: argparse._ActionsContainer) -> None:
         choices=("auto", "mean", "softmax"),
         help="continuous, ordinal, survival: go by the average instance, or the highest",
     )
+    flags.add_argument(
+        "--baseline",
+        type=str.lower,
+        choices=("auto", "weibull", "flexible"),
+        help="survival: the baseline hazard (default: the evidence chooses)",
+    )
+    flags.add_argument(
+        "--strata", metavar="COLUMN", help="survival: each of its values has a baseline of its own"
+    )
 
 
 def add_image_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> None:

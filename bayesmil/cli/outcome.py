@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 import bayesmil
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.words import normalise
 from bayesmil.cli.model import given_settings, make_model
 from bayesmil.cli.request import source_of_labels
 from bayesmil.io.labels import AS_WRITTEN
@@ -17,7 +18,7 @@ from bayesmil.outcomes.kinds.classes import usual_background
 
 _OF_SOME = (
     *("sensitivity", "compare", "share_mean", "task", "positive"),
-    *("background", "scheduler", "pooling"),
+    *("background", "scheduler", "pooling", "baseline", "strata"),
 )
 """The flags that apply only to the outcomes that list them."""
 
@@ -94,6 +95,12 @@ def outcome_model(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> Any:
         background = _background(args, y) if "background" in kind.flags else None
         return model.set_params(estimator=make_model(args, bags), background=background)
     settings = given_settings(args) | {"pooling": args.pooling or "auto", "outcome": args.outcome}
+    settings["baseline"] = args.baseline or "auto"
+    if args.strata is not None:
+        names = [] if bags.covariates is None else bags.covariates.columns
+        settings["strata"] = next(
+            (k for k in names if normalise(k) == normalise(args.strata)), args.strata
+        )
     return model.set_params(**{k: v for k, v in settings.items() if k in model.get_params()})
 
 

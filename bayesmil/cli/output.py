@@ -26,6 +26,7 @@ from bayesmil.estimators.tables import unit_table
 from bayesmil.inference.checks.borrowing import check_borrowing
 from bayesmil.inference.checks.calibration import check_skill
 from bayesmil.inference.checks.focus import check_focus
+from bayesmil.inference.checks.hazards import HAZARDS, check_hazards
 from bayesmil.io.atomic import atomic_path
 
 HELD_OUT = "table of held-out predictions"
@@ -67,6 +68,9 @@ def print_summary(model: Any, bags: Bags) -> None:
     """Print what a model learned from `bags`."""
     if hasattr(model, "pooling") and "focus" not in model.idata_["posterior"]:
         print(f"\nPooling: {model.pooling_}, so {_POOLINGS[model.pooling_]}")
+    if hasattr(model, "baseline_"):
+        each = "" if model.strata is None else f", for each {model.strata}"
+        print(f"\nBaseline hazard: {model.baseline_}{each}")
     for heading, own in explainers(model).items():
         if heading:
             print(f"\n{heading}, against the rest")
@@ -83,10 +87,11 @@ def print_summary(model: Any, bags: Bags) -> None:
 
 
 def _skill(model: Any) -> list[str]:
-    """What the model borrowed, and where it does no better than the base rate."""
+    """What it borrowed, where it does no better than the base rate, and hazards that cross."""
     if hasattr(model, "estimator"):
         return [c.message for c in model.diagnose().checks if c.name in ("borrowing", "skill")]
-    return [c.message for c in (check_borrowing(model.idata_), check_skill(model.idata_)) if c]
+    checks = (check(model.idata_) for check in (check_borrowing, check_skill, check_hazards))
+    return [c.message for c in checks if c and (c.status == "warning" or c.name != HAZARDS)]
 
 
 def _print_explanation(model: Any, bags: Bags, part: str) -> None:

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
 
     intervals = model.predict_interval(data, prob=args.interval)
     bags = bag_table(outcome, data, columns := columns_of(intervals), {})
-    bags = bags.join(quiet_triage(model, data)[["information", "novelty", "unusual", "reason"]])
+    bags = bags.join(quiet_triage(model, data)[["novelty", "unusual", "reason"]])
     tables: dict[str, Iterable[pd.DataFrame]] = {_BAGS: [bags]}
     instances = _instances(inputs, intervals, maps, args.interval)
     if args.instances:

@@ -14,7 +14,10 @@ def column_request(args: argparse.Namespace, model: Any = None) -> Request:
     """With a `model`, the features and covariates are those that it was fitted on."""
     flags = ("bag", "label", "task", "group", "features", "skip_unusable")
     names = getattr(model, "feature_names_in_", None)
-    named = [*args.categorical, *filter(None, [getattr(args, "hold_out", None)])]
+    named = [
+        *args.categorical,
+        *filter(None, (getattr(args, k, None) for k in ("hold_out", "strata"))),
+    ]
     if model is not None and not hasattr(args, "transfer_from"):
         covariates, levelled = needed_covariates(model)
     else:

@@ -5,11 +5,12 @@ from typing import Any
 import pandas as pd
 
 from bayesmil.inference.checks.calibration import NO_SKILL
-from bayesmil.outcomes.scores import as_text
+from bayesmil.outcomes.scores import MEANINGS, as_text, deciding, key_of
 
 COMPARISON_INTERVAL = 0.95
 _TITLES = {"auc": "bag AUC", "r2": "R²", "c_index": "C-index", "mean_auc": "mean AUC"}
-_TITLES |= {"ppv": "PPV", "npv": "NPV"}
+_TITLES |= {"ppv": "PPV", "npv": "NPV", "time_dependent_auc": "time-dependent AUC"}
+_TITLES |= {"integrated_brier_score": "integrated Brier score"}
 _SCORES_BY_PART = 4
 """More would not fit on a line."""
 
@@ -27,11 +28,8 @@ def print_result(result: dict[str, Any], outcome: Any) -> None:
     print(f"\n{result['folds']}-fold cross-validation{grouped}")
     tables = {f"Held-out predictions, pooled, with {level}": texts(result["scores"])}
     tables |= outcome.tables(result)
-    if (alone := result["covariates"]) is not None:
-        gains = texts(alone["gains"], "+")
-        caption = f"Against the covariates alone, with paired {level}; a positive gain is better"
-        own = {"covariates alone": texts(alone["scores"]), "gain from the instances": gains}
-        tables[caption] = pd.DataFrame(own, gains.index)
+    caption = f"Against simple models, with paired {level}; a positive gain favours this model"
+    tables[caption] = pd.DataFrame({k: _beside(own) for k, own in result["baselines"].items()}).T
     if rivals := result.get("transfer"):
         titles = {"source": "the source as it is", "alone": "these bags alone"}
         own = {titles[name]: texts(rival["scores"]) for name, rival in rivals.items()}
@@ -59,6 +57,26 @@ def print_result(result: dict[str, Any], outcome: Any) -> None:
     failed = [task for task, own in result["tasks"].items() if not own["beats_base_rate"]]
     if failed or not result.get("beats_base_rate", True):
         print("\n" + NO_SKILL.format(f" in the tasks {', '.join(failed)}" * bool(failed)))
+
+
+def _beside(baseline: dict[str, Any]) -> dict[str, str]:
+    """The most telling score and the deciding one; the gains in them; and a verdict."""
+    names = {key_of(name): name for name in MEANINGS}
+    by = key_of(deciding([names[key] for key in baseline["gains"]]))
+    shown, gain = dict.fromkeys([next(iter(baseline["gains"])), by]), baseline["gains"][by]
+    row = {}
+    for key in shown:
+        value = baseline["scores"][key]["value"]
+        row[_title(key)] = "-" if value is None else f"{value:.3f}"
+        row["gain" + " " * len(row)] = as_text(baseline["gains"][key], "+")
+    verdict = (
+        "better"
+        if (gain["lower"] or 0) > 0
+        else "worse"
+        if (gain["upper"] or 0) < 0
+        else "not clearly different"
+    )
+    return row | {"this model is": verdict}
 
 
 def _title(key: str) -> str:

@@ -19,6 +19,7 @@ from bayesmil.storage.file import load
 
 _SET_BY_IT = {"prior": "prior", "share_mean": "prior", "focus": "pooling", "pooling": "pooling"}
 _SET_BY_IT |= {"background": "classes", "compare": "comparison", "smoothing": "smoothing"}
+_SET_BY_IT |= {"baseline": "baseline", "strata": "baseline"}
 
 
 def open_source(args: argparse.Namespace) -> tuple[PatchExtractor | None, Any]:

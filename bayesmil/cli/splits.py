@@ -12,7 +12,7 @@ from bayesmil.bags.words import normalise
 from bayesmil.cli.flags import FOLDS
 from bayesmil.data.sketches import Sketches
 from bayesmil.data.units import fold_units, joined, with_units
-from bayesmil.estimators.folds import Fold, outcome_folds
+from bayesmil.estimators.folds import Fold, check_labels, outcome_folds
 
 
 def units_of(bags: Bags) -> NDArray[Any]:
@@ -33,20 +33,8 @@ def folds_of(
     else:
         folds = _site_folds(bags, y, sites)
     _check_tasks(bags, folds)
-    _check_labels(model, outcome, bags, outcome.for_folds(y), folds)
+    check_labels(model, outcome, bags, outcome.for_folds(y), folds)
     return folds
-
-
-def _check_labels(model: Any, outcome: Any, bags: Bags, y: Any, folds: list[Fold]) -> None:
-    for train, _ in folds:
-        try:
-            known = model._learned(y[train], bags[train])[0].classes
-        except ValueError as error:
-            raise ValueError(f"cannot cross-validate, as in one fold's training: {error}") from None
-        if known is not None and (
-            lacking := [name for name in outcome.classes if name not in known]
-        ):
-            raise ValueError(f"cannot cross-validate, as one fold has every bag of '{lacking[0]}'")
 
 
 def count_folds(outcome: Any, bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
@@ -79,7 +67,7 @@ def sites_of(bags: Bags, args: argparse.Namespace) -> NDArray[Any]:
 
 def for_fitting(bags: Bags, units: NDArray[Any], args: argparse.Namespace) -> Bags:
     """With these `units`. The column of ``--hold-out`` stays only if it was named a covariate."""
-    named = map(normalise, [*args.covariates, *args.categorical])
+    named = map(normalise, [*args.covariates, *args.categorical, args.strata or ""])
     if args.hold_out is not None and normalise(args.hold_out) not in named:
         assert bags.covariates is not None
         bags = Bags(bags, covariates=bags.covariates.drop(columns=_held_column(bags, args)))

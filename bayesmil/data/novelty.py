@@ -52,11 +52,14 @@ class Novelty:
         means, statistics, line = _summaries(bags, scaling, tasks)
         fold = pd.factorize(fold_units(bags))[0] % _FOLDS
         fold = fold if fold.any() else np.arange(len(bags)) % _FOLDS
-        for own in (fold == k for k in np.unique(fold)):
+        for own in (folds := [fold == k for k in np.unique(fold)]):
             statistics[own, 0] = _distance(means[own], *_principal(means[~own]))
-        usual = np.stack([_usual(values, line) for values in statistics.T], axis=-1)
-        scores = np.ceil(_scores(statistics, line, usual) * _GRID) / _GRID
-        return cls(*_principal(means), usual, np.sort(scores))
+
+        def usual(some: Any) -> np.ndarray:
+            return np.stack([_usual(values, line[some]) for values in statistics[some].T], axis=-1)
+
+        scores = np.concatenate([_scores(statistics[k], line[k], usual(~k)) for k in folds])
+        return cls(*_principal(means), usual(np.s_[:]), np.sort(np.ceil(scores * _GRID) / _GRID))
 
     def p_values(self, bags: Bags, scaling: Scaling, tasks: Tasks) -> np.ndarray:
         means, statistics, line = _summaries(bags, scaling, tasks)

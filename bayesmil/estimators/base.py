@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
@@ -28,11 +28,14 @@ from bayesmil.data.seen import Seen, name_digests
 from bayesmil.data.sketches import Sketches
 from bayesmil.data.tasks import Tasks
 from bayesmil.data.units import with_units
+from bayesmil.data.wild import tamed
 from bayesmil.estimators.annotated import labelled_fingerprints
 from bayesmil.estimators.covariates import coding_of, effects_table
 from bayesmil.estimators.direction import directed
+from bayesmil.estimators.display import of_model
 from bayesmil.estimators.findings import AS_A_WHOLE
 from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.priors import priors_table
 from bayesmil.estimators.recipes.recipe import Problem
 from bayesmil.estimators.recipes.transfer import Transfer
 from bayesmil.estimators.recognition import inherited
@@ -172,22 +175,18 @@ class BagEstimator(BaseEstimator):
         return effects_table(self, interval_tails(prob))
 
     def triage(self, X: Any) -> pd.DataFrame:
-        """Which bags to label next, and which to distrust.
+        """Which bags to distrust.
 
         Returns
         -------
         DataFrame
-            A row for each `bag`. `information` is what its label would tell about the parameters,
-            in nats: for classes ``H(mean P) - mean H(P)`` over the draws, and for other outcomes
-            its Gaussian approximation; NaN for a point estimate. `novelty` is a p-value for its
-            features being like the training bags'; with n of those, none is below ``1 / (n + 1)``.
+            A row for each `bag`. `novelty` is a p-value for its features being like the training
+            bags'; with n of those, none is below ``1 / (n + 1)``.
             A bag is `unusual`, for the `reason` given, if that is at most 0.05, as for up to one
             ordinary bag in twenty; or if its size, or one feature or covariate, lies far outside
             the training range. The last is also judged on all of `X` together.
         """
         bags = self._new_data(X)
-
-        table = unit_table(bags, "bag").assign(information=self._ask(bags, "information"))
         inputs, novelty = self._posterior.inputs, np.full(len(bags), np.nan)
         if self._novelty is None:
             warn("This model is from an earlier release: fit it again to find unusual bags.")
@@ -195,12 +194,30 @@ class BagEstimator(BaseEstimator):
             novelty = self._novelty.p_values(bags, *inputs)
         reason = unlike_training(self._ranges, bags, *inputs)
         reason[(reason == "") & (novelty <= _UNUSUAL + 1e-12)] = AS_A_WHOLE
-        return table.assign(novelty=novelty, unusual=reason != "", reason=reason)
+        return unit_table(bags, "bag").assign(novelty=novelty, unusual=reason != "", reason=reason)
+
+    def priors(self) -> pd.DataFrame:
+        """All the priors under which this model was fitted.
+
+        Returns
+        -------
+        DataFrame
+            A row for each parameter and covariate, and each member if there are several: its
+            `prior`, what that is the distribution `of`, and the `scale` that `prior_scales` may
+            replace under the row's name, or NaN.
+        """
+        check_is_fitted(self)
+        return priors_table(self)
 
     def diagnose(self) -> Diagnosis:
         """One verdict on convergence, PSIS-LOO, calibration and the approximation. Print it."""
         check_is_fitted(self)
         return diagnose(self.idata_, _members_idata(vars(self)))
+
+    @property
+    def _html_repr(self) -> Callable[[], str]:
+        """What scikit-learn shows in a notebook. Before a fit, that is its own diagram."""
+        return partial(of_model if hasattr(self, "idata_") else estimator_html_repr, self)
 
     @property
     def _outcome(self) -> Any:
@@ -217,6 +234,11 @@ class BagEstimator(BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         """After a `transfer` the clone starts from the same source, which a file does not hold."""
         self._check_source()
+        if hasattr(self, "idata_") and self.idata_.attrs["inference"] == "supplied":
+            raise ValueError(
+                "This model's posterior is your own, and a clone would fit the default model in "
+                "its place. Use az.loo(model.idata_), or sample each fold's build_model yourself."
+            )
         model = super().__sklearn_clone__()
         vars(model).update({} if self._source is None else {"_source": self._source})
         return model
@@ -288,7 +310,7 @@ class BagEstimator(BaseEstimator):
         streams = self._prepare(bags)
         with blas_threads(is_large(bags) and not streams):
             bags = with_units(bags, sketches := Sketches.of(bags, client=client))
-            problem = Problem(bags, y, outcome, client)
+            problem = Problem(bags if as_given else tamed(bags), y, outcome, client)
             _, y, outcome, _ = problem = problem if as_given else directed(self, problem)
             fitted = self._fit(problem, generator(self.random_state), **how)
         if warning := fit_warning(fitted["idata_"], _members_idata(fitted)):
@@ -298,8 +320,8 @@ class BagEstimator(BaseEstimator):
         fitted |= {"_seen": Seen.of(sketches), "_names": name_digests(bags)}
         fitted |= {} if self._source is None else inherited(self._source, bags, inputs[0])
         if "_ranges" not in fitted:
-            fitted["_novelty"] = Novelty.learn(bags, *inputs)
-            fitted["_ranges"] = Ranges.learn(bags, *inputs)
+            fitted["_novelty"] = Novelty.learn(problem.bags, *inputs)
+            fitted["_ranges"] = Ranges.learn(problem.bags, *inputs)
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         if outcome.has_positive:

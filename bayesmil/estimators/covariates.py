@@ -57,12 +57,15 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
         coding.covariate, coding.covariate[coding.kind == CONTRAST]
     )
     shown |= coding.count > 0
+    # A stratum's term is the level of its own baseline, and no ratio of hazards.
+    shown &= coding.covariate != getattr(getattr(model, "_likelihood", None), "covariate", None)
     tables, kind = [], model._outcome.ratio
     gain = coding.gain * (1 if kind else model._likelihood.unit[1])
     for task in range(len(posterior.tasks)):
         draws = posterior.function.layout.split(posterior.of_task(task))["v"] * gain
         mean, lower, upper = summary_of(draws, tails)
         mean[abs(mean) < 1e-9 * (upper - lower)] = 0  # That of a new level, but for rounding.
+        lower, upper = np.where(gain > 0, [lower, upper], np.nan)  # It never varied.
         table = terms.assign(mean=mean, lower=lower, upper=upper)
         if kind is not None:
             with np.errstate(over="ignore"):

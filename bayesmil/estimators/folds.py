@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.utils import _safe_indexing
 
 from bayesmil.bags import Bags
 from bayesmil.data.units import fold_units
@@ -71,6 +72,19 @@ def inner_folds(bags: Bags, y: np.ndarray, most: int, random_state: int) -> list
         if (known := np.isin(task[test], task[train])).any():
             folds.append((np.union1d(train, test[~known]), test[known]))
     return folds
+
+
+def check_labels(model: Any, outcome: Any, bags: Bags, y: Any, folds: list[Fold]) -> None:
+    """Each fold's training bags must teach the same classes."""
+    for train, _ in folds:
+        try:
+            known = model._learned(_safe_indexing(y, train), bags[train])[0].classes
+        except ValueError as error:
+            raise ValueError(f"cannot cross-validate, as in one fold's training: {error}") from None
+        if known is not None and (
+            lacking := [name for name in outcome.classes if name not in known]
+        ):
+            raise ValueError(f"cannot cross-validate, as one fold has every bag of '{lacking[0]}'")
 
 
 def _strata(labels: np.ndarray, tasks: np.ndarray, cv: int) -> np.ndarray:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from bayesmil.data.training import Training
+from bayesmil.data.wild import tamed
 from bayesmil.estimators.direction import directed
+from bayesmil.estimators.priors import priors_of, scales_of
 from bayesmil.inference.nuts import Nuts
 from bayesmil.inference.prior_predictive import prior_predictive
 from bayesmil.inference.supplied import Supplied
@@ -25,12 +26,15 @@ def with_posterior(self: Any, idata: xr.DataTree, X: Any, y: ArrayLike) -> Any:
     """A fitted copy of this estimator, whose posterior is your own draws from `build_model`.
 
     The graph may have been changed, for instance by ``pm.do`` to another prior. `X`, `y` and
-    the settings must be those that built it. This estimator is not changed.
+    the settings must be those that built it. This estimator is not changed. The copy cannot be
+    cloned, and so not cross-validated, since a new fit would know nothing of your graph.
 
     If the draws have a `bag_offset`, which new bags lack, it warns and predicts for an offset
     of zero. If their `bag_logit` depends on anything else but the parameters, it raises.
     """
-    return clone(self)._fit_to(X, y, supplied=Supplied(idata))
+    model = type(self)(**self.get_params(deep=False))
+    model._source = self._source
+    return model._fit_to(X, y, supplied=Supplied(idata))
 
 
 def build_model(self: Any, X: Any, y: ArrayLike) -> "pm.Model":
@@ -62,4 +66,7 @@ def sample_prior_predictive(self: Any, X: Any, y: ArrayLike, *, draws: int = 500
 def for_graph(estimator: Any, X: Any, y: ArrayLike) -> tuple[Model[Any], Training]:
     problem, recipe = estimator._problem(X, y), estimator._method
     recipe.check_memory(problem.bags, Nuts(draws=0, tune=0, chains=0, progress=False))
-    return recipe.assemble(directed(estimator, problem))[:2]
+    problem = directed(estimator, problem._replace(bags=tamed(problem.bags)))
+    model, data, _ = recipe.assemble(problem)
+    priors_of(model, scales_of(estimator))
+    return model, data

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -17,6 +17,7 @@ from bayesmil.bags import Bags
 from bayesmil.data.training import kept_bags
 from bayesmil.estimators.folds import Fold, inner_folds
 from bayesmil.inference.left_out import is_mostly_known
+from bayesmil.outcomes.scores import Predicted
 from bayesmil.runtime import progress_bar, quietly
 
 type Ask = Callable[[Any, Any, Any], Mapping[str, Any]]
@@ -83,6 +84,18 @@ def cross_predict(
             parts.append(part)
             bar.update()
     return HeldOut(folds, parts, np.shape(y)[0])
+
+
+def held_out_like(
+    like: Predicted, fit: Any, X: Any, y: Any, folds: Sequence[Fold], **how: Any
+) -> Predicted:
+    """Another model's predictions for the bags that are scored in `like`."""
+    held = cross_predict(fit, partial(_predicted, like.outcome, like.y), X, y, folds, **how)
+    return replace(like, columns=held.columns)
+
+
+def _predicted(outcome: Any, scored: np.ndarray, model: Any, X: Any, y: Any) -> Any:
+    return outcome.predicted(model, X, scored)
 
 
 def _fitted_clone(estimator: Any, X: Any, y: Any) -> Any:

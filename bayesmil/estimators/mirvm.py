@@ -36,6 +36,10 @@ class MIRVM(ClassifierMixin, BagEstimator):
         "hierarchical" gives each feature a precision under a Gamma hyperprior with a learned common
         scale; the evidence chooses how heavy its tails are. "ard" has a flat hyperprior and prunes
         features. "ridge" has one precision.
+    prior_scales : dict, optional
+        Other scales for the priors of named parameters and covariates, such as
+        ``{"intercept": 2, "scale": 0.1, "age": 1}``. `priors` lists the names and what each
+        scale is of. A covariate's is per standard deviation.
     bag_size : {"learn", "ignore"} or float, default "learn"
         Plain noisy-OR ("ignore") calls a large bag positive because it is large. "learn" adds the
         last term above, so an instance's probability then depends on the size of its bag. A
@@ -129,6 +133,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     """
 
     prior: str = "hierarchical"
+    prior_scales: Mapping[str, float] | None = None
     bag_size: str | float = "learn"
     focus: str | float = "learn"
     smoothing: str | float = "learn"

@@ -93,6 +93,11 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
 
     predict_proba = predict_proba
 
+    @available_if(lambda self: self._kind is Labels)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each label's log odds. Scorers take two columns of probabilities for two classes."""
+        return logit(self.predict_proba(X).clip(LEAST_PROBA, 1 - LEAST_PROBA))
+
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """For each bag, an array of shape (instances, n_classes).
 

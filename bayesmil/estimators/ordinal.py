@@ -50,6 +50,7 @@ class MILOrdinal(ClassifierMixin, BagEstimator):
 
     pooling: str = "auto"
     prior: str = "hierarchical"
+    prior_scales: Mapping[str, float] | None = None
     bag_size: str | float = "learn"
     kernel: str = "linear"
     n_landmarks: int = 300

@@ -66,6 +66,7 @@ class MILRegressor(RegressorMixin, BagEstimator):
     _: KW_ONLY
     pooling: str = "auto"
     prior: str = "hierarchical"
+    prior_scales: Mapping[str, float] | None = None
     bag_size: str | float = "learn"
     kernel: str = "linear"
     n_landmarks: int = 300

@@ -73,7 +73,7 @@ class SCCMIL(ClassifierMixin, BagEstimator):
         The most rounds of Algorithm 1 (default 25), or L-BFGS steps to a mode (default 1000).
     tol : float, default 1e-5
         Stop once the cost falls by less: absolutely under "map", and otherwise relatively.
-    tune, chains, sample_kwargs, positive, progress, random_state
+    prior_scales, tune, chains, sample_kwargs, positive, progress, random_state
         As in `MIRVM`.
 
     Attributes
@@ -94,6 +94,7 @@ class SCCMIL(ClassifierMixin, BagEstimator):
     learn_r: bool = True
     focus: str | float = "learn"
     smoothing: str | float = "learn"
+    prior_scales: Mapping[str, float] | None = None
     C: float = 100.0
     init: str = "kmeans"
     inference: str = "auto"

@@ -1,5 +1,6 @@
 """MIRVM on the few features that reproduce it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -62,7 +63,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     inference : {"auto", "laplace", "nuts"}, default "auto"
         That of the full model. Within the folds it is always "laplace".
     draws : int, default 500
-    focus, positive, progress, random_state
+    focus, prior_scales, positive, progress, random_state
         As in `MIRVM`.
 
     Attributes
@@ -84,6 +85,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     n_features: int | str = "auto"
     max_features: int = 30
     focus: str | float = "learn"
+    prior_scales: Mapping[str, float] | None = None
     inference: str = "auto"
     draws: int = 500
     positive: Any = None
@@ -152,7 +154,12 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         else:
             check_choice("n_features, unless a count,", self.n_features, ("auto",))
         check_count("max_features", self.max_features)
-        MIRVM(focus=self.focus, inference=self.inference, draws=self.draws)._check_settings()
+        MIRVM(**self._of_the_full)._check_settings()
+
+    @property
+    def _of_the_full(self) -> dict[str, Any]:
+        names = "focus", "prior_scales", "inference", "draws", "progress"
+        return {name: getattr(self, name) for name in names}
 
     def _offers(self) -> Offers:
         return Offers("linear", tasks=hasattr(self, "tasks_"), sparse=True)
@@ -170,12 +177,12 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
 
     def _fit(self, problem: Problem, rng: np.random.Generator, **how: Any) -> dict[str, Any]:
         bags, y, outcome, _ = problem
-        settings = {
-            name: getattr(self, name) for name in ("focus", "inference", "draws", "progress")
-        }
         kind: Any = MIRVM if bags.tasks is None else partial(MultiTaskMIRVM, share_mean=False)
         full = kind(
-            borrow="all", smoothing=0, random_state=int(rng.integers(2**31 - 1)), **settings
+            borrow="all",
+            smoothing=0,
+            random_state=int(rng.integers(2**31 - 1)),
+            **self._of_the_full,
         )
 
         quick = Laplace(draws=0, progress=False, **ROUGH)

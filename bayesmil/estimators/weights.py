@@ -26,15 +26,18 @@ def feature_relevance(self: Any, *, prob: float = 0.9) -> pd.DataFrame:
         `effect`, `effect_lower` and `effect_upper` are the change in an instance's logit per
         standard deviation of the feature, and so compare features. `sign_probability` is the
         share of draws with the sign of the mean, or one half for a weight that is held at zero.
+        Such a weight was not estimated, so its `sd` and intervals are NaN.
     """
     check_is_fitted(self)
     coef = self.idata_.posterior["coef"]
     draws = coef.to_numpy().reshape(-1, self.coef_.size)
     mean, sd = self.coef_.ravel(), self._coef_sd.ravel()
     lower, upper = np.quantile(draws, interval_tails(prob), axis=0)
+    held = (sd == 0) & (mean == 0)
+    lower[held] = upper[held] = np.nan
     columns = {
         "mean": mean,
-        "sd": sd,
+        "sd": np.where(held, np.nan, sd),
         "lower": lower,
         "upper": upper,
         "z": np.divide(mean, sd, out=np.zeros_like(sd), where=sd > 0),

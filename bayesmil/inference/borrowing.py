@@ -102,13 +102,13 @@ def _of_task(model: Model[Shrinkage], task: int, kind: type[Shrinkage]) -> Model
     """The model of one task, under a new prior of this `kind`."""
     prior, own = model.prior, slice(task, task + 1)
     means = model.layout.split(getattr(prior, "usual", prior.mean)[own])
-    effects = Effects.of(model.function.coding)
+    effects = Effects.of(model.function.coding, prior.scales)
     others = {name: normal._replace(mean=means[name]) for name, normal in prior.others.items()}
     predictor: Any = model.predictor
     return replace(
         model,
         predictor=predictor.of_task(task),
-        prior=kind.initial(prior.layout, prior.varies[own], others, effects),
+        prior=kind.initial(prior.layout, prior.varies[own], others, effects, scales=prior.scales),
     )
 
 

@@ -13,7 +13,8 @@ from scipy.interpolate import CubicSpline
 from scipy.special import expit, softmax
 
 from bayesmil.models.layout import Layout
-from bayesmil.models.poolings.focused import FOCUS, FOCUS_PRIOR
+from bayesmil.models.parts import Normal
+from bayesmil.models.poolings.focused import FOCUS
 
 _LOGITS = np.linspace(-7, 7, 281)
 
@@ -28,13 +29,17 @@ class FocusPath:
 
     @classmethod
     def through(
-        cls, layout: Layout, found: Mapping[float, tuple[float, np.ndarray]], lowest: float
+        cls,
+        layout: Layout,
+        found: Mapping[float, tuple[float, np.ndarray]],
+        lowest: float,
+        prior: Normal,
     ) -> Self:
         """From the log evidence and the mode at each logit. There is no mass below the `lowest`."""
         logits = sorted(found)
         evidence, modes = zip(*map(found.__getitem__, logits), strict=True)
         density = CubicSpline(expit(logits), evidence)(expit(_LOGITS))
-        density -= ((_LOGITS - FOCUS_PRIOR.mean) / FOCUS_PRIOR.sd) ** 2 / 2
+        density -= ((_LOGITS - prior.mean) / prior.sd) ** 2 / 2
         return cls(layout, softmax(np.where(lowest <= _LOGITS, density, -np.inf)), np.array(modes))
 
     @property

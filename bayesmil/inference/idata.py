@@ -13,6 +13,7 @@ from bayesmil.inference.blockwise import training_logits
 from bayesmil.inference.checks import borrowing
 from bayesmil.inference.checks.draws import pointwise
 from bayesmil.inference.checks.focus import evenness
+from bayesmil.inference.checks.hazards import hazard_trends
 from bayesmil.inference.fit import Result
 from bayesmil.inference.left_out import as_proba
 from bayesmil.models.graph import coords_of
@@ -79,6 +80,9 @@ def tree_of(
     }
     by_task = {**fit.by_task, **borrowing.summary(fit.borrowed)}
     groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, by_task)
+    if "event" in likelihood.plain.observed(data.y):
+        given = fit.logits.mean(axis=(0, 1)), model.function.coding, likelihood.plain
+        groups["fit_stats"] = groups["fit_stats"].assign(hazard_trends(data, *given))
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})
         if len(data.kept) < len(data.y):
@@ -205,7 +209,7 @@ def pointwise_groups(
     kept, by_bag = data.kept, ("bag",)
     y, coords = data.y[kept], {"bag": data.coords["bag"][kept]}
     density = likelihood.log_density(logits, y) * data.weights[kept]
-    drawn = likelihood.draw(logits, data.bags.sizes[kept], rng)
+    drawn = likelihood.draw(logits, likelihood.plain.known(data.bags)[kept], rng)
     weights = {"sample_weight": data.weights[kept]} if data.is_weighted else {}
     return {
         "log_likelihood": draws_dataset({"y": (by_bag, density)}, coords),

@@ -178,7 +178,9 @@ def is_clear(model: Model[Any], data: Training, mode: Mode) -> bool:
     if (coding := model.function.coding) is not None or data.grouping.has_effect:
         # The features must beat covariates and groups too, whose evidence pays for its intercepts.
         start = model.prior
-        alone = Fixed.initial(start.layout, start.varies & False, start.others, Effects.of(coding))
+        alone = Fixed.initial(
+            start.layout, start.varies & False, start.others, Effects.of(coding, start.scales)
+        )
         evidence = maximise_evidence(LogLikelihood.of(model, data), alone, **ROUGH).log_evidence
         base = max(base, evidence + margin + _COST_OF_INTERCEPT)
     fitted = mode.covariance.determined[:, model.layout["w"]].sum()

@@ -58,7 +58,9 @@ def best_mode(model: Model[Shrinkage], data: Training, **options: Any) -> Mode:
         modes = _over_focus(model, data, options | rough)
         found = {logit: (mode.log_evidence, mode.theta) for logit, mode in modes.items()}
         lowest = min(modes) if len(modes) < len(_LOGITS) else -np.inf
-        center = (path := FocusPath.through(model.layout, found, lowest)).center
+        center = (
+            path := FocusPath.through(model.layout, found, lowest, model.prior.others[FOCUS])
+        ).center
         if model.prior.prunes:
             return best_start(replace(model, prior=_held(model.prior, center)), data, **options)
         mode = modes[min(modes, key=lambda logit: abs(logit - center))]

@@ -1,9 +1,12 @@
 """Measures for times and events."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy import stats
+
+from bayesmil.metrics.weighted import weighted_auc
 
 _RISK_GROUPS = ("low risk", "middle risk", "high risk")
 
@@ -39,6 +42,53 @@ def concordance(y: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> np.ndar
         right += paired(rank >> (bit + 1), event & higher, ~higher)
     known = (pairs > 0) & ~np.isnan(risk).any()
     return np.divide(right, pairs, out=np.full_like(right, np.nan), where=known).clip(max=1)
+
+
+@dataclass(frozen=True)
+class OverTime:
+    """Scores of predicted `survival` (bags, times), under each row of weights (rows, bags).
+
+    By a time, a bag has had its event, or is still `well`, or was censored. The first two kinds
+    stand for the third by their `inverse` probability of being followed so long, which is the
+    Kaplan-Meier estimate on these bags. That holds if censoring is unrelated to the risk.
+    """
+
+    times: np.ndarray
+    survival: np.ndarray
+    well: np.ndarray
+    inverse: np.ndarray
+    falls: np.ndarray
+    """Of the Kaplan-Meier curve, since the time before."""
+
+    @classmethod
+    def of(cls, y: np.ndarray, times: np.ndarray, survival: np.ndarray) -> Self | None:
+        """At those `times` that have bags of both kinds. None if they are fewer than two."""
+        time, event = y[:, :1], y[:, 1:] > 0
+        kept = ((time <= times) & event).any(axis=0) & (times < time.max())
+        if len(times := times[kept]) < 2:
+            return None
+        left = np.where(event, np.nextafter(time, -1), time)  # The censored outlast a tie.
+        followed = survival_curve(np.c_[left, ~event]).evaluate(np.minimum(left, times))
+        inverse = np.divide(1, followed, np.zeros_like(followed), where=event | (time > times))
+        falls = -np.diff(survival_curve(y).evaluate(times), prepend=1)
+        return cls(times, survival[:, kept], time > times, inverse, falls)
+
+    def auc(self, k: int, weights: np.ndarray) -> np.ndarray:
+        """The cumulative/dynamic AUC at time `k` (Uno et al. 2007)."""
+        return weighted_auc(~self.well[:, k], -self.survival[:, k], weights * self.inverse[:, k])
+
+    def brier(self, k: int, weights: np.ndarray) -> np.ndarray:
+        """The Brier score at time `k` (Graf et al. 1999)."""
+        squares = (self.well[:, k] - self.survival[:, k]) ** 2 * self.inverse[:, k]
+        return weights @ squares / weights.sum(axis=1)
+
+    def mean_auc(self, weights: np.ndarray) -> np.ndarray:
+        """Each time counts by its share of the events (Lambert and Chevret 2016)."""
+        return np.average([self.auc(k, weights) for k in range(len(self.times))], 0, self.falls)
+
+    def integrated_brier(self, weights: np.ndarray) -> np.ndarray:
+        each = [self.brier(k, weights) for k in range(len(self.times))]
+        return np.trapezoid(each, self.times, axis=0) / np.ptp(self.times)
 
 
 def risk_groups(y: np.ndarray, risk: np.ndarray) -> dict[str, np.ndarray]:

@@ -259,6 +259,10 @@ class Likelihood(Part, ABC):
         densities = self.log_density(np.linspace(-8, 8, 321)[:, None], y)
         return densities[np.argmax(densities @ weights)]
 
+    def known(self, bags: Bags) -> np.ndarray:
+        """What `draw` needs of each bag beside its value: its size, unless a kind says else."""
+        return bags.sizes
+
     def observed(self, y: np.ndarray) -> Named:
         """The labels as ArviZ is to have them. "y" is that which is drawn."""
         return {"y": y}
@@ -277,7 +281,7 @@ class Likelihood(Part, ABC):
 
     @abstractmethod
     def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A label for each value, in bags of these `sizes`."""
+        """A label for each value, in bags of these `sizes`, or of what else is `known`."""
 
     def observe(self, values: Any, p: Tensors, given: Tensors) -> None:
         """Add the labels to the graph."""

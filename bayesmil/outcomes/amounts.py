@@ -1,15 +1,15 @@
 """What shares, counts and measurements have in common."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.outcomes.outcome import Picture
-from bayesmil.outcomes.reading import numbers
-from bayesmil.outcomes.scores import Predicted, Score, average
+from bayesmil.outcomes.reading import numbers, refuse_wild
+from bayesmil.outcomes.scores import Columns, Predicted, Score, average
 from bayesmil.outcomes.valued import Valued
 
 _READING = (
@@ -21,6 +21,8 @@ _READING = (
 @dataclass(frozen=True)
 class Amount(Valued):
     estimator = "MILRegressor"
+    is_skewed: ClassVar[bool] = True
+    """Whether its likelihood allows for a label that is many times the others."""
 
     def observed(self, y: Any, bags: Bags) -> np.ndarray:
         return numbers(y, bags)
@@ -28,7 +30,11 @@ class Amount(Valued):
     def learn(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
         if not np.ptp(y := self.observed(y, bags)):
             raise ValueError(f"y is {y[0]:g} in all {len(y)} samples: there is nothing to learn.")
+        refuse_wild(y, bags, codes_only=self.is_skewed)
         return self, y
+
+    def predicted(self, model: Any, X: Any, y: np.ndarray) -> Columns:
+        return {"mean": np.ravel(model.predict(X))}
 
     def scores(self, found: Predicted) -> dict[str, Score]:
         y, error = found.y, found.y - found.columns["mean"]
@@ -51,7 +57,9 @@ class Amount(Valued):
 
 
 def interval_scores(y: np.ndarray, found: Predicted) -> dict[str, Score]:
-    """Of the bounds on the labels themselves."""
+    """Of the bounds on the labels themselves, if there are any."""
+    if "new_lower" not in found.columns:
+        return {}
     lower, upper = found.columns["new_lower"], found.columns["new_upper"]
     return {
         "interval coverage": average((y >= lower - 1e-9) & (y <= upper + 1e-9)),

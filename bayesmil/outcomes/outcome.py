@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
+from bayesmil.bags.covariates import level_keys
 from bayesmil.inference.posteriors.draws import Level
 from bayesmil.models.parts import Likelihood, Pooling
 from bayesmil.outcomes.scores import Columns, Predicted, Score
@@ -20,11 +21,15 @@ _MOST_STRATA = 5
 
 
 class Form(NamedTuple):
-    """A way from instance logits to labels. `size_mean` is the bag-size coefficient's a priori."""
+    """A way from instance logits to labels. `size_mean` is the bag-size coefficient's a priori.
+
+    The evidence may choose one of the `rivals` in the likelihood's place.
+    """
 
     pooling: Pooling
     likelihood: Likelihood
     size_mean: float = 0.0
+    rivals: tuple[Likelihood, ...] = ()
 
 
 class Picture(NamedTuple):
@@ -163,14 +168,23 @@ class Outcome(ABC):
         return self.classes[self.proba(posterior, bags).argmax(axis=0)]
 
     @abstractmethod
-    def information(self, posterior: Any, bags: Bags) -> np.ndarray:
-        """What each bag's label would tell about the parameters, in nats."""
-
-    @abstractmethod
     def log_density(self, posterior: Any, bags: Bags, y: np.ndarray) -> np.ndarray:
         """Of each label, under the posterior predictive distribution."""
 
     # Scores, from the columns of `predict_interval` by bag
+
+    def predicted(self, model: Any, X: Any, y: np.ndarray) -> Columns:
+        """What `scores` needs from any library's estimator. `y` has all labels that are scored."""
+        proba, keys = model.predict_proba(X), level_keys(model.classes_)
+        if isinstance(proba, list):  # For each label, a column for 0 and one for 1.
+            return {"mean": np.column_stack([own[:, -1] for own in proba])}
+        if self.has_columns or np.array_equal(model.classes_, self.classes):
+            return {"mean": proba}
+        return {"mean": proba @ (keys[:, None] == level_keys(self.classes))}
+
+    def for_scores(self, model: Any, X: Any, y: np.ndarray) -> Columns:
+        """Those of the same that `predict_interval` lacks."""
+        return {}
 
     @abstractmethod
     def scores(self, found: Predicted) -> dict[str, Score]:
@@ -193,7 +207,7 @@ class Outcome(ABC):
         return columns
 
     def baseline_sizes(self, bags: Bags) -> np.ndarray:
-        """Of the blank bags on which the covariates alone are judged."""
+        """Of the bags on which simple models are judged."""
         return np.ones(len(bags), int)
 
     @abstractmethod

@@ -1,14 +1,13 @@
 """Predictions beside their labels, and the scores that several outcomes share."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
 from bayesmil.metrics.weighted import resampled
 from bayesmil.settings import interval_tails
@@ -37,8 +36,14 @@ MEANINGS = {
     "interval width": "The average width of those intervals. Narrower is more useful.",
     "C-index": "How often, of two {bags}, the one with the earlier event has the higher risk. 0.5 "
     "is chance, 1 is perfect.",
+    "time-dependent AUC": "How often, at a given time, a {bag} that has had its event was thought "
+    "likelier to than one that has not; averaged over time. 0.5 is chance, 1 is perfect.",
+    "integrated Brier score": "The squared error of the predicted chance of no event yet, averaged "
+    "over time. 0 is perfect; 50% for all scores 0.25.",
 }
-_LOSSES, _SHARES = ("loss", "error"), ("accuracy", "interval coverage")
+_SHARES = "accuracy", "interval coverage"
+_PROPER = "log loss", "root mean squared error", "integrated Brier score"
+"""No model can better these by saying what it does not believe."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Predicted:
     units: np.ndarray
     prob: float
     seed: int = 0
+    ranks: bool = True
+    """False for one guess for all, which differs only by the luck of each fold's training."""
 
     def __getitem__(self, bags: np.ndarray) -> Self:
         columns = {name: values[bags] for name, values in self.columns.items()}
@@ -74,15 +81,26 @@ class Predicted:
         scores = as_plain(self.estimates())
         return {"bags": len(self.y), "scores": scores, **self.outcome.details(self)}
 
+    def scores(self) -> dict[str, Score]:
+        """Those on which models are compared."""
+        scores = self.outcome.scores(self)
+        if not self.ranks:
+            scores |= {
+                k: lambda w: np.full(len(w), 0.5) for k in scores if k.endswith(("AUC", "index"))
+            }
+        return {name: score for name, score in scores.items() if not name.startswith("interval")}
+
+    def values(self) -> dict[str, float]:
+        return {name: score(np.ones((1, len(self.y))))[0] for name, score in self.scores().items()}
+
     def gains(self, other: Self) -> pd.DataFrame:
         """As `estimates`, for how much better these predictions are than the `other`'s."""
-        ours, theirs = self.outcome.scores(self), self.outcome.scores(other)
+        ours, theirs = self.scores(), other.scores()
 
         def gain(name: str, weights: np.ndarray) -> np.ndarray:
-            sign = -1 if name.endswith(_LOSSES) else 1
-            return sign * (ours[name](weights) - theirs[name](weights))
+            return (-1) ** is_loss(name) * (ours[name](weights) - theirs[name](weights))
 
-        return self.bootstrap({k: partial(gain, k) for k in ours if not k.startswith("interval")})
+        return self.bootstrap({name: partial(gain, name) for name in ours})
 
     def bootstrap(self, scores: Mapping[str, Score]) -> pd.DataFrame:
         """A share of 1 is the same in every resample, and gets Clopper and Pearson's bound."""
@@ -93,6 +111,21 @@ class Predicted:
             if name in _SHARES and np.isclose(rows[-1], 1).all():
                 rows[-1][1] = tails[0] ** (1 / (unit.max() + 1))
         return pd.DataFrame(rows, list(scores), ["value", "lower", "upper"]).round(12)
+
+
+def is_loss(name: str) -> bool:
+    """Whether less of this score is better."""
+    return name.endswith(("loss", "error", "score"))
+
+
+def deciding(names: Collection[str]) -> str:
+    """The score by which models are ranked."""
+    return next((name for name in _PROPER if name in names), next(iter(names)))
+
+
+def key_of(name: str) -> str:
+    """Such as "c_index" for "C-index"."""
+    return name.lower().translate(str.maketrans(" -²", "__2"))
 
 
 def columns_of(table: pd.DataFrame) -> Columns:
@@ -114,16 +147,10 @@ def log_chance(proba: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(proba, np.finfo(float).eps))
 
 
-def mutual_information(proba: np.ndarray) -> np.ndarray:
-    """``H(mean P) - mean H(P)``, from draws of shape (draws, classes, ...); NaN for one draw."""
-    gain = (entr(proba.mean(axis=0)) - entr(proba).mean(axis=0)).sum(axis=0)
-    return gain.clip(min=0) if len(proba) > 1 else gain * np.nan
-
-
 def as_plain(estimates: pd.DataFrame, keys: bool = True) -> dict[str, Any]:
-    """For JSON. With `keys`, a name such as "C-index" becomes "c_index"."""
+    """For JSON. With `keys`, each name becomes its `key_of`."""
     return {
-        name.lower().translate(str.maketrans(" -²", "__2")) if keys else name: {
+        key_of(name) if keys else name: {
             part: float(value) if math.isfinite(value) else None for part, value in row.items()
         }
         for name, row in estimates.iterrows()

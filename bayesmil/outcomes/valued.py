@@ -59,12 +59,12 @@ class Valued(Outcome):
         """What is predicted of bags with these values, in the user's units."""
 
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """From `observed` labels to those that the likelihood reads."""
+        """From `observed` labels to those that the likelihood reads, given what it has `known`."""
         return y
 
     def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
         fresh = replace(self, pooling=None, likelihood=None, reference=None)
-        return fresh, self.as_fitted(self.observed(y, bags), bags.sizes)
+        return fresh, self.as_fitted(self.observed(y, bags), self.likelihood.known(bags))
 
     @property
     def instance_is_probability(self) -> bool:
@@ -80,7 +80,8 @@ class Valued(Outcome):
     def summarise(self, posterior: Draws, bags: Bags, level: Level, tails: Tails) -> np.ndarray:
         if level == "instance":
             return super().summarise(posterior, bags, level, tails)
-        return self.of_values(posterior, posterior.logits(bags, level), bags.sizes, tails)
+        known = self.likelihood.known(bags)
+        return self.of_values(posterior, posterior.logits(bags, level), known, tails)
 
     def of_values(
         self, posterior: Draws, values: np.ndarray, sizes: np.ndarray, tails: Tails
@@ -103,21 +104,12 @@ class Valued(Outcome):
     def predict(self, posterior: Draws, bags: Bags) -> np.ndarray:
         return self.draws(posterior, bags, "bag").mean(axis=0)
 
-    def information(self, posterior: Draws, bags: Bags) -> np.ndarray:
-        """As if the posterior were Gaussian."""
-        values = posterior.logits(bags, "bag")
-        return np.log1p(values.var(axis=0) * self.weight(posterior, values, bags.sizes)) / 2
-
-    def weight(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """About what one more label would say of each bag's value."""
-        p = posterior.function.layout.split(posterior.of_task(0).mean(axis=0))
-        y = self.as_fitted(self.expected(posterior, center := values.mean(axis=0), sizes), sizes)
-        return fitted_likelihood(self.likelihood, p).weight(center, y)
-
     @np.errstate(all="ignore")
     def log_density(self, posterior: Draws, bags: Bags, y: np.ndarray) -> np.ndarray:
         values = posterior.logits(bags, "bag")
-        each = self.under(posterior).log_density(values, self.as_fitted(y, bags.sizes))
+        each = self.under(posterior).log_density(
+            values, self.as_fitted(y, self.likelihood.known(bags))
+        )
         density = logsumexp(each, axis=0) - np.log(len(values))
         return np.where(np.isfinite(density), density, log_chance(np.zeros(1)))
 
@@ -128,7 +120,11 @@ class Valued(Outcome):
         return f"{y:.4g}"
 
     def bag_columns(self, columns: Columns) -> Columns:
-        return {self.column if name == "mean" else name: own for name, own in columns.items()}
+        return {
+            self.column if name == "mean" else name: own
+            for name, own in columns.items()
+            if own.ndim == 1
+        }
 
     def verdict(self, columns: Columns) -> str:
         mean = columns["mean"]

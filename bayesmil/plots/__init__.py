@@ -3,9 +3,10 @@
 For traces, forests and posterior predictive checks, give ``model.idata_`` to ArviZ.
 """
 
+from bayesmil.plots.approximation import laplace_vs_nuts
 from bayesmil.plots.bag import bag_instances
-from bayesmil.plots.comparison import laplace_vs_nuts
 from bayesmil.plots.curves import candidate_roc, froc, roc
+from bayesmil.plots.models import comparison
 from bayesmil.plots.outcomes import confusion, kaplan_meier, predicted_vs_observed
 from bayesmil.plots.path import evidence_path
 from bayesmil.plots.regions import region_overlay, subcategory_maps
@@ -18,6 +19,7 @@ __all__ = [
     "bag_instances",
     "calibration",
     "candidate_roc",
+    "comparison",
     "confusion",
     "effects",
     "evidence_path",

@@ -1,6 +1,7 @@
 """Predictions against labels, for classes, amounts and survival."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,11 +63,12 @@ def kaplan_meier(y: Any, risk: ArrayLike, *, prob: float = 0.9, ax: Axes | None 
     """The observed survival of each third of the bags by `risk`, from `MILSurvival.predict`.
 
     The bands are pointwise (Greenwood's, on the log-log scale). A tick marks a censored time.
+    Below the axis are the numbers at risk: the bags that are still followed, without the event.
     """
     check_range("prob", prob, 0, 1)
     scores = np.asarray(risk, dtype=float)
     groups = risk_groups(Survival().observed(y, _blank(len(scores))), scores)
-    figure, ax = panel(ax, 5.6, 4.4)
+    figure, ax = panel(ax, 6, 5.2)
     for k, (name, own) in enumerate(groups.items()):
         curve, colour = survival_curve(own), COLOURS[(0, 2, 1)[k]]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # At 0 and 1.
@@ -81,6 +83,23 @@ def kaplan_meier(y: Any, risk: ArrayLike, *, prob: float = 0.9, ax: Axes | None 
     ax.set(xlim=(0, None), ylim=(0, 1.02), xlabel="Time")
     ax.set_ylabel(f"Share without the event, with {percent(prob)} band")
     ax.legend(fontsize="small")
+    ax.set_xticks(times := [t for t in ax.get_xticks() if 0 <= t <= ax.get_xlim()[1]])
+    write = partial(
+        ax.annotate,
+        xycoords=ax.get_xaxis_transform(),
+        textcoords="offset points",
+        fontsize="small",
+        va="top",
+        annotation_clip=False,
+    )
+    write("At risk", (0, 0), (-18, -34), ha="right", weight="bold")
+    for k, (name, own) in enumerate(groups.items()):
+        colour, height = COLOURS[(0, 2, 1)[k]], -47 - 13 * k
+        write(name.removesuffix(" risk"), (0, 0), (-18, height), ha="right", color=colour)
+        for time in times:
+            write(
+                f"{(own[:, 0] >= time).sum():,}", (time, 0), (0, height), ha="center", color=colour
+            )
     return figure
 
 

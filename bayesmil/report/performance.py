@@ -39,7 +39,7 @@ def performance(subject: Subject) -> Performance | None:
     if subject.y is None:
         return None
     held_out, tasks = bool(subject.held_out.any()), subject.bags.tasks
-    scored = subject.held_out if held_out else np.ones(len(subject.y), dtype=bool)
+    scored = subject.scored
     found = Predicted(subject.outcome, subject.columns, subject.y, subject.units, subject.prob)[
         scored
     ]
@@ -62,7 +62,11 @@ def performance(subject: Subject) -> Performance | None:
 def shown_scores(table: pd.DataFrame) -> list[Score]:
     scores = []
     for name, (value, lower, upper) in table.iterrows():
-        form = "{:.3f}" if name.endswith(("AUC", "loss", "kappa", "R²", "index")) else "{:.0%}"
+        form = (
+            "{:.3f}"
+            if name.endswith(("AUC", "loss", "kappa", "R²", "index", "score"))
+            else "{:.0%}"
+        )
         form = "{:.3g}" if name.endswith(("error", "width")) else form
         interval = f"{form.format(lower)} to {form.format(upper)}" if lower < upper else None
         shown = "undefined" if np.isnan(value) else form.format(value)

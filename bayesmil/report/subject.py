@@ -18,6 +18,7 @@ from bayesmil.estimators.offers import Offers, offers, outcome_of
 from bayesmil.estimators.recognition import seen_in_training
 from bayesmil.outcomes.scores import Columns, columns_of
 from bayesmil.report.parts import Bar, plural
+from bayesmil.runtime import quietly
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,16 @@ class Subject:
 
     @cached_property
     def columns(self) -> Columns:
-        return columns_of(self.model.predict_interval(self.bags, prob=self.prob))
+        columns = columns_of(self.model.predict_interval(self.bags, prob=self.prob))
+        if self.y is None:
+            return columns
+        with quietly():  # That prediction has warned.
+            return columns | self.outcome.for_scores(self.model, self.bags, self.y[self.scored])
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The held-out bags if there are any, and otherwise all."""
+        return self.held_out | ~self.held_out.any()
 
     @cached_property
     def triage(self) -> pd.DataFrame:

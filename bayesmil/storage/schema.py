@@ -84,6 +84,7 @@ def _dims_of(text: str) -> dict[str, dict[str, int]]:
 
 
 _LABELS = "biufUO"
+_TUPLE = (lambda own: own or None, lambda array: tuple(array.tolist()))
 _ESTIMATOR = {
     "n_features": Variable("n_features_in_", values="i"),
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
@@ -344,9 +345,22 @@ PARTS = {
     "normal": _likelihood(
         "continuous:Gaussian", center=Variable("center"), scale=Variable("scale")
     ),
-    "beta_binomial": _likelihood("share:BetaBinomial", as_share=Variable("as_share", values="b")),
+    "beta_binomial": _likelihood(
+        "share:BetaBinomial",
+        as_share=Variable("as_share", values="b"),
+        parts=Variable("parts", optional=True, values="i"),
+    ),
     "negative_binomial": _likelihood("count:NegativeBinomial"),
-    "weibull": _likelihood("survival:Weibull", reference=Variable("reference")),
+    "weibull": Kind(
+        "bayesmil.models.likelihoods.weibull:Weibull",
+        {
+            "reference": Variable("reference"),
+            "typical": Variable("typical"),
+            "knots": Variable("knots", "knot", True, coded=_TUPLE),
+            "strata": Variable("strata", "stratum", True, "U", _TUPLE),
+            "covariate": Variable("covariate", optional=True, values="U"),
+        },
+    ),
     "cumulative": _likelihood("ordinal:Cumulative", count=Variable("count", values="i")),
     "link": Kind(
         "bayesmil.inference.posteriors.classes:Link",

@@ -10,11 +10,11 @@ from bayesmil.data.labels import Labels
 from bayesmil.models.grouped import Grouped
 from bayesmil.models.layout import Layout
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.likelihoods.weibull import Weibull
 from bayesmil.outcomes.kinds.continuous import Gaussian
 from bayesmil.outcomes.kinds.count import NegativeBinomial
 from bayesmil.outcomes.kinds.ordinal import Cumulative
 from bayesmil.outcomes.kinds.share import BetaBinomial
-from bayesmil.outcomes.kinds.survival import Weibull
 
 GROUPS = np.r_[np.arange(4).repeat([1, 2, 4, 25])][np.random.default_rng(0).permutation(32)]
 PLAIN = [

@@ -22,6 +22,7 @@ from bayesmil.inference.nuts import Nuts
 from bayesmil.models.graph import build_graph, graph_data, parameters_of
 from bayesmil.models.likelihoods.balanced import CrossEntropy, Margin
 from bayesmil.models.likelihoods.bernoulli import Bernoulli
+from bayesmil.models.likelihoods.weibull import Weibull
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Likelihood, Pooled, Pooling
 from bayesmil.models.poolings.focused import FOCUS, Focused
@@ -35,7 +36,6 @@ from bayesmil.models.priors.shrinkage import linear_terms
 from bayesmil.outcomes.kinds.continuous import Gaussian
 from bayesmil.outcomes.kinds.count import NegativeBinomial
 from bayesmil.outcomes.kinds.share import BetaBinomial
-from bayesmil.outcomes.kinds.survival import Weibull
 from tests.quick import assembled
 
 

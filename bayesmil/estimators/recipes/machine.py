@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ from bayesmil.inference.screening import Screen
 from bayesmil.inference.smoothing import with_smoothing
 from bayesmil.models.grouped import with_group_effects
 from bayesmil.models.model import BagFunction, Model
+from bayesmil.models.parts import Likelihood
 from bayesmil.models.poolings.focused import FEW
+from bayesmil.models.poolings.mean import Mean
 from bayesmil.models.predictors.linear import Linear
 from bayesmil.models.predictors.rbf import RBF, held_width
 from bayesmil.models.priors.effects import Effects
@@ -148,9 +151,9 @@ class Machine(Recipe):
         bags, y, outcome, client = problem
         kind, shards = part("prior", self.settings.prior), Shards.of(bags, self.tasks(bags), client)
         form = outcome.form(bags, y)
+        plain = form.likelihood
         if group_effects:
-            grouped = with_group_effects(form.likelihood, bags, y, shards.tasks)
-            form = form._replace(likelihood=grouped)
+            form = form._replace(likelihood=with_group_effects(plain, bags, y, shards.tasks))
         found: dict[str, Any] = {}
         if not self._has_kernel and (smoothing := self._given("smoothing")):
             shards = with_smoothing(shards, y, smoothing, self.settings.progress)
@@ -160,11 +163,29 @@ class Machine(Recipe):
             found |= {"length_scale_": scale, "_averaged": landmarks.averaged}
         predictor, data = landmarks.predictor(scale, y) if found else Linear.learn(shards, y)
         model = self._model(predictor, form, kind, bool(shards.tasks.alike))
+        if form.rivals:
+            best = self._best_likelihood(model, data, [plain, *form.rivals])
+            with quietly():  # The first has warned.
+                best = with_group_effects(best, bags, y, shards.tasks) if group_effects else best
+            model = self._model(predictor, form._replace(likelihood=best), kind)
         if isinstance(model.prior, Hierarchical) and not (effort and effort.streams):
             with progress_bar(self.settings.progress, "Choosing the prior's tails") as bar:
                 tails = best_mode(model, data, on_step=bar.update, **ROUGH).attrs["tails"]
             model = replace(model, prior=replace(model.prior, tails=tails))
         return Assembly(model, data, found)
+
+    def _best_likelihood(
+        self, model: Model[Shrinkage], data: Training, candidates: list[Likelihood]
+    ) -> Likelihood:
+        """By the evidence of a regression on the bags' values, as `model` finds them."""
+        with progress_bar(self.settings.progress, "Choosing the baseline") as bar:
+            (values,) = best_mode(model, data, on_step=bar.update, **ROUGH).point.values
+        bags = data.bags._with_values(values[:, None, None])
+        bags.groups = data.bags.groups
+        line, own = Linear.learn(Shards.of(bags, Tasks()), data.y)
+        simple = Machine(SimpleNamespace(bag_size="ignore", precision=1.0))
+        models = (simple._model(line, Form(Mean(), each), Ridge) for each in candidates)
+        return candidates[np.argmax([best_mode(m, own, **ROUGH).log_evidence for m in models])]
 
     def _kernel_on(self, shards: Shards, y: np.ndarray, form: Form) -> tuple[Landmarks, float]:
         """With the length scale. Large data are screened, and that is chosen on what stands out."""
@@ -215,16 +236,17 @@ class Machine(Recipe):
             BagFunction(predictor, pooling, likelihood.dims).layout,
             scaling.varies,
             others,
-            Effects.of(scaling.coding),
+            Effects.of(scaling.coding, self.scales),
         )
+        how: dict[str, Any] = {"share_mean": alike, "scales": self.scales}
         if self.settings.precision is None:
-            return Model(predictor, pooling, likelihood, kind.initial(*shape, share_mean=alike))
+            return Model(predictor, pooling, likelihood, kind.initial(*shape, **how))
         n_features = scaling.varies.shape[1]
         precision = _per_feature("precision", self.settings.precision, n_features)
         if not (precision > 0).all():
             raise ValueError(f"precision must be positive; got {self.settings.precision!r}.")
         mean = 0.0 if self._given("prior_mean") is None else self._given("prior_mean")
-        fixed = Fixed.initial(*shape, share_mean=alike)
+        fixed = Fixed.initial(*shape, **how)
         fixed = fixed.at(precision, _per_feature("prior_mean", mean, n_features))
         return Model(predictor, pooling, likelihood, fixed)
 

@@ -26,6 +26,7 @@ from bayesmil.models.poolings.focused import Focused
 from bayesmil.models.poolings.generalised_mean import LARGEST_R, GeneralisedMean
 from bayesmil.models.predictors.subcategories import Subcategories
 from bayesmil.models.priors.anchored import Anchored
+from bayesmil.models.priors.described import rescaled
 from bayesmil.models.priors.effects import Effects
 from bayesmil.runtime import progress_bar
 from bayesmil.settings import check_choice, check_count, check_range
@@ -61,7 +62,7 @@ class Network(Recipe):
         if self.effort().point_estimate:
             plain = {"focus": 1, "smoothing": 0}
             fixed = [k for k, value in plain.items() if getattr(self.settings, k) != value]
-            idle |= dict.fromkeys(fixed, "with inference='map'")
+            idle |= dict.fromkeys([*fixed, "prior_scales"], "with inference='map'")
         return idle
 
     def offers(self) -> Offers:
@@ -102,9 +103,10 @@ class Network(Recipe):
             part("init", s.init),
             s.r,
             s.learn_r,
-            Effects.of(predictor.scaling.coding),
-            {**focused.priors, **likelihood.priors},
+            Effects.of(predictor.scaling.coding, self.scales),
+            rescaled({**focused.priors, **likelihood.priors}, self.scales),
             1.0 if focus is None else focus,
+            self.scales,
         )
         model = Model(predictor, focused, likelihood, prior)
         if not published:

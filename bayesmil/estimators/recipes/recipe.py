@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,9 +12,11 @@ from bayesmil.bags import Bags
 from bayesmil.data.training import Training
 from bayesmil.estimators.choices import choices, part
 from bayesmil.estimators.offers import Offers
+from bayesmil.estimators.priors import priors_of, scales_of
 from bayesmil.inference.fit import Effort, Result
 from bayesmil.inference.idata import tree_of
 from bayesmil.models.model import Model
+from bayesmil.models.priors.described import Scales
 from bayesmil.settings import check_choice, check_count, check_range
 
 _OF_EFFORTS = {"draws", "tune", "chains", "sample_kwargs", "n_init", "max_iter", "tol"}
@@ -64,9 +66,17 @@ class Recipe(ABC):
         if problem.client is not None and not effort.streams:
             raise ValueError("A fit on a cluster cannot use NUTS, which holds all instances.")
         model, data, attributes = self.assemble(problem, effort)
+        priors_of(model, self.scales)
         result = (supplied or self.around(effort, data)).fit(model, data, rng)
+        if not (supplied or effort.point_estimate):
+            priors = priors_of(model, self.scales, result.attrs.get("tails"))
+            result = replace(result, attrs={**result.attrs, "priors": priors})
         found = {"_posterior": result.posterior, "idata_": tree_of(model, data, result, rng)}
         return found | self.results(model, data, result) | {**attributes}
+
+    @property
+    def scales(self) -> Scales:
+        return scales_of(self.settings)
 
     def around(self, effort: Effort, data: Training) -> Effort:
         """What fits the model by this `effort`."""
@@ -98,6 +108,7 @@ class Recipe(ABC):
                 check_range(name, value, 0, 1, closed=True)
             else:
                 check_choice(f"{name}, unless a number from 0 to 1,", value, ("learn",))
+        scales_of(s)
         check_count("draws", s.draws, 2)
         check_count("tune", s.tune)
         check_count("chains", s.chains)

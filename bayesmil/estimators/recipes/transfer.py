@@ -25,6 +25,7 @@ from bayesmil.models.priors.taught import Taught
 from bayesmil.outcomes.outcome import Form
 
 _THE_SOURCES = "focus smoothing pooling outcome kernel length_scale precision positive"
+_THE_SOURCES += " baseline strata"
 _SOME = 0.25
 """A source that has itself borrowed so much had a clear teacher, whatever its mixed draws show."""
 

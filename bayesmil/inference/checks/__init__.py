@@ -10,6 +10,7 @@ from bayesmil.inference.checks.borrowing import check_borrowing
 from bayesmil.inference.checks.calibration import check_calibration, check_skill
 from bayesmil.inference.checks.draws import is_binary
 from bayesmil.inference.checks.focus import check_focus, speaker
+from bayesmil.inference.checks.hazards import check_hazards
 from bayesmil.inference.checks.loo import check_loo
 from bayesmil.inference.checks.mixing import SCREENED, THOROUGH
 from bayesmil.inference.checks.outcomes import check_coverage
@@ -75,7 +76,7 @@ def diagnose(idata: xr.DataTree, members: Mapping[str, xr.DataTree] | None = Non
     else:
         calibration = check_coverage(idata, held_out is not None)
     focus = check_focus(members.get(speaker(members), idata))
-    rest = loo, calibration, check_skill(idata), focus, check_borrowing(idata)
+    rest = loo, calibration, check_hazards(idata), check_skill(idata), focus, check_borrowing(idata)
     return Diagnosis((*merged(own), *filter(None, rest)))
 
 

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+
+from bayesmil.bags.display import card, table
 
 _MOST_SHOWN = 3
 """More would bury the other checks."""
@@ -82,6 +85,10 @@ class Diagnosis:
         if limits:
             return f"This fit can be used, within the limits under {' and '.join(limits)}."
         return "No problems found."
+
+    def _repr_html_(self) -> str:
+        rows = pd.DataFrame(list(self.checks), columns=["check", "status", "finding"])
+        return card(self._headline, table(rows.set_index("check")))
 
     def __repr__(self) -> str:
         lines = [self._headline]

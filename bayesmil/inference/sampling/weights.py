@@ -13,6 +13,7 @@ from bayesmil.inference.sampling.metric import Metric
 from bayesmil.inference.sampling.subsets import Subsets
 from bayesmil.models.parts import Pooling
 from bayesmil.models.priors.coordinates import Coordinates
+from bayesmil.models.priors.described import rescaled
 from bayesmil.models.priors.shrinkage import ratio
 from bayesmil.models.priors.taught import Taught, Whitened
 
@@ -70,7 +71,7 @@ def start_chains(
     prior, determined = mode.prior, mode.covariance.determined[1:].clip(max=0.9999)
     information = coarse(ratio(determined / (1 - determined), prior.variance[1:]).round(2))
     theta = coarse(mode.point.theta + mode.covariance.sample(rng, count))
-    for name, normal in pooling.priors.items():
+    for name, normal in rescaled(pooling.priors, prior.scales).items():
         if name not in prior.needed:  # The search held it fixed.
             prior = prior.with_normal(name, normal)
             theta[..., prior.layout[name]] += _SCALE_SPREAD * rng.standard_normal((count, 1, 1))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesmil.models.layout import Dims, Labelled, Named
+from bayesmil.models.layout import Dims, Labelled, Layout, Named
 from bayesmil.models.parts import Likelihood, Normal
 
 LARGEST_EXPONENT = 30.0
@@ -48,8 +48,9 @@ class Parametric(Likelihood):
 
     def baseline(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         def density(point: np.ndarray) -> np.ndarray:
-            return replace(self, own=point[1]).log_density(np.full(len(y), point[0]), y)
+            return replace(self, own=point[1:]).log_density(np.full(len(y), point[0]), y)
 
-        start, shares = np.array([self.typical, self.prior.mean]), weights / weights.sum()
+        start = np.append(self.typical, np.full(Layout(self.dims).size, self.prior.mean))
+        shares = weights / weights.sum()
         bounds = np.column_stack([start - 12, start + 8])
         return density(minimize(lambda point: -density(point) @ shares, start, bounds=bounds).x)

@@ -30,6 +30,7 @@ from bayesmil.models.parts import Normal, Prior, Tensors
 from bayesmil.models.poolings.focused import FOCUS
 from bayesmil.models.poolings.generalised_mean import LARGEST_R
 from bayesmil.models.priors.anchors import Starts
+from bayesmil.models.priors.described import Described, Scales, described
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.shrinkage import ratio
 
@@ -64,6 +65,8 @@ class Anchored(Prior):
     """The priors of a learned focus, and of the likelihood's parameters."""
     focus: float = 1.0
     """Unless it is learned."""
+    given: Scales = field(default_factory=dict)
+    """The user's scales, which `others` and `effects` already have."""
     basis: np.ndarray = field(default_factory=lambda: np.ones((1, 1)))
     """Shape (features + 1, directions + 1). ``basis @ M`` is the first layer on the features."""
     anchors: np.ndarray | float = 0.0
@@ -73,6 +76,30 @@ class Anchored(Prior):
     @property
     def count(self) -> int:
         return self.layout.dims["w"]["subcategory"]
+
+    @cached_property
+    def _sds(self) -> dict[str, float]:
+        """Under the names that users see."""
+        usual = {
+            "subcategory_coef": _FIRST_LAYER_SD,
+            "subcategory_weights": _SECOND_LAYER_SPREAD / np.sqrt(self.count),
+            "intercept": _INTERCEPT_SD,
+            "r": _POOLING_SD,
+        }
+        return {name: self.given.get(name, sd) for name, sd in usual.items()}
+
+    def described(self) -> dict[str, Described]:
+        """All but the covariates' effects."""
+        of = {
+            "subcategory_coef": "each along a direction, over first_layer_scale, less its anchor",
+            "subcategory_weights": "each, over second_layer_scale",
+            "intercept": "a typical bag's logit",
+        } | ({"r": "logit(log r / log 100)"} if self.learn_r else {})
+        found = {name: Described.normal(Normal(0, self._sds[name]), of[name]) for name in of}
+        found["subcategory_intercept"] = Described(f"Normal(its anchor, {_BIAS_SD:g})", "each")
+        for name, sd in zip(SCALES, _LOG_SCALE_SDS, strict=True):
+            found[name] = Described(f"Normal(0, {sd:g})", "its logarithm")
+        return found | described(self.others)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -87,14 +114,14 @@ class Anchored(Prior):
     @cached_property
     def sd(self) -> np.ndarray:
         """At scales of one."""
-        M = np.full(self._shape, _FIRST_LAYER_SD)
+        M = np.full(self._shape, self._sds["subcategory_coef"])
         M[-1] = _BIAS_SD
         return self.layout.join(
             {
                 "M": M,
-                "w": np.full(self.count, _SECOND_LAYER_SPREAD / np.sqrt(self.count)),
-                "b": np.array(_INTERCEPT_SD),
-                "log_r": np.array(_POOLING_SD * self.learn_r),
+                "w": np.full(self.count, self._sds["subcategory_weights"]),
+                "b": np.array(self._sds["intercept"]),
+                "log_r": np.array(self._sds["r"] * self.learn_r),
                 "v": np.array(self.effects.sd),
                 **{name: np.array(normal.sd) for name, normal in self.others.items()},
             }
@@ -210,7 +237,15 @@ class Anchored(Prior):
     @property
     def structure(self) -> Hashable:
         sds = (own.sd for own in self.others.values())
-        return Anchored, self._shape, self.learn_r, self.focus, self.effects, *sds
+        return (
+            Anchored,
+            self._shape,
+            self.learn_r,
+            self.focus,
+            self.effects,
+            *sds,
+            *self._sds.values(),
+        )
 
     def coords(self, data: Training) -> dict[str, Any]:
         return {"direction": range(self._shape[0])}
@@ -232,11 +267,11 @@ class Anchored(Prior):
         first, second = map(pm.LogNormal, SCALES, (0, 0), _LOG_SCALE_SDS)
         raw = pm.Normal("M_raw", dims=("direction", "subcategory"))
         M = given["anchor"] + given["anchor_sd"] * raw
-        sd = second * _SECOND_LAYER_SPREAD / np.sqrt(self.count)
+        sd = second * self._sds["subcategory_weights"]
         w = pm.Deterministic("w", sd * pm.Normal("w_raw", dims="subcategory"), dims="subcategory")
-        level, r = pm.Normal("b_centred", 0, _INTERCEPT_SD), given.get("fixed_r")
+        level, r = pm.Normal("b_centred", 0, self._sds["intercept"]), given.get("fixed_r")
         if self.learn_r:
-            r = LARGEST_R ** pm.math.sigmoid(pm.Normal("r_raw", 0, _POOLING_SD))
+            r = LARGEST_R ** pm.math.sigmoid(pm.Normal("r_raw", 0, self._sds["r"]))
             r = pm.Deterministic("r", r)
         p = {"M": M, "w": w, "log_r": pm.math.log(r)}
         p |= {"v": self.effects.graph(task_dims)} if self.effects.sd else {}
@@ -264,11 +299,11 @@ class Anchored(Prior):
         gaussian = {name: (np.log(draws[name]), sd) for name, sd in scales}
         biases = np.linalg.pinv(self.basis)[-1:] @ p["M"]
         level = self._level({**p, "M": biases}, draws[SCALES[1]][..., None])
-        gaussian["intercept"] = p["b"] + level, _INTERCEPT_SD
+        gaussian["intercept"] = p["b"] + level, self._sds["intercept"]
         for name, own in self.others.items():
             gaussian["focus" if name == FOCUS else name] = p[name] - own.mean, own.sd
         if self.learn_r:
-            gaussian["r"] = logit(p["log_r"] / np.log(LARGEST_R)), _POOLING_SD
+            gaussian["r"] = logit(p["log_r"] / np.log(LARGEST_R)), self._sds["r"]
         effects = {"covariate_effect": self.effects.log_density(p["v"])} if "v" in p else {}
         # A log-normal's density is a normal's over its value.
         return effects | {

@@ -12,7 +12,8 @@ from scipy.stats import expon
 
 from bayesmil.models.layout import Named
 from bayesmil.models.parts import Tensors
-from bayesmil.models.priors.shrinkage import Shrinkage, ratio
+from bayesmil.models.priors.described import Described
+from bayesmil.models.priors.shrinkage import PER_SD, Shrinkage, ratio
 
 _PRUNE_BELOW = 0.02
 """The data set less than this share of a weight that is about to be pruned."""
@@ -25,6 +26,10 @@ class ARD(Shrinkage):
 
     def scaled(self, factor: float) -> Self:
         return replace(self, local=self.local * factor)
+
+    def _described_weights(self) -> dict[str, Described]:
+        each = Described(f"flat in its log; under NUTS, Exponential(mean {self.n_used})", "each")
+        return {"coef": Described("Normal(0, 1 / sqrt(precision))", PER_SD), "precision": each}
 
     def _updated_weights(self, u: np.ndarray, determined: np.ndarray) -> Self:
         return replace(super()._updated_weights(u, determined), common=self.common)

@@ -7,7 +7,8 @@
     1 / tau^2 ~ Exponential(mean 1 / 0.5^2)
 
 So ``tau`` lies between 0.29 and 2.2 with probability 0.9. Each task has effects of its own, and
-all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate.
+all share ``tau``. A `spread` is ``tau^2``, for each pooled covariate. A user's scale replaces the
+2.5, or fixes ``tau``.
 """
 
 from collections.abc import Callable
@@ -19,10 +20,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr
 
-from bayesmil.data.coding import CONTRAST, LEVEL, UNSEEN, Coding
+from bayesmil.data.coding import CONTRAST, LEVEL, NUMBER, UNSEEN, Coding
+from bayesmil.models.parts import Normal
+from bayesmil.models.priors.described import Described, Scales
 
 _SD, _USUAL_SPREAD = 2.5, 0.5**2
 """The usual weak prior on a logistic effect (Gelman et al. 2008); and see above."""
+_OF = {NUMBER: "its effect per standard deviation", CONTRAST: "the difference between its levels"}
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,34 @@ class Effects:
     group: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, coding: Coding | None) -> Self:
+    def of(cls, coding: Coding | None, scales: Scales | None = None) -> Self:
         if coding is None:
             return cls()
-        pooled = np.isin(coding.kind, [LEVEL, UNSEEN])
+        given = np.array([(scales or {}).get(name.casefold(), 0) for name in coding.covariate])
+        pooled = np.isin(coding.kind, [LEVEL, UNSEEN]) & (given == 0)
         group = pd.factorize(pd.Series(coding.covariate).where(pooled))[0]
-        fixed = np.where((coding.gain > 0) | (coding.kind == CONTRAST), _SD, 0.0)
+        fixed = np.where(
+            (coding.gain > 0) | (coding.kind == CONTRAST), np.where(given, given, _SD), 0.0
+        )
         return cls(tuple(np.where(pooled, 1.0, fixed).tolist()), tuple(group.tolist()))
 
     @classmethod
     def held_at(cls, sd: np.ndarray) -> Self:
         """With nothing left to learn."""
         return cls(tuple(sd.tolist()), (-1,) * len(sd))
+
+    def described(self, coding: Coding | None) -> dict[str, Described]:
+        """Each covariate by its first term."""
+        found: dict[str, Described] = {}
+        for k, (name, kind) in enumerate(
+            zip(coding.covariate, coding.kind, strict=True) if coding else ()
+        ):
+            own = Described.normal(Normal(0, self.sd[k]), _OF.get(kind, "each level's effect"))
+            if self.group[k] >= 0:
+                scale = _USUAL_SPREAD**0.5
+                own = Described(f"Normal(0, {scale} / sqrt(Exponential(1)))", own.of, scale)
+            found.setdefault(str(name), own)
+        return found
 
     @cached_property
     def members(self) -> np.ndarray:

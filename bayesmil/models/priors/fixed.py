@@ -9,8 +9,9 @@ from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.maths import normal_log_density
 from bayesmil.models.parts import Normal, Tensors
+from bayesmil.models.priors.described import Described
 from bayesmil.models.priors.effects import Effects
-from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.models.priors.shrinkage import PER_SD, Shrinkage
 
 
 class Fixed(Shrinkage):
@@ -35,6 +36,9 @@ class Fixed(Shrinkage):
         others = {name: Normal(0.0, sd[layout[name].start]) for name in prior.others}
         own = cls.initial(layout, prior.varies[[task]], others, Effects.held_at(sd[prior.terms]))
         return replace(own, mean=mean[None], local=variance[layout["w"]], common=np.float64(1))
+
+    def _described_weights(self) -> dict[str, Described]:
+        return {"coef": Described("Normal(prior_mean, 1 / sqrt(precision))", PER_SD)}
 
     def graph_data(self, data: Training) -> Labelled:
         return super().graph_data(data) | {

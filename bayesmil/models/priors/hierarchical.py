@@ -14,9 +14,10 @@ from scipy.special import softmax
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Labelled
 from bayesmil.models.parts import Tensors
+from bayesmil.models.priors.described import Described
 from bayesmil.models.priors.local_precision import LocalPrecision, tables
 from bayesmil.models.priors.ridge import Ridge
-from bayesmil.models.priors.shrinkage import ratio
+from bayesmil.models.priors.shrinkage import PER_SD, ratio
 
 CLEAR_GAIN = 5.0
 """In log evidence: odds of 150 to 1, which noise seldom reaches in thousands of features."""
@@ -34,6 +35,10 @@ class Hierarchical(Ridge):
     widest = 6.0
     """Already enough to take a logit from -6 to 6 within two sds of a feature. Under Cauchy tails
     alone, a weight that separates the classes would have no posterior mean."""
+
+    def _described_weights(self) -> dict[str, Described]:
+        prior = f"StudentT({self.tails:g}, 0, scale), within an sd of {self.widest:g}"
+        return super()._described_weights() | {"coef": Described(prior, PER_SD)}
 
     def graph_data(self, data: Training) -> Labelled:
         return super().graph_data(data) | {"tails": ((), np.array(self.tails))}

@@ -8,7 +8,8 @@ from scipy.stats import gamma
 
 from bayesmil.models.layout import Named
 from bayesmil.models.parts import Tensors
-from bayesmil.models.priors.shrinkage import Shrinkage
+from bayesmil.models.priors.described import Described
+from bayesmil.models.priors.shrinkage import PER_SD, Shrinkage
 
 LOGIT_SCALE = 3.0
 """The prior mean of (common scale) * sqrt(features): the spread of a typical instance's logit."""
@@ -17,12 +18,17 @@ LOGIT_SCALE = 3.0
 class Ridge(Shrinkage):
     @cached_property
     def scale_rate(self) -> float:
-        return self.nu * np.sqrt(self.n_used) / LOGIT_SCALE
+        return self.nu / self.scales.get("scale", LOGIT_SCALE / np.sqrt(self.n_used))
+
+    def _described_weights(self) -> dict[str, Described]:
+        mean = self.nu / self.scale_rate
+        scale = Described(f"Exponential(mean {mean:.3g})", "the weights' common scale", mean)
+        return {"coef": Described("Normal(0, scale)", PER_SD), "scale": scale}
 
     def _graph_weights(self, given: Tensors, task_dims: tuple[str, ...]) -> Any:
         from bayesmil.models.priors.scale_graphs import typical_scale, weights_graph
 
-        typical = LOGIT_SCALE * typical_scale(given)
+        typical = self.scales.get("scale") or LOGIT_SCALE * typical_scale(given)
         return weights_graph(
             self, typical, task_dims, learn_scale=True, tails=self._graph_tails(given)
         )

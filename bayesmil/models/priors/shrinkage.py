@@ -26,6 +26,7 @@ from bayesmil.models.layout import Labelled, Layout, Named
 from bayesmil.models.maths import normal_log_density
 from bayesmil.models.parts import Normal, Prior, Tensors
 from bayesmil.models.priors import likeness as alike
+from bayesmil.models.priors.described import Described, Scales, described, rescaled
 from bayesmil.models.priors.effects import Effects
 
 NU = 1.0
@@ -38,6 +39,7 @@ SIZE_POOLING = 0.8
 """The share of that coefficient's prior variance that several tasks have in common."""
 _LONGEST_MOVE = 2
 """In log variance. An update trusts a linearised model, which does not hold much further."""
+PER_SD = "each weight, per standard deviation"
 _SHOWN_AS = {"b": "intercept", "c": "bag_size_coef", "focus_logit": "focus"}
 
 
@@ -64,6 +66,8 @@ class Shrinkage(Prior):
         That of `effects`.
     likeness : ndarray of shape (tasks,)
         Empty unless the tasks' weights are correlated.
+    scales : mapping
+        The user's, which `others` and `effects` already have.
     """
 
     layout: Layout
@@ -76,6 +80,7 @@ class Shrinkage(Prior):
     effects: Effects
     spread: np.ndarray
     likeness: np.ndarray
+    scales: Scales
 
     learns: ClassVar[bool] = True
     prunes: ClassVar[bool] = False
@@ -95,8 +100,10 @@ class Shrinkage(Prior):
         *,
         nu: float = NU,
         share_mean: bool = False,
+        scales: Scales | None = None,
     ) -> Self:
-        """The prior under which instance logits have unit variance."""
+        """The prior under which instance logits have unit variance, or less under `scales`."""
+        others = rescaled(others, scales := scales or {})
         n_tasks, used = len(varies), varies.any(axis=0)
         mean = np.zeros((n_tasks, layout.size))
         for name, normal in others.items():
@@ -104,8 +111,20 @@ class Shrinkage(Prior):
         likeness = np.zeros(n_tasks * (share_mean and n_tasks > 1))
         effects = effects or Effects()
         learned = 1.0 * used, np.float64(1), effects, effects.usual, likeness
-        prior = cls(layout, others, mean, varies, nu, *learned)
-        return prior.scaled(1 / prior.n_used)
+        prior = cls(layout, others, mean, varies, nu, *learned, scales)
+        return prior.scaled(min(1 / prior.n_used, scales.get("scale", 1) ** 2))
+
+    def described(self) -> dict[str, Described]:
+        """All but the covariates' effects."""
+        found = self._described_weights() | described(self.others)
+        if self.likeness.size:
+            found["correlation"] = Described.normal(
+                alike.LIKENESS, "each likeness behind it"
+            )._replace(scale=None)
+        return found
+
+    @abstractmethod
+    def _described_weights(self) -> dict[str, Described]: ...
 
     def with_normal(self, name: str, normal: Normal) -> Self:
         """The same, with another prior for one of the `others`."""
@@ -269,7 +288,14 @@ class Shrinkage(Prior):
     @property
     def structure(self) -> Hashable:
         others = tuple((name, sd, pooled) for name, (_, sd, pooled) in self.others.items())
-        return type(self), self.nu, self.likeness.size, others, self.effects
+        return (
+            type(self),
+            self.nu,
+            self.likeness.size,
+            others,
+            self.effects,
+            self.scales.get("scale"),
+        )
 
     def coords(self, data: Training) -> dict[str, Any]:
         pairs = combinations(data.coords.get("task", ()), 2)

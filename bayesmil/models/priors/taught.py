@@ -25,8 +25,10 @@ from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.parts import Tensors
 from bayesmil.models.priors import likeness as alike
 from bayesmil.models.priors.coordinates import Place
+from bayesmil.models.priors.described import Described
 from bayesmil.models.priors.effects import Effects
 from bayesmil.models.priors.fixed import Fixed
+from bayesmil.models.priors.ridge import Ridge
 from bayesmil.models.priors.shrinkage import Shrinkage, ratio
 
 _MOST_VALUES, _LEAST_DRAWS = 1_000_000, 100
@@ -105,6 +107,11 @@ class Taught(Fixed):
     def in_shared(self, rows: Any, index: np.ndarray) -> np.ndarray:
         along = (rows * self.sd) @ self.directions.T
         return np.pad(along, ((0, 0), (0, len(self.sd) - along.shape[1])))[:, index]
+
+    def _described_weights(self) -> dict[str, Described]:
+        taught = Described("the source's posterior", "all parameters, as far as correlated with it")
+        alone = Ridge.initial(self.layout, self.varies, {}, scales=self.scales).described()["scale"]
+        return {"source": taught, "scale": alone._replace(of=f"{alone.of}, in a fit alone")}
 
     def borrowed(self, likeness: np.ndarray) -> np.ndarray:
         return abs(alike.loadings(likeness))

@@ -33,7 +33,6 @@ from bayesmil.outcomes.scores import (
     chance,
     chance_within,
     log_chance,
-    mutual_information,
 )
 
 _BINS = 5
@@ -159,12 +158,11 @@ class Binary(Outcome):
         called = self.called({"mean": posterior.proba(bags, "bag")})
         return self.classes[called if self.index else 1 - called]
 
-    def information(self, posterior: Posterior, bags: Bags) -> np.ndarray:
-        draws = self.draws(posterior, bags, "bag")
-        return mutual_information(np.stack([draws, 1 - draws], axis=1))
-
     def log_density(self, posterior: Posterior, bags: Bags, y: np.ndarray) -> np.ndarray:
         return log_chance(abs(1 - y - posterior.proba(bags, "bag")))
+
+    def predicted(self, model: Any, X: Any, y: np.ndarray) -> Columns:
+        return {"mean": super().predicted(model, X, y)["mean"][:, self.index]}
 
     def scores(self, found: Predicted) -> dict[str, Score]:
         given = found.y, found.columns["mean"]

@@ -21,7 +21,6 @@ from bayesmil.outcomes.scores import (
     average,
     log_chance,
     mean_of,
-    mutual_information,
 )
 from bayesmil.runtime import warn
 
@@ -58,9 +57,6 @@ class Classes(Labels):
 
     def observed(self, y: Any, bags: Bags) -> np.ndarray:
         return np.eye(len(self.classes), dtype=int)[positions_among(self.classes, y, bags)]
-
-    def information(self, posterior: Joined, bags: Bags) -> np.ndarray:
-        return mutual_information(posterior.draws(bags, "bag"))
 
     def log_density(self, posterior: Joined, bags: Bags, y: np.ndarray) -> np.ndarray:
         return log_chance(np.vecdot(y, self.proba(posterior, bags).T))

@@ -71,6 +71,7 @@ class Gaussian(Parametric):
 @dataclass(frozen=True)
 class Continuous(Amount):
     quantity, purpose, ratio = "value", "It predicts a measurement for each {bag}.", None
+    is_skewed = False
 
     def form(self, bags: Bags, y: np.ndarray) -> Form:
         return self.as_asked(bags, Gaussian(float(y.mean()), float(y.std())))

@@ -27,7 +27,6 @@ from bayesmil.outcomes.scores import (
     chance_within,
     log_chance,
     mean_of,
-    mutual_information,
 )
 
 
@@ -100,11 +99,6 @@ class Labels(Outcome):
 
     def predict(self, posterior: Joined, bags: Bags) -> np.ndarray:
         return (self.proba(posterior, bags) > 0.5).astype(int)
-
-    def information(self, posterior: Joined, bags: Bags) -> np.ndarray:
-        """The sum over the labels."""
-        draws = posterior.draws(bags, "bag")
-        return mutual_information(np.stack([draws, 1 - draws], axis=1)).sum(axis=0)
 
     def log_density(self, posterior: Joined, bags: Bags, y: np.ndarray) -> np.ndarray:
         return log_chance(abs(1 - y.T - posterior.draws(bags, "bag")).prod(axis=1).mean(axis=0))

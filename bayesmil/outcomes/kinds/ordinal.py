@@ -31,7 +31,6 @@ from bayesmil.outcomes.scores import (
     Score,
     average,
     log_chance,
-    mutual_information,
 )
 from bayesmil.outcomes.valued import Valued
 
@@ -218,11 +217,11 @@ class Ordinal(Valued):
         bounds = self.steps[[(proba.cumsum(axis=0)[:-1] < tail).sum(axis=0) for tail in tails]]
         return np.vstack([summary_of(self.steps @ draws, tails), bounds, proba])
 
-    def information(self, posterior: Draws, bags: Bags) -> np.ndarray:
-        return mutual_information(self._chances(posterior, posterior.logits(bags, "bag")))
-
     def log_density(self, posterior: Draws, bags: Bags, y: np.ndarray) -> np.ndarray:
         return log_chance(self.proba(posterior, bags)[y, np.arange(len(y))])
+
+    def predicted(self, model: Any, X: Any, y: np.ndarray) -> Columns:
+        return dict(zip(self._of_grades, super().predicted(model, X, y)["mean"].T, strict=True))
 
     def _table(self, columns: Columns) -> np.ndarray:
         return np.column_stack([columns[name] for name in self._of_grades])

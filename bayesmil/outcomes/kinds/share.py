@@ -7,6 +7,9 @@
 The smaller the concentration ``s``, the more bags differ beyond their features. A share ``y`` is
 read as ``k = y K``, which the gamma function allows to be a fraction. Labels have the count or
 the share, and then ``K``.
+
+Shares of an area are no counts of instances, and may be far finer than one. Binomial noise would
+drown them, so each instance is then taken to have several `parts`, which multiply ``K``.
 """
 
 from dataclasses import dataclass
@@ -26,10 +29,15 @@ from bayesmil.outcomes.amounts import Amount
 from bayesmil.outcomes.outcome import Form
 from bayesmil.outcomes.reading import refuse
 
+_ROUNDING, _FINE = 0.1, 100
+"""Shares that lie further from whole instances get so many parts in a typical label, which leaves
+a binomial noise of a tenth of it."""
+
 
 @dataclass(frozen=True)
 class BetaBinomial(Parametric):
     as_share: bool
+    parts: int = 1
 
     parameter, prior, stretch = "log_concentration", Normal(3.0, 2.0), LOGISTIC_STRETCH
 
@@ -39,7 +47,8 @@ class BetaBinomial(Parametric):
         return concentration * expit(values), concentration * expit(-values)
 
     def _counts(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return y[:, 0] * (y[:, 1] if self.as_share else 1), y[:, 1]
+        size = self.parts * y[:, 1]
+        return y[:, 0] * (size if self.as_share else 1), size
 
     def _slopes(self, values: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
         (a, b), (k, size) = self._shapes(values), self._counts(y)
@@ -54,7 +63,7 @@ class BetaBinomial(Parametric):
 
     def own_score(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
         a, b, in_a, in_b = self._slopes(values, y)
-        in_both = digamma(y[:, 1] + a + b) - digamma(a + b)
+        in_both = digamma(self.parts * y[:, 1] + a + b) - digamma(a + b)
         return (a * in_a + b * in_b - (a + b) * in_both)[..., None]
 
     def weight(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -80,6 +89,7 @@ class BetaBinomial(Parametric):
         return int(min((k > 0).sum(), (k < size).sum()))
 
     def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        sizes = self.parts * sizes
         return rng.binomial(sizes, rng.beta(*self._shapes(values))) / (
             sizes if self.as_share else 1
         )
@@ -99,7 +109,8 @@ class BetaBinomial(Parametric):
 
         values = values.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
         shapes = (pt.exp(self.own) * pt.sigmoid(side) for side in (values, -values))
-        pm.CustomDist("y", y[:, 1], *shapes, logp=logp, random=random, observed=y[:, 0], dims="bag")
+        size = self.parts * y[:, 1]
+        pm.CustomDist("y", size, *shapes, logp=logp, random=random, observed=y[:, 0], dims="bag")
 
 
 def _log_density(k: Any, n: Any, a: Any, b: Any, log_gamma: Any) -> Any:
@@ -131,7 +142,11 @@ class Share(Amount):
         return np.column_stack([y, sizes])
 
     def form(self, bags: Bags, y: np.ndarray) -> Form:
-        return share_form(y[:, 0], as_share=True)
+        counts = np.minimum(y[:, 0], 1 - y[:, 0]) * y[:, 1]
+        counts = counts[counts > 0] if counts.any() else np.ones(1)
+        whole = np.median(abs(counts - counts.round().clip(min=1))) < _ROUNDING
+        parts = 1 if whole else int(np.ceil(_FINE / np.median(counts)).clip(max=1e9))
+        return share_form(y[:, 0], True, parts)
 
     def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return expit(values)
@@ -139,10 +154,7 @@ class Share(Amount):
     def contributions(self, posterior: Draws, bags: Bags, mean: np.ndarray) -> dict[str, Any]:
         return {"contribution": mean / bags.sizes.repeat(bags.sizes)}
 
-    def baseline_sizes(self, bags: Bags) -> np.ndarray:
-        return bags.sizes
 
-
-def share_form(shares: np.ndarray, as_share: bool) -> Form:
+def share_form(shares: np.ndarray, as_share: bool, parts: int = 1) -> Form:
     typical = float(logit(shares.mean().clip(1e-6, 1 - 1e-6)))
-    return Form(MeanProbability(), BetaBinomial(as_share, typical=typical))
+    return Form(MeanProbability(), BetaBinomial(as_share, parts, typical=typical))

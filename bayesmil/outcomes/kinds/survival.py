@@ -1,11 +1,4 @@
-"""Right-censored times, under proportional hazards with a Weibull baseline.
-
-::
-
-    H(t) = exp(value) (t / reference)^shape,    P(no event until t) = exp(-H(t))
-
-Labels have the columns time and event, which is 0 where the time is censored.
-"""
+"""Right-censored times. Labels have the columns time and event, which is 0 where it is censored."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,102 +7,49 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
+from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import normalise
+from bayesmil.data.coding import RARE
 from bayesmil.inference.posteriors.draws import Draws
-from bayesmil.metrics.survival import concordance, risk_groups, survival_curve
-from bayesmil.models.layout import Named
-from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
-from bayesmil.models.parts import Normal
+from bayesmil.metrics.survival import OverTime, concordance, risk_groups, survival_curve
+from bayesmil.models.likelihoods.weibull import Weibull
 from bayesmil.outcomes.kinds.labels import Labels
 from bayesmil.outcomes.outcome import Form, Picture, Tails, kept, summary_of
-from bayesmil.outcomes.reading import check_order, flags, has_columns, numbers, one_per_bag, refuse
-from bayesmil.outcomes.scores import Predicted, Score
+from bayesmil.outcomes.reading import (
+    check_order,
+    flags,
+    has_columns,
+    numbers,
+    one_per_bag,
+    refuse,
+    refuse_wild,
+)
+from bayesmil.outcomes.scores import Columns, Predicted, Score, as_plain, as_text
 from bayesmil.outcomes.valued import Valued
 from bayesmil.runtime import warn
 
 _ROUND = np.array([1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12])
 """Times a power of ten, these end an axis well."""
+_PIECES, _EVENTS = (3, 6), 10
+"""A flexible baseline has so many pieces, with at least so many events in each."""
+_FOLLOWED, _STEPS, _SHOWN = 0.8, 20, 4
+"""Later, the few bags that are left would stand for too many. So many times, at most, are scored
+and shown."""
 _READING = (
     "The Kaplan-Meier curves show what was observed in each third. The further apart they lie, the "
-    "more the risk tells."
+    "more the risk tells. Below them is how many {bags} were still followed, without the event."
 )
-
-
-@dataclass(frozen=True)
-class Weibull(Parametric):
-    """`reference` is the geometric mean of the training times."""
-
-    reference: float
-
-    parameter, prior = "log_shape", Normal(0.0, 1.0)
-
-    def _ageing(self, time: np.ndarray) -> np.ndarray:
-        return np.exp(np.minimum(self.own, LARGEST_EXPONENT)) * np.log(time / self.reference)
-
-    def cumulative_hazard(self, values: np.ndarray, time: np.ndarray) -> np.ndarray:
-        return np.exp((values + self._ageing(time)).clip(max=10 * LARGEST_EXPONENT))
-
-    def survives(self, time: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.exp(-self.cumulative_hazard(values, time))
-
-    def log_density(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        time, event = y.T
-        log_hazard = values + self._ageing(time) + self.own - np.log(time)
-        return event * log_hazard - self.cumulative_hazard(values, time)
-
-    def score(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return y[:, 1] - self.cumulative_hazard(values, y[:, 0])
-
-    def weight(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The observed information, whose mean is Fisher's under any censoring."""
-        return self.cumulative_hazard(values, y[:, 0])
-
-    def own_score(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (y[:, 1] + self.score(values, y) * self._ageing(y[:, 0]))[..., None]
-
-    def own_weights(self, values: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._ageing(y[:, 0])[:, None], y[:, 1:].sum(axis=0)
-
-    def charge(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """At a mode the weights add up to the number of events, whatever the shape."""
-        return np.zeros(1)
-
-    def observed(self, y: np.ndarray) -> Named:
-        return {"y": y[:, 0], "event": y[:, 1].astype(np.int8)}
-
-    def n_informative(self, y: np.ndarray) -> int:
-        return int(y[:, 1].sum())
-
-    def draw(self, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Times that are not censored."""
-        ageing = np.log(rng.exponential(size=values.shape)) - values
-        return self.reference * np.exp((ageing / np.exp(self.own)).clip(max=LARGEST_EXPONENT))
-
-    def graph(self, values: Any, y: Any) -> None:
-        """Its density allows for censoring, and its draws are not censored."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        reference = self.reference
-
-        def logp(time: Any, value: Any, shape: Any, event: Any) -> Any:
-            log_total = value + shape * pt.log(time / reference)
-            return event * (log_total + pt.log(shape / time)) - pt.exp(log_total)
-
-        def random(value: Any, shape: Any, event: Any, rng: Any = None, size: Any = None) -> Any:
-            return reference * (rng.exponential(size=size) * np.exp(-value)) ** (1 / shape)
-
-        given = values, pt.exp(self.own), y[:, 1]
-        pm.CustomDist("y", *given, logp=logp, random=random, observed=y[:, 0], dims="bag")
 
 
 @dataclass(frozen=True)
 class Survival(Valued):
     """`horizon` is the longest training time, rounded up."""
 
+    flags = (*Valued.flags, "baseline", "strata")
     estimator, has_columns, quantity, column, ratio = "MILSurvival", True, "risk", "risk", "hazard"
     ratio_of = "the bag's event"
     purpose = (
@@ -117,6 +57,8 @@ class Survival(Valued):
     )
 
     horizon: Any = kept("_horizon")
+    baseline: Any = kept("baseline")
+    stratified_by: Any = kept("strata")
 
     @staticmethod
     def suits(y: np.ndarray) -> bool:
@@ -142,9 +84,14 @@ class Survival(Valued):
             raise ValueError(
                 f"Times must differ, but all {len(y)} samples above zero have the same."
             )
-        return self._prepared(y, bags, 0)
+        refuse_wild(y[:, 0], bags, codes_only=True)
+        outcome, y = self._prepared(y, bags, 0)
+        weibull = self._weibull(bags, y)
+        return outcome, weibull.labels(y, weibull.known(bags))
 
     def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
+        if self.stratified_by is not None:
+            stratum_column(bags, self.stratified_by)
         outcome, y = super().adopt(y, bags)
         return outcome._prepared(y, bags, self.horizon)
 
@@ -162,26 +109,77 @@ class Survival(Valued):
         return f"{'event' if y[1] else 'censored'} at {y[0]:.4g}"
 
     def form(self, bags: Bags, y: np.ndarray) -> Form:
+        """Each of the `_PIECES` needs enough events with different times, in an average stratum."""
+        weibull, times = self._weibull(bags, y), np.log(np.unique(y[y[:, 1] > 0, 0]))
+        between = (times[1:] + times[:-1]) / 2 - np.log(weibull.reference)  # No one's own time.
+        most = len(times) // _EVENTS // (len(weibull.strata) or 1)
+        counts = [] if self.baseline == "weibull" else [n for n in _PIECES if n <= most]
+        if self.baseline == "flexible" and not counts:
+            raise ValueError(
+                f"baseline='flexible' needs {_PIECES[0] * _EVENTS} different times of events for "
+                f"each stratum, but there are {len(times)} in all."
+            )
+        knots = (between[len(between) * np.arange(1, n) // n] for n in counts)
+        first, *rivals = [weibull] * (self.baseline != "flexible") + [
+            replace(weibull, knots=tuple(own.tolist())) for own in knots
+        ]
+        return self.as_asked(bags, first)._replace(rivals=tuple(rivals))
+
+    def _weibull(self, bags: Bags, y: np.ndarray) -> Weibull:
         reference = float(np.exp(np.log(y[:, 0]).mean()))
         typical = float(np.log(y[:, 1].sum() * reference / y[:, 0].sum()))
-        return self.as_asked(bags, Weibull(reference, typical=typical))
+        if self.stratified_by is None:
+            return Weibull(reference, typical=typical)
+        values = stratum_column(bags, self.stratified_by).dropna()
+        names = values.astype(str).groupby(level_keys(values)).first().tolist()
+        strata = tuple(name for name in names if name != RARE)
+        return Weibull(reference, (), strata * (len(strata) > 1), values.name, typical=typical)
+
+    def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return self.likelihood.labels(y, sizes)
 
     def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return values - self.reference[:, None]
-
-    def weight(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """If the bag is followed until its event."""
-        return np.ones(len(sizes))
 
     @np.errstate(divide="ignore")
     def curves(self, posterior: Draws, bags: Bags, times: np.ndarray, tails: Tails) -> np.ndarray:
         """The probability of no event yet: its mean and bounds, by time and bag."""
         values, likelihood = posterior.logits(bags, "bag"), self.under(posterior)
-        curves = (likelihood.averaged(partial(likelihood.plain.survives, t), values) for t in times)
+        stratum = self.likelihood.known(bags)
+
+        def survives(time: float, values: np.ndarray) -> np.ndarray:
+            y = self.as_fitted(np.tile([time, 0], (len(bags), 1)), stratum)
+            return np.exp(-likelihood.plain.cumulative_hazard(values, y))
+
+        curves = (likelihood.averaged(partial(survives, time), values) for time in times)
         return np.stack([summary_of(draws, tails) for draws in curves], axis=1)
 
+    def predicted(self, model: Any, X: Any, y: np.ndarray) -> Columns:
+        return {"mean": model.predict(X)} | self.for_scores(model, X, y)
+
+    def for_scores(self, model: Any, X: Any, y: np.ndarray) -> Columns:
+        """The curves at round times, until four in five bags have had their event or have left."""
+        step = horizon((last := np.quantile(y[:, 0], _FOLLOWED) or 1.0) / _STEPS)
+        times, model = (
+            np.arange(1, last // step + 1) * step,
+            getattr(model, "best_estimator_", model),
+        )
+        if isinstance(model, Pipeline):
+            X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+        curves = model.predict_survival(X, times)["mean"].to_numpy().reshape(-1, len(times))
+        return {"survival": curves, "times": np.broadcast_to(times, curves.shape)}
+
+    def _over_time(self, found: Predicted) -> OverTime | None:
+        if "survival" not in found.columns:
+            return None
+        return OverTime.of(found.y, found.columns["times"][0], found.columns["survival"])
+
     def scores(self, found: Predicted) -> dict[str, Score]:
-        return {"C-index": partial(concordance, found.y, found.columns["mean"])}
+        scores: dict[str, Score] = {"C-index": partial(concordance, found.y, found.columns["mean"])}
+        if curves := self._over_time(found):
+            scores["time-dependent AUC"] = curves.mean_auc
+            scores["integrated Brier score"] = curves.integrated_brier
+        return scores
 
     def details(self, found: Predicted) -> dict[str, Any]:
         thirds = {}
@@ -189,17 +187,44 @@ class Survival(Valued):
             curve = survival_curve(own)
             median = min(curve.quantiles[curve.probabilities <= 0.5 + 1e-12].tolist(), default=None)
             thirds[name] = {"bags": len(own), "events": int(own[:, 1].sum()), "median_time": median}
-        return {"risk_groups": thirds}
+        by_time = {}
+        if curves := self._over_time(found):
+            for k in range(len(curves.times))[:: -(len(curves.times) // _SHOWN or 1)][
+                _SHOWN - 1 :: -1
+            ]:
+                scores = {"AUC": partial(curves.auc, k), "Brier score": partial(curves.brier, k)}
+                by_time[f"{curves.times[k]:g}"] = as_plain(found.bootstrap(scores))
+        return {
+            "risk_groups": thirds,
+            "by_time": by_time,
+            "scored_times": curves and curves.times.tolist(),
+        }
 
     def tables(self, details: Mapping[str, Any]) -> dict[str, Any]:
         table = pd.DataFrame(details["risk_groups"], dtype=float).T.rename_axis("Third")
         table = table.map("{:.5g}".format).replace("nan", "not reached")
         caption = "By thirds of predicted risk, with Kaplan-Meier's median"
-        return {caption: table.rename(columns={"median_time": "median time"})}
+        tables = {caption: table.rename(columns={"median_time": "median time"})}
+        if times := details["scored_times"]:
+            rows = pd.DataFrame(details["by_time"]).T.map(as_text).rename_axis("Time")
+            caption = f"At some times; the scores over time span {times[0]:g} to {times[-1]:g}"
+            tables[caption] = rows.set_axis(["AUC", "Brier score"], axis=1)
+        return tables
 
     def pictures(self, found: Predicted) -> list[Picture]:
         given = pd.DataFrame(found.y, columns=self.usual_columns), found.columns["mean"]
         return [Picture("kaplan_meier", given, {"prob": found.prob}, _READING)]
+
+
+def stratum_column(bags: Bags, name: str) -> pd.Series:
+    """The covariate of this `name`, in any letter case."""
+    columns = {} if bags.covariates is None else dict(bags.covariates.items())
+    if found := [own for key, own in columns.items() if key.casefold() == name.casefold()]:
+        return found[0]
+    raise ValueError(
+        f"strata must name a covariate, but the bags have {listing([*columns]) or 'none'}; got "
+        f"{name!r}. Pass it as Bags(..., covariates=...)."
+    )
 
 
 def horizon(longest: float) -> float:
