@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from bayesmil import AutoMIL, Bags, MILSurvival, MultiClassMIL
+from bayesmil.inference.checks.hazards import HAZARDS
 from bayesmil.metrics.survival import concordance
 from benchmarks import data
 from benchmarks.baselines.pooled import PooledLogistic, ridge_cox
@@ -73,10 +74,12 @@ def survival(context: Context) -> str:
     rows = []
     for subtype in [*SUBTYPES][-1 if context.quick else 0 :]:
         calls = [(subtype, k) for k in range(1 if context.quick else 5)]
-        own, cox, focus, ok = np.mean(context.map(one_fold, calls, label=subtype), axis=0)
+        own, cox, focus, *shares = np.mean(context.map(one_fold, calls, label=subtype), axis=0)
         target(f"{subtype}: within 0.01 of Cox's C-index", own >= cox - 0.01)
-        rows.append([subtype, own, cox, SUBTYPES[subtype][2], f"{focus:.2f}", f"{ok:.0%}"])
-    header = ["`MILSurvival`", "Cox on the means", "HIPT (published)", "focus", "converged"]
+        cells = f"{focus:.2f}", *(f"{share:.0%}" for share in shares)
+        rows.append([subtype, own, cox, SUBTYPES[subtype][2], *cells])
+    header = ["`MILSurvival`", "Cox on the means", "HIPT (published)", "focus", "flexible"]
+    header += ["converged", "proportional"]
     return markdown_table(["C-index", *header], rows)
 
 
@@ -94,5 +97,6 @@ def one_fold(subtype: str, k: int) -> list[float]:
     cox = concordance(
         y[test], ridge_cox(means[~test], y[~test], means[test]), np.ones((1, test.sum()))
     )
-    mixed = all(c.status != "warning" for c in model.diagnose().checks if c.name == "convergence")
-    return [model.score(bags[test], y[test]), cox[0], model.focus_, mixed]
+    failed = {check.name for check in model.diagnose().checks if check.status == "warning"}
+    shares = model.baseline_ == "flexible", "convergence" not in failed, HAZARDS not in failed
+    return [model.score(bags[test], y[test]), cox[0], model.focus_, *shares]

@@ -1,15 +1,19 @@
 """What `SparseMIRVM` keeps, what that costs in accuracy and time, and what it finds in noise."""
 
+import warnings
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 from scipy.stats import gmean
+from sklearn.metrics import jaccard_score, log_loss, roc_auc_score
 
 from bayesmil import MIRVM, SparseMIRVM
-from benchmarks.harness import Context, cross_validate, markdown_table, target, timed_fit
+from benchmarks.data import SEVEN_SETS, load
+from benchmarks.harness import Context, markdown_table, target, timed_fit
 
-SETS = ("musk1", "musk2", "elephant", "tiger", "ucsb", "dr")
+MODELS, N_SEEDS = ("`SparseMIRVM`", "its full model", '`prior="ard"`'), 3
 QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 N_BLOCKS, BLOCK, N_REAL, N_SETS = 20, 5, 5, 10
 SIMULATED = {
@@ -26,37 +30,60 @@ def run(context: Context) -> dict[str, str]:
     return {"selection-accuracy": accuracy(context), "selection-simulated": simulated(context)}
 
 
-def count_selected(model: Any) -> int:
-    return int(model.support_.sum())
+def on_fold(name: str, fold: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """The test labels; each of the `MODELS`' probabilities; and how many features each selects."""
+    train, test = (data := load(name)).folds()[fold]
+    sparse, ard = (
+        timed_fit(model, data.bags[train], data.y[train])[0]
+        for model in (SparseMIRVM(**QUIET), MIRVM(prior="ard", **QUIET))
+    )
+    models = sparse, sparse.members_["full"], ard
+    with warnings.catch_warnings(action="ignore"):
+        proba = np.array([model.predict_proba(data.bags[test])[:, 1] for model in models])
+    return data.y[test], proba, [int(model.support_.sum()) for model in models]
+
+
+def on_all(model: Any, name: str) -> tuple[np.ndarray, float]:
+    fitted, seconds = timed_fit(model, (data := load(name)).bags, data.y)
+    return fitted.support_, seconds
 
 
 def accuracy(context: Context) -> str:
-    names, max_folds = (SETS[:1], 1) if context.quick else (SETS, None)
-    models = {
-        "`SparseMIRVM`": SparseMIRVM(**QUIET),
-        "`MIRVM`": MIRVM(**QUIET),
-        '`prior="ard"`': MIRVM(prior="ard", **QUIET),
-    }
+    names = SEVEN_SETS[: 1 if context.quick else None]
+    found = [on_set(context, name) for name in names]
+    counts, aucs, losses, (overlap, ratios) = (
+        np.transpose(own) for own in zip(*found, strict=True)
+    )
     rows: list[list[object]] = []
-    aucs, counts, seconds = [], [], []
-    for label, model in models.items():
-        calls = [(model, name, 0, count_selected, max_folds) for name in names]
-        results = context.map(cross_validate, calls, label=label)
-        aucs.append(own := [result.auc for result in results])
-        counts.append(kept := [np.mean(result.extras) for result in results])
-        seconds.append(np.array([np.median(result.fit_seconds) for result in results]))
-        losses = [result.log_loss for result in results]
-        rows.append([label, "features selected", *(f"{n:.1f}" for n in (*kept, np.mean(kept)))])
-        if label != "`MIRVM`":  # Its accuracy has a table of its own.
-            rows.append(["", "bag-level AUC", *own, np.mean(own)])
-            rows.append(["", "log loss", *losses, np.mean(losses)])
-    ratios, (sparse, full, ard) = seconds[0] / seconds[1], np.mean(aucs, axis=1)
-    rows.insert(3, ["", "fit time / MIRVM's", *(f"{r:.1f}" for r in (*ratios, gmean(ratios)))])
-    target("at most 20 features, and one on each", np.mean(counts[0]) <= 20 and min(counts[0]) >= 1)
+    for label, kept, auc, loss in zip(MODELS, counts, aucs, losses, strict=True):
+        rows.append([label, "features selected", *(f"{n:.1f}" for n in (*kept, kept.mean()))])
+        rows += [["", "bag-level AUC", *auc, auc.mean()], ["", "log loss", *loss, loss.mean()]]
+    rows.insert(3, ["", "overlap between seeds", *(f"{j:.2f}" for j in (*overlap, overlap.mean()))])
+    rows.insert(4, ["", "fit time / MIRVM's", *(f"{r:.1f}" for r in (*ratios, gmean(ratios)))])
+    sparse, full, ard = aucs.mean(axis=1)
+    target("at most 20 features, and one on each", counts[0].mean() <= 20 and counts[0].min() >= 1)
+    target("an overlap of 0.7 between seeds", overlap.mean() >= 0.7)
     target("AUC within 0.015 of the full model's", sparse >= full - 0.015)
     target("AUC 0.03 above ARD's", sparse >= ard + 0.03)
     target("at most 3 times MIRVM's time", gmean(ratios) <= 3)
     return markdown_table(["", "", *names, "mean (geometric for time)"], rows)
+
+
+def on_set(context: Context, name: str) -> tuple[Any, ...]:
+    """By model: features, AUC and log loss. Then the overlap and the ratio of times."""
+    calls = [(name, k) for k in range(1 if context.quick else len(load(name).folds()))]
+    y, proba, counts = zip(*context.map(on_fold, calls, label=name), strict=True)
+    scores = [
+        [score(np.hstack(y), own) for own in np.hstack(proba)]
+        for score in (roc_auc_score, log_loss)
+    ]
+    models = [SparseMIRVM(**QUIET | {"random_state": seed}) for seed in range(N_SEEDS)]
+    if context.quick:
+        return counts[0], *scores, (np.nan, np.nan)
+    calls = [(model, name) for model in (*models, MIRVM(**QUIET))]
+    (*supports, _), seconds = zip(*context.map(on_all, calls, label="seeds"), strict=True)
+    overlap = np.mean([jaccard_score(*pair, zero_division=1) for pair in combinations(supports, 2)])
+    return np.mean(counts, axis=0), *scores, (overlap, np.median(seconds[:-1]) / seconds[-1])
 
 
 def simulated(context: Context) -> str:

@@ -1,4 +1,4 @@
-"""Covariates on simulated studies, unusual bags, and which bags are worth a label."""
+"""Covariates on simulated studies, and unusual bags."""
 
 import warnings
 from tempfile import TemporaryDirectory
@@ -26,7 +26,6 @@ from benchmarks.harness import (
 QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 QUICK = MIRVM(inference="laplace", draws=200, **QUIET)
 N_STUDIES = 24
-FIRST, BATCH, LABELLED = 10, 5, (10, 20, 40, 60)
 
 
 def run(context: Context) -> dict[str, str]:
@@ -34,7 +33,6 @@ def run(context: Context) -> dict[str, str]:
         "study-effects": effects(context),
         "study-checks": checks(context),
         "study-unusual": unusual(context),
-        "study-labelling": labelling(context),
     }
 
 
@@ -152,32 +150,3 @@ def on_changed_bags(name: str) -> np.ndarray:
 def on_another_cohort() -> tuple[float, float]:
     (model, _), (bags, y) = timed_fit(MIRVM(**QUIET), *load("rsna")), load("cq500")
     return model.triage(bags)["unusual"].mean(), roc_auc_score(y, model.predict_proba(bags)[:, 1])
-
-
-def labelling(context: Context) -> str:
-    rows, sizes = [], LABELLED[:2] if context.quick else LABELLED
-    for name in ("tiger",) if context.quick else ("tiger", "rsna", "brown_creeper"):
-        for informed in (True, False):
-            calls = [(name, informed, sizes, seed) for seed in range(2 if context.quick else 10)]
-            aucs = np.array(context.map(learning_curve, calls, label=name))
-            errors = aucs.std(axis=0, ddof=1) / np.sqrt(len(aucs))
-            cells = (f"{a:.3f} ± {e:.3f}" for a, e in zip(aucs.mean(axis=0), errors, strict=True))
-            rows.append([name, "information" if informed else "random", *cells])
-    return markdown_table(["set", "chosen by", *(f"{size} labels" for size in sizes)], rows)
-
-
-def learning_curve(name: str, informed: bool, sizes: tuple[int, ...], seed: int) -> list[float]:
-    """Held-out AUC on half the bags, as the other half is labelled a few at a time."""
-    (bags, y), aucs = load(name), []
-    pool, test = np.array_split(np.random.default_rng(seed).permutation(len(y)), 2)
-    known = np.concatenate([pool[y[pool] == label][: FIRST // 2] for label in (0, 1)])
-    with warnings.catch_warnings(action="ignore"):
-        while len(known) <= max(sizes):
-            model, _ = timed_fit(QUICK, bags[known], y[known])
-            if len(known) in sizes:
-                aucs.append(roc_auc_score(y[test], model.predict_proba(bags[test])[:, 1]))
-            rest = pool[~np.isin(pool, known)]
-            if informed:
-                rest = rest[np.argsort(-model.triage(bags[rest])["information"].to_numpy())]
-            known = np.append(known, rest[:BATCH])
-    return aucs

@@ -27,7 +27,7 @@ PLUMBING = {
     *("test_cluster", "test_diagnostics", "test_plots", "test_report", "test_transfer"),
     *("test_covariates", "test_idle_settings", "test_input_forms", "test_triage"),
     *(
-        "test_held_out",
+        *("test_held_out", "test_comparison", "test_display", "test_survival", "test_priors"),
         "test_weights",
         "test_new_site",
         "test_own_posterior",

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesmil.bags.display import card, folded, paragraph, table
@@ -42,14 +43,14 @@ def _leading(model: Any) -> list[str]:
     if kind == "average":
         weights = ", ".join(f"{name} {weight:.2f}" for name, weight in model.weights_.items())
         return [paragraph(f"Members' weights: {weights}."), *_leading(model.members_["linear"])]
-    relevance = model.feature_relevance()
-    leading = most_relevant(relevance).head(_LEADING)
+    leading = most_relevant(model.feature_relevance()).head(_LEADING)
     if kind == "kernel":
         shown = _with_intervals(leading, "weight", ["mean", "lower", "upper"])
         return [paragraph("The leading landmarks; see prototypes():"), table(shown)]
     shown = _with_intervals(leading, "effect", ["effect", "effect_lower", "effect_upper"])
+    selected = np.atleast_2d(model.support_).any(axis=0).sum()
     caption = (
-        f"The leading features, of which {relevance['selected'].sum()} are selected. An effect is "
+        f"The leading features, of which {selected} are selected. An effect is "
         f"the change in an instance's {scale_of(model)}, per standard deviation:"
     )
     parts = [paragraph(caption), table(shown.assign(selected=leading["selected"]))]

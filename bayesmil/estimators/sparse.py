@@ -42,22 +42,23 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     """The smallest set of features that predicts as well as `MIRVM` does with all of them.
 
     Correlated features share their evidence, so that `MIRVM` may be sure of none. This fits it, and
-    searches forward for the features whose submodel best reproduces its bag probabilities ``p_i``
-    (projection predictive selection; Piironen, Paasiniemi and Vehtari 2020)::
+    searches forward for the features that best reproduce its instance logits. Each of its draws of
+    the bag probabilities ``p_i`` is then projected onto the chosen set (projection predictive
+    selection; Piironen, Paasiniemi and Vehtari 2020)::
 
         theta_S = argmin sum_i KL(p_i || P_i(theta_S))
 
-    Each draw of the full model is then projected onto the chosen set. Bags with tasks are fitted by
-    `MultiTaskMIRVM`: the tasks share one set of features, and each has its own weights.
+    Bags with tasks are fitted by `MultiTaskMIRVM`: the tasks share one set of features, and each
+    has its own weights.
 
-    Departures from the paper: a weak penalty keeps each projection finite, and the size is the
-    smallest that is shown to be nearly as good, not the smallest that is not shown to be worse.
+    Departures from the paper: a weak penalty keeps each projection finite. The search and the size
+    go by the instances' logits, which are many, as the bags alone would leave both to chance.
 
     Parameters
     ----------
     n_features : "auto" or int, default "auto"
-        "auto" chooses by cross-validation, with the full model and the search inside each fold,
-        and with each of `Bags.groups` in one fold. It may choose none.
+        "auto" keeps the fewest that explain 96% of the variance of those logits; or none, if no
+        model predicts in a cross-validation that keeps each of `Bags.groups` in one fold.
     max_features : int, default 30
         The length of the search, unless `n_features` is larger.
     inference : {"auto", "laplace", "nuts"}, default "auto"
@@ -124,6 +125,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         Returns
         -------
         DataFrame
+            A feature that is not selected has no interval: see ``members_["full"]`` for that.
             It also has each feature's `rank` in the search (NaN beyond its end), the `frequency`
             with which the folds' searches select it at the same size, and its `stand_ins`: the
             unselected features that could make at least half of its contribution, best first.
@@ -195,27 +197,27 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
 
         model, data, _ = assemble(bags, y)
         size, longest = self._sizes(int(model.prior.varies.any(axis=0).sum()))
-        seeds = rng.integers(2**31 - 1, size=1 + (len(bags) < _FEW_BAGS)).tolist()
+        seeds = range(1 + (len(bags) < _FEW_BAGS))
         folds = [fold for seed in seeds for fold in inner_folds(bags, y, INNER_FOLDS, seed)]
         if size is None and not folds:
             raise ValueError(
-                "Choosing the number of features needs at least two bags, or groups, of each "
+                "Checking that any features predict needs at least two bags, or groups, of each "
                 "class. Give n_features a number."
             )
         reference = fit_member(full, problem)._posterior
         reference = Draws(model.function, data.tasks, reference.theta[..., : model.layout.size])
         projection = Projection.of(model, data, reference, self.progress)
-        order = projection.order(longest)
+        order, enough = projection.path(longest)
 
         def tested(fold: Assembly, test: Bags, y: np.ndarray) -> dict[str, Any]:
-            own, proba = search_and_predict(*fold[:2], test, longest, rng, projection.thorough)
+            own, proba = search_and_predict(*fold[:2], test, longest)
             return {"order": own, "proba": proba.T, "score": as_density(proba, y, SUREST).T}
 
         held = cross_predict(assemble, tested, bags, y, folds, progress=self.progress)
         orders, seen = [part["order"] for part in held.parts], held.fold > 0
         pointwise = held["score"].T * data.weights / data.weights.mean()
         scores = Scores(pointwise[..., seen], fold_units(bags)[seen])
-        size = scores.chosen_size() if size is None else size
+        size = enough * scores.has_signal if size is None else size
         fit, others = projection.onto(order[:size], held["proba"][:, size] if seen.all() else None)
         features = np.arange(bags.n_features)
         support, chosen = (

@@ -15,7 +15,7 @@ from bayesmil.inference.checks.draws import pointwise
 from bayesmil.inference.checks.focus import evenness
 from bayesmil.inference.checks.hazards import hazard_trends
 from bayesmil.inference.fit import Result
-from bayesmil.inference.left_out import as_proba
+from bayesmil.inference.left_out import as_proba, importance_weights
 from bayesmil.models.graph import coords_of
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.model import BagFunction, Model
@@ -81,7 +81,8 @@ def tree_of(
     by_task = {**fit.by_task, **borrowing.summary(fit.borrowed)}
     groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, by_task)
     if "event" in likelihood.plain.observed(data.y):
-        given = fit.logits.mean(axis=(0, 1)), model.function.coding, likelihood.plain
+        weights = importance_weights(groups["log_likelihood"]["y"].to_numpy())
+        given = np.average(fit.logits, (0, 1), weights), model.function.coding, likelihood.plain
         groups["fit_stats"] = groups["fit_stats"].assign(hazard_trends(data, *given))
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})

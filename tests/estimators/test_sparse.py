@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import log_expit, xlogy
+from scipy.special import log_expit, softmax, xlogy
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import bayesmil as bm
@@ -96,11 +97,24 @@ def test_each_draw_is_the_projection_of_the_full_models(model):
 
 
 def test_the_first_steps_are_those_of_an_exhaustive_search(model):
-    proba, chosen = model.members_["full"].predict_proba(X)[:, 1], []
+    coef, chosen = model.members_["full"].coef_, []
+    focused = [bag.mean(axis=0) + model.focus_ * (bag - bag.mean(axis=0)) for bag in X]
+    mass = np.concatenate([1 / len(bag) + softmax(bag @ coef) for bag in focused])
+    rows, size = np.vstack(focused), np.log(X.sizes).repeat(X.sizes)
+
+    def explained(columns):
+        given = np.c_[size, rows[:, columns]], rows @ coef, mass
+        return LinearRegression().fit(*given).score(*given)
+
     for _ in range(2):
-        free = [k for k in range(12) if k not in chosen]
-        chosen.append(min(free, key=lambda k: projected([*chosen, k], proba, model.focus_).fun))
+        chosen.append(max(range(12), key=lambda k: explained([*chosen, k])))
     assert model.path_["feature"][1:3].tolist() == [NAMES[k] for k in chosen]
+    assert explained(chosen[:1]) < 0.96 < explained(chosen)
+
+
+def test_an_unselected_feature_is_not_known_to_be_zero(model):
+    table = model.feature_relevance()
+    assert table["effect_lower"].isna().tolist() == (~model.support_).tolist()
 
 
 def test_large_data_give_nearly_the_same_draws_on_the_plane(monkeypatch):

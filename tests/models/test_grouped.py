@@ -23,6 +23,7 @@ PLAIN = [
     NegativeBinomial(),
     BetaBinomial(False),
     Weibull(1.0),
+    Weibull(1.0, (-0.5, 0.4)),
     Cumulative(5),
     Cumulative(2),
 ]

@@ -91,6 +91,11 @@ OUTCOMES = {
     "share": (BetaBinomial(True), np.column_stack([COUNTS / BAGS.sizes, BAGS.sizes])),
     "rate": (NegativeBinomial(), COUNTS),
     "time": (Weibull(2.0), np.column_stack([COUNTS + 0.5, Y])),
+    "strata": (
+        Weibull(2.0, (-0.5, 0.4), ("a", "b")),
+        np.column_stack([COUNTS + 0.5, Y, [0, 1, -1, 1, 0, 0]]),
+    ),
+    "area": (BetaBinomial(True, 50), np.column_stack([COUNTS / 40, BAGS.sizes])),
 }
 
 

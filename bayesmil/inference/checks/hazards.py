@@ -1,6 +1,7 @@
 """Are the hazards proportional? Grambsch and Therneau's (1994) score test, for one term at a time.
 
-A term ``z`` is the fitted risk, or a covariate. In Cox's partial likelihood around that risk, it
+A term ``z`` is the risk or a covariate. Each bag's risk is reweighted as if it were left out, since
+its own time would otherwise show in it. In Cox's partial likelihood around that risk, this
 tests ``c = 0`` in ``z (b + c g(t))``, where ``g`` is the rank of an event's time, from 0 to 1. So
 ``c`` is how far the term's log hazard ratio moves, per sd, from the first event to the last.
 """

@@ -13,7 +13,8 @@ from bayesmil.inference.left_out import as_density
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.selection.projection import Exact, Projected, project_draws
 from bayesmil.inference.selection.reference import Reference, ordering
-from bayesmil.inference.selection.search import along, forward, stand_ins
+from bayesmil.inference.selection.search import Path, forward
+from bayesmil.inference.selection.submodels import along, stand_ins
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 from bayesmil.runtime import progress_bar
@@ -50,15 +51,10 @@ class Projection:
         ]
         return cls(model, data, reference, proba, tasks, progress)
 
-    @property
-    def thorough(self) -> bool:
-        return self.proba is not None
-
-    def order(self, size: int) -> list[int]:
+    def path(self, size: int) -> Path:
         """The first `size` features of the forward search."""
-        usable = self.model.prior.varies.any(axis=0)
         with progress_bar(self.progress, "Searching", size, "feature") as bar:
-            return forward(self.tasks, usable, size, thorough=self.thorough, on_step=bar.update)
+            return forward(self.tasks, self.data, size, bar.update)
 
     def onto(self, features: list[int], left_out: np.ndarray | None) -> tuple[Result, np.ndarray]:
         """Every draw of the reference projected onto `features`; and their `stand_ins`."""
@@ -89,7 +85,7 @@ class Projection:
             logits=logits.reshape(*shape, -1),
             best=theta.mean(axis=0),
             n_iter=len(features),
-            attrs={"inference": "projection", "linearised_log_likelihood": int(not self.thorough)},
+            attrs={"inference": "projection", "linearised_log_likelihood": int(self.proba is None)},
             left_out=None if left_out is None else as_density(left_out, data.y)[data.kept],
         )
         return fit, stand_ins(self.tasks, features, centers)
@@ -100,8 +96,7 @@ class Projection:
         """Each draw's change in the reference's logits, regressed on the submodel's Jacobian."""
         task, jacobian = self.tasks[t], surface.at(center.theta)[1]()
         proba = task.target.proba
-        cross = (jacobian.T * (proba * (1 - proba))) @ np.c_[task.plane.jacobian, task.by_focus]
+        cross = (jacobian.T * (proba * (1 - proba))) @ task.jacobian
         pull = np.linalg.solve(task.target.on(features).curvature(center.values, jacobian), cross)
-        order = np.r_[ordering(self.model.layout), len(task.theta) : len(task.center)]
-        steps = (self.reference.of_task(t) - task.center)[:, order] @ pull.T
+        steps = (self.reference.of_task(t) - task.center) @ pull.T
         return center.theta + steps, center.values[kept] + steps @ jacobian[kept].T

@@ -12,7 +12,7 @@ is a weak penalty, without which a few features could separate the bags.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
@@ -30,13 +30,6 @@ _MOST_STEPS, _SHORTER, _SETTLED = 25, (1, 0.4, 0.1, 0.02), 0.01
 """A projection ends within a tenth of a posterior sd: `_SETTLED` is that distance, squared."""
 _VALUES_AT_ONCE = 500_000
 """Draws are projected a few at a time, so that their instance logits stay in cache."""
-
-
-class Surface(Protocol):
-    """The bags' logits as a function of a submodel's parameters."""
-
-    def at(self, theta: np.ndarray) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
-        """The logits, and what gives their Jacobian, of shape (bags, parameters)."""
 
 
 @dataclass(frozen=True)
@@ -66,19 +59,9 @@ class Exact:
         return NoisyOr().values(theta @ self.rows, self.segments, {})
 
     def at(self, theta: np.ndarray) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
+        """The bags' logits, and what gives their Jacobian, of shape (bags, parameters)."""
         pooled = NoisyOr().pool(theta @ self.rows, self.segments, {})
         return pooled.values, lambda: self.segments.sum(self.rows * pooled.slopes).T
-
-
-@dataclass(frozen=True)
-class Plane:
-    """The tangent at the reference, in which each bag keeps the witnesses that it has there."""
-
-    offsets: np.ndarray
-    jacobian: np.ndarray
-
-    def at(self, theta: np.ndarray) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
-        return self.offsets + self.jacobian @ theta, lambda: self.jacobian
 
 
 class Projected(NamedTuple):
@@ -112,7 +95,7 @@ class Target:
     def curvature(self, values: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
         return (jacobian.T * bag_weights(values)) @ jacobian + np.diag(self.precision)
 
-    def project(self, surface: Surface, start: np.ndarray) -> Projected:
+    def project(self, surface: Exact, start: np.ndarray) -> Projected:
         """By Gauss-Newton steps."""
         values, slopes = surface.at(start)
         best = Projected(float(self.cost(values, start)), start, values)

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
+from bayesmil.bags.matrices import Matrix
 from bayesmil.data.centred import columns
 from bayesmil.data.sources import Source
-from bayesmil.inference.selection.projection import Exact, Plane, Target
+from bayesmil.inference.selection.projection import Exact, Target
 from bayesmil.models.layout import Layout, Named
 from bayesmil.models.model import BagFunction, Model
 from bayesmil.models.parts import Pooling
@@ -22,9 +23,9 @@ _WEIGHT_SD = 2.0
 
 @dataclass(frozen=True)
 class Reference:
-    """`theta`, `target` and `plane` hold the parameters that are projected, in a submodel's order.
+    """`theta` and `target` hold the parameters that are projected, in a submodel's order.
 
-    `center` has all parameters, in the model's own.
+    `center` has all parameters, in the model's own, and `jacobian` the bags' slopes in them.
     """
 
     function: BagFunction
@@ -32,9 +33,7 @@ class Reference:
     center: np.ndarray
     theta: np.ndarray
     target: Target
-    plane: Plane
-    by_focus: np.ndarray
-    """The rest of the Jacobian: one column, or none."""
+    jacobian: Matrix
 
     @classmethod
     def of(
@@ -51,8 +50,7 @@ class Reference:
         values, jacobian = model.function.linearise(source, center)
         if proba is None:
             proba = expit(values + (draws - center) @ jacobian.T).mean(axis=0)
-        theta, by_focus = center[own], columns(jacobian, np.arange(len(own), len(center)))
-        plane = Plane(values - (jacobian := columns(jacobian, own)) @ theta, jacobian)
+        theta = center[own]
         mean, variance = (
             model.prior.mean[task, own],
             model.prior.variance[[0, 1 + task]].sum(0)[own],
@@ -62,7 +60,7 @@ class Reference:
         target = Target(
             proba, mean, 1 / (variance + 4 * (theta - mean) ** 2).clip(min=1e-12), always
         )
-        return cls(model.function, source, center, theta, target, plane, by_focus)
+        return cls(model.function, source, center, theta, target, jacobian)
 
     def exact(self, features: Sequence[int]) -> Exact:
         """One pass, which keeps these features in memory."""
@@ -71,9 +69,6 @@ class Reference:
     @property
     def focus(self) -> tuple[Pooling, Named]:
         return self.function.pooling, self.function.layout.split(self.center)
-
-    def on_plane(self, features: Sequence[int]) -> Plane:
-        return Plane(self.plane.offsets, self.plane.jacobian[:, self.target.positions(features)])
 
     def jacobian_at(self, features: Sequence[int], theta: np.ndarray) -> np.ndarray:
         """In all parameters, at a submodel's `theta`."""

@@ -1,4 +1,4 @@
-"""How many features to keep: cross-validation, with the reference and the search in each fold."""
+"""What a selection is worth: cross-validation, with the reference and the search in each fold."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,13 @@ from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.modes import best_mode
 from bayesmil.inference.selection.projection import Exact
 from bayesmil.inference.selection.reference import Reference
-from bayesmil.inference.selection.search import along, forward
+from bayesmil.inference.selection.search import forward
+from bayesmil.inference.selection.submodels import along
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
 
 _PAIRS = 32
 """Of mirrored draws from a fold's Gaussian, over which its probabilities are averaged."""
-_OF_THE_GAIN, _IN_LOG_SCORE = 0.1, 0.02
-"""A submodel predicts as well if it loses at most this share of the full model's gain over none, or
-at most this much for each bag."""
 _FULL_ERRORS, _SUBMODEL_ERRORS = 1.3, 2.0
 """By how many standard errors a model must beat none. Submodels are many, so they need more."""
 SUREST = 1e-6
@@ -27,23 +25,18 @@ SUREST = 1e-6
 
 
 def search_and_predict(
-    model: Model[Shrinkage],
-    data: Training,
-    test: Bags,
-    size: int,
-    rng: np.random.Generator,
-    thorough: bool,
+    model: Model[Shrinkage], data: Training, test: Bags, size: int
 ) -> tuple[list[int], np.ndarray]:
     """The order of features in a quick Laplace fit to `data`; and probabilities of `test`.
 
     Those have a row for each size from none on, then one for the model with all features.
     """
     mode = best_mode(model, data, **ROUGH)
-    half = mode.covariance.sample(rng, _PAIRS)
+    half = mode.covariance.sample(np.random.default_rng(0), _PAIRS)
     draws = mode.point.theta + np.concatenate([half, -half])
     tasks = [Reference.of(model, source, t, draws[:, t]) for t, source in enumerate(data.sources)]
     usable = model.prior.varies.any(axis=0)
-    order = forward(tasks, usable, min(size, int(usable.sum())), thorough=thorough, on_step=int)
+    order = forward(tasks, data, min(size, int(usable.sum()))).order
     proba = np.empty((size + 2, len(test)))
     for t, (task, index) in enumerate(zip(tasks, data.tasks.members(test), strict=True)):
         if not len(index):
@@ -71,19 +64,12 @@ class Scores:
         submodels, full = self.pointwise[:-1], self.pointwise[-1]
         return np.column_stack([*self._mean(submodels), *self._mean(submodels - full)])
 
-    def chosen_size(self) -> int:
-        """The smallest size that predicts as well as the full model, even one error lower.
-
-        If none does, the smallest that is near the best. It is zero if no model beats none.
-        """
+    @property
+    def has_signal(self) -> bool:
+        """Whether any model beats the one without features."""
         gain, unsure = self._mean(self.pointwise[1:] - self.pointwise[0])
         needed = np.append(np.full(len(gain) - 1, _SUBMODEL_ERRORS), _FULL_ERRORS)
-        if len(gain) == 1 or not (gain > needed * unsure + SUREST).any():
-            return 0
-        gap, error = self.table()[1:, 2:].T
-        allowance = max(_OF_THE_GAIN * gain[-1], _IN_LOG_SCORE)
-        as_good = gap - error >= -allowance
-        return 1 + int(np.argmax(as_good if as_good.any() else gap >= gap.max() - allowance / 2))
+        return len(gain) > 1 and bool((gain > needed * unsure + SUREST).any())
 
     def _mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, unit = values.mean(axis=1), np.unique(self.units, return_inverse=True)[1]
