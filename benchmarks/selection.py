@@ -77,11 +77,11 @@ def on_set(context: Context, name: str) -> tuple[Any, ...]:
         [score(np.hstack(y), own) for own in np.hstack(proba)]
         for score in (roc_auc_score, log_loss)
     ]
-    models = [SparseMIRVM(**QUIET | {"random_state": seed}) for seed in range(N_SEEDS)]
+    models = [SparseMIRVM(progress=False, random_state=seed) for seed in range(N_SEEDS)]
     if context.quick:
         return counts[0], *scores, (np.nan, np.nan)
-    calls = [(model, name) for model in (*models, MIRVM(**QUIET))]
-    (*supports, _), seconds = zip(*context.map(on_all, calls, label="seeds"), strict=True)
+    whole = [(model, name) for model in (*models, MIRVM(**QUIET))]
+    (*supports, _), seconds = zip(*context.map(on_all, whole, label="seeds"), strict=True)
     overlap = np.mean([jaccard_score(*pair, zero_division=1) for pair in combinations(supports, 2)])
     return np.mean(counts, axis=0), *scores, (overlap, np.median(seconds[:-1]) / seconds[-1])
 

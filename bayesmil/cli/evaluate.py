@@ -29,7 +29,7 @@ from bayesmil.estimators.folds import Fold
 from bayesmil.estimators.held_out import cross_predict
 from bayesmil.estimators.recognition import seen_in_training
 from bayesmil.io.outputs import check_outputs
-from bayesmil.outcomes.scores import Predicted, as_plain, columns_of
+from bayesmil.outcomes.scores import Predicted, as_plain, columns_of, judged, key_of, lead
 from bayesmil.runtime import quietly
 
 
@@ -152,10 +152,7 @@ def _scored(
                 rival = replace(found, columns=cross_predict(make, ask, own, given, folds).columns)
             result["transfer"][name] = _against(found, rival)
     simple = baselines(found, means, given, folds)
-    result["baselines"] = {
-        name: {"scores": as_plain(own.bootstrap(own.scores())), "gains": as_plain(found.gains(own))}
-        for name, own in simple.items()
-    }
+    result["baselines"] = {name: _beside(found, own) for name, own in simple.items()}
     if bags.covariates is not None:
         result["covariates"] = _against(found, alone := simple[COVARIATES])
     if outcome.has_positive:
@@ -178,6 +175,17 @@ def _scored(
 
 def _against(found: Predicted, rival: Predicted) -> dict[str, Any]:
     return {"scores": as_plain(rival.estimates()), "gains": as_plain(found.gains(rival))}
+
+
+def _beside(found: Predicted, simple: Predicted) -> dict[str, Any]:
+    """The `verdict` is on the model, and follows from the scores that are `judged`."""
+    gains = found.gains(simple)
+    return {
+        "scores": as_plain(simple.bootstrap(simple.scores())),
+        "gains": as_plain(gains),
+        "judged": [*map(key_of, judged(gains.index))],
+        "verdict": ("no clear difference", "better", "worse")[lead(gains)],
+    }
 
 
 def _as_new_site(source: Any, bags: Bags) -> Bags | None:

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from bayesmil.inference.checks.calibration import NO_SKILL
-from bayesmil.outcomes.scores import MEANINGS, as_text, deciding, key_of
+from bayesmil.outcomes.scores import as_text
 
 COMPARISON_INTERVAL = 0.95
 _TITLES = {"auc": "bag AUC", "r2": "R²", "c_index": "C-index", "mean_auc": "mean AUC"}
@@ -60,23 +60,12 @@ def print_result(result: dict[str, Any], outcome: Any) -> None:
 
 
 def _beside(baseline: dict[str, Any]) -> dict[str, str]:
-    """The most telling score and the deciding one; the gains in them; and a verdict."""
-    names = {key_of(name): name for name in MEANINGS}
-    by = key_of(deciding([names[key] for key in baseline["gains"]]))
-    shown, gain = dict.fromkeys([next(iter(baseline["gains"])), by]), baseline["gains"][by]
     row = {}
-    for key in shown:
+    for key in baseline["judged"]:
         value = baseline["scores"][key]["value"]
-        row[_title(key)] = "-" if value is None else f"{value:.3f}"
-        row["gain" + " " * len(row)] = as_text(baseline["gains"][key], "+")
-    verdict = (
-        "better"
-        if (gain["lower"] or 0) > 0
-        else "worse"
-        if (gain["upper"] or 0) < 0
-        else "not clearly different"
-    )
-    return row | {"this model is": verdict}
+        row[_title(key).removeprefix("integrated ")] = "-" if value is None else f"{value:.3f}"
+        row["gain".rjust(4 + len(row))] = as_text(baseline["gains"][key], "+")
+    return row | {"this model": baseline["verdict"]}
 
 
 def _title(key: str) -> str:

@@ -1,8 +1,9 @@
 """Find the few values that lie so far from all others that they would decide a fit by themselves.
 
 Up to three distinct values at either end are wild if the gap to the others is five times the
-others' whole range, and if at most one bag in twenty has them. A number such as 999 or -9999 is a
-code for a missing value as soon as that gap exceeds the range, however many bags have it.
+others' whole range, and if at most one bag in twenty has them. But what is mostly at one value,
+as a rare word is, has no range to go by. A number such as 999 or -9999 is a code for a missing
+value as soon as the gap exceeds the range, however many bags have it.
 """
 
 from itertools import product
@@ -16,7 +17,7 @@ from bayesmil.data.access import first_rows, is_sparse, is_stored
 from bayesmil.runtime import warn
 
 _CODES = [-99, *(sign * (10**digits - 1) for digits in range(3, 10) for sign in (1, -1))]
-_MOST_VALUES, _GAP, _OTHERS, _RARE = 3, 5, 10, 0.05
+_MOST_VALUES, _GAP, _OTHERS, _RARE, _AT_ONE_VALUE = 3, 5, 10, 0.05, 0.3
 """See above. Fewer than ten other values show no range, except beside a code."""
 _RUNS = 200
 """Many bags are judged by the extremes of so many runs of them."""
@@ -71,9 +72,8 @@ def tamed(bags: Bags) -> Bags:
 
 
 def _say(what: str, ids: np.ndarray, values: np.ndarray, remedy: str) -> None:
-    found = (
-        f"Bag {listing(ids)} has {listing(np.unique(values))} in the {what}, far from all others"
-    )
+    shown = listing([f"{value:g}" for value in np.unique(values)], 3).replace("'", "")
+    found = f"Bag {listing(ids)} has {shown} in the {what}, far from all other values"
     if np.isin(values, _CODES).any():
         raise ValueError(f"{found}. That is a code for a missing value. {remedy} first.")
     warn(f"{found}. It is fitted as the nearest of them.")
@@ -83,6 +83,7 @@ def _say(what: str, ids: np.ndarray, values: np.ndarray, remedy: str) -> None:
 def _ordinary(least: np.ndarray, most: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Each column's limits, from its bags' extremes and some `others`; infinite if none is wild."""
     ordered = np.sort(np.vstack([least, most, others]), axis=0)
+    is_spread = (ordered == ordered[len(ordered) // 2]).mean(axis=0) < _AT_ONE_VALUE
     ordered[1:][ordered[1:] == ordered[:-1]] = np.nan
     ordered.sort(axis=0)
     count, limits = (~np.isnan(ordered)).sum(axis=0), np.c_[[-np.inf, np.inf]]
@@ -92,7 +93,7 @@ def _ordinary(least: np.ndarray, most: np.ndarray, others: np.ndarray) -> np.nda
         edges, nearest = np.split(np.take_along_axis(ordered, places, 0), 2)
         gap, is_cut = abs(nearest - edges) / (edges[1] - edges[0]), np.c_[list(cut)] > 0
         bags = np.array([(least < edges[0]).sum(axis=0), (most > edges[1]).sum(axis=0)])
-        rare = (bags <= max(_RARE * len(least), 1)) & (last - first + 1 >= _OTHERS)
+        rare = (bags <= max(_RARE * len(least), 1)) & (last - first + 1 >= _OTHERS) & is_spread
         apart = np.where(np.isin(nearest, _CODES), gap > 1, rare & (gap > _GAP))
         found = (apart | ~is_cut).all(axis=0) & (last > first)
         limits = np.where(found, np.where(is_cut, edges, [[-np.inf], [np.inf]]), limits)

@@ -19,7 +19,7 @@ from bayesmil.estimators.base import BagEstimator
 from bayesmil.estimators.folds import Fold, check_labels, outcome_folds
 from bayesmil.estimators.held_out import held_out_like
 from bayesmil.outcomes.reading import has_columns
-from bayesmil.outcomes.scores import Predicted, deciding, is_loss, key_of
+from bayesmil.outcomes.scores import Predicted, deciding, is_loss, key_of, lead
 from bayesmil.runtime import generator, quietly
 from bayesmil.settings import interval_tails
 
@@ -61,10 +61,10 @@ def compare(
     -------
     DataFrame
         A row for each model, best first by the log loss, the root mean squared error or the
-        integrated Brier score. The `verdict` is "best"; "worse", if that score's interval excludes
-        the best's; or "no clear difference". Then come the scores, such as `auc`, and for each its
+        integrated Brier score. It has the `verdict`, the scores, such as `auc`, and each score's
         paired difference from the best model's: `auc_difference`, `auc_difference_lower` and
-        `auc_difference_upper`.
+        `auc_difference_upper`. A model is "worse" than the "best" if it clearly is by the ranking
+        score or the first one, and is clearly better by neither; or else "no clear difference".
 
     Examples
     --------
@@ -149,10 +149,10 @@ def _table(found: Mapping[str, Predicted]) -> pd.DataFrame:
     values = pd.DataFrame({name: own.values() for name, own in found.items()}).T
     by = deciding(values.columns)
     values = values.sort_values(by, ascending=is_loss(by), kind="stable")
-    best, rows = found[values.index[0]], []
+    best, rows = found[values.index[0]], list[dict[str, Any]]()
     for name in values.index:
         gains = found[name].gains(best)
-        row = {"verdict": "worse" if gains.loc[by, "upper"] < 0 else "no clear difference"}
+        row = {"verdict": "worse" if lead(gains) < 0 else "no clear difference"}
         row |= values.loc[name].rename(key_of).to_dict()
         for score, (value, lower, upper) in gains.iterrows():
             ends = (-value, -upper, -lower) if is_loss(score) else (value, lower, upper)

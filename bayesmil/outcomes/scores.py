@@ -123,6 +123,17 @@ def deciding(names: Collection[str]) -> str:
     return next((name for name in _PROPER if name in names), next(iter(names)))
 
 
+def judged(names: Collection[str]) -> list[str]:
+    """The most telling score, and the `deciding` one."""
+    return list(dict.fromkeys([next(iter(names)), deciding(names)]))
+
+
+def lead(gains: pd.DataFrame) -> int:
+    """1 if a `judged` score clearly gains and none clearly loses, -1 if the reverse, or else 0."""
+    own = gains.loc[judged(gains.index)]
+    return int((own["lower"] > 0).any()) - int((own["upper"] < 0).any())
+
+
 def key_of(name: str) -> str:
     """Such as "c_index" for "C-index"."""
     return name.lower().translate(str.maketrans(" -²", "__2"))

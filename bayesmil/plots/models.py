@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayesmil.outcomes.scores import MEANINGS, deciding, is_loss, key_of
+from bayesmil.outcomes.scores import MEANINGS, is_loss, judged, key_of
 from bayesmil.plots.style import BLUE, COLOURS, GREY, distinct_labels, panels, percent
 
 _MARKS = {"best": (BLUE, "D"), "no clear difference": (BLUE, "o"), "worse": (COLOURS[1], "s")}
@@ -14,8 +14,8 @@ _MARKS = {"best": (BLUE, "D"), "no clear difference": (BLUE, "o"), "worse": (COL
 def comparison(table: pd.DataFrame) -> Figure:
     """Each model's paired difference from the best, with its interval, and its score beside it.
 
-    The first panel has the score that decides the verdict. A second has the AUC, or what else is
-    most telling for the outcome.
+    The first panel has the score that ranks the models. The second has the other one behind the
+    verdict, such as the AUC.
 
     Parameters
     ----------
@@ -27,7 +27,7 @@ def comparison(table: pd.DataFrame) -> Figure:
     names = [titles[key] for key in columns if key in titles and f"{key}_difference" in columns]
     if "verdict" not in columns or not names:
         raise ValueError("table must be the result of bayesmil.compare.")
-    shown, rows = list(dict.fromkeys([deciding(names), *names]))[:2], np.arange(len(table))
+    shown, rows = judged(names)[::-1], np.arange(len(table))
     level = f"{percent(table.attrs['prob'])} " if "prob" in table.attrs else ""
     figure, axes = panels(len(shown), 2 + 3.8 * len(shown), 1.7 + 0.35 * len(table))
     for ax, name in zip(axes, shown, strict=True):

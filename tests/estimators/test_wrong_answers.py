@@ -38,10 +38,10 @@ def test_a_slip_in_one_value_does_not_ruin_the_fit(value):
 def test_a_code_is_refused_however_many_bags_have_it(count):
     X, age = witnesses(0), np.linspace(30, 80, 60)
     X[:count, 2, 1] = -9999
-    with pytest.raises(ValueError, match=r"-9999.0 in the feature 1.*a code"):
+    with pytest.raises(ValueError, match=r"-9999 in the feature 1.*a code"):
         bm.MIRVM().fit(X, Y)
     age[:count] = 999
-    with pytest.raises(ValueError, match=r"999.0 in the covariate 'age'.*a code"):
+    with pytest.raises(ValueError, match=r"999 in the covariate 'age'.*a code"):
         bm.MIRVM().fit(bm.Bags(witnesses(0), covariates={"age": age}), Y)
     times = {"time": age, "event": Y}
     for model, y in [
@@ -65,6 +65,13 @@ def test_witnesses_rare_words_and_skewed_values_are_not_wild(seed, shift):
     with warnings.catch_warnings(action="error"):
         np.testing.assert_array_equal(list(tamed(bm.Bags(X))), X)
     assert not wild(rng.uniform(0, 2000, 60).round())[0].any()
+
+
+def test_the_public_sets_have_nothing_wild(shared):
+    for path in [*shared.glob("benchmarks/*.npz"), *shared.glob("instances/*.npz")]:
+        with np.load(path) as data, warnings.catch_warnings(action="error"):
+            bags = tamed(bm.Bags(np.split(data["X"], data["sizes"].cumsum()[:-1])))
+            np.testing.assert_array_equal(np.vstack(list(bags)), data["X"])
 
 
 def test_shares_far_below_one_instance_are_learned(tmp_path):
