@@ -23,7 +23,7 @@ BLOCK = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
 def check_study(names):
     model, bags, patches = bm.load("model.nc"), *map(pd.read_csv, ("new.csv", "patches.csv"))
     assert ((bags["probability"] > model.threshold_) == (bags["prediction"] == "cancer")).all()
-    assert {"information", "novelty", "unusual"} <= set(bags)
+    assert {"novelty", "unusual"} <= set(bags)
     slides = set(pd.read_csv("new/slides.csv")["slide"])
     assert set(patches["slide"]) == slides
     assert {path.name for path in Path("new-maps").iterdir()} == {f"{s}-map.png" for s in slides}

@@ -8,8 +8,8 @@ from nbclient import NotebookClient
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 QUICK = f"import gc, runpy; quick = runpy.run_path({str(ROOT / 'tests' / 'quick.py')!r})"
-SHORTENED = {"quick-start": [], "posterior-musk1": ["searches"]}
-"""The others have their default runs shortened too, by a setting that NUTS would refuse."""
+SHORTENED = {"quick-start": []}
+"""The others have their searches and their default runs shortened."""
 pytestmark = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 

@@ -58,7 +58,6 @@ def test_fit_and_predict_keep_the_users_classes_and_ids(table, capsys):
         "probability",
         "lower",
         "upper",
-        "information",
         "novelty",
         "unusual",
         "reason",

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
-from scipy.stats import entropy, kstest
+from scipy.stats import kstest
 
 import bayesmil as bm
+from bayesmil.data.novelty import Novelty
+from bayesmil.data.shards import Shards
+from bayesmil.data.tasks import Tasks
 from tests import fixtures
 from tests.contract.helpers import easy_bags
 
@@ -87,13 +90,15 @@ def test_real_bags_of_the_same_source_are_within_the_range(shared):
     assert model.triage(bags[1::2])["reason"].str.contains("far").mean() <= 0.02
 
 
-def test_information_is_the_mutual_information_of_label_and_draw(model):
-    bags = slides(1, 10)[0]
-    draws = model.predict_posterior(bags).to_numpy()[0]
-    joint = np.stack([draws, 1 - draws]) / len(draws)
-    apart = np.broadcast_to(joint.mean(axis=1, keepdims=True), joint.shape)
-    expected = entropy(joint.reshape(-1, 10), apart.reshape(-1, 10))
-    np.testing.assert_allclose(model.triage(bags)["information"], expected, atol=1e-9)
+def test_few_training_bags_do_not_make_ordinary_ones_unusual():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(60):
+        bags = bm.Bags(
+            rng.normal(size=(k, 10)) + rng.normal(size=10) / 2 for k in rng.integers(2, 30, 60)
+        )
+        inputs = Shards.of(bags[:20], Tasks()).scaling, Tasks()
+        shares.append(Novelty.learn(bags[:20], *inputs).p_values(bags[20:], *inputs) <= 0.05)
+    assert np.mean(shares) < 0.06
 
 
 def test_a_file_of_format_1_says_what_it_lacks():
@@ -101,4 +106,3 @@ def test_a_file_of_format_1_says_what_it_lacks():
     with pytest.warns(UserWarning, match="fit it again"):
         table = old.triage(bags)
     assert table["novelty"].isna().all()
-    assert (table["information"] > 0).all()

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -84,7 +85,11 @@ def test_a_saved_model_offers_all_that_it_did(file, tmp_path, monkeypatch):
             assert 0 <= model.set_params(inference="laplace").transfer(X, y).borrowing_ <= 1
     if file.parent.name == "v1":
         correct(expected, found)
+    expected.pop("triage: information", None)  # It is gone.
+    held = np.equal(expected.get("relevance: sd", []), 0)  # Their intervals were [0, 0].
     for name, values in expected.items():
+        if held.any() and re.fullmatch(r"relevance: (sd|(effect_)?(lower|upper))", name):
+            values = np.where(held, np.nan, values)
         if name.startswith("share") and file.stem != "calibrated":
             continue  # It was wrong, and is refused.
         if np.asarray(values).dtype.kind == "f":

@@ -28,6 +28,7 @@ from bayesmil.models.parts import Normal
 from bayesmil.models.poolings.focused import FOCUS, Focused
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.priors.anchored import Anchored
+from bayesmil.models.priors.described import rescaled
 from bayesmil.models.priors.directions import bases_for, with_line
 from bayesmil.models.priors.hierarchical import CLEAR_GAIN
 from bayesmil.models.priors.shrinkage import ratio
@@ -68,7 +69,7 @@ def placed(model: Model[Anchored], data: Training, on_step: Callable[[], object]
     return replace(
         model.prior,
         layout=along_basis(model, basis).layout,
-        others=others,
+        others=rescaled(others, model.prior.given),
         basis=basis,
         anchors=model.prior.starts.prior(along[:, :-1], model.prior.count, rng),
         line=np.linalg.lstsq(along, rows @ line, rcond=1e-3)[0][:-1],

@@ -12,7 +12,7 @@ type Scales = Mapping[str, float]
 
 _SHOWN = {
     "b": ("intercept", "an average instance's logit"),
-    "c": ("bag_size_coef", "it"),
+    "c": ("bag_size_coef", "the coefficient itself"),
     "focus_logit": ("focus", "its logit"),
     "group_logit": ("group_sd", "the logit of a fifth of it"),
     "log_gaps": ("cut_points", "the logarithm of each gap between two"),
