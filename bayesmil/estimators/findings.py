@@ -27,7 +27,7 @@ def why_none(model: Any) -> str:
         return "No feature is selected, as was asked."
     if offers(model).sparse:
         return "No feature is selected: on held-out bags, no set of them clearly beats having none."
-    sparse = " --model sparse (SparseMIRVM) {}." * outcome_of(model).has_positive
+    sparse = " SparseMIRVM (--model sparse) {}." * outcome_of(model).has_positive
     if check_skill(model.idata_) or model.idata_.attrs.get("unclear_signal"):
         advice = sparse.format("checks whether a few features predict better")
         return f"No feature is selected, and the bags show little signal.{advice}"

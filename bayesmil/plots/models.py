@@ -30,6 +30,7 @@ def comparison(table: pd.DataFrame) -> Figure:
     shown, rows = judged(names)[::-1], np.arange(len(table))
     level = f"{percent(table.attrs['prob'])} " if "prob" in table.attrs else ""
     figure, axes = panels(len(shown), 2 + 3.8 * len(shown), 1.7 + 0.35 * len(table))
+    figure.get_layout_engine().set(wspace=0.1)  # type: ignore[union-attr, call-arg]
     for ax, name in zip(axes, shown, strict=True):
         difference = f"{key_of(name)}_difference"
         ax.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
@@ -44,6 +45,7 @@ def comparison(table: pd.DataFrame) -> Figure:
             f"{name[0].upper()}{name[1:]} ({'lower' if is_loss(name) else 'higher'} is better)",
             fontsize="medium",
         )
+        ax.tick_params("y", length=0)
         ax.xaxis.set_major_locator(MaxNLocator(5))
         scores = ax.secondary_yaxis("right")
         scores.set_yticks(rows, table[key_of(name)].map("{:#.3g}".format))
