@@ -129,6 +129,7 @@ def test_every_outcome_beats_its_base_rate(kind):
     [
         ([bm.MIRVM()], "must be a dict"),
         ({"base rate": DummyClassifier()}, "adds a row 'base rate' itself"),
+        ({"a": bm.MILRegressor(), "b": bm.MIRVM()}, "'b' predicts no amount"),
         ({"a": bm.MIRVM}, "'a' is no estimator"),
         ({"a": bm.MIRVM(), "b": bm.MILRegressor()}, "'b' needs predict_proba"),
     ],

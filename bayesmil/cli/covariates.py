@@ -4,7 +4,7 @@ from typing import Any
 
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import has_levels
-from bayesmil.estimators.covariates import coding_of, effect_columns
+from bayesmil.estimators.covariates import effect_columns, estimated_effects
 from bayesmil.estimators.offers import outcome_of
 
 
@@ -21,9 +21,9 @@ def describe_covariates(bags: Bags) -> None:
 
 
 def print_effects(model: Any) -> None:
-    if coding_of(model) is None:
+    if (table := estimated_effects(model)) is None:
         return
-    table, kind = model.covariate_effects(), outcome_of(model).ratio
+    kind = outcome_of(model).ratio
     name, (point, *ends) = effect_columns(model)
     shown = table[[point, "against", "bags"]].rename(columns={point: name})
     shown.insert(1, "90% interval", [f"{a:.3g} to {b:.3g}" for a, b in table[ends].to_numpy()])

@@ -1,9 +1,9 @@
 """Find the few values that lie so far from all others that they would decide a fit by themselves.
 
 Up to three distinct values at either end are wild if the gap to the others is five times the
-others' whole range, and if at most one bag in twenty has them. But what is mostly at one value,
-as a rare word is, has no range to go by. A number such as 999 or -9999 is a code for a missing
-value as soon as the gap exceeds the range, however many bags have it.
+others' whole range, and if at most one bag in twenty has them. What has few values, or is often at
+one, as a rare word is, shows its range badly, and needs a far wider gap. A number such as 999 or
+-9999 is a code for a missing value as soon as the gap exceeds the range, however many bags have it.
 """
 
 from itertools import product
@@ -13,37 +13,56 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import as_numbers, has_levels
 from bayesmil.bags.matrices import listing
-from bayesmil.data.access import first_rows, is_sparse, is_stored
-from bayesmil.runtime import warn
+from bayesmil.data.access import first_rows, is_sparse, is_stored, stack
+from bayesmil.runtime import quietly, warn
 
-_CODES = [-99, *(sign * (10**digits - 1) for digits in range(3, 10) for sign in (1, -1))]
-_MOST_VALUES, _GAP, _OTHERS, _RARE, _AT_ONE_VALUE = 3, 5, 10, 0.05, 0.3
-"""See above. Fewer than ten other values show no range, except beside a code."""
+_REPEATED = [int(digit * count) for digit in "789" for count in range(3, 10)]
+_CODES = [-99, -(2**15), -(2**31), *_REPEATED, *(-code for code in _REPEATED)]
+_MOST_VALUES, _RARE, _GAPS = 3, 0.05, (5, 1000)
+_OTHERS, _AT_ONE_VALUE = 10, 0.3
+"""See above."""
 _RUNS = 200
 """Many bags are judged by the extremes of so many runs of them."""
 
 
-def wild(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the bags' values are wild, and which of those are codes."""
+def tamed_values(values: np.ndarray, ids: np.ndarray, what: str = "label") -> np.ndarray:
+    """One value for each bag. A wild one becomes the nearest other, and a code is refused."""
+    if (beyond := abs(values - (kept := _within(values))) > 0).any():
+        _say(what, ids[beyond], values[beyond])
+    return kept
+
+
+def refuse_codes(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """For labels that may well be far from the others."""
+    if (coded := (labels != _within(labels)) & np.isin(labels, _CODES)).any():
+        _say("label", ids[coded], labels[coded])
+    return labels
+
+
+def _within(values: np.ndarray) -> np.ndarray:
     column = values[:, None].astype(float)
-    low, high = _ordinary(column, column, column[:0])
-    beyond = (values < low) | (values > high)
-    return beyond, beyond & np.isin(values, _CODES)
+    return values.clip(*_ordinary(column, column, column[:0]))
 
 
 def tamed(bags: Bags) -> Bags:
-    """For training. A wild value becomes the nearest ordinary one, and a code is refused.
+    """The same for training bags' features and covariates.
 
-    Features on disk or in sparse matrices, which programs write, are not searched.
+    Features on disk, which programs write, are not searched; and sparse ones only for codes.
     """
     bags = bags[:]
     if bags.covariates is not None:
         bags.covariates = frame = bags.covariates.copy()
         for name in [name for name, values in frame.items() if not has_levels(values)]:
-            values = as_numbers(frame[name]).to_numpy()
-            if (beyond := wild(values)[0]).any():
-                _say(f"covariate {name!r}", bags.ids[beyond], values[beyond], "Make it NaN")
-                frame[name] = values.clip(np.nanmin(values[~beyond]), np.nanmax(values[~beyond]))
+            frame[name] = tamed_values(
+                as_numbers(frame[name]).to_numpy(), bags.ids, f"covariate {name!r}"
+            )
+    if is_sparse(bags):
+        rows = stack(bags)
+        if (some := np.unique(rows.indices[np.isin(rows.data, _CODES)])).size:
+            names = some if bags.feature_names is None else bags.feature_names[some]
+            arrays = (bag[:, some].toarray() for bag in bags)
+            with quietly():
+                tamed(Bags(arrays, ids=bags.ids, feature_names=names, padded=False))
     if is_sparse(bags) or is_stored(bags):
         return bags
     runs = np.array_split(np.arange(len(bags)), min(len(bags), _RUNS))
@@ -67,15 +86,18 @@ def tamed(bags: Bags) -> Bags:
         owners = [k for k, own in zip(owners, found, strict=True) if np.isin(own, _CODES).any()]
         features, values = np.unique(columns[coded]).astype(int), values[coded]
     names = features if bags.feature_names is None else bags.feature_names[features]
-    _say(f"feature {listing(names)}", bags.ids[owners], values, "Fill it in or remove it")
+    _say(f"feature {listing(names)}", bags.ids[owners], values)
     return bags
 
 
-def _say(what: str, ids: np.ndarray, values: np.ndarray, remedy: str) -> None:
+def _say(what: str, ids: np.ndarray, values: np.ndarray) -> None:
     shown = listing([f"{value:g}" for value in np.unique(values)], 3).replace("'", "")
     found = f"Bag {listing(ids)} has {shown} in the {what}, far from all other values"
     if np.isin(values, _CODES).any():
-        raise ValueError(f"{found}. That is a code for a missing value. {remedy} first.")
+        remedy = {"label": "leave the bag out", "covariate": "make it NaN"}.get(
+            what.split()[0], "fill it in"
+        )
+        raise ValueError(f"{found}. That is a code for a missing value: {remedy}.")
     warn(f"{found}. It is fitted as the nearest of them.")
 
 
@@ -93,8 +115,9 @@ def _ordinary(least: np.ndarray, most: np.ndarray, others: np.ndarray) -> np.nda
         edges, nearest = np.split(np.take_along_axis(ordered, places, 0), 2)
         gap, is_cut = abs(nearest - edges) / (edges[1] - edges[0]), np.c_[list(cut)] > 0
         bags = np.array([(least < edges[0]).sum(axis=0), (most > edges[1]).sum(axis=0)])
-        rare = (bags <= max(_RARE * len(least), 1)) & (last - first + 1 >= _OTHERS) & is_spread
-        apart = np.where(np.isin(nearest, _CODES), gap > 1, rare & (gap > _GAP))
+        least_gap = np.where(is_spread & (last - first + 1 >= _OTHERS), *_GAPS)
+        is_wild = (bags <= max(_RARE * len(least), 1)) & (gap > least_gap)
+        apart = np.where(np.isin(nearest, _CODES), gap > 1, is_wild)
         found = (apart | ~is_cut).all(axis=0) & (last > first)
         limits = np.where(found, np.where(is_cut, edges, [[-np.inf], [np.inf]]), limits)
     return limits

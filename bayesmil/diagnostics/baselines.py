@@ -26,7 +26,9 @@ def baselines(
     blank = [np.zeros((size, 1)) for size in bags.sizes]
     for name in NAMES[: 2 + (bags.covariates is not None)]:
         X = iter(means) if name == BAG_MEANS else _with(bags, blank, name == COVARIATES)
-        prior = {"prior": "ridge"} if name == BAG_MEANS else {"precision": 1.0}
+        prior: dict[str, Any] = {"prior": "ridge"} if name == BAG_MEANS else {"precision": 1.0}
+        if name != BASE_RATE and (strata := getattr(like.outcome, "stratified_by", None)):
+            prior["strata"] = strata
         estimator = _estimator(like.outcome, bags, prior | {"random_state": like.seed})
         with quietly():  # Their intervals are not shown.
             found[name] = held_out_like(like, estimator, X, y, folds, **how)

@@ -124,8 +124,8 @@ def _leader(models: Mapping[str, Any], y: Any) -> Any:
         needs = "predict_survival" if hasattr(leader, "predict_survival") else needs
         if not (hasattr(model, needs) or hasattr(_inner(model), needs)):
             raise ValueError(f"The model {name!r} needs {needs}, to be scored on these labels.")
-        if is_regressor(leader) and hasattr(_inner(model), "predict_survival"):
-            raise ValueError(f"The model {name!r} predicts a risk, and not these labels.")
+        if is_regressor(leader) and (is_classifier(model) or hasattr(_inner(model), "baseline")):
+            raise ValueError(f"The model {name!r} predicts no amount, as the others do.")
     return leader
 
 
@@ -136,6 +136,8 @@ def _folds(outcome: Any, bags: Bags, y: np.ndarray, cv: Any, random_state: Any) 
     with quietly():  # Some splitters take no groups, and say so.
         splits = check_cv(cv).split(every, outcome.strata(y, 2), units)
         folds = [(every[train], every[test]) for train, test in splits]
+    if not folds:
+        raise ValueError("cv has no folds. A generator of splits can be used only once.")
     for train, test in folds:
         if (both := np.isin(units[test], units[train])).any():
             raise ValueError(

@@ -37,6 +37,14 @@ def effect_columns(model: Any) -> tuple[str, list[str]]:
     return "effect", ["mean", "lower", "upper"]
 
 
+def estimated_effects(model: Any, prob: float = 0.9) -> pd.DataFrame | None:
+    """The rows of `covariate_effects` that have an interval, if there are any."""
+    if coding_of(model) is None:
+        return None
+    table = model.covariate_effects(prob=prob).dropna(subset="lower")
+    return table if len(table) else None
+
+
 def coding_of(model: Any) -> Coding | None:
     """None if the model was fitted without covariates."""
     return _plain(model).function.coding

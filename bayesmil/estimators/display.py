@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags.display import card, folded, paragraph, table
-from bayesmil.estimators.covariates import coding_of, effect_columns, scale_of
+from bayesmil.estimators.covariates import effect_columns, estimated_effects, scale_of
 from bayesmil.estimators.findings import explainers, most_relevant, why_none
 from bayesmil.estimators.offers import offers
 
@@ -26,7 +26,7 @@ def of_model(model: Any) -> str:
     ]
     for heading, own in explainers(model).items():
         parts += [paragraph(heading), *_leading(own)]
-    if coding_of(model) is not None and len(effects := model.covariate_effects()):
+    if (effects := estimated_effects(model)) is not None:
         name, columns = effect_columns(model)
         shown = _with_intervals(effects, name, columns).assign(against=effects["against"])
         parts += [paragraph("Covariates:"), table(shown)]
@@ -60,4 +60,5 @@ def _leading(model: Any) -> list[str]:
 def _with_intervals(rows: pd.DataFrame, name: str, columns: list[str]) -> pd.DataFrame:
     values = rows[columns].to_numpy()
     texts = [(f"{point:.3g}", f"{lower:.3g} to {upper:.3g}") for point, lower, upper in values]
-    return pd.DataFrame(texts, rows.index, [name, "90% interval"])
+    shown = pd.DataFrame(texts, rows.index, [name, "90% interval"])
+    return shown if (values[:, 1] < values[:, 2]).any() else shown[[name]]  # A point estimate.

@@ -50,6 +50,15 @@ def _inner_has(name: str) -> Callable[[Any], bool]:
     return lambda self: self.estimator is None or hasattr(self.estimator, name)
 
 
+class _Probabilities:
+    """scikit-learn's scorers take two columns from a method named `predict_proba` for two classes,
+    and keep only the second. So for columns of labels, it is a method with another name."""
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        is_labels = model is not None and model._kind is Labels
+        return model._label_proba if is_labels else predict_proba.__get__(model, owner)
+
+
 @dataclass(eq=False, repr=False)
 class MultiClassMIL(ClassifierMixin, BagEstimator):
     """Each class against the rest, joined into probabilities that sum to one in every draw.
@@ -91,12 +100,11 @@ class MultiClassMIL(ClassifierMixin, BagEstimator):
     progress: bool = True
     random_state: int | np.random.RandomState | None = None
 
-    predict_proba = predict_proba
+    predict_proba = _Probabilities()
 
-    @available_if(lambda self: self._kind is Labels)
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Each label's log odds. Scorers take two columns of probabilities for two classes."""
-        return logit(self.predict_proba(X).clip(LEAST_PROBA, 1 - LEAST_PROBA))
+    def _label_proba(self, X: Any) -> np.ndarray:
+        """Probabilities averaged over the posterior, a column for each of `classes_`."""
+        return predict_proba(self, X)
 
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """For each bag, an array of shape (instances, n_classes).

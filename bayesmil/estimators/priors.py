@@ -19,13 +19,18 @@ def scales_of(settings: Any) -> Scales:
         raise ValueError(f"prior_scales must be a dict, such as {{'intercept': 2}}; got {given!r}.")
     for name, scale in given.items():
         check_range(f"prior_scales[{name!r}]", scale, 1e-6, 1e6, closed=True)
-    return {str(name).casefold(): float(scale) for name, scale in given.items()}
+    scales = {str(name).casefold(): float(scale) for name, scale in given.items()}
+    if len(scales) < len(given):
+        raise ValueError(f"prior_scales has a name twice, in two spellings: {listing([*given])}.")
+    return scales
 
 
 def priors_of(model: Model[Any], scales: Scales, tails: float | None = None) -> str:
     """As JSON. It refuses a scale for a name that the model lacks, or has twice."""
     prior = model.prior if tails is None else replace(model.prior, tails=tails)
     rows = [*prior.described().items(), *prior.effects.described(model.function.coding).items()]
+    if model.likelihood.plain.unit != (0, 1):
+        rows.append(("(units)", Described("", "all logits are values, in sds of the label")))
     known = [name for name, row in rows if row.scale is not None]
     for name in scales:
         if (count := [own.casefold() for own in known].count(name)) != 1:

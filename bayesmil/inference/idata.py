@@ -82,7 +82,7 @@ def tree_of(
     groups["fit_stats"] = fit_stats(data, likelihood, fit.left_out, by_task)
     if "event" in likelihood.plain.observed(data.y):
         weights = importance_weights(groups["log_likelihood"]["y"].to_numpy())
-        given = np.average(fit.logits, (0, 1), weights), model.function.coding, likelihood.plain
+        given = fit.logits, weights, model.function.coding, likelihood.plain
         groups["fit_stats"] = groups["fit_stats"].assign(hazard_trends(data, *given))
     if fit.log_prior:
         groups["log_prior"] = draws_dataset({k: ((), v) for k, v in fit.log_prior.items()}, {})

@@ -20,7 +20,7 @@ _KINDS = {
     "model": r"\x89HDF",
     "report": r"\s*<!DOCTYPE html>",
     "map": r"\x89PNG(?s:.{,200}?)Software\x00bayesmil map",
-    "table of bags": rf"bag(,task)?{_ESTIMATES},information,novelty,unusual(,reason)?{_END}",
+    "table of bags": rf"bag(,task)?{_ESTIMATES}(,information)?,novelty,unusual(,reason)?{_END}",
     "table of instances": r"bag(,task)?,instance(,slide)?(,class)?(,row|,top,left,bottom,right)?"
     rf",(probability|value),lower,upper(,contribution)?{_END}",
     "table of curves": rf"bag(,task)?,time,survival,lower,upper{_END}",

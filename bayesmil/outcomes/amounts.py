@@ -1,14 +1,15 @@
 """What shares, counts and measurements have in common."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
+from bayesmil.data.wild import refuse_codes
 from bayesmil.outcomes.outcome import Picture
-from bayesmil.outcomes.reading import numbers, refuse_wild
+from bayesmil.outcomes.reading import numbers
 from bayesmil.outcomes.scores import Columns, Predicted, Score, average
 from bayesmil.outcomes.valued import Valued
 
@@ -21,8 +22,6 @@ _READING = (
 @dataclass(frozen=True)
 class Amount(Valued):
     estimator = "MILRegressor"
-    is_skewed: ClassVar[bool] = True
-    """Whether its likelihood allows for a label that is many times the others."""
 
     def observed(self, y: Any, bags: Bags) -> np.ndarray:
         return numbers(y, bags)
@@ -30,8 +29,11 @@ class Amount(Valued):
     def learn(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
         if not np.ptp(y := self.observed(y, bags)):
             raise ValueError(f"y is {y[0]:g} in all {len(y)} samples: there is nothing to learn.")
-        refuse_wild(y, bags, codes_only=self.is_skewed)
-        return self, y
+        return self, self.as_trained(y, bags)
+
+    def as_trained(self, y: np.ndarray, bags: Bags) -> np.ndarray:
+        """A share or a count may be many times the others."""
+        return refuse_codes(y, bags.ids)
 
     def predicted(self, model: Any, X: Any, y: np.ndarray) -> Columns:
         return {"mean": np.ravel(model.predict(X))}

@@ -11,7 +11,6 @@ from bayesmil.bags import Bags
 from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import is_missing, normalise, side
-from bayesmil.data.wild import wild
 
 _EVENTS = dict.fromkeys(["dead", "died", "death", "deceased", "event", "1deceased"], 1) | (
     dict.fromkeys(["alive", "living", "censored", "noevent", "0living"], -1)
@@ -101,14 +100,6 @@ def numbers(y: Any, bags: Bags, name: str = "y") -> np.ndarray:
         values = pd.to_numeric(text, errors="coerce").to_numpy(float) / np.where(percent, 100, 1)
     refuse(~np.isfinite(values), bags, given, f"{name} must be a finite number")
     return values
-
-
-def refuse_wild(y: np.ndarray, bags: Bags, *, codes_only: bool) -> None:
-    """Training labels that would decide the fit by themselves: see `bayesmil.data.wild`."""
-    beyond, coded = wild(y)
-    refuse(coded, bags, y, "A code for a missing label must be left out")
-    rule = "A label far from all others would decide the fit: mend it, leave it out or take logs"
-    refuse(beyond & (not codes_only), bags, y, rule)
 
 
 def refuse(wrong: np.ndarray, bags: Bags, values: np.ndarray, rule: str) -> None:

@@ -58,13 +58,18 @@ class Valued(Outcome):
     def expected(self, posterior: Draws, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """What is predicted of bags with these values, in the user's units."""
 
+    def as_trained(self, y: np.ndarray, bags: Bags) -> np.ndarray:
+        """`observed` labels, less any wild ones: see `bayesmil.data.wild`."""
+        return y
+
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """From `observed` labels to those that the likelihood reads, given what it has `known`."""
         return y
 
     def adopt(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
         fresh = replace(self, pooling=None, likelihood=None, reference=None)
-        return fresh, self.as_fitted(self.observed(y, bags), self.likelihood.known(bags))
+        y = self.as_trained(self.observed(y, bags), bags)
+        return fresh, self.as_fitted(y, self.likelihood.known(bags))
 
     @property
     def instance_is_probability(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmil.estimators.covariates import coding_of, effect_columns
+from bayesmil.estimators.covariates import effect_columns, estimated_effects
 from bayesmil.estimators.findings import explainers, most_relevant, stand_ins_text, why_none
 from bayesmil.report.parts import Bar, Table, counted, plural
 from bayesmil.report.subject import Subject
@@ -66,9 +66,9 @@ def _prototypes(subject: Subject, model: Any) -> pd.DataFrame:
 
 def covariates(subject: Subject) -> Table | None:
     """Each one's effect. A ratio is drawn on a logarithmic axis."""
-    if coding_of(subject.model) is None:
+    if (table := estimated_effects(subject.model, subject.prob)) is None:
         return None
-    table = subject.model.covariate_effects(prob=subject.prob).reset_index()
+    table = table.reset_index()
     table, (name, columns) = table.rename(columns={"class": "task"}), effect_columns(subject.model)
     limit = table[["lower", "upper"]].abs().max(axis=None)
     rows = [

@@ -1,5 +1,7 @@
 """Baselines, strata, their check and scores over time, against simulated truth and lifelines."""
 
+import json
+
 import lifelines
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import pytest
 from lifelines.statistics import proportional_hazard_test
 
 import bayesmil as bm
+from bayesmil.cli import main
 from bayesmil.inference.checks.hazards import score_test
 from bayesmil.metrics.survival import OverTime
 from tests.quick import SHORT
@@ -93,6 +96,33 @@ def test_strata_mend_hazards_that_cross(tmp_path):
         new = curves(model, bm.Bags(bags[:5], covariates={"stage": [7] * 5}), times)
     assert (np.diff(new) < 0).all()
     assert model.transfer(bags[:30], y[:30]).score(bags, y) > 0.65
+
+
+def test_the_bags_without_a_stratum_are_one():
+    bags, y = study(1, "weibull", "falling")
+    model = bm.MILSurvival(strata="stage", **QUICK)
+    model.fit(bm.Bags(bags, covariates={"stage": [1, None] * 200}), y)
+    shapes = model.idata_["posterior"]["shape"].mean(("chain", "draw")).to_series()
+    assert shapes.to_dict() == pytest.approx({"1.0": 1.5, "(missing)": 0.5}, rel=0.15)
+
+
+def test_strata_are_not_credited_to_the_instances(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rng, stage = np.random.default_rng(0), np.arange(120) % 2
+    time, noise = rng.weibull(np.where(stage, 5, 0.5)), rng.normal(size=120)
+    pd.DataFrame({"bag": range(120), "x": noise, "time": time, "event": 1, "Stage": stage}).to_csv(
+        "s.csv", index=False
+    )
+    flags = "s.csv --outcome survival --strata stage --baseline weibull --inference laplace"
+    assert main(f"evaluate {flags} --folds 2 --json".split()) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["baselines"]["covariates alone"]["verdict"] != "better"
+    assert result["baselines"]["base rate"]["gains"]["integrated_brier_score"]["lower"] > 0
+    for command in [f"fit {flags} -o m.nc", *["predict m.nc s.csv -o p.csv"] * 2]:
+        assert main(command.split()) == 0
+    out = capsys.readouterr().out
+    assert "weibull, for each Stage" in out
+    assert "Empty" not in out
 
 
 @pytest.mark.parametrize(

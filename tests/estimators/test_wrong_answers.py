@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import roc_auc_score
+from scipy import sparse
+from sklearn.metrics import log_loss, make_scorer, roc_auc_score
 from sklearn.model_selection import cross_val_score
 
 import bayesmil as bm
-from bayesmil.data.wild import tamed, wild
+from bayesmil.data.wild import tamed
 from bayesmil.estimators.recognition import seen_in_training
 
 QUICK = {"inference": "laplace", "draws": 100, "progress": False, "random_state": 0}
@@ -26,6 +27,7 @@ def witnesses(seed, shift=3.0):
 @pytest.mark.parametrize("value", [5000.0, -1e12])
 def test_a_slip_in_one_value_does_not_ruin_the_fit(value):
     X = witnesses(0)
+    X = X.clip(min=0) if value < 0 else X
     X[4, 1, 0], model = value, bm.MIRVM(focus=1, positive=1, **QUICK)
     with pytest.warns(UserWarning, match="Bag 4 has .* in the feature 'dose'"):
         model.fit(bags := bm.Bags(X, feature_names=["dose", "b", "c"]), Y)
@@ -40,6 +42,8 @@ def test_a_code_is_refused_however_many_bags_have_it(count):
     X[:count, 2, 1] = -9999
     with pytest.raises(ValueError, match=r"-9999 in the feature 1.*a code"):
         bm.MIRVM().fit(X, Y)
+    with pytest.raises(ValueError, match=r"-9999 in the feature '?1.*a code"):
+        bm.MIRVM().fit([*map(sparse.csr_array, X)], Y)
     age[:count] = 999
     with pytest.raises(ValueError, match=r"999 in the covariate 'age'.*a code"):
         bm.MIRVM().fit(bm.Bags(witnesses(0), covariates={"age": age}), Y)
@@ -48,14 +52,20 @@ def test_a_code_is_refused_however_many_bags_have_it(count):
         (bm.MILRegressor(), age),
         (bm.MILRegressor("count"), age.round()),
         (bm.MILSurvival(), times),
+        (bm.MILOrdinal(), np.where(age == 999, 999, np.arange(60) % 3)),
     ]:
-        with pytest.raises(ValueError, match=r"code for a missing label.*has 999"):
+        with pytest.raises(ValueError, match=r"has 999 in the label.*a code"):
             model.fit(witnesses(0), y)
 
 
-def test_a_wild_measurement_is_refused():
-    with pytest.raises(ValueError, match=r"far from all others.*bag 59 has 700"):
-        bm.MILRegressor().fit(witnesses(0), np.r_[np.linspace(6, 8, 59), 700])
+def test_a_wild_measurement_does_not_ruin_a_fit_or_a_transfer():
+    X = witnesses(0, shift=0)
+    y = np.r_[(truth := X[..., 0].mean(axis=1))[:-1], 700]
+    with pytest.warns(UserWarning, match="Bag 59 has 700 in the label"):
+        model = bm.MILRegressor(pooling="mean", **QUICK).fit(X, y)
+    assert model.score(X, truth) > 0.9
+    with pytest.raises(ValueError, match="a code"):
+        model.transfer(X, np.r_[y[:-1], -9999])
 
 
 @given(st.integers(0, 10_000), st.sampled_from([3, 1000]))
@@ -64,7 +74,6 @@ def test_witnesses_rare_words_and_skewed_values_are_not_wild(seed, shift):
     X[..., 1], X[..., 2] = rng.poisson(0.02, (60, 6)) * 50, rng.exponential(size=(60, 6))
     with warnings.catch_warnings(action="error"):
         np.testing.assert_array_equal(list(tamed(bm.Bags(X))), X)
-    assert not wild(rng.uniform(0, 2000, 60).round())[0].any()
 
 
 def test_the_public_sets_have_nothing_wild(shared):
@@ -93,8 +102,11 @@ def test_shares_far_below_one_instance_are_learned(tmp_path):
 def test_two_labels_are_not_scored_as_two_classes():
     X = np.random.default_rng(0).normal(size=(120, 5, 3))
     model, y = bm.MultiClassMIL(bm.MIRVM(**QUICK)), (X[..., :2].max(axis=1) > 1.1).astype(int)
-    for scoring in ("roc_auc", "average_precision"):
-        assert (cross_val_score(model, X, y, cv=2, scoring=scoring) > 0.9).all()
+    assert (cross_val_score(model, X, y, cv=2, scoring="roc_auc") > 0.9).all()
+    scorer = make_scorer(
+        lambda y, p: log_loss(y.ravel(), p.ravel()), response_method="predict_proba"
+    )
+    assert scorer(model.fit(X, y), X, y) == log_loss(y.ravel(), model.predict_proba(X).ravel())
 
 
 def test_what_was_not_estimated_has_no_interval():

@@ -25,9 +25,16 @@ _LEAST_EVENTS, _NEGLIGIBLE = 20, 0.2
 
 
 def hazard_trends(
-    data: Training, risk: np.ndarray, coding: Coding | None, baseline: Any
+    data: Training, values: np.ndarray, weights: np.ndarray, coding: Coding | None, baseline: Any
 ) -> dict[str, Any]:
-    """For `fit_stats`, from the kept bags' `risk`. The `baseline`'s strata are not tested."""
+    """For `fit_stats`, from draws of the kept bags' `values`, and `weights` that leave each out.
+
+    The `baseline`'s strata are not tested, and their levels are no part of a risk.
+    """
+    stratum, risk = baseline.known(data.bags)[data.kept], np.empty(len(data.kept))
+    for own in (stratum == name for name in np.unique(stratum)):
+        apart = values[..., own] - values[..., own].mean(axis=-1, keepdims=True)
+        risk[own] = np.average(apart, (0, 1), weights[..., own])
     terms = {"the risk": risk}
     if coding is not None:
         tested = np.isin(coding.kind, [NUMBER, CONTRAST, LEVEL]) & (

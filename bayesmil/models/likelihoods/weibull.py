@@ -64,7 +64,7 @@ class Weibull(Parametric):
         if self.covariate is None or bags.covariates is None:
             return np.zeros(len(bags), int)
         values = bags.covariates.rename(columns=str.casefold)[self.covariate.casefold()]
-        return pd.Index(level_keys(self.strata)).get_indexer(level_keys(values))
+        return pd.Index(level_keys(self.strata)).get_indexer(level_keys(named_strata(values)))
 
     def labels(self, y: np.ndarray, stratum: np.ndarray) -> np.ndarray:
         """From times and events."""
@@ -175,6 +175,11 @@ class Weibull(Parametric):
 
         given = values, y[:, 1], *self._shapes(self._stratum(y), pt.as_tensor)
         pm.CustomDist("y", *given, logp=logp, random=random, observed=y[:, 0], dims="bag")
+
+
+def named_strata(values: pd.Series) -> np.ndarray:
+    """The bags without a value are a stratum too."""
+    return np.where(level_keys(values) == "", "(missing)", values.to_numpy(str))
 
 
 def _dot(shapes: Any, amounts: list[Any]) -> Any:

@@ -63,7 +63,7 @@ class Effects:
             if self.group[k] >= 0:
                 scale = _USUAL_SPREAD**0.5
                 own = Described(f"Normal(0, {scale} / sqrt(Exponential(1)))", own.of, scale)
-            found.setdefault(str(name), own)
+            found.setdefault(str(name), own if self.sd[k] else Described("0", "as it never varied"))
         return found
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmil.bags import Bags
+from bayesmil.data.wild import tamed_values
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.layout import Labelled, Named
 from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
@@ -71,7 +72,9 @@ class Gaussian(Parametric):
 @dataclass(frozen=True)
 class Continuous(Amount):
     quantity, purpose, ratio = "value", "It predicts a measurement for each {bag}.", None
-    is_skewed = False
+
+    def as_trained(self, y: np.ndarray, bags: Bags) -> np.ndarray:
+        return tamed_values(y, bags.ids)
 
     def form(self, bags: Bags, y: np.ndarray) -> Form:
         return self.as_asked(bags, Gaussian(float(y.mean()), float(y.std())))

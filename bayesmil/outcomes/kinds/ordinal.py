@@ -16,6 +16,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayesmil.bags import Bags
+from bayesmil.data.wild import refuse_codes
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.models.layout import Dims, Labelled, Named
 from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
@@ -161,7 +162,7 @@ class Ordinal(Valued):
             grades = pd.to_numeric(values, errors="coerce")
             rule = "Unknown label type: grades are whole numbers, or an ordered pandas.Categorical"
             refuse(np.isinf(grades) | (grades != grades.round()), bags, values, rule)
-            classes, codes = encode_classes(grades, bags)
+            classes, codes = encode_classes(refuse_codes(grades, bags.ids), bags)
         if len(classes) > _MOST_GRADES:
             raise ValueError(
                 f"y has {len(classes)} grades, and the most is {_MOST_GRADES}. Join some, or fit "

@@ -13,10 +13,10 @@ from bayesmil.bags import Bags
 from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import normalise
-from bayesmil.data.coding import RARE
+from bayesmil.data.wild import refuse_codes
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.metrics.survival import OverTime, concordance, risk_groups, survival_curve
-from bayesmil.models.likelihoods.weibull import Weibull
+from bayesmil.models.likelihoods.weibull import Weibull, named_strata
 from bayesmil.outcomes.kinds.labels import Labels
 from bayesmil.outcomes.outcome import Form, Picture, Tails, kept, summary_of
 from bayesmil.outcomes.reading import (
@@ -26,7 +26,6 @@ from bayesmil.outcomes.reading import (
     numbers,
     one_per_bag,
     refuse,
-    refuse_wild,
 )
 from bayesmil.outcomes.scores import Columns, Predicted, Score, as_plain, as_text
 from bayesmil.outcomes.valued import Valued
@@ -84,7 +83,6 @@ class Survival(Valued):
             raise ValueError(
                 f"Times must differ, but all {len(y)} samples above zero have the same."
             )
-        refuse_wild(y[:, 0], bags, codes_only=True)
         outcome, y = self._prepared(y, bags, 0)
         weibull = self._weibull(bags, y)
         return outcome, weibull.labels(y, weibull.known(bags))
@@ -96,6 +94,7 @@ class Survival(Valued):
         return outcome._prepared(y, bags, self.horizon)
 
     def _prepared(self, y: np.ndarray, bags: Bags, longest: float) -> tuple[Self, np.ndarray]:
+        refuse_codes(y[:, 0], bags.ids)
         if (zero := y[:, 0] == 0).any():  # It has no logarithm.
             y[zero, 0] = y[~zero, 0].min(initial=longest or np.inf) / 2
             warn(f"Bag {listing(bags.ids[zero])} has a time of 0, taken as {y[zero, 0][0]:g}.")
@@ -130,9 +129,8 @@ class Survival(Valued):
         typical = float(np.log(y[:, 1].sum() * reference / y[:, 0].sum()))
         if self.stratified_by is None:
             return Weibull(reference, typical=typical)
-        values = stratum_column(bags, self.stratified_by).dropna()
-        names = values.astype(str).groupby(level_keys(values)).first().tolist()
-        strata = tuple(name for name in names if name != RARE)
+        names = named_strata(values := stratum_column(bags, self.stratified_by))
+        strata = tuple(names[np.unique(level_keys(names), return_index=True)[1]].tolist())
         return Weibull(reference, (), strata * (len(strata) > 1), values.name, typical=typical)
 
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
