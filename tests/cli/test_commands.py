@@ -99,7 +99,9 @@ def test_evaluate_keeps_a_patient_in_one_fold(table, monkeypatch):
     fit, trained = bm.MIRVM._fit, []
     monkeypatch.setattr(bm.MIRVM, "_fit", lambda *a: trained.append(a[1].bags.groups) or fit(*a))
     assert run(laplace("evaluate data.csv --folds 3")) == 0
-    assert [set(pd.Series(groups).value_counts()) for groups in trained] == [{4}] * 3
+    assert [set(pd.Series(groups).value_counts()) for groups in trained] == [
+        {4}
+    ] * 9  # The model, and two simple ones.
 
 
 @pytest.mark.parametrize(
@@ -171,7 +173,7 @@ def test_json_is_alone_on_standard_output(table, capsys):
     result = json.loads(out)
     keys = "model classes folds seed groups interval bags positive_bags scores tasks comparison"
     more = "beats_base_rate outcome rates sensitivity_wanted thresholds covariates hold_out sites"
-    assert set(result) == {*keys.split(), *more.split()}
+    assert set(result) == {*keys.split(), *more.split(), "baselines"}
     assert (result["groups"], result["classes"]["positive"]) == (10, "cancer")
     assert list(result["scores"]) == ["auc", "log_loss", "accuracy", "kappa"]
     assert all(s["lower"] <= s["value"] <= s["upper"] for s in result["scores"].values())
