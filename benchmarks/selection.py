@@ -13,7 +13,7 @@ from bayesmil import MIRVM, SparseMIRVM
 from benchmarks.data import SEVEN_SETS, load
 from benchmarks.harness import Context, markdown_table, target, timed_fit
 
-MODELS, N_SEEDS = ("`SparseMIRVM`", "its full model", '`prior="ard"`'), 3
+MODELS, N_SEEDS = ("`SparseMIRVM`", "its full model", '`prior="ard"`'), 2
 QUIET: dict[str, Any] = {"progress": False, "random_state": 0}
 N_BLOCKS, BLOCK, N_REAL, N_SETS = 20, 5, 5, 10
 SIMULATED = {

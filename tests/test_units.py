@@ -131,7 +131,8 @@ def trained(monkeypatch):
     seen, original = [], BagEstimator._fit_to
 
     def fit(model, bags, *args, **kwargs):
-        seen.append(np.unique(np.array([bag[0, 0] for bag in bags]).round(), return_counts=True)[1])
+        if (marks := np.array([bag[0, 0] for bag in bags])).any():  # The base rate's are blank.
+            seen.append(np.unique(marks.round(), return_counts=True)[1])
         return original(model, bags, *args, **kwargs)
 
     monkeypatch.setattr(BagEstimator, "_fit_to", fit)

@@ -26,10 +26,13 @@ from bayesmil.inference.evidence import ROUGH
 from bayesmil.inference.idata import sampler_statistics, tree_of
 from bayesmil.inference.laplace import Laplace
 from bayesmil.inference.left_out import as_density
+from bayesmil.inference.modes import best_mode
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.selection.method import Projection
+from bayesmil.inference.selection.search import forward
 from bayesmil.inference.selection.validation import SUREST, Scores, search_and_predict
 from bayesmil.outcomes.kinds.binary import Binary
+from bayesmil.runtime import progress_bar
 from bayesmil.settings import check_choice, check_count
 
 _FEW_BAGS = 250
@@ -42,9 +45,9 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     """The smallest set of features that predicts as well as `MIRVM` does with all of them.
 
     Correlated features share their evidence, so that `MIRVM` may be sure of none. This fits it, and
-    searches forward for the features that best reproduce its instance logits. Each of its draws of
-    the bag probabilities ``p_i`` is then projected onto the chosen set (projection predictive
-    selection; Piironen, Paasiniemi and Vehtari 2020)::
+    searches forward for the features that best reproduce the instance logits at its mode. Each
+    draw of the bag probabilities ``p_i`` is then projected onto the chosen set (projection
+    predictive selection; Piironen, Paasiniemi and Vehtari 2020)::
 
         theta_S = argmin sum_i KL(p_i || P_i(theta_S))
 
@@ -52,13 +55,14 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     has its own weights.
 
     Departures from the paper: a weak penalty keeps each projection finite. The search and the size
-    go by the instances' logits, which are many, as the bags alone would leave both to chance.
+    go by the instances' logits, which are many, and by no draws, so the seed decides neither.
 
     Parameters
     ----------
     n_features : "auto" or int, default "auto"
-        "auto" keeps the fewest that explain 96% of the variance of those logits; or none, if no
-        model predicts in a cross-validation that keeps each of `Bags.groups` in one fold.
+        "auto" keeps the fewest that explain 98% of the variance of those logits; or fewer, if they
+        predict as well in a cross-validation that keeps each of `Bags.groups` in one fold; or
+        none, if no model predicts there.
     max_features : int, default 30
         The length of the search, unless `n_features` is larger.
     inference : {"auto", "laplace", "nuts"}, default "auto"
@@ -207,7 +211,9 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         reference = fit_member(full, problem)._posterior
         reference = Draws(model.function, data.tasks, reference.theta[..., : model.layout.size])
         projection = Projection.of(model, data, reference, self.progress)
-        order, enough = projection.path(longest)
+        with progress_bar(self.progress, "Searching") as bar:
+            mode = best_mode(model, data, on_step=bar.update, **ROUGH).point.theta
+            order, enough = forward(model.function, mode, data, longest, bar.update)
 
         def tested(fold: Assembly, test: Bags, y: np.ndarray) -> dict[str, Any]:
             own, proba = search_and_predict(*fold[:2], test, longest)
@@ -217,7 +223,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         orders, seen = [part["order"] for part in held.parts], held.fold > 0
         pointwise = held["score"].T * data.weights / data.weights.mean()
         scores = Scores(pointwise[..., seen], fold_units(bags)[seen])
-        size = enough * scores.has_signal if size is None else size
+        size = scores.chosen_size(enough) if size is None else size
         fit, others = projection.onto(order[:size], held["proba"][:, size] if seen.all() else None)
         features = np.arange(bags.n_features)
         support, chosen = (

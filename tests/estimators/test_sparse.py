@@ -97,8 +97,9 @@ def test_each_draw_is_the_projection_of_the_full_models(model):
 
 
 def test_the_first_steps_are_those_of_an_exhaustive_search(model):
-    coef, chosen = model.members_["full"].coef_, []
-    focused = [bag.mean(axis=0) + model.focus_ * (bag - bag.mean(axis=0)) for bag in X]
+    mode = bm.MIRVM(inference="laplace", **QUIET).fit(X, Y)
+    coef, chosen = mode.coef_, []
+    focused = [bag.mean(axis=0) + mode.focus_ * (bag - bag.mean(axis=0)) for bag in X]
     mass = np.concatenate([1 / len(bag) + softmax(bag @ coef) for bag in focused])
     rows, size = np.vstack(focused), np.log(X.sizes).repeat(X.sizes)
 
@@ -109,7 +110,16 @@ def test_the_first_steps_are_those_of_an_exhaustive_search(model):
     for _ in range(2):
         chosen.append(max(range(12), key=lambda k: explained([*chosen, k])))
     assert model.path_["feature"][1:3].tolist() == [NAMES[k] for k in chosen]
-    assert explained(chosen[:1]) < 0.96 < explained(chosen)
+    assert explained(chosen[:1]) < 0.98 < explained(chosen)
+
+
+def test_the_seed_does_not_decide_among_correlated_features():
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    bags = (rng.normal(size=(60, 4, 8)) + 0.5 * y[:, None, None]) @ rng.normal(size=(8, 60))
+    bags += rng.normal(size=bags.shape)
+    first, second = (quick(random_state=seed, draws=10).fit(bags, y) for seed in (0, 1))
+    assert first.support_.sum() > 1
+    assert first.path_.equals(second.path_)
 
 
 def test_an_unselected_feature_is_not_known_to_be_zero(model):

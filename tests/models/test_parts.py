@@ -1,6 +1,7 @@
 """Every kind of part against autodiff of its own graph; and new kinds, defined only here."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -95,8 +96,17 @@ OUTCOMES = {
         Weibull(2.0, (-0.5, 0.4), ("a", "b")),
         np.column_stack([COUNTS + 0.5, Y, [0, 1, -1, 1, 0, 0]]),
     ),
-    "area": (BetaBinomial(True, 50), np.column_stack([COUNTS / 40, BAGS.sizes])),
+    "area": (BetaBinomial(True, 50), np.column_stack([COUNTS / 50 / BAGS.sizes, BAGS.sizes])),
 }
+
+
+def piecewise(shapes, value, time, event, stratum):
+    """The log density, by a sum over a fine grid of the log time."""
+    own = shapes.mean(axis=0) if stratum < 0 else shapes[int(stratum)]
+    grid = np.linspace(0, np.log(time / 2), 2_000_001)
+    slopes = own[np.searchsorted([-0.5, 0.4], grid)]
+    total = value + np.trapezoid(slopes, grid)
+    return event * (total + np.log(slopes[-1] / time)) - np.exp(total)
 
 
 def evaluate(outputs, point):
@@ -155,25 +165,29 @@ def test_every_likelihood_equals_autodiff(likelihood):
 
 @pytest.mark.parametrize("name", OUTCOMES)
 def test_every_outcome_equals_scipy_and_autodiff(name):
-    (outcome, y), point, own = OUTCOMES[name], np.linspace(-2, 3, len(Y)), 0.4
-    values, parameter = pt.vector("values"), pt.scalar("own")
+    (outcome, y), point, own = OUTCOMES[name], np.linspace(-2, 3, len(Y)), np.array([0.4])
+    own = np.array([0.4, -0.3, 0.1, 0.7, 0, -0.5]) if name == "strata" else own
+    values, parameter = pt.vector("values"), pt.tensor("own", shape=own.shape)
     with pm.Model(coords={"bag": range(len(Y))}) as graph:
         replace(outcome, own=parameter).graph(values, pt.constant(y))
     density = pm.logp(graph["y"], outcome.observed(y)["y"])
     slopes = pt.grad(density.sum(), [values, parameter])
     expected = evaluate([density, *slopes], {values: point, parameter: own})
-    outcome, spread = replace(outcome, own=own), np.exp(own)
+    outcome, spread = replace(outcome, own=own), np.exp(own[0])
     beta = stats.betabinom(BAGS.sizes, spread * expit(point), spread * expit(-point)).logpmf(COUNTS)
     weibull = stats.weibull_min(spread, scale=2 * np.exp(-point / spread))
     scipys = {
         "normal": stats.norm(2 + 3 * point, 3 * spread).logpdf(COUNTS - 0.5),
         "rate": stats.nbinom(spread, spread / (spread + np.exp(point))).logpmf(COUNTS),
         "time": np.where(Y, weibull.logpdf(COUNTS + 0.5), weibull.logsf(COUNTS + 0.5)),
+        "area": stats.betabinom(50 * BAGS.sizes, *(spread * expit([point, -point]))).logpmf(COUNTS),
     }
+    if name == "strata":
+        scipys[name] = [*map(partial(piecewise, np.exp(own).reshape(2, 3)), point, *y.T)]
     np.testing.assert_allclose(outcome.log_density(point, y), scipys.get(name, beta), rtol=1e-5)
     np.testing.assert_allclose(outcome.log_density(point, y), expected[0], rtol=1e-6)
     np.testing.assert_allclose(outcome.score(point, y), expected[1], rtol=1e-6)
-    np.testing.assert_allclose(outcome.own_score(point, y).sum(), expected[2], rtol=1e-6)
+    np.testing.assert_allclose(outcome.own_score(point, y).sum(axis=0), expected[2], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

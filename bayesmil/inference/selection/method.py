@@ -1,4 +1,4 @@
-"""From a reference's draws to a path through its features, and a submodel's projected draws."""
+"""From a reference's draws to a submodel's."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,7 +13,6 @@ from bayesmil.inference.left_out import as_density
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.inference.selection.projection import Exact, Projected, project_draws
 from bayesmil.inference.selection.reference import Reference, ordering
-from bayesmil.inference.selection.search import Path, forward
 from bayesmil.inference.selection.submodels import along, stand_ins
 from bayesmil.models.model import Model
 from bayesmil.models.priors.shrinkage import Shrinkage
@@ -50,11 +49,6 @@ class Projection:
             for task, source in enumerate(data.sources)
         ]
         return cls(model, data, reference, proba, tasks, progress)
-
-    def path(self, size: int) -> Path:
-        """The first `size` features of the forward search."""
-        with progress_bar(self.progress, "Searching", size, "feature") as bar:
-            return forward(self.tasks, self.data, size, bar.update)
 
     def onto(self, features: list[int], left_out: np.ndarray | None) -> tuple[Result, np.ndarray]:
         """Every draw of the reference projected onto `features`; and their `stand_ins`."""

@@ -1,16 +1,17 @@
-"""Search forward for the features that best reproduce a reference's instance logits.
+"""Search forward for the features that best reproduce the full model's instance logits.
 
-With ``x_ij`` an instance's focused features and ``w`` the reference's mean weights, each step adds
+With ``x_ij`` an instance's focused features and ``w`` the full model's mode, each step adds
 the feature that most lowers::
 
     min_v sum_ij a_ij (x_ij'w - x_ij,S'v - what is known of bag i)^2
 
 Half of a bag's mass ``a`` is spread evenly, and half goes by ``softmax_j(x_ij'w)``, so that a few
-witnesses count as much as all the rest. The bags' probabilities alone would be too few: once a
-handful of features fit those, the next would be chosen by the noise in the reference's draws.
+witnesses count as much as all the rest. The bags' probabilities alone would be too few: a handful
+of features fit those, whichever they are. The mode stands for the posterior mean, whose Monte Carlo
+error would decide between near ties, and so change every later step.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,9 @@ from scipy.special import softmax
 from bayesmil.bags import Bags
 from bayesmil.data.access import dense
 from bayesmil.data.training import Training, kept_bags
-from bayesmil.inference.selection.reference import Reference
+from bayesmil.models.model import BagFunction
 
-_ENOUGH = 0.96
+_ENOUGH = 0.98
 """The share of the logits' variance to explain. Beyond it, held-out bags show no gain."""
 _RIDGE = 1e-3
 """Of a feature's mean variance. A near copy of a chosen feature then has nothing left to add."""
@@ -37,12 +38,16 @@ class Path(NamedTuple):
 
 
 def forward(
-    tasks: Sequence[Reference], data: Training, size: int, on_step: Callable[[], object] = int
+    function: BagFunction,
+    mode: np.ndarray,
+    data: Training,
+    size: int,
+    on_step: Callable[[], object] = int,
 ) -> Path:
-    """`size` of the features that vary. It makes one pass over the instances."""
-    each = (_rows(task, data.bags[data.members[t]], t) for t, task in enumerate(tasks))
+    """`size` of the features that vary, in one pass. `mode` has a row for each task."""
+    each = (_rows(function, mode[t], data.bags[own], t) for t, own in enumerate(data.members))
     rows, left = map(list, zip(*each, strict=True))
-    usable = tasks[0].function.predictor.scaling.varies.any(axis=0)
+    usable = function.predictor.scaling.varies.any(axis=0)
     squares = [np.einsum("ij,ij->j", own, own, dtype=float) for own in rows]
     ridges = [_RIDGE * own[usable].mean() + 1e-12 if size else 0 for own in squares]
     order, losses = [], [sum(own @ own for own in left)]
@@ -64,9 +69,15 @@ def forward(
     return Path(order, min(int(np.sum(np.array(losses) > (1 - _ENOUGH) * losses[0])), size))
 
 
-def _rows(task: Reference, bags: Bags, t: int) -> tuple[np.ndarray, np.ndarray]:
+def _rows(
+    function: BagFunction, theta: np.ndarray, bags: Bags, t: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Features and logits times ``sqrt(a)``, less their regression on what is known of the bags."""
-    scaling, (pooling, p) = task.function.predictor.scaling[t], task.focus
+    scaling, pooling, p = (
+        function.predictor.scaling[t],
+        function.pooling,
+        function.layout.split(theta),
+    )
     total, bags = len(bags), bags[kept_bags(len(bags))]
     most, focus = max(_VALUES // (bags.n_features * len(bags)), _LEAST_ROWS), pooling.focus(p)
     weights, parts, masses = np.ones(len(bags)) if bags._weights is None else bags._weights, [], []

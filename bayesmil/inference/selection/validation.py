@@ -1,4 +1,4 @@
-"""What a selection is worth: cross-validation, with the reference and the search in each fold."""
+"""How many features to keep: cross-validation, with the reference and the search in each fold."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,8 @@ from bayesmil.models.priors.shrinkage import Shrinkage
 
 _PAIRS = 32
 """Of mirrored draws from a fold's Gaussian, over which its probabilities are averaged."""
+_AS_GOOD = 0.01
+"""What a submodel may lose in log score, for each bag, even one standard error lower."""
 _FULL_ERRORS, _SUBMODEL_ERRORS = 1.3, 2.0
 """By how many standard errors a model must beat none. Submodels are many, so they need more."""
 SUREST = 1e-6
@@ -36,7 +38,7 @@ def search_and_predict(
     draws = mode.point.theta + np.concatenate([half, -half])
     tasks = [Reference.of(model, source, t, draws[:, t]) for t, source in enumerate(data.sources)]
     usable = model.prior.varies.any(axis=0)
-    order = forward(tasks, data, min(size, int(usable.sum()))).order
+    order = forward(model.function, mode.point.theta, data, min(size, int(usable.sum()))).order
     proba = np.empty((size + 2, len(test)))
     for t, (task, index) in enumerate(zip(tasks, data.tasks.members(test), strict=True)):
         if not len(index):
@@ -64,12 +66,14 @@ class Scores:
         submodels, full = self.pointwise[:-1], self.pointwise[-1]
         return np.column_stack([*self._mean(submodels), *self._mean(submodels - full)])
 
-    @property
-    def has_signal(self) -> bool:
-        """Whether any model beats the one without features."""
+    def chosen_size(self, enough: int) -> int:
+        """`enough`, unless fewer are shown to predict as well. Zero if no model beats none."""
         gain, unsure = self._mean(self.pointwise[1:] - self.pointwise[0])
         needed = np.append(np.full(len(gain) - 1, _SUBMODEL_ERRORS), _FULL_ERRORS)
-        return len(gain) > 1 and bool((gain > needed * unsure + SUREST).any())
+        if len(gain) == 1 or not (gain > needed * unsure + SUREST).any():
+            return 0
+        gap, error = self.table()[1:enough, 2:].T
+        return int(min([enough, *(1 + np.flatnonzero(gap - error >= -_AS_GOOD))]))
 
     def _mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, unit = values.mean(axis=1), np.unique(self.units, return_inverse=True)[1]
