@@ -181,7 +181,7 @@ def _beside(found: Predicted, simple: Predicted) -> dict[str, Any]:
     """The `verdict` is on the model, and follows from the scores that are `judged`."""
     gains = found.gains(simple)
     return {
-        "scores": as_plain(simple.bootstrap(simple.scores())),
+        "scores": as_plain(simple.compared()),
         "gains": as_plain(gains),
         "judged": [*map(key_of, judged(gains.index))],
         "verdict": ("no clear difference", "better", "worse")[lead(gains)],

@@ -148,7 +148,7 @@ def _folds(outcome: Any, bags: Bags, y: np.ndarray, cv: Any, random_state: Any) 
 
 
 def _table(found: Mapping[str, Predicted]) -> pd.DataFrame:
-    values = pd.DataFrame({name: own.values() for name, own in found.items()}).T
+    values = pd.DataFrame({name: own.compared()["value"] for name, own in found.items()}).T
     by = deciding(values.columns)
     values = values.sort_values(by, ascending=is_loss(by), kind="stable")
     best, rows = found[values.index[0]], list[dict[str, Any]]()

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -81,36 +82,42 @@ class Predicted:
         scores = as_plain(self.estimates())
         return {"bags": len(self.y), "scores": scores, **self.outcome.details(self)}
 
-    def scores(self) -> dict[str, Score]:
-        """Those on which models are compared."""
+    @cached_property
+    def _compared(self) -> dict[str, np.ndarray]:
+        """The scores on which models are compared. Two of the same bags have the same resamples."""
         scores = self.outcome.scores(self)
         if not self.ranks:
-            scores |= {
-                k: lambda w: np.full(len(w), 0.5) for k in scores if k.endswith(("AUC", "index"))
-            }
-        return {name: score for name, score in scores.items() if not name.startswith("interval")}
+            of_ranks = [name for name in scores if name.endswith(("AUC", "index"))]
+            scores |= dict.fromkeys(of_ranks, lambda weights: np.full(len(weights), 0.5))
+        return self._resampled({k: v for k, v in scores.items() if not k.startswith("interval")})
 
-    def values(self) -> dict[str, float]:
-        return {name: score(np.ones((1, len(self.y))))[0] for name, score in self.scores().items()}
+    def compared(self) -> pd.DataFrame:
+        """As `estimates`, for the scores that have `gains`."""
+        return self._summary(self._compared)
 
     def gains(self, other: Self) -> pd.DataFrame:
         """As `estimates`, for how much better these predictions are than the `other`'s."""
-        ours, theirs = self.scores(), other.scores()
-
-        def gain(name: str, weights: np.ndarray) -> np.ndarray:
-            return (-1) ** is_loss(name) * (ours[name](weights) - theirs[name](weights))
-
-        return self.bootstrap({name: partial(gain, name) for name in ours})
+        ours, theirs = self._compared, other._compared
+        return self._summary({k: (-1) ** is_loss(k) * (ours[k] - theirs[k]) for k in ours})
 
     def bootstrap(self, scores: Mapping[str, Score]) -> pd.DataFrame:
+        return self._summary(self._resampled(scores))
+
+    def _resampled(self, scores: Mapping[str, Score]) -> dict[str, np.ndarray]:
+        """Each one's value, and then its value in every resample."""
+        unit = pd.factorize(self.units)[0]
+        batches = chain([np.ones((1, len(unit)))], resampled(unit, self.seed))
+        found = np.hstack([[score(weights) for score in scores.values()] for weights in batches])
+        return dict(zip(scores, found, strict=True))
+
+    def _summary(self, resamples: Mapping[str, np.ndarray]) -> pd.DataFrame:
         """A share of 1 is the same in every resample, and gets Clopper and Pearson's bound."""
-        unit, tails, rows = pd.factorize(self.units)[0], interval_tails(self.prob), []
-        for name, score in scores.items():
-            draws = [score(weights) for weights in resampled(unit, self.seed)]
-            rows.append([score(np.ones((1, len(unit))))[0], *np.quantile(draws, tails)])
+        tails, rows = interval_tails(self.prob), []
+        for name, own in resamples.items():
+            rows.append([own[0], *np.quantile(own[1:], tails)])
             if name in _SHARES and np.isclose(rows[-1], 1).all():
-                rows[-1][1] = tails[0] ** (1 / (unit.max() + 1))
-        return pd.DataFrame(rows, list(scores), ["value", "lower", "upper"]).round(12)
+                rows[-1][1] = tails[0] ** (1 / len(set(self.units)))
+        return pd.DataFrame(rows, list(resamples), ["value", "lower", "upper"]).round(12)
 
 
 def is_loss(name: str) -> bool:

@@ -66,13 +66,10 @@ def test_the_stored_log_likelihood_is_that_of_each_bags_own_task(opposed):
 def test_cross_validation_and_grid_search_route_by_task(opposed):
     X, y = opposed
     cv = StratifiedKFold(3, shuffle=True, random_state=0)
-    proba = cross_val_predict(
-        bm.MultiTaskMIRVM(inference="laplace"), X, y, cv=cv, method="predict_proba"
-    )[:, 1]
+    model = bm.MultiTaskMIRVM(inference="laplace", focus=1, positive=1, draws=100, random_state=0)
+    proba = cross_val_predict(model, X, y, cv=cv, method="predict_proba")[:, 1]
     assert all(roc_auc_score(y[X.tasks == t], proba[X.tasks == t]) > 0.7 for t in ("t0", "t1"))
-    search = GridSearchCV(
-        bm.MultiTaskMIRVM(inference="laplace"), {"share_mean": [False, True]}, cv=cv
-    ).fit(X, y)
+    search = GridSearchCV(model, {"share_mean": [False, True]}, cv=cv).fit(X, y)
     assert search.best_score_ > 0.62
 
 
