@@ -24,6 +24,7 @@ from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
 from bayesmil.bags.padding import trimmed, unpadded
 from bayesmil.bags.stored import StoredBag
+from bayesmil.bags.words import normalise
 
 
 class Whole(NamedTuple):
@@ -59,7 +60,7 @@ class Bags:
     covariates : DataFrame, optional
         A row for each bag, of numbers, text or categoricals, such as age and site. Every estimator
         adds their effects to the bag's instance logits. Rows are matched to `ids` if those are
-        their index, and otherwise by position.
+        their index, and otherwise by position. An index that may be either is an error.
     feature_names : sequence of str, optional
         Estimators match named features by name, in any order.
     padded : bool, optional
@@ -74,6 +75,9 @@ class Bags:
     sizes : ndarray of shape (n_bags,)
         The number of instances in each bag.
     n_features : int
+    encoder : str or None
+        What made the features, if slides' files name it. A model refuses the bags of another
+        encoder than its training bags'. If that is another name for the same one, set this to None.
 
     Examples
     --------
@@ -89,6 +93,7 @@ class Bags:
     slides: list[pd.Categorical] | None = None
     covariates: pd.DataFrame | None = None
     feature_names: np.ndarray | None
+    encoder: str | None = None
     _items: list[Matrix]
     _cut_from: "Whole | None" = None
     _padded_to: np.ndarray | None = None
@@ -120,7 +125,7 @@ class Bags:
             given = fields_of(arrays) | {k: v for k, v in given.items() if v is not None}
             feature_names = arrays.feature_names if feature_names is None else feature_names
             self._padded_to, self._aliases = arrays._padded_to, arrays._aliases
-            padded, arrays = bool(padded), arrays._items
+            self.encoder, padded, arrays = arrays.encoder, bool(padded), arrays._items
         items = list(arrays)
         if not items:
             raise ValueError("There are no bags: at least one is needed.")
@@ -162,7 +167,7 @@ class Bags:
             `bag` may list several. Without `group`, a patient's column gives the groups; False says
             that the bags are independent.
         features : sequence of column names, optional
-            The default is every other column.
+            The default is every other column, but for CellProfiler's metadata and positions.
 
         Returns
         -------
@@ -214,6 +219,9 @@ class Bags:
         labels = np.concatenate([np.asarray(y) for _, y in data.values()])
         bags = Bags(items, **fields, feature_names=parts[0].feature_names, padded=False)
         bags._aliases = [own for part in parts for own in part._aliases or [[]] * len(part)]
+        bags.encoder = one_encoder(
+            {f"task {k!r}": part.encoder for k, part in zip(data, parts, strict=True)}
+        )
         return bags, labels
 
     @property
@@ -289,7 +297,20 @@ def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
         arrays = [bag[:, order] for bag in bags]
     aligned = Bags(arrays, **fields_of(bags), feature_names=names, padded=False)
     aligned._padded_to, aligned._aliases = bags._padded_to, bags._aliases
+    aligned.encoder = bags.encoder
     return aligned
+
+
+def one_encoder(named: Mapping[str, str | None]) -> str | None:
+    """The encoder of all those sets of bags that name one."""
+    known = {whose: name for whose, name in named.items() if name is not None}
+    if len({*map(normalise, known.values())}) > 1:
+        found = ", and ".join(f"{name!r} for {whose}" for whose, name in known.items())
+        raise ValueError(
+            f"The features are from different encoders: {found}. If these are names for the same "
+            "one, set bags.encoder = None (--any-encoder)."
+        )
+    return next(iter(known.values()), None)
 
 
 def _like(bags: Bags, first: Bags, who: str) -> Bags:

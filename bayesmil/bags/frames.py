@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags.matrices import column_names, listing, numeric_values, tidy_columns
-from bayesmil.bags.names import PATIENT, check_one_place, compound_ids
-from bayesmil.bags.words import normalise
+from bayesmil.bags.names import check_one_place, compound_ids
+from bayesmil.bags.vocabulary import PATIENT
+from bayesmil.bags.words import normalise, unmeasured
 
 
 def split_frame(
@@ -31,7 +32,8 @@ def split_frame(
         if not isinstance(column, Hashable):
             raise ValueError(f"{role} must name one column; got {column!r}.")
     if features is None:
-        features = [column for column in frame if column not in [*named.values(), *patients]]
+        aside = {*named.values(), *patients, *unmeasured(frame)}
+        features = [column for column in frame if column not in aside]
     if absent := [column for column in (*named.values(), *features) if column not in frame]:
         raise ValueError(f"The table has no column {listing(absent)}; it has {listing([*frame])}.")
     if both := [column for column in features if column in named.values()]:

@@ -8,39 +8,16 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.vocabulary import PART, PATIENT, PERHAPS_PATIENT, PERSON_IN_ID, WHOLE
 from bayesmil.bags.words import normalise
 
-_PEOPLE = "patient case subject participant"
-_ALSO_FEATURES = "donor person individual animal mouse rat volunteer proband subj pat"
-_ENDS = (
-    "id ids name no nr num number nummer code key barcode identifier uid uuid submitterid idx "
-    "index ref hash pseudonym"
-)
-_STARTS = ("", "id", "metadata", "bcr", "study", "unique", "anon", "anonymous")
-
-PATIENT = frozenset(
-    start + name
-    for start in _STARTS
-    for name in (
-        *f"{_PEOPLE} pid ptid mrn eid usubjid submitterid medicalrecordnumber nhsnumber".split(),
-        *(a + b for a in f"{_PEOPLE} {_ALSO_FEATURES} pt".split() for b in _ENDS.split()),
-    )
-) - {"ptindex", "ptidx", "ptref", "patindex"}
-"""The usual names for a patient's column, normalised. Some that fit the pattern are lab values."""
-PERHAPS_PATIENT = frozenset(start + name for start in _STARTS for name in _ALSO_FEATURES.split())
-"""Such a column may also count words, or a molecule's hydrogen donors."""
-_SITES = "site centre center hospital clinic institution batch scanner cohort lab"
-SITE = frozenset(a + b for a in _SITES.split() for b in ("", "id", "ids", "name", "no", "number"))
-"""Covariates whose values are names, even if they are written as numbers."""
-
 _BARCODE = re.compile(r"tcga[-_.](\w\w)[-_.]([0-9a-z]{4})")
-_WORDS = "|".join(f"{_PEOPLE} {_ALSO_FEATURES} pt sub mrn".split())
-_NAMED = re.compile(rf"(?<![a-z])({_WORDS})[\W_]*(?:id)?[\W_]*0*(\d+)")
+_NAMED = re.compile(rf"(?<![a-z])({PERSON_IN_ID})[\W_]*(?:id)?[\W_]*0*(\d+)")
 _DONOR = re.compile(r"gtex-[0-9a-z]{4,5}(?=-)|target-\d\d-[a-z]{6}")
 _LATER = re.compile(r"(?<=[\W_])p\d+(?![a-z\d])")
 """A patient after the slide, unless it is a stain such as p53."""
 _ACCESSION = re.compile(r"[a-z]{0,3}(?:20)?([012]\d)-\d{3}")
-_PERSON = re.compile(rf"(?<![a-z])(?:{_WORDS}|p)[\W_]*\d")
+_PERSON = re.compile(rf"(?<![a-z])(?:{PERSON_IN_ID}|p)[\W_]*\d")
 _NUMBERED = re.compile(r"\D*?(\d{1,9})")
 _CUT = re.compile(r"\d+(?=[\W_].|[a-z]+\d*$)|[a-z](?=[\W_](left|right)(?![a-z]))")
 _NO_CUT = re.compile(
@@ -54,13 +31,6 @@ _LEAST_PATIENTS, _LEAST_FOLDERS, _MOST_EACH = 4, 11, 20
 """Fewer beginnings, or larger ones, are more likely sites or years; and few folders, classes."""
 
 _WELL = re.compile(r"[A-Pa-p]\d\d?|[Rr]\d\d?[Cc]\d\d?")
-_PART = re.compile(
-    r"(image)?(metadata)?(well|field|fov|core|spot|roi)(id|name|no|number|position)?"
-)
-_WHOLE = re.compile(
-    r"(image)?(metadata)?(assay)?(barcode|(.*(?<!tem)plate(map)?|batch|experiment|dish|chip|tma|slide)"
-    rf"({'|'.join(_ENDS.split())})?)"
-)
 
 
 def barcode_patients(ids: np.ndarray) -> np.ndarray:
@@ -149,10 +119,10 @@ def check_one_place(
     """
     names = name if isinstance(name, list) else [name]
     own = {normalise(str(each)) for each in names}
-    wholes = [key for key in others if key not in names and _WHOLE.fullmatch(normalise(str(key)))]
+    wholes = [key for key in others if key not in names and WHOLE.fullmatch(normalise(str(key)))]
     if not wholes or own <= PATIENT | PERHAPS_PATIENT:
         return
-    ids, is_part = np.asarray(ids), any(map(_PART.fullmatch, own))
+    ids, is_part = np.asarray(ids), any(map(PART.fullmatch, own))
     if not is_part and not all(map(_WELL.fullmatch, map(str, set(ids)))):
         return
     for key in wholes:

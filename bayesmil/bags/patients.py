@@ -49,7 +49,9 @@ def by_patient(bags: Bags, patients: Any) -> tuple[Bags, np.ndarray]:
     if bags.boxes is not None:
         fields["boxes"] = [np.concatenate(take(bags.boxes, own)) for own in members]
     items = [_end_to_end(take(bags._items, own)) for own in members]
-    return Bags(items, **fields, feature_names=bags.feature_names, padded=False), first
+    joined = Bags(items, **fields, feature_names=bags.feature_names, padded=False)
+    joined.encoder = bags.encoder
+    return joined, first
 
 
 def slides_of(bags: Bags, k: int) -> list[Any]:

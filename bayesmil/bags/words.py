@@ -1,24 +1,16 @@
-"""What labels mean as people write them: which class is positive, and which label is none."""
+"""What names and labels mean as people write them: which class is positive, and which is none."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-_POSITIVE = (
-    "positive pos yes y true t present abnormal cancer tumor tumour malignant disease diseased "
-    "sick case active lesion anomaly defect defective"
-)
-_NEGATIVE = "negative neg no n false f absent normal healthy benign control inactive none"
-_SIDES = dict.fromkeys(["+", *_POSITIVE.split()], 1) | dict.fromkeys(["-", *_NEGATIVE.split()], -1)
-_MISSING = re.compile(
-    r"|na|nan|nat|null|missing|unk|nodata|nolabel|discrepancy|un(known|labell?ed|available)"
-    r"|not(known|labell?ed|available|applicable|evaluated|reported|assessed|performed|done)"
-)
+from bayesmil.bags import vocabulary
+
 _EXCEL_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
@@ -27,11 +19,24 @@ def normalise(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def spaced(name: Any) -> str:
+    """A name's words in lower case, with a space before and after each."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", f" {name} ").casefold()
+
+
+def unmeasured[T](names: Iterable[T]) -> set[T]:
+    """In a table of cell profiles, the columns of metadata, object numbers and positions."""
+    words = {name: spaced(name) for name in names}
+    if not any(map(vocabulary.PROFILE.search, words.values())):
+        return set()
+    return {name for name, own in words.items() if vocabulary.NOT_MEASURED.search(own)}
+
+
 def side(label: Any) -> int:
     """+1 for a label that means positive, -1 for one that means negative, otherwise 0."""
     if not np.isnan(number := _number(label)):
         return 1 if number > 0 else -1
-    return _SIDES.get(_key(label).removesuffix("tissue"), 0)
+    return vocabulary.SIDES.get(_key(label).removesuffix("tissue"), 0)
 
 
 def positive_index(classes: Sequence[Any]) -> int | None:
@@ -49,22 +54,39 @@ def positive_index(classes: Sequence[Any]) -> int | None:
 def is_missing(values: ArrayLike) -> NDArray[np.bool_]:
     """Where labels are None, NaN or empty, or say so: ``NA``, ``?``, ``[Not Available]``, ...
 
-    The other labels count too. ``unknown`` is a class beside ``known``; ``-`` and ``None`` are
-    the negative class, unless there are two classes without them, of which one is negative.
+    The other labels count too. ``unknown`` is a class beside ``known``, and ``Null`` beside
+    ``Present``. What may be a class or a mark is settled by `_is_mark`.
     """
     codes, labels = pd.factorize(np.asarray(values, dtype=object).ravel())
     keys = {label: _key(label) for label in labels}
-    unsure = {label for label in labels if str(label).strip() in ("-", "None")}
+    unsure = {k for k in labels if str(k).strip() in ("-", "None", "Null", *vocabulary.REDCAP)}
     missing = {
         label
         for label, key in keys.items()
-        if (_MISSING.fullmatch(key) or _EXCEL_ERROR.fullmatch(str(label)))
+        if (vocabulary.MISSING.fullmatch(key) or _EXCEL_ERROR.fullmatch(str(label)))
         and not any(key in (f"un{other}", f"not{other}") for other in keys.values())
-    }
-    rest = keys.keys() - missing - unsure
-    if unsure and len(rest) > 1 and min(map(side, rest)) < 0:
-        missing |= unsure
+        and (key != "null" or vocabulary.BESIDE_NULL.isdisjoint(keys.values()))
+    } - unsure
+    rest = [*{keys[k]: k for k in labels if k not in missing and k not in unsure}.values()]
+    redcap = not {"nask", "asku", "navu"}.isdisjoint(keys.values())
+    missing |= {label for label in unsure if _is_mark(str(label).strip(), rest, redcap)}
     return np.array([*(label in missing for label in labels), True])[codes]
+
+
+def _is_mark(text: str, others: list[Any], redcap: bool) -> bool:
+    """Whether it marks a missing value, beside the `others` that surely are values."""
+    numbers = bool(others) and not np.isnan([*map(_number, others)]).any()
+    opposed = len(others) == 2 and positive_index(others) is not None and not sum(map(side, others))
+    if text == "Null":
+        genotype = not vocabulary.BESIDE_NULL.isdisjoint(map(_key, others))
+        return numbers or (len(others) != 1 and not genotype)
+    if len(others) < 2:
+        return text in vocabulary.REDCAP and (numbers or redcap)
+    if text == "-":
+        return not all("+" in str(other) for other in others)
+    if text == "None":
+        return min(map(side, others)) < 0 or (opposed and not numbers)
+    return numbers or opposed or redcap or text == "NI"
 
 
 def _key(label: Any) -> str:

@@ -110,16 +110,19 @@ def describe_table(path: Path, reading: Reading) -> None:
 def _read_labelled_slides(
     args: argparse.Namespace, model: Any
 ) -> tuple[Bags, NDArray[Any], NDArray[Any] | None]:
-    if not args.labels:
-        raise ValueError(f"{args.data[0]}: slides need a table of labels; give it as --labels")
     found = open_slides(args, model, with_labels=True)
+    if found.labels is None:
+        raise ValueError(
+            f"{args.data[0]}: slides need a table of labels; give it as --labels, or put each "
+            "class in a subfolder"
+        )
     check_groups(args, args.data[0], found.doubt)
     labels = encode_labels(found.labels, positive_of(args))
     if not settle_outcome(args, source_of_labels(args), labels.y):
         describe_outcome(args, found.bags, labels.y)
         return found.bags, labels.y, None
     assert labels.classes is not None
-    describe_classes(labels.y, labels.classes)
+    describe_classes(labels.y, labels.classes, "patients" if found.bags.slides else "bags")
     if found.bags.tasks is not None:
         print(f"Tasks: {', '.join(sorted(set(found.bags.tasks)))}")
     return found.bags, labels.y, labels.classes

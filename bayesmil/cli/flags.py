@@ -50,6 +50,11 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         help="list bags without a label, and slides that cannot be read, and go on without them",
     )
     parser.add_argument(
+        "--any-encoder",
+        action="store_true",
+        help="do not compare the encoders that slides' files name, as they are the same one",
+    )
+    parser.add_argument(
         "--jobs",
         type=int,
         metavar="N",
@@ -86,6 +91,25 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
             default=[],
             metavar="A,B,...",
             help=meaning if labelled else "not needed: the model knows its covariates",
+        )
+    for name, metavar, meaning in (
+        (
+            "event",
+            "VALUE",
+            "survival: the status that is an event, such as 2; the rest is censored",
+        ),
+        (
+            "missing",
+            "CODE",
+            "stands for a missing value, as in 999; or in one column, as in age=99",
+        ),
+    ):
+        flags.add_argument(
+            f"--{name}",
+            action="append" if name == "event" else "extend",
+            type=str if name == "event" else lambda text: text.split(","),
+            metavar=metavar,
+            help=f"{meaning}. For several, repeat the flag or separate them by commas",
         )
     if labelled:
         add_positive_argument(flags, "the class that a single instance can cause")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
-from bayesmil.bags.names import PATIENT
+from bayesmil.bags.vocabulary import PATIENT
 from bayesmil.bags.words import normalise
 from bayesmil.cli import images
 from bayesmil.cli.classes import describe_classes, match_classes
@@ -118,7 +118,7 @@ def _read_slides(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
     found, y = open_slides(args, model, with_labels=labels), None
     if found.labels is not None:
         read = partial(encode_labels, found.labels)
-        y = _labels(source_of_labels(args), read, model, found.bags, args)
+        y = _folder_labels(args, read, model, found.bags)
     return Inputs(model, with_model_tasks(args.data[0], found.bags, model, args.as_task), y)
 
 
@@ -159,6 +159,12 @@ def _image_labels(args: argparse.Namespace, model: Any, bags: Bags) -> NDArray[A
         found = images.find_images(args, positive=positive)
         return None if found.y is None else Labels(images.outline(found)[1], found.classes)
 
+    return _folder_labels(args, read, model, bags)
+
+
+def _folder_labels(
+    args: argparse.Namespace, read: Callable[[object], Labels | None], model: Any, bags: Bags
+) -> NDArray[Any] | None:
     try:
         return _labels(source_of_labels(args), read, model, bags, args)
     except ValueError as error:
@@ -177,7 +183,7 @@ def _labels(
 ) -> NDArray[Any] | None:
     """Labels by the model's names. A model of 0 and 1 takes them as `read_bags` gives them."""
     if not (outcome := outcome_of(model)).has_positive:
-        return _outcome_labels(path, read, outcome, bags)
+        return _outcome_labels(path, read, outcome, bags, args.event)
     read, names, positive = cache(read), outcome.names, getattr(args, "positive", None)
     positive = positive and tuple(positive)
     if positive is None and names.tolist() != [0, 1]:
@@ -198,11 +204,11 @@ def _labels(
 
 
 def _outcome_labels(
-    path: Path | str, read: Callable[[object], Labels | None], outcome: Any, bags: Bags
+    path: Path | str, read: Callable[[object], Labels | None], outcome: Any, bags: Bags, event: Any
 ) -> NDArray[Any] | None:
     if (labels := read(AS_WRITTEN)) is None:
         return None
     with naming(path):
         y = outcome.observed(labels.y, bags)
-    print(f"  {outcome.name}: {outcome.summary(y)}")
+    print(f"  {outcome.name}: {outcome.understood(labels.y, bags, event)}")
     return y

@@ -18,7 +18,7 @@ from bayesmil.outcomes.kinds.classes import usual_background
 
 _OF_SOME = (
     *("sensitivity", "compare", "share_mean", "task", "positive"),
-    *("background", "scheduler", "pooling", "baseline", "strata"),
+    *("background", "scheduler", "pooling", "baseline", "strata", "event"),
 )
 """The flags that apply only to the outcomes that list them."""
 
@@ -60,7 +60,7 @@ def settle_outcome(args: argparse.Namespace, source: str, y: NDArray[Any]) -> bo
         raise ValueError(
             f"{source} has {count} different numbers; say what they are with --outcome classes, "
             "ordinal, share, count or continuous, or choose those to set against the rest with "
-            "--positive"
+            "--positive. If one stands for a missing label, name it with --missing"
         )
     if kind.has_columns and not y.dtype.names:
         example = ",".join(kind().usual_columns).upper() or "A,B,..."
@@ -108,7 +108,7 @@ def describe_outcome(args: argparse.Namespace, bags: Bags, y: NDArray[Any]) -> N
     """Check the training labels, and say what was understood."""
     with naming(source_of_labels(args)):
         outcome = outcome_model(args, bags, y)._learned(y, bags)[0]
-        summary = outcome.summary(outcome.observed(y, bags))
+        summary = outcome.understood(y, bags, args.event)
     if "background" in outcome.flags:
         summary += f"; background: {'none' if outcome.background is None else outcome.background}"
     print(f"  {args.outcome}: {summary}")

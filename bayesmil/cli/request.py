@@ -12,7 +12,8 @@ from bayesmil.io.columns import Request
 
 def column_request(args: argparse.Namespace, model: Any = None) -> Request:
     """With a `model`, the features and covariates are those that it was fitted on."""
-    flags = ("bag", "label", "task", "group", "features", "skip_unusable")
+    flags = ["bag", "label", "task", "group", "features", "event", "missing"]
+    flags += ("skip_unusable", "any_encoder")
     names = getattr(model, "feature_names_in_", None)
     named = [
         *args.categorical,

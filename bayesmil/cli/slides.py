@@ -4,41 +4,42 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from bayesmil.bags.container import one_encoder
 from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.request import column_request
 from bayesmil.images.loading import SUFFIXES as IMAGES
+from bayesmil.io.folders import files_below
 from bayesmil.io.joining import file_names
-from bayesmil.io.slides import HDF5, SUFFIXES, SlideFolder, read_slides, slide_files
+from bayesmil.io.slides import CLAM, HDF5, SlideFolder, read_slides, slide_files
 from bayesmil.io.unusable import some
 
 
 def is_slides(args: argparse.Namespace) -> bool:
-    """Whether DATA is a folder of features. Beside images, only HDF5 files make it one.
+    """Whether DATA is a folder of features, and not of images.
 
-    So does a folder with features further down, so that the error points to them.
+    Beside images, it needs HDF5 files of its own, CLAM's subfolders, or a file of features for
+    every few thumbnails.
     """
-    folder = args.data[0]
-    if not folder.is_dir():
+    if not (folder := args.data[0]).is_dir():
         return False
-
-    def holds(suffixes: tuple[str, ...]) -> bool:
-        below = (name for _, _, names in folder.walk(follow_symlinks=True) for name in names)
-        tables = [path.name for path in args.labels]
-        return any(name.lower().endswith(suffixes) and name not in tables for name in below)
-
-    files = slide_files(folder)
-    trident = (any(folder.glob(f"{above}features_*/*.h5")) for above in ("", "*/"))
-    if (files and files[0].suffix.lower() in HDF5) or any(trident):
+    if not (files := slide_files(folder, _tables(args))):
+        return False
+    hdf5, place = files[0].suffix.lower() in HDF5, files[0].parent
+    if (hdf5 and place == folder) or place.name.startswith((*CLAM, "features_")):
         return True
-    clam = bool(files) and files[0].parent != folder
-    return clam or (not holds(IMAGES) and holds(SUFFIXES))
+    images = sum(name.lower().endswith(IMAGES) for name in files_below(folder))
+    return images <= 3 * len(files) * hdf5
+
+
+def _tables(args: argparse.Namespace) -> list[Path]:
+    return [*args.labels, *(args.data[0] / path for path in args.labels)]
 
 
 def slide_paths(args: argparse.Namespace) -> list[Path]:
     """The files that may be read inside the folder."""
     if not is_slides(args):
         return []
-    return [*slide_files(args.data[0]), *(args.data[0] / path for path in args.labels)]
+    return [*slide_files(args.data[0]), *_tables(args)]
 
 
 def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> SlideFolder:
@@ -52,6 +53,7 @@ def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> S
         sheet=args.sheet,
     )
     bags = found.bags
+    one_encoder({"the model": getattr(model, "_encoder", None), str(args.data[0]): bags.encoder})
     sizes = dict(zip(bags.ids, bags.sizes, strict=True))  # A slide may be under several tasks.
     nouns = ("bags", "instances") if bags.boxes is None else ("slides", "patches")
     counted = f"{len(sizes)} {nouns[0]}"
@@ -62,10 +64,11 @@ def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> S
         )
     print(
         f"{args.data[0]}: {counted}, {sum(sizes.values())} {nouns[1]}, {bags.n_features} features"
+        + f" of the encoder {bags.encoder}" * bool(bags.encoder)
     )
     if found.columns:
         roles = "; ".join(f"{role}: {column}" for role, column in found.columns.items())
-        print(f"  {file_names(args.labels)}: {roles}")
+        print(f"  {file_names(args.labels)}: {roles}" if args.labels else f"  {roles}")
     describe_covariates(bags)
     if found.unused:
         print(f"  not used: {some(found.unused)}")

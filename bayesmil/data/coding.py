@@ -9,15 +9,17 @@
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
-from bayesmil.bags.covariates import as_numbers, has_levels, level_keys
+from bayesmil.bags.covariates import as_numbers, has_levels, level_keys, spelled_keys
 from bayesmil.bags.matrices import listing
-from bayesmil.bags.names import PATIENT, SITE, are_patients, suggested_patients
+from bayesmil.bags.names import are_patients, suggested_patients
+from bayesmil.bags.vocabulary import PATIENT, SITE
 from bayesmil.bags.words import normalise
 from bayesmil.runtime import warn
 
@@ -110,9 +112,10 @@ class Coding:
         return np.column_stack([np.nan_to_num(z), np.isnan(z)][: len(own)])
 
     def _levels(self, values: pd.Series, own: np.ndarray) -> np.ndarray:
-        keys, kind = level_keys(values)[:, None], self.kind[own]
-        levels = np.where(kind == MISSING, "", level_keys(self.level[own]))
-        others = (keys == level_keys(self.against[own])) & (kind == CONTRAST)
+        keys_of = partial(spelled_keys, among=[*self.level[own], *self.against[own]])
+        keys, kind = keys_of(values)[:, None], self.kind[own]
+        levels = np.where(kind == MISSING, "", keys_of(self.level[own]))
+        others = (keys == keys_of(self.against[own])) & (kind == CONTRAST)
         columns = ((keys == levels) & (kind != UNSEEN)) * np.where(
             kind == CONTRAST, 0.5, 1
         ) - others / 2
@@ -146,7 +149,7 @@ def without_rare_values(bags: Bags) -> Bags:
         return bags
     frame, personal, bags = bags.covariates.copy(), patient_covariates(bags), bags[:]
     for name, values in frame.items():
-        keys = pd.Series(level_keys(values))
+        keys = pd.Series(spelled_keys(values))
         owners = pd.Series(bags.ids if name in personal else _owners(bags, str(name)))
         once = (owners.groupby(keys).transform("nunique") == 1) & ~keys.isin(["", RARE])
         if has_levels(values) and once.any():
@@ -175,7 +178,7 @@ def _of_numbers(values: pd.Series) -> list[_Term]:
 
 def _of_levels(values: pd.Series) -> list[_Term]:
     """Levels are sorted, unless they are those of a pandas categorical."""
-    keys = level_keys(values)
+    keys = spelled_keys(values)
     order = np.argsort(values.cat.codes if values.dtype == "category" else keys, kind="stable")
     spelled = pd.Series(values.to_numpy()[order], keys[order]).drop("", errors="ignore")
     levels = spelled.groupby(level=0, sort=False).agg(["first", "size"])

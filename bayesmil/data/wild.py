@@ -13,30 +13,49 @@ import numpy as np
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import as_numbers, has_levels
 from bayesmil.bags.matrices import listing
+from bayesmil.bags.vocabulary import CODES, LIKELY_CODES
 from bayesmil.data.access import first_rows, is_sparse, is_stored, stack
 from bayesmil.runtime import quietly, warn
 
-_REPEATED = [int(digit * count) for digit in "789" for count in range(3, 10)]
-_CODES = [-99, -(2**15), -(2**31), *_REPEATED, *(-code for code in _REPEATED)]
 _MOST_VALUES, _RARE, _GAPS = 3, 0.05, (5, 1000)
 _OTHERS, _AT_ONE_VALUE = 10, 0.3
 """See above."""
+_NAME = "name it with --missing, or read_bags(..., missing=...)"
+_LEAVE = f"leave the bag out, or {_NAME}"
 _RUNS = 200
 """Many bags are judged by the extremes of so many runs of them."""
 
 
-def tamed_values(values: np.ndarray, ids: np.ndarray, what: str = "label") -> np.ndarray:
+def tamed_values(
+    values: np.ndarray, ids: np.ndarray, what: str = "label", remedy: str = _LEAVE
+) -> np.ndarray:
     """One value for each bag. A wild one becomes the nearest other, and a code is refused."""
     if (beyond := abs(values - (kept := _within(values))) > 0).any():
-        _say(what, ids[beyond], values[beyond])
+        _say(what, ids[beyond], values[beyond], remedy)
+    _doubt_codes(kept, what)
     return kept
 
 
 def refuse_codes(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """For labels that may well be far from the others."""
-    if (coded := (labels != _within(labels)) & np.isin(labels, _CODES)).any():
-        _say("label", ids[coded], labels[coded])
+    if (coded := (labels != _within(labels)) & np.isin(labels, CODES)).any():
+        _say("label", ids[coded], labels[coded], _LEAVE)
+    _doubt_codes(labels, "label")
     return labels
+
+
+def _doubt_codes(values: np.ndarray, what: str) -> None:
+    """Warn of a least or largest value, such as -1 or 99, that is more likely a code than not."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    for end, rest in ((0, distinct[1:]), (-1, distinct[:-1])):
+        if len(rest) > 1 and (code := distinct[end]) in LIKELY_CODES:
+            gap = abs(code - rest[end]) / np.ptp(rest)
+            alone = code < 0 <= rest[0] and rest[-1] > 1
+            if gap > 1 or alone or (abs(code) > 9 and gap > 0.2 and counts[end] > 2):
+                warn(
+                    f"The {what} is {code:g} in {counts[end]} bags, and otherwise from {rest[0]:g} "
+                    f"to {rest[-1]:g}. If that is a code for a missing value, {_NAME}."
+                )
 
 
 def _within(values: np.ndarray) -> np.ndarray:
@@ -54,11 +73,14 @@ def tamed(bags: Bags) -> Bags:
         bags.covariates = frame = bags.covariates.copy()
         for name in [name for name, values in frame.items() if not has_levels(values)]:
             frame[name] = tamed_values(
-                as_numbers(frame[name]).to_numpy(), bags.ids, f"covariate {name!r}"
+                as_numbers(frame[name]).to_numpy(),
+                bags.ids,
+                f"covariate {name!r}",
+                f"make it NaN, or {_NAME}",
             )
     if is_sparse(bags):
         rows = stack(bags)
-        if (some := np.unique(rows.indices[np.isin(rows.data, _CODES)])).size:
+        if (some := np.unique(rows.indices[np.isin(rows.data, CODES)])).size:
             names = some if bags.feature_names is None else bags.feature_names[some]
             arrays = (bag[:, some].toarray() for bag in bags)
             with quietly():
@@ -82,21 +104,18 @@ def tamed(bags: Bags) -> Bags:
             found.append(np.c_[rows[own], own.nonzero()[1]])
             bags._items[k] = rows.clip(low, high).astype(rows.dtype)
     values, columns = np.vstack(found).T
-    if (coded := np.isin(values, _CODES)).any():
-        owners = [k for k, own in zip(owners, found, strict=True) if np.isin(own, _CODES).any()]
+    if (coded := np.isin(values, CODES)).any():
+        owners = [k for k, own in zip(owners, found, strict=True) if np.isin(own, CODES).any()]
         features, values = np.unique(columns[coded]).astype(int), values[coded]
     names = features if bags.feature_names is None else bags.feature_names[features]
-    _say(f"feature {listing(names)}", bags.ids[owners], values)
+    _say(f"feature {listing(names)}", bags.ids[owners], values, "fill it in")
     return bags
 
 
-def _say(what: str, ids: np.ndarray, values: np.ndarray) -> None:
+def _say(what: str, ids: np.ndarray, values: np.ndarray, remedy: str) -> None:
     shown = listing([f"{value:g}" for value in np.unique(values)], 3).replace("'", "")
     found = f"Bag {listing(ids)} has {shown} in the {what}, far from all other values"
-    if np.isin(values, _CODES).any():
-        remedy = {"label": "leave the bag out", "covariate": "make it NaN"}.get(
-            what.split()[0], "fill it in"
-        )
+    if np.isin(values, CODES).any():
         raise ValueError(f"{found}. That is a code for a missing value: {remedy}.")
     warn(f"{found}. It is fitted as the nearest of them.")
 
@@ -117,7 +136,7 @@ def _ordinary(least: np.ndarray, most: np.ndarray, others: np.ndarray) -> np.nda
         bags = np.array([(least < edges[0]).sum(axis=0), (most > edges[1]).sum(axis=0)])
         least_gap = np.where(is_spread & (last - first + 1 >= _OTHERS), *_GAPS)
         is_wild = (bags <= max(_RARE * len(least), 1)) & (gap > least_gap)
-        apart = np.where(np.isin(nearest, _CODES), gap > 1, is_wild)
+        apart = np.where(np.isin(nearest, CODES), gap > 1, is_wild)
         found = (apart | ~is_cut).all(axis=0) & (last > first)
         limits = np.where(found, np.where(is_cut, edges, [[-np.inf], [np.inf]]), limits)
     return limits

@@ -16,7 +16,7 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmil.bags import Bags
-from bayesmil.bags.container import align, as_bags
+from bayesmil.bags.container import align, as_bags, one_encoder
 from bayesmil.bags.matrices import listing
 from bayesmil.data.access import is_large
 from bayesmil.data.coding import without_rare_values
@@ -91,6 +91,7 @@ class BagEstimator(BaseEstimator):
     _origins: dict[str, np.ndarray] | None = None
     _averaged: bool | None = None
     """Whether a kernel's landmarks are known to be no training instances."""
+    _encoder: str | None = None
     _names: np.ndarray
     _seen: Seen | None = None
     _fingerprints: np.ndarray | None = None
@@ -322,6 +323,8 @@ class BagEstimator(BaseEstimator):
         if "_ranges" not in fitted:
             fitted["_novelty"] = Novelty.learn(problem.bags, *inputs)
             fitted["_ranges"] = Ranges.learn(problem.bags, *inputs)
+        if encoder := bags.encoder or getattr(self._source, "_encoder", None):
+            fitted["_encoder"] = encoder
         if bags.feature_names is not None:
             fitted["feature_names_in_"] = bags.feature_names
         if outcome.has_positive:
@@ -357,6 +360,7 @@ class BagEstimator(BaseEstimator):
     def _aligned(self, X: Any) -> Bags:
         check_is_fitted(self)
         bags = align(as_bags(X), getattr(self, "feature_names_in_", None))
+        one_encoder({"the model": self._encoder, "these bags": bags.encoder})
         if bags.n_features != self.n_features_in_:
             raise ValueError(
                 f"X has {bags.n_features} features, but {type(self).__name__} is expecting "

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags.vocabulary import PATIENT, SITE
+from bayesmil.bags.words import normalise
 from bayesmil.data.coding import CONTRAST, LEVEL, MISSING, NUMBER, UNSEEN, Coding
 from bayesmil.inference.posteriors.draws import Draws
 from bayesmil.outcomes.outcome import summary_of
@@ -60,11 +62,10 @@ def effects_table(model: Any, tails: tuple[float, float]) -> pd.DataFrame:
         for k, other in zip(coding.kind, coding.against.tolist(), strict=True)
     ]
     terms = pd.DataFrame({"covariate": coding.covariate, "level": coding.level, "against": against})
-    # The term for a third level says nothing of the two that there are, until a transfer meets one.
-    shown = (coding.kind != UNSEEN) | ~np.isin(
-        coding.covariate, coding.covariate[coding.kind == CONTRAST]
-    )
-    shown |= coding.count > 0
+    # There will be further sites and patients, but no further genotype until a transfer meets it.
+    is_open = np.isin([*map(normalise, coding.covariate)], [*SITE, *PATIENT])
+    is_open &= ~np.isin(coding.covariate, coding.covariate[coding.kind == CONTRAST])
+    shown = (coding.kind != UNSEEN) | is_open | (coding.count > 0)
     # A stratum's term is the level of its own baseline, and no ratio of hazards.
     shown &= coding.covariate != getattr(getattr(model, "_likelihood", None), "covariate", None)
     tables, kind = [], model._outcome.ratio

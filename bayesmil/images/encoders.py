@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from bayesmil.images.patches import Patches
 
@@ -74,7 +75,7 @@ def encode(features: Any, input_size: int | str | None, patches: Patches) -> np.
     for start in range(0, len(crops), _BATCH):
         batch = crops[start : start + _BATCH]
         if size is not None:
-            batch = [cv2.resize(crop, size, interpolation=cv2.INTER_CUBIC) for crop in batch]
+            batch = [resized(crop, size, config.get("interpolation")) for crop in batch]
         with torch.inference_mode():
             inputs = torch.from_numpy((np.stack(batch) - mean) / sd).permute(0, 3, 1, 2)
             output = network(inputs.to(like))
@@ -87,6 +88,16 @@ def encode(features: Any, input_size: int | str | None, patches: Patches) -> np.
             )
         outputs.append(output.float().cpu().numpy())
     return np.concatenate(outputs)
+
+
+def resized(crop: np.ndarray, size: tuple[int, ...], method: str | None = None) -> np.ndarray:
+    """Shrinking averages over all pixels, as Pillow does in the encoders' own preprocessing."""
+    width, height = size
+    if len(crop) <= min(size):
+        return cv2.resize(crop, (width, height), interpolation=cv2.INTER_CUBIC)
+    kind = Image.Resampling.BILINEAR if method == "bilinear" else Image.Resampling.BICUBIC
+    planes = [Image.fromarray(crop[..., k]).resize((width, height), kind) for k in range(3)]
+    return np.dstack([*map(np.asarray, planes)]).clip(0, 1)
 
 
 def apply(

@@ -1,7 +1,6 @@
 """Find the images in a folder, and their labels in a table or in the names of subfolders."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,19 +13,18 @@ from bayesmil.bags import Bags
 from bayesmil.bags.fields import take
 from bayesmil.bags.patients import by_patient
 from bayesmil.images.loading import SUFFIXES
-from bayesmil.io.columns import Request
+from bayesmil.io.columns import Request, as_list
 from bayesmil.io.covariates import covariates_in
+from bayesmil.io.folders import by_subfolder, files_below
 from bayesmil.io.grouping import aliases, clues_in, find_groups
 from bayesmil.io.joining import as_paths
-from bayesmil.io.label_table import Joined, NameIndex, join_labels
-from bayesmil.io.labels import Positive, encode_labels, unify_spellings, unlabelled
-from bayesmil.io.table import Column, NoColumnError, naming, option
-from bayesmil.io.unusable import Faults, settle, some
+from bayesmil.io.label_table import NameIndex, join_labels
+from bayesmil.io.labels import Positive, encode_labels
+from bayesmil.io.table import Column, naming, option
+from bayesmil.io.unusable import settle, some
 from bayesmil.runtime import warn
 
 __all__ = ["read_folder"]
-
-_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +87,8 @@ def read_folder(
     group: Column | Literal[False] | None = None,
     covariates: Sequence[Column] = (),
     positive: Positive = None,
+    event: Positive = None,
+    missing: Any = None,
     skip_unusable: bool = False,
 ) -> ImageFolder:
     """List the JPEG, PNG and TIFF files in and below a folder, with their labels. None is opened.
@@ -103,7 +103,7 @@ def read_folder(
     bag, label, task, group
         The columns of `labels` with image ids, labels, tasks and patients, if it is ambiguous.
         `group` may also be ``"guess"`` or False, as for `read_bags`.
-    covariates, positive, skip_unusable
+    covariates, positive, event, missing, skip_unusable
         As for `read_bags`.
 
     Raises
@@ -112,9 +112,7 @@ def read_folder(
         Naming a label without an image, an image without a label, or an id that fits two images.
     """
     request = Request(bag=bag, label=label, task=task, group=group, skip_unusable=skip_unusable)
-    if covariates:
-        wanted = [covariates] if isinstance(covariates, str) else list(covariates)
-        request = replace(request, covariates=wanted)
+    request = replace(request, covariates=as_list(covariates), event=event, missing=missing)
     found = scan(Path(folder), as_paths(labels), request, positive=positive)
     if found.doubt:
         warn(f"{folder}: {found.doubt}")
@@ -130,22 +128,24 @@ def scan(
     with_labels: bool = True,
 ) -> ImageFolder:
     """`read_folder`. Without `with_labels`, a table gives only tasks and groups."""
-    ids, others = _list_files(folder, tables)
-    table = " and ".join(map(str, tables))
+    files = files_below(folder, tables)
+    ids = [name for name in files if name.lower().endswith(SUFFIXES)]
+    others, table = sorted({*files} - {*ids}), " and ".join(map(str, tables))
+    if not ids:
+        raise ValueError(
+            f"{folder} holds no JPEG, PNG or TIFF file" + f", only {some(others)}" * bool(others)
+        )
     if tables:
         index = NameIndex(ids, "image", SUFFIXES)
         joined = join_labels(tables, index, request, positive=positive, with_labels=with_labels)
-    elif request.covariates:
-        needed = ", ".join(map(str, request.covariates))
-        raise ValueError(f"the covariates {needed} need a table, given as {option('labels')}")
-    elif request.names or any(
-        getattr(request, r) is not None for r in ("bag", "label", "task", "group")
-    ):
-        raise NoColumnError(f"columns were named, but no table was given; pass {option('labels')}")
-    elif with_labels:
-        joined = _by_subfolder(folder, ids, positive)
     else:
-        joined = Joined(pd.DataFrame({"position": range(len(ids))}), defaultdict(list), {}, [])
+        classes = [name.partition("/")[0] for name in ids] if with_labels else None
+        joined = by_subfolder(ids, classes, request, positive)
+        if with_labels and (loose := [repr(name) for name in ids if "/" not in name]):
+            raise ValueError(
+                f"{folder}: there is no label for {some(loose)}; put each class in a subfolder, or "
+                f"pass a table as {option('labels')}"
+            )
     rows = joined.rows
     settle(
         table or folder, joined.faults, "image", skip=request.skip_unusable, any_left=not rows.empty
@@ -169,42 +169,3 @@ def scan(
         doubt=doubt,
         _aliases=aliases(clues_in(rows)),
     )
-
-
-def _by_subfolder(folder: Path, ids: list[str], positive: object) -> Joined:
-    if loose := [repr(name) for name in ids if "/" not in name]:
-        raise ValueError(
-            f"{folder}: there is no label for {some(loose)}; put each class in a subfolder, or "
-            f"pass a table as {option('labels')}"
-        )
-    names = pd.Series([name.partition("/")[0] for name in ids])
-    missing = unlabelled(names, positive)
-    faults: Faults = defaultdict(list)
-    for position in names.index[missing]:
-        faults["no label"].append(ids[position])
-    labels = unify_spellings(names[~missing])
-    rows = pd.DataFrame({"position": labels.index, "label": labels})
-    return Joined(rows, faults, {"label": "the subfolder"}, [])
-
-
-def _list_files(folder: Path, tables: Sequence[Path]) -> tuple[list[str], list[str]]:
-    """The images and the other files. Hidden files, and those of file managers, are neither."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    def visible(names: list[str]) -> list[str]:
-        return [name for name in names if name[0] != "." and name.lower() not in _CLUTTER]
-
-    images: list[str] = []
-    others: list[str] = []
-    for parent, folders, files in folder.walk(on_error=fail, follow_symlinks=True):
-        folders[:] = visible(folders)
-        for path in (parent / name for name in visible(files)):
-            if path.resolve() not in map(Path.resolve, tables):
-                kind = images if path.suffix.lower() in SUFFIXES else others
-                kind.append(path.relative_to(folder).as_posix())
-    if not images:
-        found = f", only {some(sorted(others))}" if others else ""
-        raise ValueError(f"{folder} holds no JPEG, PNG or TIFF file{found}")
-    return sorted(images), sorted(others)

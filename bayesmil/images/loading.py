@@ -12,8 +12,8 @@ from bayesmil.images import tiff
 type ImageLike = str | os.PathLike[str] | np.ndarray | Image.Image
 
 MAX_PIXELS = 80_000_000
-REVISION = 2
-"""Part of the cache's key: raise it when a file that was read before gives other pixels."""
+REVISION = 3
+"""Part of the cache's key: raise it when the same file and settings give other features."""
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 
 

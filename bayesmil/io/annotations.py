@@ -8,22 +8,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayesmil.bags import Bags
+from bayesmil.bags import Bags, vocabulary
 from bayesmil.bags.annotations import mask_labels, table_labels
 from bayesmil.bags.container import as_bags
 from bayesmil.bags.covariates import level_keys
 from bayesmil.images.loading import SUFFIXES, load_pixels
-from bayesmil.io import vocabulary
 from bayesmil.io.columns import named
 from bayesmil.io.formats.detect import read_table
-from bayesmil.io.label_table import BAG_COLUMNS, NameIndex
+from bayesmil.io.label_table import NameIndex
 from bayesmil.io.table import Table, naming, option
 from bayesmil.io.unusable import some
 from bayesmil.runtime import progress_bar, warn
 from bayesmil.settings import check_count
 
 _ROLES = {
-    "bag": BAG_COLUMNS,
+    "bag": vocabulary.BAG_OR_FILE,
     "instance": vocabulary.POSITION,
     "label": (vocabulary.INSTANCE_LABEL, *vocabulary.LABEL),
 }

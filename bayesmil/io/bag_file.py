@@ -1,24 +1,69 @@
 """One bag's file, other than HDF5: a NumPy or torch array, which stays on disk, or a table."""
 
+import json
 import pickle
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags.vocabulary import FEATURES
 from bayesmil.data.access import dense
 from bayesmil.io.columns import Request, assign_columns
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.limits import check_shape
-from bayesmil.io.slide_file import KEYS, Slide, SlideFeatures, Unusable, patch_shape, stamp_of
+from bayesmil.io.slide_file import (
+    Slide,
+    SlideFeatures,
+    Unusable,
+    checked_coords,
+    patch_shape,
+    places_in,
+    spacing,
+    stamp_of,
+)
+
+INDICES = (".index.npy", ".index.npz")
 
 
 def open_array(path: Path) -> Slide:
     stamp, shape = stamp_of(path), patch_shape(_mapped(path).shape)
-    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, _read_rows))
+    slide = Slide(SlideFeatures(str(path.resolve()), shape, stamp, _read_rows))
+    try:
+        return replace(slide, **_beside(path.absolute(), shape[0]))
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        EOFError,
+        zipfile.BadZipFile,
+    ):
+        raise Unusable("a damaged index, file of patches or bags_config.json") from None
+
+
+def _beside(path: Path, count: int) -> dict[str, Any]:
+    """What Slideflow and Trident keep in other files: the patches' places, and the encoder."""
+    found: dict[str, Any] = {}
+    for index in filter(Path.is_file, map(path.with_suffix, INDICES)):
+        places = np.load(index, mmap_mode="r")
+        coords = checked_coords(places if index.suffix == ".npy" else places["arr_0"], count)
+        found |= {"coords": coords, "side": spacing(coords), "centred": True}
+    if (config := path.with_name("bags_config.json")).is_file():
+        maker = json.loads(config.read_bytes())["extractor"]
+        found["encoder"] = (
+            dict(maker.get("kwargs") or {}).get("model_name") or maker["class"].split(".")[-1]
+        )
+    if (patches := path.parent.parent / "patches" / f"{path.stem}_patches.h5").is_file():
+        with h5py.File(patches, "r") as file:
+            found["coords"], found["side"] = places_in(file, count)
+        found["encoder"] = path.parent.name.partition("features_")[2] or None
+    return found
 
 
 def open_table(path: Path, request: Request) -> Slide:
@@ -65,6 +110,14 @@ def _tensor(path: Path) -> Any:
         import torch
     except ImportError:
         raise ImportError(f"{path} needs torch: install the extra bayesmil[encoders]") from None
-    saved = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    tensor = next(saved[key] for key in KEYS if key in saved) if isinstance(saved, dict) else saved
+    # Trident saves NumPy's arrays. These make only arrays of floats, under NumPy 1's name or 2's.
+    rebuild = np.empty(0).__reduce__()[0]
+    allowed = [rebuild, (rebuild, "numpy.core.multiarray._reconstruct"), np.ndarray, np.dtype]
+    with torch.serialization.safe_globals([*allowed, *(type(np.dtype(k)) for k in "efd")]):
+        saved = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    tensor = (
+        next(saved[key] for key in FEATURES if key in saved) if isinstance(saved, dict) else saved
+    )
+    if isinstance(tensor, np.ndarray):
+        return tensor
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

@@ -1,24 +1,22 @@
 """Decide which column of a `Table` is what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags import vocabulary
 from bayesmil.bags.indexed import is_named
-from bayesmil.bags.names import PATIENT, PERHAPS_PATIENT, check_one_place, compound_ids
-from bayesmil.bags.words import normalise, side
-from bayesmil.io import vocabulary
+from bayesmil.bags.names import check_one_place, compound_ids
+from bayesmil.bags.vocabulary import PATIENT, PERHAPS_PATIENT
+from bayesmil.bags.words import normalise, side, unmeasured
 from bayesmil.io.headerless import guess_bag_and_label, is_label_like, without_missing
 from bayesmil.io.leaks import ENOUGH, REMEDY
 from bayesmil.io.table import Column, Table, option
 
-_ID_NAME = re.compile(
-    r".*([\W_](id|Id|ID)|[a-z](Id|ID)|[\W_](?i:u?uid|identifier|barcode))|(?i:id)[\W_]\D+"
-)
 _AS_GROUP = f"if it is the patient, or else ties bags together, pass it as {option('group')}"
 
 
@@ -30,6 +28,7 @@ class Request:
     are features, unless the user has listed those. `labelled_elsewhere` says that the labels are
     in a second file, and `bag_is_here` that only that file can have the column `bag`. A `group`
     that names no column becomes the `grouping`. `held_out` is the column that makes the folds.
+    `missing` becomes a list of codes, each with its column or None; ``"age=999"`` names both.
     """
 
     bag: Column | Sequence[Column] | None = None
@@ -40,7 +39,10 @@ class Request:
     ignore: Sequence[Column] = ()
     covariates: Sequence[Column] = ()
     categorical: Sequence[Column] = ()
+    event: Any = None
+    missing: Any = None
     skip_unusable: bool = False
+    any_encoder: bool = False
     n_features: int | None = None
     feature_names: Sequence[str] | None = None
     labelled_elsewhere: bool = False
@@ -52,12 +54,18 @@ class Request:
         word = "none" if self.group is False else str(self.group).casefold()
         if self.group is not None and word in ("none", "guess"):
             vars(self).update(group=None, grouping=word)
+        vars(self).update(missing=[*map(_code, _pairs(self.missing))])
 
     @property
     def names(self) -> list[str]:
         named = [self.bag, self.label, self.task, self.group, *(self.features or ()), *self.ignore]
         named += [*parts_of(self.bag), *parts_of(self.label), *self.covariates]
+        named += [self.held_out or None, *(column for column, _ in self.missing)]
         return list(dict.fromkeys(name for name in named if isinstance(name, str)))
+
+    def mark_codes(self, table: Table) -> None:
+        for column, code in self.missing:
+            table.codes.setdefault(None if column is None else table.find(column), []).append(code)
 
     def covariate_columns(self, table: Table) -> list[int]:
         try:
@@ -77,6 +85,22 @@ class Request:
         return {
             r: table.find(c) for r, c in given.items() if c not in (None, []) and c is not False
         }
+
+
+def as_list(values: Any) -> list[Any]:
+    """None, one value, or several."""
+    return list(values) if pd.api.types.is_list_like(values) else [values] * (values is not None)
+
+
+def _pairs(codes: Any) -> list[Any]:
+    if isinstance(codes, Mapping):
+        return [(column, code) for column, own in codes.items() for code in as_list(own)]
+    return as_list(codes)
+
+
+def _code(given: Any) -> tuple[Column | None, str]:
+    column, *_, code = given if isinstance(given, tuple) else str(given).rpartition("=")
+    return None if column == "" else column, str(code).strip()
 
 
 def parts_of(wanted: object, table: Table | None = None) -> Sequence[Column]:
@@ -111,6 +135,7 @@ class Layout:
 
 def assign_columns(table: Table, request: Request) -> Layout:
     """Give each column its role, or raise a ValueError that names the option to pass."""
+    request.mark_codes(table)
     roles = request.roles(table)
     listed = request.features
     if listed is None and table.names is not None and is_named(request.feature_names):
@@ -132,7 +157,7 @@ def assign_columns(table: Table, request: Request) -> Layout:
     for role, column in table.declared.items():
         if column not in spoken and getattr(request, role) is None:
             roles[role] = column
-    spoken |= {*table.declared.values(), *table.skipped}
+    spoken |= {*table.declared.values(), *table.skipped, *table.further}
     free = [c for c in table.columns if c not in spoken]
 
     find_label = request.label is None and not request.labelled_elsewhere
@@ -151,7 +176,9 @@ def assign_columns(table: Table, request: Request) -> Layout:
             *roles.values(),
             *patient_columns(table, free, ids_in(table, roles, filled=False)),
         }
-        features = [c for c in free if c not in spoken and not _is_bookkeeping(table, c)]
+        notes = unmeasured(table.names or ())
+        free = [c for c in free if c not in spoken and table.name(c) not in notes]
+        features = [c for c in free if not _is_bookkeeping(table, c)]
         if len(features) != request.n_features:
             _refuse_doubtful_features(table, roles, features, find_label=find_label)
     if not features:
@@ -215,7 +242,7 @@ def patient_columns(table: Table, among: list[int], bags: pd.Series | None = Non
     Beside the features of `bags`, a bare word such as ``donor`` needs text, alike within a bag.
     """
     found = {}
-    for column in among if table.names else ():
+    for column in filter(table.name, among):
         if (key := normalise(table.name(column))) not in PATIENT and key not in PERHAPS_PATIENT:
             continue
         text = table.text(column)
@@ -231,7 +258,9 @@ def patient_columns(table: Table, among: list[int], bags: pd.Series | None = Non
 
 
 def is_id_name(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(name)) or any(normalise(name) in tier for tier in vocabulary.BAG)
+    return bool(vocabulary.ID_NAME.fullmatch(name)) or any(
+        normalise(name) in tier for tier in vocabulary.BAG
+    )
 
 
 def _is_yes_or_no(text: pd.Series) -> bool:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags import vocabulary
 from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.names import barcode_patients, suggested_patients
-from bayesmil.bags.words import is_missing, normalise
+from bayesmil.bags.words import is_missing, normalise, spaced, unmeasured
 from bayesmil.data.seen import MAYBE
 from bayesmil.data.units import joined
-from bayesmil.io import vocabulary
 from bayesmil.io.columns import Request, is_id_name, patient_columns
 from bayesmil.io.headerless import is_label_like
 from bayesmil.io.table import Table
@@ -52,7 +52,8 @@ def read_clues(
         patient_columns(table, free, None if features is None else bags), _PATIENT
     )
     looks_further = len(free) <= _MOST_OTHERS and (features is None or asked)
-    for column in (c for c in free if c not in kinds):
+    numbering = {k for k in unmeasured(table.names or ()) if vocabulary.NUMBERING.search(spaced(k))}
+    for column in (c for c in free if c not in kinds and table.name(c) not in numbering):
         key = normalise(table.name(column))
         if key == normalise(request.held_out) or vocabulary.NO_PATIENT.search(key):
             continue

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesmil.bags import vocabulary
 from bayesmil.bags.covariates import level_keys
 from bayesmil.bags.words import normalise
-from bayesmil.io import vocabulary
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.table import Table, naming
-from bayesmil.io.unusable import Faults, some
+from bayesmil.io.unusable import Faults, Patient, some
 
 _PLACE = " "
 """The column that says where a row came from. No table's column has this name."""
@@ -59,6 +59,8 @@ def read_joined(
         whole = whole.joined(rest.pop(k), faults)
     places, cells = whole.cells[_PLACE], whole.cells[whole.columns].replace("", np.nan)
     table = Table(cells.set_axis(range(cells.shape[1]), axis=1), whole.columns, place=places.get)
+    marks = {own.name(c): own.decimal(c) for own in tables[::-1] for c in own.columns}
+    table.decimal = lambda column: marks[table.name(column)]
     return table, whole.written
 
 
@@ -84,10 +86,7 @@ class _Part:
         for column in (c for c in table.columns if table.name(c) and c not in table.index):
             with naming(path):
                 table.find(table.name(column))  # raises if the name is not unique
-            text = table.text(column)
-            if table.decimal == ",":
-                text = text.mask(np.isfinite(table.numbers(column)), text.str.replace(",", "."))
-            cells[table.name(column)] = text
+            cells[table.name(column)] = table.text(column)
         written = {name: set(text) for name, text in cells.items()}
         return cls(path.name, pd.DataFrame(cells, index=table.cells.index), written)
 
@@ -128,8 +127,9 @@ class _Part:
             alone = ~sides[k]["key"].isin(sides[1 - k]["key"]).to_numpy()
             for place in part.cells[_PLACE][keys == ""]:
                 faults[f"no {pair[k]}"].append(place)
+            kind = Patient if normalise(pair[k]) in vocabulary.PATIENT else str
             for name in part.cells[pair[k]][(keys != "") & alone]:
-                faults[f"{pair[k]} in {part.name}, but not in {partner.name}"].append(name)
+                faults[f"{pair[k]} in {part.name}, but not in {partner.name}"].append(kind(name))
         rows = sides[0][sides[0]["key"] != ""].merge(sides[1], on="key")
         if rows.empty:
             raise ValueError(f"no {pair[0]} of {self.name} is also in {other.name}")
@@ -138,7 +138,8 @@ class _Part:
         left[_PLACE] += " with " + right.pop(_PLACE)
         written = other.written | self.written
         for theirs, ours in (self.shared(other) | {pair[1]: pair[0]}).items():
-            a, b = level_keys(left[ours]), level_keys(values := right.pop(theirs))
+            values = right.pop(theirs)
+            a, b = (level_keys(own.str.replace(",", ".")) for own in (left[ours], values))
             if (clash := (a != b) & (a != "") & (b != "")).any():
                 k = clash.argmax()
                 raise ValueError(

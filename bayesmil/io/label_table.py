@@ -11,8 +11,8 @@ from typing import Self
 
 import pandas as pd
 
-from bayesmil.bags.words import is_missing
-from bayesmil.io import vocabulary
+from bayesmil.bags import vocabulary
+from bayesmil.bags.words import is_missing, normalise
 from bayesmil.io.columns import (
     Request,
     assign_group,
@@ -25,16 +25,11 @@ from bayesmil.io.columns import (
 )
 from bayesmil.io.covariates import MARK, read_covariates
 from bayesmil.io.grouping import read_clues, with_clues
-from bayesmil.io.header import is_number
 from bayesmil.io.joining import file_names, read_joined
 from bayesmil.io.labels import lacking_labels, no_label, written_labels
+from bayesmil.io.numbers import is_number
 from bayesmil.io.table import Table, naming, option
-from bayesmil.io.unusable import Faults
-
-_FILE_COLUMNS = frozenset(
-    {"id", "name", "file", "filename", "path", "filepath", "imagefile", "imagepath"}
-)
-BAG_COLUMNS = (*vocabulary.BAG[:2], _FILE_COLUMNS, *vocabulary.BAG[2:])
+from bayesmil.io.unusable import Faults, Patient
 
 
 @dataclass(frozen=True)
@@ -146,13 +141,14 @@ def join_labels(
     """Give names their rows of tables in any format. The options are as for `read_file`."""
     faults: Faults = defaultdict(list)
     with_labels, source = with_labels and request.label is not False, file_names(paths)
-    expected = [*request.names, *_FILE_COLUMNS]
+    expected = [*request.names, *vocabulary.FILE]
     table, written = read_joined(paths, expected, index.is_value, sheet, faults)
     with naming(" and ".join(map(str, paths))):
         if request.labelled_elsewhere and not (
             request.bag_is_here or _has_name(table, request.bag)
         ):
             request = replace(request, bag=None)  # It names a column of the data alone.
+        request.mark_codes(table)
         roles = _assign_roles(table, request, index, with_labels)
         rows = pd.DataFrame({"bag": ids_in(table, roles, filled=True)})
         rows = rows.assign(
@@ -163,7 +159,8 @@ def join_labels(
             _position(text, table.place(k), index) for k, text in rows["bag"].items()
         ]
         rows = rows.join(read_covariates(table, request))
-        for text in rows.loc[rows["position"] < 0, "bag"]:
+        kind = Patient if normalise(table.name(roles["bag"])) in vocabulary.PATIENT else str
+        for text in map(kind, rows.loc[rows["position"] < 0, "bag"]):
             faults[f"listed in {source}, but no {'file' if index.suffixes else 'bag'}"] += [text]
         rows = rows[rows["position"] >= 0]
         missing = no_label(table, roles["label"]) if with_labels else f"no row in {source}"
@@ -171,7 +168,9 @@ def join_labels(
             faults[missing].append(index.names[position])
         if with_labels:
             blank = lacking_labels(table, roles, positive).any(axis=1)[rows.index]
-            rows["label"] = written_labels(table, roles, rows.index[~blank]).astype(object)
+            rows["label"] = written_labels(table, roles, rows.index[~blank], request.event).astype(
+                object
+            )
         if "patient" in roles:
             rows = _with_patients(rows, table, roles, index, faults)
         key = [
@@ -183,7 +182,8 @@ def join_labels(
             lacking = blank.groupby([rows[c] for c in ("position", "task") if c in rows])
             for entry in rows[lacking.transform("all")].to_dict("records"):
                 task = f" ({entry['task']})" if "task" in entry else ""
-                faults[missing].append(index.names[entry["position"]] + task)
+                name = Patient(entry["patient"] + task) if "patient" in entry else None
+                faults[missing].append(name or index.names[entry["position"]] + task)
             rows = rows[~blank].infer_objects()
         shown = {"patient": "bag", "bag": index.noun.replace("bag", "slide")}
         used = {*roles.values(), *request.covariate_columns(table)}
@@ -244,7 +244,7 @@ def _assign_roles(
     if "bag" in roles:
         # A column that does not name the files says which of them form one bag.
         given = count(ids_in(table, roles, filled=False))
-        finer = named(table, BAG_COLUMNS[:3], free, roles) if given else free
+        finer = named(table, vocabulary.BAG_OR_FILE[:3], free, roles) if given else free
         if any(matches[c] > given for c in finer):
             roles = {role.replace("bag", "patient"): c for role, c in roles.items()}
         elif not given and (request.bag_is_here or index.suffixes):
@@ -254,8 +254,10 @@ def _assign_roles(
         if not best:
             raise ValueError(_unmatched(index))
         # Numbered files also match a row counter, so a column's name counts first.
-        candidates = named(table, BAG_COLUMNS[:2], [c for c in matches if matches[c]], roles)
-        candidates = candidates or named(table, BAG_COLUMNS, best, roles) or best
+        candidates = named(
+            table, vocabulary.BAG_OR_FILE[:2], [c for c in matches if matches[c]], roles
+        )
+        candidates = candidates or named(table, vocabulary.BAG_OR_FILE, best, roles) or best
         meanings = {str([*map(index.find, table.text(c))]) for c in candidates}
         assign_role(table, roles, "bag", candidates[:1] if len(meanings) == 1 else candidates)
     assign_role(table, roles, "task", named(table, vocabulary.TASK, free, roles))

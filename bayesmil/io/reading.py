@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from bayesmil.bags import Bags
 from bayesmil.bags.indexed import index_names
 from bayesmil.bags.patients import by_patient
-from bayesmil.io.columns import Layout, Request, assign_columns, ids_in
+from bayesmil.bags.vocabulary import PATIENT
+from bayesmil.bags.words import normalise
+from bayesmil.io.columns import Layout, Request, as_list, assign_columns, ids_in
 from bayesmil.io.covariates import covariates_in, read_covariates
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.grouping import aliases, clues_in, find_groups, read_clues, with_clues
@@ -71,13 +73,15 @@ def read_bags(
     labels: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     covariates: Column | Iterable[Column] | None = None,
     categorical: Column | Iterable[Column] | None = None,
+    event: Positive = None,
+    missing: Positive | Mapping[Column, Positive] = None,
     sheet: str | None = None,
     skip_unusable: bool = False,
 ) -> tuple[Bags, Any]:
     """Read bags and their labels from a data file, or open a folder with a file for each bag.
 
     The formats are delimited text (CSV, TSV, UCI, MILL), Excel, Parquet, ARFF, KEEL, C4.5,
-    svmlight, MATLAB and ``.npz``; any may be gzipped. Nothing is unpickled or executed.
+    svmlight, MATLAB and ``.npz``; any may be compressed. Nothing is unpickled or executed.
 
     Options are needed only where the file is ambiguous, and the error then names the one to pass.
     A column is given by its name, in any letter case, or by its index from 0.
@@ -86,7 +90,8 @@ def read_bags(
     ----------
     path
         The file. Its format, separator, decimal mark and encoding are detected. Or a folder
-        of slides' ``.h5`` files, or of one ``.npy``, ``.pt`` or ``.csv`` file per bag.
+        of slides' ``.h5`` files, or of one ``.npy``, ``.pt`` or ``.csv`` file per bag. Without
+        `labels`, its subfolders are the classes.
     bag
         The column of bag ids, which stay text. The rows of a bag need not be together. It may be
         a column of patients in `labels`: each patient's slides then form one bag. A list of
@@ -101,7 +106,8 @@ def read_bags(
         give groups too. Where ids or another column only suggest patients, those become the groups,
         with a warning; ``"guess"`` accepts them, and False says that the bags are independent.
     features
-        The feature columns. By default, all that have no other role and are not instance ids.
+        The feature columns. By default, all that have no other role, and are neither instance ids
+        nor CellProfiler's metadata and positions.
     ignore
         Columns to leave out.
     positive
@@ -116,6 +122,13 @@ def read_bags(
         unless it is named like a site. An empty cell, ``NA`` and the like are missing.
     categorical
         Further covariates, whose values are names even if they look like numbers.
+    event
+        For survival, the value or values of the status that are an event; all others are censored.
+        `y` then has the columns time and event. It is not needed for words such as ``dead``, nor
+        for 1 and 0 under a name that says which is which.
+    missing
+        Codes, such as 999, that stand for a missing label or covariate, and are an error in a
+        feature. A dict gives each column its own.
     sheet
         The sheet to read from a workbook that has several.
     skip_unusable
@@ -140,10 +153,12 @@ def read_bags(
         label=label,
         task=task,
         group=group,
-        features=None if features is None else _as_list(features),
-        ignore=_as_list(ignore),
-        covariates=list(dict.fromkeys(_as_list(covariates) + (levelled := _as_list(categorical)))),
+        features=None if features is None else as_list(features),
+        ignore=as_list(ignore),
+        covariates=list(dict.fromkeys(as_list(covariates) + (levelled := as_list(categorical)))),
         categorical=levelled,
+        event=event,
+        missing=missing,
         skip_unusable=skip_unusable,
     )
     second = as_paths(labels)
@@ -151,7 +166,10 @@ def read_bags(
         from bayesmil.io.slides import read_slides
 
         found = read_slides(Path(path), second, request, positive=positive, sheet=sheet)
-        encoded = None if found.labels is None else encode_labels(found.labels, positive)
+        with naming(
+            f"{path}" + ", with its subfolders as classes unless label=False" * (not second)
+        ):
+            encoded = None if found.labels is None else encode_labels(found.labels, positive)
         if found.doubt:
             warn(f"{path}: {found.doubt}")
         return found.bags, _as_y(encoded)
@@ -187,8 +205,9 @@ def read_file(
         here, there = split_request(table, request) if labels else (request, request)
         layout, written = assign_columns(table, here), None
         if with_labels and not labels and "label" in layout.roles:
-            table, written = _labelled_rows(table, layout, positive, faults)
-    settle(path, faults, "bag", skip=request.skip_unusable, any_left=not table.cells.empty)
+            table, written = _labelled_rows(table, layout, positive, request.event, faults)
+    noun = "patient" if normalise(table.name(layout.roles["bag"])) in PATIENT else "bag"
+    settle(path, faults, noun, skip=request.skip_unusable, any_left=not table.cells.empty)
     with naming(path):
         reading = _gather(table, layout, here, written, positive)
     whole = "bag 2" in layout.roles
@@ -202,7 +221,7 @@ def read_file(
         with naming(path):
             rows = attach(reading.bags, joined)
         source = " and ".join(map(str, labels))
-        settle(source, joined.faults, "bag", skip=request.skip_unusable, any_left=not rows.empty)
+        settle(source, joined.faults, noun, skip=request.skip_unusable, any_left=not rows.empty)
         with naming(source):
             reading = _with_second_file(reading, joined, rows, positive, file_names(labels))
     if request.features is None and request.n_features is None:
@@ -259,12 +278,6 @@ def _check_patients(covariates: pd.DataFrame | None, patients: pd.Series) -> Non
             raise ValueError(f"patient {counts.idxmax()!r} has conflicting values of {name!r}")
 
 
-def _as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
-    if columns is None:
-        return []
-    return [columns] if isinstance(columns, str | int) else list(columns)
-
-
 def _bag_codes(table: Table, layout: Layout) -> NDArray[Any]:
     """Each row's bag. The same id under two tasks makes two bags."""
     keys = [
@@ -274,14 +287,17 @@ def _bag_codes(table: Table, layout: Layout) -> NDArray[Any]:
 
 
 def _labelled_rows(
-    table: Table, layout: Layout, positive: object, faults: Faults
+    table: Table, layout: Layout, positive: object, event: Any, faults: Faults
 ) -> tuple[Table, pd.Series | None]:
     """The rows of the bags that have labels, and those labels. The others go among the faults."""
     column, codes = layout.roles["label"], _bag_codes(table, layout)
     missing = (lacking := lacking_labels(table, layout.roles, positive)).any(axis=1)
     if lacking.all(axis=None) and no_label(table, column) == "no label":  # a file to predict
         return table, None
-    values, known = written_labels(table, layout.roles, missing.index[~missing]), codes[~missing]
+    values, known = (
+        written_labels(table, layout.roles, missing.index[~missing], event),
+        codes[~missing],
+    )
     if table.instance_labels and values.nunique() == 2 and not is_label_like(values, known):
         # One positive instance settles a bag, even if others have no label.
         is_positive = encode_labels(values, None if positive is AS_WRITTEN else positive).y == 1

@@ -8,17 +8,13 @@ import pandas as pd
 from bayesmil.bags import Bags
 from bayesmil.io.columns import Request, parts_of
 from bayesmil.io.label_table import Joined
-from bayesmil.io.table import Column, Table
+from bayesmil.io.table import Table
 from bayesmil.io.unusable import some
 
 
 def split_request(table: Table, request: Request) -> tuple[Request, Request]:
     """What concerns the data, and what the labels. A column is looked for in the data first."""
     here = {r: c for r in ("task", "group") if table.has(c := getattr(request, r))}
-    there = {r: getattr(request, r) for r in ("task", "group") if r not in here}
-    ignored: dict[bool, list[Column]] = {True: [], False: []}
-    for column in request.ignore:
-        ignored[table.has(column)].append(column)
     # The bag may be a column of the labels alone, which then join the data's bags by patient.
     parts = parts_of(request.bag, table)
     elsewhere = not all(map(table.has, parts))
@@ -33,20 +29,22 @@ def split_request(table: Table, request: Request) -> tuple[Request, Request]:
         label=None,
         task=here.get("task"),
         group=here.get("group"),
-        ignore=ignored[True],
+        ignore=[*filter(table.has, request.ignore)],
+        missing=[(c, code) for c, code in request.missing if c is None or table.has(c)],
+        event=None,
         labelled_elsewhere=True,
     )
-    return data, Request(
+    return data, replace(
+        request,
         bag=request.bag if parts else None,
-        label=request.label,
-        ignore=ignored[False],
+        features=None,
+        ignore=[column for column in request.ignore if column not in data.ignore],
+        missing=[pair for pair in request.missing if pair[0] is None or pair not in data.missing],
         covariates=[column for column in request.covariates if column not in data.covariates],
-        categorical=request.categorical,
-        n_features=request.n_features,
-        held_out=request.held_out,
         bag_is_here=elsewhere,
         labelled_elsewhere=True,
-        **there,
+        task=None if "task" in here else request.task,
+        group=None if "group" in here else request.group,
     )
 
 

@@ -1,5 +1,6 @@
 """One slide's HDF5 file: features that stay on disk, and the places of their patches."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,9 @@ import numpy as np
 
 from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.stored import StoredBag
+from bayesmil.bags.vocabulary import ENCODER, FEATURES
 from bayesmil.io.chunk_runs import Runs
 
-KEYS = ("features", "feats")
 _DAMAGE = (OSError, KeyError, RuntimeError, TypeError, ValueError)
 _FARTHEST = 2**30  # pixels; a corner and a side then add up within int32
 
@@ -57,16 +58,23 @@ class SlideFeatures(StoredBag):
 
 @dataclass(frozen=True)
 class Slide:
-    """`coords` has each patch's x and y. `side` is the patch size, if the file shows it."""
+    """`coords` has each patch's x and y. The file may show the patches' `side` and `encoder`.
+
+    The `coords` are top left corners, unless they are `centred`.
+    """
 
     features: Matrix
     coords: np.ndarray | None = None
     side: int | None = None
+    encoder: str | None = None
+    centred: bool = False
 
     def boxes(self, usual_side: int) -> np.ndarray:
         """Top, left, bottom and right; no rows without `coords`."""
         corners = np.empty((0, 2), np.int32) if self.coords is None else self.coords[:, ::-1]
-        return np.hstack([corners, corners + (self.side or usual_side)])
+        side = self.side or usual_side
+        corners = corners - self.centred * (side // 2)
+        return np.hstack([corners, corners + side])
 
 
 def open_slide(path: Path) -> Slide:
@@ -77,18 +85,38 @@ def open_slide(path: Path) -> Slide:
             shape = patch_shape((features := _features(file)).shape)
             if not features.id.get_storage_size():
                 raise Unusable("features that were never written")
-            coords, side, read = None, None, Runs.of(features) or _read_rows
-            if (places := _dataset(file, "coords")) is not None:
-                coords = _coords(places, shape[0])
-                stated = _pixels(file.attrs, "tile_size_um") or _stated_side(places.attrs)
-                side = stated or _spacing(coords)
+            read, places = Runs.of(features) or _read_rows, places_in(file, shape[0])
+            names = (own.attrs[k] for own in (features, file) for k in ENCODER if k in own.attrs)
+            encoder = next(map(_encoder_name, names), None)
     except PermissionError:
         raise Unusable("permission denied") from None
     except BlockingIOError:
         raise Unusable("still being written") from None
     except _DAMAGE:
         raise Unusable("damaged, or not HDF5") from None
-    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, read), coords, side)
+    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, read), *places, encoder)
+
+
+def places_in(file: h5py.File, count: int) -> tuple[np.ndarray | None, int | None]:
+    """The coordinates of so many patches, and their side."""
+    if (places := _dataset(file, "coords")) is None:
+        return None, None
+    coords = checked_coords(places, count)
+    # Coordinates are at level 0, so CLAM's `patch_size` holds only for patches cut there.
+    at_level0 = np.array_equal(places.attrs.get("patch_level"), 0)
+    stated = (
+        _pixels(file.attrs, "tile_size_um")
+        or ("unit" in file.attrs and _pixels(file.attrs, "tile_size"))
+        or _pixels(places.attrs, "patch_size_level0")
+        or (at_level0 and _pixels(places.attrs, "patch_size"))
+    )
+    return coords, stated or spacing(coords)
+
+
+def _encoder_name(value: Any) -> str | None:
+    """Without the hash of its own code that STAMP may add."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return re.sub(r"[-_][0-9a-f]{8}$", "", text.strip()) or None
 
 
 def _read_rows(path: str, rows: slice) -> np.ndarray:
@@ -118,7 +146,7 @@ def _dataset(file: h5py.File, name: str) -> Any:
 
 
 def _features(file: h5py.File) -> Any:
-    for key in KEYS:
+    for key in FEATURES:
         if (features := _dataset(file, key)) is not None:
             return features
     raise Unusable("no features")
@@ -136,7 +164,7 @@ def patch_shape(shape: tuple[int, ...]) -> tuple[int, int]:
     return shape[0], shape[1]
 
 
-def _coords(places: Any, count: int) -> np.ndarray:
+def checked_coords(places: Any, count: int) -> np.ndarray:
     if places.shape not in ((count, 2), (1, count, 2)):
         raise Unusable("coords that are not one x and y per patch")
     coords = places[:].astype(np.float64).reshape(count, 2)
@@ -151,14 +179,7 @@ def _pixels(attributes: Any, name: str) -> int | None:
     return round(value.item()) if valid else None
 
 
-def _stated_side(attributes: Any) -> int | None:
-    """Coordinates are at level 0, so CLAM's ``patch_size`` holds only for patches cut there."""
-    at_level0 = np.array_equal(attributes.get("patch_level"), 0)
-    stated = _pixels(attributes, "patch_size") if at_level0 else None
-    return _pixels(attributes, "patch_size_level0") or stated
-
-
-def _spacing(coords: np.ndarray) -> int | None:
+def spacing(coords: np.ndarray) -> int | None:
     """The commonest step along rows and columns. Each piece of tissue may have its own grid."""
     steps = []
     for points in (coords, coords[:, ::-1]):

@@ -1,6 +1,6 @@
 """Open a folder with a file for each bag, such as the slides of CLAM, Trident and STAMP."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,22 +11,25 @@ import pandas as pd
 
 from bayesmil.bags import Bags
 from bayesmil.bags.patients import by_patient
-from bayesmil.io.bag_file import open_array, open_table
+from bayesmil.bags.vocabulary import SCANS
+from bayesmil.bags.words import normalise
+from bayesmil.io.bag_file import INDICES, open_array, open_table
 from bayesmil.io.columns import Request, patient_columns
 from bayesmil.io.covariates import covariates_in
+from bayesmil.io.folders import by_subfolder, files_below
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.grouping import aliases, clues_in, find_groups, read_clues
-from bayesmil.io.label_table import Joined, NameIndex, join_labels
+from bayesmil.io.label_table import NameIndex, join_labels
 from bayesmil.io.second_file import split_request
 from bayesmil.io.slide_file import Slide, Unusable, open_slide
-from bayesmil.io.table import NoColumnError, option
+from bayesmil.io.table import naming, option
 from bayesmil.io.unusable import Faults, settle, some
-from bayesmil.runtime import progress_bar
+from bayesmil.runtime import progress_bar, warn
 
 # Only the first of these kinds that a folder has is read.
 HDF5, _ARRAYS, _TABLES = (".h5", ".hdf5"), (".npy", ".pt", ".pth"), (".csv", ".tsv")
 SUFFIXES = (*HDF5, *_ARRAYS, *_TABLES)
-_SCANS = (".svs", ".ndpi", ".mrxs", ".scn", ".tif", ".tiff", ".bif", ".czi", ".vms", ".vsi")
+CLAM = ("h5_files", "pt_files")
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,28 @@ class SlideFolder:
     doubt: str
 
 
-def slide_files(folder: Path) -> list[Path]:
-    """The bags' files in a folder, or else in the subfolders where CLAM puts them."""
-    places = (folder, folder / "h5_files", folder / "pt_files")
-    found = (_of_kind(place, kind) for kind in (HDF5, _ARRAYS, _TABLES) for place in places)
-    return next(filter(None, found), [])
-
-
-def _of_kind(place: Path, kind: tuple[str, ...], pattern: str = "*") -> list[Path]:
-    return sorted(p for p in place.glob(pattern) if p.suffix.lower() in kind and p.name[0] != ".")
+def slide_files(folder: Path, tables: Sequence[Path] = ()) -> list[Path]:
+    """The bags' files in a folder, in CLAM's or Trident's folder of features, or in subfolders."""
+    names = (name for name in files_below(folder, tables) if not name.lower().endswith(INDICES))
+    found = [Path(name) for name in names if name.lower().endswith(SUFFIXES)]
+    found = [path for path in found if "patches" not in path.parts] or found  # Only coordinates.
+    hdf5, arrays, csv = (
+        [p for p in found if p.suffix.lower() in k] for k in (HDF5, _ARRAYS, _TABLES)
+    )
+    near = (
+        [path for path in own if path.parent == Path(place)]
+        for own in (hdf5, arrays, [] if hdf5 or arrays else csv)
+        for place in ("", *CLAM)
+    )
+    if not (files := next(filter(None, near), [])):
+        trident = [path for path in hdf5 + arrays if path.parent.name.startswith("features_")]
+        files = trident or hdf5 or arrays or csv
+        if len(places := sorted({str(folder / path.parent) for path in trident})) > 1:
+            raise ValueError(f"{folder}: choose the folder of features among {some(places)}")
+    elif files[0] in hdf5 and len(files[0].parts) == 1:  # STAMP mirrors the slides' own folders.
+        stems = {path.stem for path in files}
+        files += [path for path in hdf5 if path.stem not in stems]
+    return [folder / path for path in files]
 
 
 def read_slides(
@@ -62,37 +78,58 @@ def read_slides(
 ) -> SlideFolder:
     """Make a bag of each slide or patient, and task, in the order of the files' names."""
     labels = [folder / p if not p.exists() and (folder / p).exists() else p for p in labels]
-    files = [f for f in slide_files(folder) if f.resolve() not in map(Path.resolve, labels)]
-    kind = files[0].suffix.lower() if files else None
-    if not files or (kind in _TABLES and _of_kind(folder, HDF5, "*/**/*")):
-        below = sorted({str(path.parent) for path in _of_kind(folder, SUFFIXES, "*/**/*")})
-        hint = f"; choose the folder of features among {some(below)}" * bool(below)
-        raise ValueError(f"{folder}: this folder has no .h5 files, nor one file per bag{hint}")
-    stem, count = Counter(file.stem for file in files).most_common(1)[0]
-    if count > 1 and kind not in HDF5:
-        raise ValueError(f"{folder}: the bag {stem!r} has {count} files; keep one kind in a folder")
-    here, there = _split(folder, files, labels, request, sheet)
-    noun = "slide" if kind in HDF5 else "bag"
-    joined = Joined(pd.DataFrame({"position": range(len(files))}), defaultdict(list), {}, [])
+    if not (files := slide_files(folder, labels)):
+        raise ValueError(f"{folder}: this folder has no .h5 files, nor one file per bag")
+    paths = [
+        "/".join(k for k in f.relative_to(folder).with_suffix("").parts if k not in CLAM)
+        for f in files
+    ]
+    name, count = Counter(paths).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{folder}: the bag {name!r} has {count} files; keep one kind in a folder")
+    names = [file.stem for file in files]
+    names = names if len(set(names)) == len(names) else paths
+    if sheet is not None and not labels:
+        raise ValueError(f"{folder}: {option('sheet')} needs a table, given as {option('labels')}")
+    here, there = _split(folder, files, request)
+    noun = "slide" if files[0].suffix.lower() in HDF5 else "bag"
     if labels:
-        index = _SlideIndex([file.stem for file in files], noun, SUFFIXES)
+        index = _SlideIndex(names, noun, SUFFIXES)
         joined = join_labels(
             labels, index, there, positive=positive, with_labels=with_labels, sheet=sheet
         )
-    slides = _open_all(files, here, noun, joined.faults)
+    else:
+        tops = [path.rpartition("/")[0].partition("/")[0] for path in paths]
+        classes = with_labels and request.label is not False and all(tops) and len(set(tops)) > 1
+        with naming(folder):
+            joined = by_subfolder(names, tops if classes else None, there, positive)
+        if names is paths and not classes:
+            warn(
+                f"{folder}: names recur in its subfolders; if those hold other features of "
+                f"the same {noun}s, give only one"
+            )
+    slides = _open_all(files, names, here, noun, joined.faults)
     rows = joined.rows[joined.rows["position"].isin(slides)]
     settle(folder, joined.faults, noun, skip=request.skip_unusable, any_left=not rows.empty)
 
     chosen = [slides[position] for position in rows["position"]]
     usual = Counter(slide.side for slide in chosen if slide.side).most_common(1) or [(1, 0)]
     boxes = {k: slides[k].boxes(usual[0][0]) for k in set(rows["position"])}
+    if any(slides[k].centred and own.min() < 0 for k, own in boxes.items()):  # No centres, then.
+        boxes = {k: replace(slides[k], centred=False).boxes(usual[0][0]) for k in boxes}
     bags = Bags(
         [slide.features for slide in chosen],
-        ids=[files[position].stem for position in rows["position"]],
+        ids=[names[position] for position in rows["position"]],
         tasks=rows.get("task"),
         boxes=None if chosen[0].coords is None else [boxes[k] for k in rows["position"]],
         covariates=covariates_in(rows),
     )
+    if not request.any_encoder:
+        bags.encoder = next(filter(None, (slide.encoder for slide in chosen)), None)
+    if bags.encoder and (
+        bare := [k for k, own in zip(bags.ids, chosen, strict=True) if not own.encoder]
+    ):
+        warn(f"{folder}: the features are of {bags.encoder!r}, but {some(bare)} name no encoder")
     bags, first = by_patient(bags, rows.get("patient"))
     rows = rows.iloc[first]
     inside = _clues_inside([files[position] for position in rows["position"]], here)
@@ -114,9 +151,7 @@ def _clues_inside(files: list[Path], request: Request) -> pd.DataFrame:
     return pd.DataFrame(found).reset_index(drop=True)
 
 
-def _split(
-    folder: Path, files: list[Path], labels: Sequence[Path], request: Request, sheet: str | None
-) -> tuple[Request, Request]:
+def _split(folder: Path, files: list[Path], request: Request) -> tuple[Request, Request]:
     """What concerns the bags' files, and what the labels."""
     here, there = request, request
     if files[0].suffix.lower() in _TABLES:
@@ -125,21 +160,10 @@ def _split(
                 here, rest = split_request(
                     read_table(file, request.names), replace(request, covariates=())
                 )
-                there = replace(request, ignore=rest.ignore)
+                there = replace(request, ignore=rest.ignore, missing=rest.missing)
                 break
     elif request.features is not None:
         raise ValueError(f"{folder}: {option('features')} is for tables, not a folder of arrays")
-    if request.covariates and not labels:
-        needed = ", ".join(map(str, request.covariates))
-        raise ValueError(
-            f"{folder}: the covariates {needed} need a table, given as {option('labels')}"
-        )
-    given = {role: getattr(there, role) for role in ("bag", "label", "task", "group")}
-    for name, value in {**given, "ignore": there.ignore or None, "sheet": sheet}.items():
-        if not labels and value is not None and value is not False:
-            raise NoColumnError(
-                f"{folder}: {option(name)} needs a table, given as {option('labels')}"
-            )
     return replace(here, covariates=()), there
 
 
@@ -148,43 +172,58 @@ class _SlideIndex(NameIndex):
 
     def _ranked(self, text: str) -> tuple[int, list[int]]:
         rank, found = super()._ranked(text)
-        if not found and text.lower().endswith(SUFFIXES + _SCANS):
+        if not found and text.lower().endswith(SUFFIXES + SCANS):
             rank, found = super()._ranked(text.rpartition(".")[0])
             rank += 100
         return rank, found
 
 
-def _open_all(files: list[Path], request: Request, noun: str, faults: Faults) -> dict[int, Slide]:
+def _open_all(
+    files: list[Path], names: list[str], request: Request, noun: str, faults: Faults
+) -> dict[int, Slide]:
     """The usable slides, by position. They have the model's width, or else the commonest."""
-    slides, width, place = {}, request.n_features, files[0].absolute().parent
-    # CLAM appends to a slide's .h5 file, and writes its .pt file when it is done.
-    done = place.parent / "pt_files"
-    finished = {path.stem for path in done.glob("*.pt")}
-    clam = place.name == "h5_files" and done.is_dir() and (finished or len(files) == 1)
+    slides, width = {}, request.n_features
+    unfinished = {file for place in {f.parent for f in files} for file in _unfinished(place, files)}
     with progress_bar(True, f"Opening {noun}s", len(files), noun) as bar:
         for position, file in enumerate(files):
             try:
-                if clam and file.stem not in finished:
+                if file in unfinished:
                     raise Unusable("an unfinished extraction, with no file in pt_files")
                 if (kind := file.suffix.lower()) in _TABLES:
                     slides[position] = open_table(file, request)
                 else:
                     slides[position] = open_slide(file) if kind in HDF5 else open_array(file)
             except Unusable as error:
-                faults[str(error)].append(file.stem)
+                faults[str(error)].append(names[position])
             bar.update()
     if not slides:
         return slides
     expected = f"most {noun}s have" if width is None else "the model was fitted on"
     width = width or int(np.bincount([s.features.shape[1] for s in slides.values()]).argmax())
     placed = any(slide.coords is not None for slide in slides.values())
+    encoders = Counter(s.encoder for s in slides.values() if s.encoder and not request.any_encoder)
+    usual = max(encoders, key=encoders.__getitem__, default="")
     for position, slide in list(slides.items()):
-        if (own := slide.features.shape[1]) != width:
+        if usual and normalise(slide.encoder or usual) != normalise(usual):
+            fault = f"features of the encoder {slide.encoder!r}, where most have {usual!r}"
+        elif (own := slide.features.shape[1]) != width:
             fault = f"{own} features, where {expected} {width}"
         elif placed and slide.coords is None:
             fault = "no coords, unlike other slides"
         else:
             continue
-        faults[fault].append(files[position].stem)
+        faults[fault].append(names[position])
         del slides[position]
     return slides
+
+
+def _unfinished(place: Path, files: list[Path]) -> list[Path]:
+    """CLAM appends to a slide's .h5 file, and writes its .pt file when it is done."""
+    done = place.absolute().parent / "pt_files"
+    if place.absolute().name != "h5_files" or not done.is_dir():
+        return []
+    finished, own = (
+        {path.stem for path in done.glob("*.pt")},
+        [f for f in files if f.parent == place],
+    )
+    return [file for file in own if file.stem not in finished and (finished or len(own) == 1)]

@@ -1,6 +1,5 @@
 """A long table as any file format delivers it, before its columns have roles."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,12 +17,10 @@ from scipy import sparse
 from bayesmil.bags.matrices import Matrix
 from bayesmil.bags.words import normalise
 from bayesmil.io.limits import check_shape
+from bayesmil.io.numbers import is_number, parse_numbers
 
 type Column = str | int
 
-# Full-width characters, as East Asian keyboards type them, and the typographic minus.
-_PLAIN = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
-_GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 _RARE = 0.01
 
 
@@ -65,7 +62,11 @@ class Table:
     verbatim
         Gives a column as it was written, for formats whose parser turns ``007`` into 7.
     decimal
-        The decimal mark of numbers that are held as text.
+        The decimal mark of each column's numbers that are held as text; ``""`` if it is unknown.
+    codes
+        What the user has named as missing values: in a column, or under None in all.
+    further
+        The names of columns beyond the header, which are no features.
     declared
         The columns to which the format itself gives a role, such as "bag".
     skipped
@@ -95,7 +96,9 @@ class Table:
     cells: pd.DataFrame
     names: list[str] | None
     verbatim: Callable[[int], pd.Series] | None = None
-    decimal: str = "."
+    decimal: Callable[[int], str] = field(default=lambda column: ".")
+    codes: dict[int | None, list[str]] = field(default_factory=dict)
+    further: dict[int, str] = field(default_factory=dict)
     declared: dict[str, int] = field(default_factory=dict)
     skipped: set[int] = field(default_factory=set)
     index: set[int] = field(default_factory=set)
@@ -151,7 +154,7 @@ class Table:
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
-        for column, name in enumerate(self.names or ()):
+        for column, name in (dict(enumerate(self.names or ())) | self.further).items():
             found.setdefault(name, []).append(column)
         return found
 
@@ -167,7 +170,7 @@ class Table:
         return [f"{name}={v}" for v in self.levels[column]] if column in self.levels else [name]
 
     def name(self, column: int) -> str:
-        return self.names[column] if self.names else ""
+        return self.further.get(column) or (self.names[column] if self.names else "")
 
     def describe(self, column: int) -> str:
         if column in self.titles:
@@ -184,7 +187,9 @@ class Table:
         names = self.names or []
         found = self._by_name.get(wanted) or self._by_name.get(wanted.strip(), [])
         if not found and (key := normalise(wanted)):
-            found = [c for c, name in enumerate(names) if normalise(name) == key]
+            found = [
+                c for name, own in self._by_name.items() if normalise(name) == key for c in own
+            ]
         if len(found) > 1:
             numbers = " and ".join(str(c + 1) for c in found)
             raise ValueError(f"columns {numbers} are both named {wanted!r}; rename one")
@@ -220,23 +225,37 @@ class Table:
             return f"{where} holds {text[:40]!r}"
         return ": ".join(filter(None, [f"{where} is empty", self.why_empty(row, column)]))
 
-    def numbers(self, column: int) -> NDArray[np.float64]:
-        """A column as numbers, NaN where a cell is not one. True and false are 1 and 0.
+    def is_coded(self, column: int) -> pd.Series:
+        """Where a cell is one of the user's `codes`."""
+        text, codes = self.text(column), pd.Series(self._codes(column), dtype="str")
+        numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce") if len(codes) else text
+        return text.str.casefold().isin(codes.str.casefold()) | numbers.isin(self._numeric(column))
+
+    def _codes(self, column: int | None) -> list[str]:
+        return self.codes.get(None, []) + self.codes.get(column, [])
+
+    def _numeric(self, column: int | None) -> list[float]:
+        return [float(code) for code in self._codes(column) if is_number(code) and "," not in code]
+
+    def numbers(self, column: int, text: pd.Series | None = None) -> NDArray[np.float64]:
+        """A column, or this `text` from it, as numbers: NaN where a cell is none, or is a code.
 
         A nominal column gives the position of each value among its levels.
         """
-        if column in self.levels:
+        if column in self.levels and text is None:
             levels = [unicodedata.normalize("NFC", level) for level in self.levels[column]]
             codes = {level: float(code) for code, level in enumerate(levels)}
             return np.array([codes.get(cell, np.nan) for cell in self.text(column)])
-        cells = self._column(column)
-        if not pd.api.types.is_numeric_dtype(cells):
-            text = self.text(column).str.casefold().str.translate(_PLAIN)
-            if self.decimal == ",":
-                # Beside decimal commas, 1.234 may mean a thousand and more: it is no number.
-                text = text.str.translate(str.maketrans(",.", ".,"))
-            cells = pd.to_numeric(text.replace({"true": "1", "false": "0"}), errors="coerce")
-        return cells.to_numpy(dtype=np.float64, na_value=np.nan)
+        if text is not None or not pd.api.types.is_numeric_dtype(cells := self._column(column)):
+            with naming(self.describe(column)):
+                text = self.text(column) if text is None else text
+                cells = parse_numbers(text, self.decimal(column))
+        values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+        return (
+            np.where(np.isin(values, self._numeric(column)), np.nan, values)
+            if self.codes
+            else values
+        )
 
     def matrix(self, columns: list[int]) -> Matrix:
         """Columns as a (rows, columns) array, or as CSR if any are sparse.
@@ -247,8 +266,11 @@ class Table:
         for held, run in groupby(columns, set(self.cells).__contains__):
             own = list(run)
             parts.append(self._dense(own) if held else self._sparse[:, own])
-            if not held and not (finite := np.isfinite(parts[-1].data)).all():
-                self._dense([own[parts[-1].tocoo().col[finite.argmin()]]])  # raises
+            if not held:  # Those that may be at fault are read in full, which raises if they are.
+                values, codes = parts[-1].data, [v for c in self.codes for v in self._numeric(c)]
+                if (odd := ~np.isfinite(values) | np.isin(values, codes)).any():
+                    for k in np.unique(parts[-1].tocoo().col[odd]):
+                        self._dense([own[k]])
         if not any(map(sparse.issparse, parts)):
             return parts[0]
         return sparse.hstack([*map(sparse.csc_array, parts)], dtype=np.float64).tocsr()
@@ -262,15 +284,19 @@ class Table:
         cell = self.text(columns[k]).iloc[row]
         wanted = "one of its declared values" if columns[k] in self.levels else "a finite number"
         message = self.cell(self.cells.index[row], columns[k])
+        if cell and self.is_coded(columns[k]).iloc[row]:
+            raise ValueError(
+                f"{message}, which is named as missing, but features need every value. Fill it "
+                f"in; or if it is a value here, name the code's own column, as in "
+                f"--missing age={cell}"
+            )
         message += f", which is not {wanted}" if cell else ""
-        if _GROUPED.fullmatch(cell):
-            message += "; save the file without thousands separators"
-        elif bad[:, k].all():
+        if bad[:, k].all():
             message += (
                 f"; if it is no feature, pass it as {option('label')}, as {option('group')} if it "
                 f"is the patient, or as {option('ignore')}"
             )
-        elif self.decimal == "," and "." in cell:
+        elif self.decimal(columns[k]) == "," and "." in cell:
             message += " in a file with decimal commas"
         elif bad.sum() > 1:
             message += f" ({bad.sum()} such cells in all)"

@@ -1,6 +1,6 @@
 """The one rule for bags that cannot be used: name them all, in an error or, if asked, a warning."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +8,10 @@ from bayesmil.runtime import warn
 
 type Faults = defaultdict[str, list[str]]
 """The names of the bags that have each fault."""
+
+
+class Patient(str):
+    """A name among the `Faults` that is counted as a patient's."""
 
 
 def some(items: Iterable[str], most: int = 8) -> str:
@@ -23,8 +27,9 @@ def settle(source: Path | str, faults: Faults, noun: str, *, skip: bool, any_lef
     )
     if not any_left:
         raise ValueError(f"{source}: no {noun} can be used. {listed}")
-    if count := len({name for names in faults.values() for name in names}):
-        counted = f"{count} {noun}{'s' * (count != 1)}"
+    named = {("patient" if type(k) is Patient else noun, k) for own in faults.values() for k in own}
+    if counts := Counter(kind for kind, _ in sorted(named)):
+        counted = " and ".join(f"{n} {kind}{'s' * (n != 1)}" for kind, n in counts.items())
         if not skip:
             raise ValueError(
                 f"{source}: {counted} cannot be used ({listed}). To go on with the rest, pass "

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
-from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.covariates import spelled_keys
 from bayesmil.inference.posteriors.draws import Level
 from bayesmil.models.parts import Likelihood, Pooling
 from bayesmil.outcomes.scores import Columns, Predicted, Score
@@ -117,6 +117,10 @@ class Outcome(ABC):
         ranks = np.lexsort(y.reshape(len(y), -1).T).argsort()
         return ranks * np.clip(len(y) // cv, 2, _MOST_STRATA) // len(y)
 
+    def understood(self, y: Any, bags: Bags, event: Any = None) -> str:
+        """What a command says of the labels that it has read, with any ``--event``."""
+        return self.summary(self.observed(y, bags))
+
     @abstractmethod
     def summary(self, y: np.ndarray) -> str:
         """A line on all labels."""
@@ -175,12 +179,12 @@ class Outcome(ABC):
 
     def predicted(self, model: Any, X: Any, y: np.ndarray) -> Columns:
         """What `scores` needs from any library's estimator. `y` has all labels that are scored."""
-        proba, keys = model.predict_proba(X), level_keys(model.classes_)
+        proba, keys = model.predict_proba(X), spelled_keys(model.classes_, self.classes)
         if isinstance(proba, list):  # For each label, a column for 0 and one for 1.
             return {"mean": np.column_stack([own[:, -1] for own in proba])}
         if self.has_columns or np.array_equal(model.classes_, self.classes):
             return {"mean": proba}
-        return {"mean": proba @ (keys[:, None] == level_keys(self.classes))}
+        return {"mean": proba @ (keys[:, None] == spelled_keys(self.classes, self.classes))}
 
     def for_scores(self, model: Any, X: Any, y: np.ndarray) -> Columns:
         """Those of the same that `predict_interval` lacks."""

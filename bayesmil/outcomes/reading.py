@@ -9,12 +9,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.events import state
 from bayesmil.bags.matrices import listing
-from bayesmil.bags.words import is_missing, normalise, side
-
-_EVENTS = dict.fromkeys(["dead", "died", "death", "deceased", "event", "1deceased"], 1) | (
-    dict.fromkeys(["alive", "living", "censored", "noevent", "0living"], -1)
-)
+from bayesmil.bags.words import is_missing, side
 
 
 def check_order(y: Any, bags: Bags, name: str = "y") -> None:
@@ -83,7 +80,7 @@ def flags(column: Any, bags: Bags, name: str) -> np.ndarray:
     """1 and 0, from those numbers or from words such as yes and no."""
     values = one_per_bag(column, bags, name)
     numbers = pd.to_numeric(values.astype(object), errors="coerce").astype(float)
-    signs = np.array([_EVENTS.get(normalise(str(value))) or side(value) for value in values])
+    signs = np.array([state(value) or side(value) for value in values])
     unknown = np.where(np.isnan(numbers), signs == 0, ~np.isin(numbers, (0, 1)))
     refuse(unknown, bags, values, f"{name} must be 1 or 0")
     return (signs > 0).astype(int)

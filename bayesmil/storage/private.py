@@ -7,7 +7,7 @@ import xarray as xr
 from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
-from bayesmil.bags.names import PATIENT
+from bayesmil.bags.vocabulary import PATIENT
 from bayesmil.bags.words import normalise
 from bayesmil.data.coding import CONTRAST, LEVEL, NUMBER, RARE, SEVERAL, patient_covariates
 from bayesmil.estimators.base import BagEstimator

@@ -90,6 +90,7 @@ _ESTIMATOR = {
     "feature_names": Variable("feature_names_in_", "feature", optional=True, values="UO"),
     "fingerprints": Variable("_fingerprints", "fingerprint", optional=True, values="i"),
     "name_digests": Variable("_names", "name_digest", optional=True, values="i"),
+    "encoder": Variable("_encoder", optional=True, values="U"),
     "landmarks_averaged": Variable("_averaged", optional=True, values="b"),
 }
 _CLASSES = {"classes": Variable("classes_", "class", values=_LABELS)}

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import bayesmil as bm
-from bayesmil.images import PatchExtractor, rnfl
+from bayesmil.images import PatchExtractor, encoders, rnfl
 from bayesmil.images.patches import Grid
 
 Y, X = np.mgrid[:96, :96]
@@ -118,3 +118,8 @@ def test_a_transformer_is_not_given_needlessly_large_patches(given, side, monkey
     image = np.random.default_rng(0).random((96, 96, 3))
     PatchExtractor(features=f"tiny {given}", input_size=given).transform([image])
     assert seen == [side]
+
+
+def test_shrinking_for_an_encoder_averages_fine_stripes():
+    stripes = np.broadcast_to((np.arange(672) % 2)[:, None], (672, 672, 3)).astype(np.float32)
+    np.testing.assert_allclose(encoders.resized(stripes, (224, 224))[:, 3:-3], 0.5, atol=0.03)

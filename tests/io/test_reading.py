@@ -51,6 +51,14 @@ def assert_clean(bags, y):
 
 SAVED = {
     "clean": CLEAN,
+    "comments": "#Bag,Label,How large,Its tone\n#STRING,NUMBER,NUMBER,NUMBER\n#1,1,1,1\n" + CLEAN,
+    "header as a comment": "# by a script\n# " + CLEAN,
+    "units": CLEAN.replace("tone\n", "tone\n,,mm,Hz\n"),
+    "objects above": "Image,Image,Cells,Nuclei\n" + CLEAN,
+    "headings above": "Who,,Measured,\n" + CLEAN,
+    "three headers": CLEAN.replace(
+        "tone\n", "tone\nbag,state,area,hue\nCDE_ID:1,CDE_ID:2,CDE_ID:,CDE_ID:4\n"
+    ),
     "times above": "Begun 11:15\nSaved 12:30\n" + CLEAN,
     "long header": CLEAN.replace("tone", "tone,,"),
     "full width": CLEAN.replace("2.5", "\uff12\uff0e\uff15"),
@@ -122,7 +130,7 @@ def test_options_name_columns(read):
     ("text", "message"),
     [
         ("", "empty"),
-        (CLEAN.replace("2.5", '"1,234.5"'), "row 4, .*without thousands separators"),
+        (CLEAN.replace("2.5", '"1,234"'), "'size': .*'1,234' may be a decimal mark"),
         (CLEAN.replace("2.5", "n/a"), "row 4, column 'size' holds 'n/a'"),
         ("Title\n\n" + CLEAN.replace("2.5", ""), "row 6, column 'size' is empty"),
         (CLEAN.replace("40", "inf"), "row 4, column 'tone' holds 'inf'"),
@@ -185,6 +193,14 @@ def test_unicode_that_is_unlike_prose(read, name, encoding):
     rows = [f"{name}{k},{k % 2},\N{MINUS SIGN}0.{k}5\n" for k in range(9)]
     bags, _ = read(("bag,label,a\n" + "".join(rows)).encode(encoding))
     assert (bags.ids[1], bags[1].item()) == (f"{name}1", -0.15)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "Åsa", "Çà", "Søren", "Peña", "Œuvre"])
+@pytest.mark.parametrize("count", [2, 50])
+def test_western_names(read, name, encoding, count):
+    rows = [f"{name}{k},{k % 2},-0.{k}5\n" for k in range(count)]
+    assert read(("bag,label,a\n" + "".join(rows)).encode(encoding))[0].ids[1] == f"{name}1"
 
 
 def test_an_extra_cell_in_every_row_is_not_taken_for_rs_row_names(read):

@@ -60,8 +60,7 @@ def test_clams_subfolder_and_scan_names(arrays):
     pd.DataFrame({"wsi": [f"s.{k:02}.svs" for k in range(16)], "label": [0, 1] * 8}).to_csv("l.csv")
     assert bm.read_bags("clam", labels="l.csv")[1].tolist() == [0, 1] * 8
     assert bm.read_bags("clam")[1] is None
-    with pytest.raises(ValueError, match=r"no \.h5 files.*h5_files"):
-        bm.read_bags(".")
+    assert bm.read_bags(".")[0].ids.tolist() == [f"s.{k:02}" for k in range(16)]
 
 
 def test_patch_sizes_and_half_precision(arrays):

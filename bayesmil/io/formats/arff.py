@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from bayesmil.bags.vocabulary import ANY_ROLE
 from bayesmil.bags.words import normalise
 from bayesmil.io.formats.attributes import (
     Attribute,
@@ -20,7 +21,6 @@ from bayesmil.io.formats.attributes import (
 )
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table
-from bayesmil.io.vocabulary import ANY_ROLE
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _START = re.compile(r"(?:\s++|%[^\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)

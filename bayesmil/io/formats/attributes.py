@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesmil.bags import vocabulary
 from bayesmil.bags.matrices import stays_sparse
 from bayesmil.bags.words import normalise
-from bayesmil.io import vocabulary
 from bayesmil.io.headerless import is_label_like
 from bayesmil.io.limits import check_shape
 from bayesmil.io.table import Table

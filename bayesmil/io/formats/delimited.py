@@ -2,21 +2,22 @@
 
 import csv
 import io
-import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from bayesmil.io.header import find_header, is_number
+from bayesmil.bags.words import normalise
+from bayesmil.io.header import find_header, known_names
 from bayesmil.io.limits import MAX_COLUMNS, check_shape
+from bayesmil.io.numbers import decimal_mark, is_number
 from bayesmil.io.table import Table
 
 _SEPARATORS = "\t;,| "
 _SAMPLE_ROWS = 200
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_delimited(
@@ -35,21 +36,23 @@ def read_delimited(
         check_shape(1, max(*counts, len(line.split(maxsplit=MAX_COLUMNS))))
 
     samples = {separator: _first_rows(data, separator) for separator in separators}
-    separator = max(samples, key=lambda s: _value_length(samples[s], is_value))
+    known = known_names(expected)
+    scores = {s: _yield(rows, known, is_value) for s, rows in samples.items()}
+    separator = max(scores, key=lambda s: sum(scores[s]))
     rows = samples[separator]
     if not text.strip(_SEPARATORS + '"\n'):
         raise ValueError("the file is empty")
-    if not _value_length(rows, is_value):
-        values = "numbers" if is_value is is_number else "numbers or known ids"
+    if not any(scores[separator][: 1 if is_value is is_number else None]):
+        values = "numbers" if is_value is is_number else "numbers, known ids or column names"
         how = " separated by commas, semicolons, tabs, bars or spaces" * (len(separators) > 1)
         raise ValueError(f"found no rows of {values}{how}")
-    names, start = find_header(rows, expected, is_value)
+    names, start = find_header(rows, known, is_value)
     if not any(map(any, rows[start:])):
         raise ValueError("there are no rows below the header")
     start += next(i for i, row in enumerate(rows[start:]) if any(row))
     width = max(map(len, [names or [], *rows[start:]]))
     check_shape(text.count("\n") - start, width)
-    decimal = _decimal_mark(rows[start:], separator)
+    decimal = decimal_mark(rows[start:], separator)
 
     def parse(**options: Any) -> pd.DataFrame:
         with warnings.catch_warnings():
@@ -70,7 +73,7 @@ def read_delimited(
         return frame.set_axis(frame.index + start + 1)
 
     try:
-        cells = parse(decimal=decimal).dropna(how="all")
+        cells = parse(decimal=decimal or ".").dropna(how="all")
     except pd.errors.ParserError as error:
         raise ValueError(
             f"the table is damaged: {str(error).split('error: ')[-1].strip()}"
@@ -84,7 +87,7 @@ def read_delimited(
         cells,
         names and names + [""] * (width - len(names)),
         verbatim=lambda column: parse(dtype=str, usecols=[column] if full else None)[column],
-        decimal=decimal,
+        decimal=lambda column: decimal,
         skipped={0} if indexed else set(),
     )
 
@@ -106,25 +109,18 @@ def _first_rows(data: bytes, separator: str) -> list[list[str]]:
         return []
 
 
-def _value_length(rows: list[list[str]], is_value: Callable[[str], bool]) -> int:
-    """How much of the text a separator turns into values: the right one makes the most."""
-    return sum(len(cell) for row in rows if len(row) > 1 for cell in row if is_value(cell))
-
-
-def _decimal_mark(rows: list[list[str]], separator: str) -> str:
-    numbers = [cell for row in rows for cell in row if is_number(cell)]
-    commas = [cell for cell in numbers if "," in cell]
-    if not commas:
-        return "."
-    if all(map(_THOUSANDS.fullmatch, commas)):
-        if any("." in cell for cell in numbers):
-            return "."
-        if separator != ";":
-            raise ValueError(
-                f"the comma in {commas[0]!r} may be a decimal mark or a thousands separator; "
-                "save the file with decimal points and no thousands separators"
-            )
-    return "," if len(commas) >= sum("." in cell for cell in numbers) else "."
+def _yield(
+    rows: list[list[str]], known: frozenset[str], is_value: Callable[[str], bool]
+) -> tuple[int, int]:
+    """How much of the text a separator turns into values, and into a header of `known` names."""
+    rows = [row for row in rows if len(row) > 1]
+    values = sum(len(cell) for row in rows for cell in row if is_value(cell))
+    # A header has as many cells as the rows below it, which in a table of words may all be values.
+    widths = Counter(map(len, rows))
+    named = (
+        widths[len(row)] for row in rows[:20] if not known.isdisjoint(map(normalise, row[:50]))
+    )
+    return values, max(named, default=0)
 
 
 def _check_row_lengths(rows: list[list[str]], names: list[str] | None, first: int) -> None:

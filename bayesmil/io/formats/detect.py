@@ -1,20 +1,30 @@
 """Recognise a file's format, by its content where possible, and read it as a `Table`."""
 
+import bz2
 import gzip
 import io
-import math
+import lzma
+import zipfile
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Any
 
-import charset_normalizer
+import chardet
 
+from bayesmil.bags.vocabulary import CLUTTER
 from bayesmil.io import limits
 from bayesmil.io.formats import arff, c45, excel, matlab, npz, parquet, svmlight
 from bayesmil.io.formats.delimited import read_delimited
-from bayesmil.io.header import is_number
+from bayesmil.io.numbers import is_number
 from bayesmil.io.table import Table
+from bayesmil.io.unusable import some
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_PACKED: dict[bytes, tuple[str, Callable[..., Any]]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"BZh91AY": ("bzip2", bz2.open),
+    b"\xfd7zXZ": ("xz", lzma.open),
+}
 _NOT_READ = {
     b"MATLAB 7.3": "MATLAB v7.3 files are not read; in MATLAB, save it again with the option '-v7'",
     b"\xd0\xcf\x11\xe0": "this is an .xls or password-protected workbook; save it as plain .xlsx",
@@ -36,7 +46,7 @@ def read_table(
     Parameters
     ----------
     path
-        The file, which may be gzipped.
+        The file, which may be compressed.
     expected, is_value
         As for `read_delimited`.
     sheet
@@ -55,8 +65,10 @@ def read_table(
         if "[Content_Types].xml" in members:
             return excel.read_excel(content, expected, is_value, sheet)
         if any(name.endswith(".npy") for name in members):
-            return npz.read_npz(content)
-        raise ValueError("this zip archive is neither an .xlsx workbook nor an .npz file")
+            return npz.read_npz(content, expected)
+        raise ValueError(
+            f"this zip archive holds {some(members) or 'nothing'}, and not one table; unpack it"
+        )
     if content.startswith(b"PAR1\x15"):
         return parquet.read_parquet(content)
     if matlab.is_matlab(content, path):
@@ -82,21 +94,27 @@ def read_table(
 def _content(path: Path) -> bytes:
     limits.check_bytes(path.stat().st_size)
     content = path.read_bytes()
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    unpacked = io.BytesIO()
-    with limits.parsing("gzip file"), gzip.open(io.BytesIO(content)) as stream:
-        while unpacked.write(stream.read(1 << 22)):
-            limits.check_unpacked(unpacked.tell(), len(content))
-    return unpacked.getvalue()
+    if content.startswith(b"PK\x03\x04"):
+        names = limits.zip_members(content)
+        own = [name for name in names if not any(map(_is_clutter, name.split("/")))]
+        if len(own) == 1 and not own[0].endswith(".npy"):
+            with limits.parsing("zip archive"), zipfile.ZipFile(io.BytesIO(content)) as archive:
+                return archive.read(own[0])
+    for kind, unpack in (own for magic, own in _PACKED.items() if content.startswith(magic)):
+        unpacked = io.BytesIO()
+        with limits.parsing(f"{kind} file"), unpack(io.BytesIO(content)) as stream:
+            while unpacked.write(stream.read(1 << 22)):
+                limits.check_unpacked(unpacked.tell(), len(content))
+        return unpacked.getvalue()
+    return content
+
+
+def _is_clutter(part: str) -> bool:
+    return part[:1] in ("", ".") or part.lower() in CLUTTER
 
 
 def _text(content: bytes) -> str:
-    readings = charset_normalizer.from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    # They are ranked by their likeness to prose, which says little of a table: UTF-8 goes first.
-    text = min(readings, key=lambda r: r.encoding != "utf_8" or "\0" in str(r), default=None)
-    if text is None or "\0" in str(text):
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    if found["encoding"] is None:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
-    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+    return io.TextIOWrapper(io.BytesIO(content), found["encoding"]).read()

@@ -3,12 +3,15 @@
 import io
 import math
 import zipfile
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from bayesmil.bags.vocabulary import PATIENT
+from bayesmil.bags.words import normalise
 from bayesmil.io import limits
 from bayesmil.io.formats.arrays import as_text, check_matrix, matrix_table
 from bayesmil.io.table import Table
@@ -17,9 +20,13 @@ _PER_BAG = {"bag": "ids", "label": "y", "task": "tasks", "group": "groups"}
 _KNOWN = ("X", "sizes", "feature_names", *_PER_BAG.values())
 
 
-def read_npz(content: bytes) -> Table:
-    """A `y` with several columns gives each bag once for each task, all in one group."""
-    arrays, others = _load(content)
+def read_npz(content: bytes, expected: Collection[str]) -> Table:
+    """A `y` with several columns gives each bag once for each task, all in one group.
+
+    Further arrays with a value for each bag are columns, if they are `expected` or name patients.
+    """
+    arrays, others = _load(content, PATIENT | {*map(normalise, expected)})
+    further = {name: arrays.pop(name) for name in [*arrays] if name not in _KNOWN}
     if "X" not in arrays or "sizes" not in arrays:
         found = ", ".join([*arrays, *others][:10])
         raise ValueError(f"the arrays X and sizes are needed, but the file has {found}")
@@ -63,18 +70,25 @@ def read_npz(content: bytes) -> Table:
         raise ValueError(f"X has {matrix.shape[1]} columns, but {names.size} feature_names")
     roles = {role: (titles[name], arrays[name][bag_of_row]) for role, name in given.items()}
     table = matrix_table(matrix, roles, None if names is None else as_text(names).tolist())
+    for name, values in further.items():
+        if values.shape not in ((n_bags,), (len(arrays["X"]),)):
+            raise ValueError(f"{name} must hold one value for each of the {n_bags} bags")
+        column, each = table.width, sizes.astype(np.int64) if len(values) == n_bags else 1
+        table.cells[column] = np.tile(as_text(values).repeat(each), n_tasks)
+        table.further[column], table.titles[column] = name, f"array {name!r}"
     table.unread += [f"array {name!r}" for name in others]
     return table
 
 
-def _load(content: bytes) -> tuple[dict[str, NDArray[Any]], list[str]]:
+def _load(content: bytes, wanted: frozenset[str]) -> tuple[dict[str, NDArray[Any]], list[str]]:
     """The arrays that have a meaning, and the names of the rest, which are never opened."""
     arrays, others = {}, []
     known = {name.lower(): name for name in _KNOWN}
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         for entry in archive.infolist():
             written = entry.filename.removesuffix(".npy")
-            if (name := known.get(written.lower())) is None or name in arrays:
+            name = known.get(written.lower(), written if normalise(written) in wanted else None)
+            if name is None or name in arrays:
                 others.append(written)
                 continue
             with limits.parsing(".npz file"):

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
-from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.covariates import level_keys, spelled_keys
 from bayesmil.data.training import Training
 from bayesmil.models.layout import Dims, Labelled, Named
 from bayesmil.models.likelihoods.parametric import LARGEST_EXPONENT, Parametric
@@ -64,7 +64,8 @@ class Weibull(Parametric):
         if self.covariate is None or bags.covariates is None:
             return np.zeros(len(bags), int)
         values = bags.covariates.rename(columns=str.casefold)[self.covariate.casefold()]
-        return pd.Index(level_keys(self.strata)).get_indexer(level_keys(named_strata(values)))
+        known, own = (spelled_keys(k, self.strata) for k in (self.strata, named_strata(values)))
+        return pd.Index(known).get_indexer(own)
 
     def labels(self, y: np.ndarray, stratum: np.ndarray) -> np.ndarray:
         """From times and events."""

@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
-from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.covariates import spelled_keys
+from bayesmil.bags.events import event_values, names_censoring, time_and_status
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import normalise
 from bayesmil.data.wild import refuse_codes
@@ -21,7 +22,6 @@ from bayesmil.outcomes.kinds.labels import Labels
 from bayesmil.outcomes.outcome import Form, Picture, Tails, kept, summary_of
 from bayesmil.outcomes.reading import (
     check_order,
-    flags,
     has_columns,
     numbers,
     one_per_bag,
@@ -48,7 +48,7 @@ _READING = (
 class Survival(Valued):
     """`horizon` is the longest training time, rounded up."""
 
-    flags = (*Valued.flags, "baseline", "strata")
+    flags = (*Valued.flags, "baseline", "strata", "event")
     estimator, has_columns, quantity, column, ratio = "MILSurvival", True, "risk", "risk", "hazard"
     ratio_of = "the bag's event"
     purpose = (
@@ -61,17 +61,28 @@ class Survival(Valued):
 
     @staticmethod
     def suits(y: np.ndarray) -> bool:
-        return set(map(normalise, y.dtype.names or ())) == {"time", "event"} and not Labels.suits(y)
+        names = y.dtype.names or ()
+        named = set(map(normalise, names)) == {"time", "event"} or any(map(names_censoring, names))
+        return len(names) == 2 and named and not Labels.suits(y)
 
     @property
     def usual_columns(self) -> list[str]:
         return ["time", "event"]
 
     def observed(self, y: Any, bags: Bags) -> np.ndarray:
-        time, event = _time_and_event(y, bags)
+        time, _, status, events = _time_and_event(y, bags)
         time = numbers(time, bags, "time")
         refuse(time < 0, bags, time, "A time cannot be negative")
-        return np.column_stack([time, flags(event, bags, "event")])
+        return np.column_stack([time, pd.Series(status).isin(events)])
+
+    def understood(self, y: Any, bags: Bags, event: Any = None) -> str:
+        _, name, _, events = _time_and_event(y, bags)
+        found = (
+            f"{name} is {' or '.join(map(str, events))}"
+            if event is None
+            else f"the status is {' or '.join(event)}"
+        )
+        return super().understood(y, bags) + f"; an event is where {found}" * bool(events)
 
     def learn(self, y: Any, bags: Bags) -> tuple[Self, np.ndarray]:
         if not (y := self.observed(y, bags))[:, 1].any():
@@ -130,7 +141,7 @@ class Survival(Valued):
         if self.stratified_by is None:
             return Weibull(reference, typical=typical)
         names = named_strata(values := stratum_column(bags, self.stratified_by))
-        strata = tuple(names[np.unique(level_keys(names), return_index=True)[1]].tolist())
+        strata = tuple(names[np.unique(spelled_keys(values), return_index=True)[1]].tolist())
         return Weibull(reference, (), strata * (len(strata) > 1), values.name, typical=typical)
 
     def as_fitted(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -231,22 +242,17 @@ def horizon(longest: float) -> float:
     return float(candidates[candidates > longest][0])
 
 
-def _time_and_event(y: Any, bags: Bags) -> tuple[Any, Any]:
-    """By name; or of two columns, as in scikit-survival, the one of booleans is the event."""
+def _time_and_event(y: Any, bags: Bags) -> tuple[Any, Any, np.ndarray, list[Any]]:
+    """The times, the name and the values of the status, and those of them that are an event."""
     y = pd.DataFrame(y) if isinstance(y, Mapping) else y
     if not has_columns(y):
         time = one_per_bag(y, bags)
         warn("y has no event column, so no time counts as censored.")
-        return time, np.ones(len(time))
+        return time, "event", np.ones(len(time)), [1]
     table = y if isinstance(y, pd.DataFrame) else pd.DataFrame(np.asarray(y))
     check_order(table, bags)
-    names = [normalise(str(name)) for name in table]
-    if names.count("time") == names.count("event") == 1:
-        return table.iloc[:, names.index("time")], table.iloc[:, names.index("event")]
-    if len(names) == 2:
-        is_event = [pd.api.types.is_bool_dtype(kind) for kind in table.dtypes]
-        if sum(is_event) != 1:
-            is_event = [own.dropna().nunique() <= 2 for _, own in table.items()]
-        if sum(is_event) == 1:
-            return table.iloc[:, is_event.index(False)], table.iloc[:, is_event.index(True)]
-    raise ValueError(f"y needs the columns time and event, but it has {listing(list(table))}.")
+    time, status = time_and_status(table)
+    name, values = status.name, one_per_bag(status, bags, "event").astype(object)
+    if table is not y and table.dtypes.iloc[0] == "bool" and not names_censoring(name):
+        name = "event"  # In scikit-survival's arrays it is, even if it is named `cens`.
+    return time, name, values, event_values(name, pd.unique(values).tolist())

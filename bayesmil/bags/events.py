@@ -1,0 +1,70 @@
+"""For survival: which column has the times, and which values say that an event was seen."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.bags import vocabulary
+from bayesmil.bags.matrices import listing
+from bayesmil.bags.words import normalise, side, spaced
+
+_SETTLE = "name the value that is an event with --event, or read_bags(..., event=...)"
+
+
+def time_and_status(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """By name; or of two columns, the status is that of booleans, of words or of fewer values."""
+    names = [normalise(str(name)) for name in table]
+    if names.count("time") == names.count("event") == 1:
+        return table.iloc[:, names.index("time")], table.iloc[:, names.index("event")]
+    if len(names) == 2:
+        columns = [own for _, own in table.items()]
+        ranks = [_like_a_status(own) for own in columns]
+        if ranks[0] != ranks[1] and min(own.nunique() for own in columns) < 10:
+            time, status = columns if ranks[0] < ranks[1] else columns[::-1]
+            return time, status
+    raise ValueError(f"y needs the columns time and event, but it has {listing(list(table))}.")
+
+
+def _like_a_status(values: pd.Series) -> tuple[bool, bool, bool, int]:
+    words = pd.to_numeric(values, errors="coerce").isna().all()
+    named = normalise(str(values.name)) != "time"
+    return pd.api.types.is_bool_dtype(values), words, named, -values.nunique()
+
+
+def names_censoring(name: Any) -> bool:
+    """Whether a column of this name says where there was no event."""
+    words = spaced(name)
+    return bool(vocabulary.NO_EVENT.search(words)) and not vocabulary.EVENT.search(words)
+
+
+def state(value: Any) -> int:
+    """+1 for a word that says that an event was seen, -1 for one that says not, otherwise 0."""
+    if coded := re.match(r"\s*([01])\s*:\s*[^\W\d]", str(value)):  # cBioPortal's 1:DECEASED
+        return 2 * int(coded[1]) - 1
+    return vocabulary.STATES.get(normalise(str(value)), 0)
+
+
+def event_values(name: Any, values: Sequence[Any]) -> list[Any]:
+    """Those of a column's distinct `values` that are an event.
+
+    A word such as ``dead`` speaks for itself. For 1 and 0, or yes and no, the name decides.
+    """
+    rest = [value for value in values if not state(value)]
+    numbers = pd.to_numeric(pd.Series(rest, dtype=object), errors="coerce").astype(float)
+    if not np.where(numbers.isna(), [*map(side, rest)], numbers.isin([0, 1])).all():
+        raise ValueError(
+            f"event must be 1 or 0, but column {name!r} has {listing(values)}: {_SETTLE}."
+        )
+    censors = names_censoring(name)
+    if rest and not censors and vocabulary.EVENT_OR_NOT.search(spaced(name)):
+        # R and pandas write truth values for 1 and 0, but people answer a question.
+        censors = all(normalise(str(value)) in ("yes", "y", "no", "n") for value in rest)
+        if not censors:
+            raise ValueError(
+                f"A column named {name!r} marks the events in some studies, and the censored times "
+                f"in others: {_SETTLE}; or rename it event or censored."
+            )
+    return [v for v in values if (state(v) or (-side(v) if censors else side(v))) > 0]
