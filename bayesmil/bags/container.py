@@ -121,11 +121,12 @@ class Bags:
         given = {"ids": ids, "tasks": tasks, "groups": groups, "boxes": boxes, "slides": slides}
         known = arrays.ids if ids is None and isinstance(arrays, Bags) else ids
         given["covariates"] = in_order_of(known, covariates)
+        self.encoder = arrays.encoder if isinstance(arrays, Bags) else None
         if isinstance(arrays, Bags):
             given = fields_of(arrays) | {k: v for k, v in given.items() if v is not None}
             feature_names = arrays.feature_names if feature_names is None else feature_names
             self._padded_to, self._aliases = arrays._padded_to, arrays._aliases
-            self.encoder, padded, arrays = arrays.encoder, bool(padded), arrays._items
+            padded, arrays = bool(padded), arrays._items
         items = list(arrays)
         if not items:
             raise ValueError("There are no bags: at least one is needed.")

@@ -101,7 +101,7 @@ def _joined(upper: Row, names: Row) -> Row:
     recurring = _recurring(names) if any(upper) else set()
     bare = {names.index(name) for name in unmeasured(names)}
     padded: Row = upper + [""] * len(names)
-    spread = accumulate(padded, lambda left, cell: cell or left)
+    spread: Row = [*accumulate(padded, lambda left, cell: cell or left)]
     return [
         f"{group}_{name}" if group and name in recurring and c not in bare else name
         for c, (group, name) in enumerate(zip(spread, names, strict=False))
