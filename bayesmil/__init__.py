@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bayesmil.estimators.survival import MILSurvival
     from bayesmil.io.annotations import read_annotations
     from bayesmil.io.reading import read_bags
+    from bayesmil.io.splits import read_splits
     from bayesmil.storage.file import load, save
 
 __version__ = version("bayesmil")
@@ -46,6 +47,7 @@ __all__ = [
     "plots",
     "read_annotations",
     "read_bags",
+    "read_splits",
     "save",
 ]
 
@@ -65,6 +67,7 @@ _HOMES = {
     "load": "storage.file",
     "read_annotations": "io.annotations",
     "read_bags": "io.reading",
+    "read_splits": "io.splits",
     "save": "storage.file",
 }
 

@@ -77,15 +77,15 @@ def apart[T](function: Callable[..., T], *arguments: Any) -> T:
 
 
 def measured(line: str) -> tuple[float, float]:
-    start, held, said = time.process_time(), _peak(), io.StringIO()
+    start, held, said = time.process_time(), peak(), io.StringIO()
     with redirect_stdout(said), redirect_stderr(said):
         status = main(line.split())
     if status:
         raise RuntimeError(f"bayesmil {line} failed: {said.getvalue()}")
-    return time.process_time() - start, _peak() - held
+    return time.process_time() - start, peak() - held
 
 
-def _peak() -> float:
+def peak() -> float:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self, overload
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmil.bags.cells import Cells, matrix_path
 from bayesmil.bags.coerce import as_arrays
 from bayesmil.bags.covariates import in_order_of
 from bayesmil.bags.display import of_bags
@@ -19,12 +20,17 @@ from bayesmil.bags.fields import (
     joined_fields,
     take,
 )
-from bayesmil.bags.frames import split_frame
+from bayesmil.bags.frames import cell_roles, split_frame
 from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
+from bayesmil.bags.notes import Notes, kinds_in, notes_of
 from bayesmil.bags.padding import trimmed, unpadded
 from bayesmil.bags.stored import StoredBag
 from bayesmil.bags.words import normalise
+
+_BY_BAG = ("_padded_to", "_aliases", "_notes")
+_CARRIED = (*_BY_BAG, "_microns", "encoder")
+"""What stays with the same bags, beside their `FIELDS`."""
 
 
 class Whole(NamedTuple):
@@ -76,8 +82,9 @@ class Bags:
         The number of instances in each bag.
     n_features : int
     encoder : str or None
-        What made the features, if slides' files name it. A model refuses the bags of another
-        encoder than its training bags'. If that is another name for the same one, set this to None.
+        What made the features, if slides' files name it; or their place in an AnnData object.
+        A model refuses the bags of another encoder than its training bags'. If that is another
+        name for the same one, set this to None.
 
     Examples
     --------
@@ -100,6 +107,9 @@ class Bags:
     """If padding was left out, each bag's size with it. Annotations may still cover it."""
     _aliases: list[list[str]] | None = None
     """What else a file calls each bag's patient: see `bayesmil.io.grouping.aliases`."""
+    _notes: list[Notes] | None = None
+    _microns: Mapping[str, float] = {}
+    """For each slide whose boxes are not in pixels: the micrometres in their unit."""
     _weights: np.ndarray | None = None
     """Within a fit, its `sample_weight`. It follows the bags through indexing."""
     _units: np.ndarray | None = None
@@ -121,11 +131,11 @@ class Bags:
         given = {"ids": ids, "tasks": tasks, "groups": groups, "boxes": boxes, "slides": slides}
         known = arrays.ids if ids is None and isinstance(arrays, Bags) else ids
         given["covariates"] = in_order_of(known, covariates)
-        self.encoder = arrays.encoder if isinstance(arrays, Bags) else None
+        self.encoder = None
         if isinstance(arrays, Bags):
             given = fields_of(arrays) | {k: v for k, v in given.items() if v is not None}
             feature_names = arrays.feature_names if feature_names is None else feature_names
-            self._padded_to, self._aliases = arrays._padded_to, arrays._aliases
+            self._carry(arrays)
             padded, arrays = bool(padded), arrays._items
         items = list(arrays)
         if not items:
@@ -175,7 +185,7 @@ class Bags:
         bags : Bags
         y : ndarray of shape (n_bags,), or None if no `label` column is named
         """
-        arrays, names, columns = split_frame(
+        arrays, names, columns, rows = split_frame(
             frame, {"bag": bag, "label": label, "task": task, "group": group}, features
         )
         bags = cls(
@@ -185,7 +195,63 @@ class Bags:
             groups=columns.get("group"),
             feature_names=names,
         )
+        others = {str(k): frame[k] for k in frame.columns.difference(names or frame.columns, False)}
+        ends = np.cumsum([0, *map(len, arrays)])[:-1]  # Padding is no instance.
+        kept = np.concatenate([rows[a : a + n] for a, n in zip(ends, bags.sizes, strict=True)])
+        bags._notes = notes_of(pd.DataFrame(kinds_in(others)), kept, bags.sizes)
         return bags, columns.get("label")
+
+    @classmethod
+    def from_anndata(
+        cls,
+        adata: Any,
+        *,
+        bag: str | list[str],
+        label: str | list[str] | None = None,
+        task: str | None = None,
+        group: str | Literal[False] | None = None,
+        covariates: str | Sequence[str] = (),
+        layer: str | None = None,
+        obsm: str | None = None,
+        features: Sequence[str] | None = None,
+    ) -> tuple["Bags", Any]:
+        """Gather single cells into bags, such as one for each donor. Sparse values stay sparse.
+
+        Tables of instances then have each cell's `name`, and `instance_summary` may go by any
+        column of ``obs``.
+
+        Parameters
+        ----------
+        adata : anndata.AnnData
+            In memory, or backed.
+        bag, label, task, group : columns of ``obs``
+            As for `from_frame`. Several columns of labels, such as time and event, give a table.
+        covariates : columns of ``obs``
+            Each must have one value in a bag.
+        layer, obsm : str, optional
+            The key of the features, in place of ``X``.
+        features : sequence of str, optional
+            The genes to keep. The default is all.
+
+        Returns
+        -------
+        bags : Bags
+        y : ndarray of shape (n_bags,), or None if no `label` column is named
+        """
+        path = matrix_path({"layers": adata.layers, "obsm": adata.obsm}, layer, obsm)
+        part, _, key = path.partition("/")
+        cells = Cells.of(
+            getattr(adata, part)[key] if key else adata.X, path, adata.var_names, features
+        )
+        roles = {"bag": bag, "label": label, "task": task, "group": group}
+        arrays, columns, known = cell_roles(adata.obs, roles, covariates)
+        fields = {
+            "ids": columns["bag"],
+            "tasks": columns.get("task"),
+            "groups": columns.get("group"),
+        }
+        rows = cls(arrays, **fields, covariates=known, padded=False)
+        return rows._with_cells(cells, adata.obs.copy(), path), columns.get("label")
 
     @classmethod
     def from_tasks(cls, data: Mapping[Any, tuple[Any, ArrayLike]]) -> tuple["Bags", np.ndarray]:
@@ -220,6 +286,9 @@ class Bags:
         labels = np.concatenate([np.asarray(y) for _, y in data.values()])
         bags = Bags(items, **fields, feature_names=parts[0].feature_names, padded=False)
         bags._aliases = [own for part in parts for own in part._aliases or [[]] * len(part)]
+        if all(part._notes for part in parts):
+            bags._notes = [own for part in parts for own in part._notes or ()]
+        bags._microns = {name: own for part in parts for name, own in part._microns.items()}
         bags.encoder = one_encoder(
             {f"task {k!r}": part.encoder for k, part in zip(data, parts, strict=True)}
         )
@@ -251,9 +320,21 @@ class Bags:
         subset._items = [self._items[i] for i in index]
         subset.sizes = self.sizes[index]
         vars(subset).update({name: take(values, index) for name, values in fields_of(self).items()})
-        for name in ("_padded_to", "_aliases", "_weights", "_units"):
+        for name in (*_BY_BAG, "_weights", "_units"):
             setattr(subset, name, take(getattr(self, name), index))
         return subset
+
+    def _carry(self, other: "Bags") -> None:
+        vars(self).update({k: vars(other)[k] for k in _CARRIED if k in vars(other)})
+
+    def _with_cells(self, cells: Cells, obs: pd.DataFrame, path: str) -> "Bags":
+        """For bags whose one feature is each instance's row of `obs`, from 1."""
+        rows = np.concatenate(list(self))[:, 0].astype(int) - 1
+        matrices = cells.by_bag(rows, self.sizes)
+        bags = Bags(matrices, **fields_of(self), feature_names=cells.names, padded=False)
+        bags._notes = notes_of(obs, rows, self.sizes, named=True)
+        bags._aliases, bags.encoder = self._aliases, path
+        return bags
 
     def _with_values(self, arrays: Iterable[Any]) -> "Bags":
         """The same bags as a predictor reads them."""
@@ -297,8 +378,7 @@ def align(bags: Bags, names: np.ndarray | None, who: str = "X") -> Bags:
         order = match_names(bags.feature_names, names, who)
         arrays = [bag[:, order] for bag in bags]
     aligned = Bags(arrays, **fields_of(bags), feature_names=names, padded=False)
-    aligned._padded_to, aligned._aliases = bags._padded_to, bags._aliases
-    aligned.encoder = bags.encoder
+    aligned._carry(bags)
     return aligned
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags.matrices import listing
-from bayesmil.bags.vocabulary import BOUND
+from bayesmil.bags.vocabulary import BOUND, SCANS, SIDES
 from bayesmil.bags.words import is_missing
 from bayesmil.runtime import warn
 
 _WHOLE = re.compile(r"^0*(\d+)(\.0+)?$")
 _ALLELES = re.compile(r"(?:([a-z])[/|]?\1\W?)+")
+_FILE = re.compile(rf"(?i)\.({'|'.join(end[1:] for end in SCANS)}|h5|pt|npy|png|jpe?g)$")
 MEASURED = 5
 """So many different numbers beside a bound, such as ``>89``, are no levels."""
 
@@ -56,6 +57,11 @@ def in_order_of(ids: Any, values: Any) -> Any:
     index, names = values.index, np.asarray(ids)
     if isinstance(ids, pd.Series) and ids.index.equals(index):
         return values
+    levels = [index.get_level_values(k) for k in range(index.nlevels)]
+    levels += [
+        own.str.replace(_FILE, "", regex=True) for own in levels if own.inferred_type == "string"
+    ]
+    index = max(levels, key=lambda own: np.isin(level_keys(names), level_keys(own)).sum())
     keys, wanted = (spelled_keys(own, among=index) for own in (index, names))
     if np.array_equal(keys, wanted) or not (known := np.isin(wanted, keys)).any():
         return values
@@ -66,7 +72,9 @@ def in_order_of(ids: Any, values: Any) -> Any:
                 "The index of covariates may be the bags' ids, or be left from sorting. To match "
                 "by it, name it with rename_axis('id'); to go by position, reset_index(drop=True)."
             )
-        if not index.is_unique or (not known.all() and (shuffled or known.mean() < 0.5)):
+        if not index.is_unique or (
+            not known.all() and (index.max() < 5 * len(index) or known.mean() < 0.5)
+        ):
             return values
         if isinstance(index, pd.RangeIndex) and shuffled and len(index) == len(names):
             return values
@@ -141,4 +149,6 @@ def _case_tells(key: str, spellings: list[str], *, alone: bool) -> bool:
     if _ALLELES.fullmatch(key):
         return bool(mixed) or alone
     odd = any(own != own.capitalize() for own in mixed)
-    return key.isalpha() and len(key) <= 4 and (odd or (alone and len(key) == 1))
+    return (
+        key.isalpha() and key not in SIDES and (odd if len(key) == 2 else alone and len(key) == 1)
+    )

@@ -68,6 +68,11 @@ def are_patients(names: Any, least: int = _LEAST_FOLDERS) -> bool:
     return len(set(names)) >= max(least, len(names) / _MOST_EACH)
 
 
+def is_person(name: str) -> bool:
+    """Whether it is like ``P12``, ``patient_4`` or a TCGA barcode."""
+    return bool(_PERSON.match(name.lower()) or _BARCODE.match(name.lower()))
+
+
 def _are_years(names: np.ndarray, stems: dict[int, str]) -> bool:
     """As in the accession number ``S19-1234``. Patients would be counted from one."""
     found = [_ACCESSION.match(names[k].lower()) for k in stems]

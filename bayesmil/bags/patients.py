@@ -50,7 +50,10 @@ def by_patient(bags: Bags, patients: Any) -> tuple[Bags, np.ndarray]:
         fields["boxes"] = [np.concatenate(take(bags.boxes, own)) for own in members]
     items = [_end_to_end(take(bags._items, own)) for own in members]
     joined = Bags(items, **fields, feature_names=bags.feature_names, padded=False)
-    joined.encoder = bags.encoder
+    joined.encoder, joined._microns = bags.encoder, dict(bags._microns)
+    if notes := bags._notes:
+        rows = (np.concatenate([notes[k].rows for k in own]) for own in members)
+        joined._notes = [notes[0]._replace(rows=own) for own in rows]
     return joined, first
 
 

@@ -56,14 +56,19 @@ PART = re.compile(
     r"(image)?(metadata)?((well|field|fov|core|spot|roi)(id|name|no|number|position)?|imagenumber)"
 )
 WHOLE = re.compile(
-    r"(image)?(metadata)?(assay)?(barcode|(.*(?<!tem)plate(map)?|batch|experiment|dish|chip|tma|slide)"
+    r"(image)?(metadata)?(assay)?(barcode|(.*(?<!tem)plate(map)?|batch|experiment|dish|chip|tma|slide|table)"
     rf"({'|'.join(_ENDS.split())})?)"
 )
 """The names of a `PART`, such as a well, start anew in each of these."""
 
 # The roles of columns. Earlier sets win: beside `slide`, `patient` is not the bag.
 
-BAG = (_ids("bag"), _ids("slide image molecule recording document"), _ids("sample"), PATIENT)
+BAG = (
+    _ids("bag"),
+    _ids("slide image molecule recording document") | {"metadataimagenumber"},
+    _ids("sample"),
+    PATIENT,
+)
 FILE = _words("id name file filename path filepath imagefile imagepath")
 BAG_OR_FILE = (*BAG[:2], FILE, *BAG[2:])
 LABEL = (_words("label labels baglabel bagclass"), _words("class target outcome diagnosis y"))
@@ -80,10 +85,11 @@ ID_NAME = re.compile(
 )
 """For a name as it is written."""
 
+PROFILE = re.compile(r"Metadata[\W_]|(?i:metadata[\W_](plate|well|site)|objectnumber|areashape)")
+"""A table with such a column, as it is written, is CellProfiler's or pycytominer's."""
+
 # Names as their words, in lower case, with a space before and after each.
 
-PROFILE = re.compile(r" (meta ?data|object ?number|area ?shape) ")
-"""A table with such a column is CellProfiler's or pycytominer's."""
 NUMBERING = re.compile(r" (image|object|table) ?number |closest ?object ?number ")
 NOT_MEASURED = re.compile(
     rf"{NUMBERING.pattern}| (meta ?data|parent|(file|path) ?name|url|md5 ?digest) \w"
@@ -91,10 +97,15 @@ NOT_MEASURED = re.compile(
     r"|^ (image )?(group (index|number|length)|execution ?time|module ?error) "
 )
 """In such a table: what numbers, places or describes an object, and does not measure it."""
-EVENT = re.compile(r" (un|not ?|non ?)censored ")
-NO_EVENT = re.compile(r" (is|os|dss|pfs|dfs)?(censored|censorship|cnsr|alive|living|survived) ")
-EVENT_OR_NOT = re.compile(r" (is|os|dss|pfs|dfs)?cens(or|oring|ure|ura)? ")
-"""What a 1 stands for, in a column of survival. Published tables use the last names both ways."""
+NO_EVENT = re.compile(r"censored|censorship|cnsr| (alive|living|surviv(ed|or)|no ?event) |free $")
+"""In a status of such a name, 1 says that there was no event."""
+NEGATED = re.compile(r" (un|not ?|non ?)(censored|alive) ")
+EITHER_WAY = re.compile(r"censor|cens(ure|ura|\d*) ")
+"""Published tables use these names both ways."""
+OF_EVENTS = re.compile(
+    r" (dead|death|died|failure|(?<!no )event(?! free)) | (alive|living) status "
+)
+"""Beside one of these, a word of `NO_EVENT` may mean anything."""
 
 # Cells
 
@@ -138,9 +149,25 @@ CODES = [-99, -(2**15), -(2**31), *_REPEATED, *(-code for code in _REPEATED)]
 """Far from a column's other numbers, these stand for a missing value."""
 LIKELY_CODES = [*CODES, -1, -9, 9, 77, 88, 97, 98, 99, 99.9, 99.99, 998, 999.9, *range(-98, -94)]
 
+# Splits and outlines
+
+SPLIT = re.compile(
+    r"(cv|data)?(splits?|k?fold|subset|set|partition)(id|no|number)?\d*|is(test|train)"
+)
+SPLIT_PARTS = (
+    dict.fromkeys(_words("train training"), "train")
+    | dict.fromkeys(_words("val valid validation validate dev tune tuning"), "validation")
+    | dict.fromkeys(_words("test testing holdout heldout"), "test")
+)
+OUTLINED = dict.fromkeys(_words("_0 _1 metastases metastasis carcinoma"), 1) | dict.fromkeys(
+    _words("_2 exclusion exclude excluded nontumor nontumour"), -1
+)
+"""The classes of polygons, beside the `SIDES`."""
+
 # Slides' files, as written
 
 FEATURES = ("features", "feats")
 ENCODER = ("encoder", "extractor")
 SCANS = (".svs", ".ndpi", ".mrxs", ".scn", ".tif", ".tiff", ".bif", ".czi", ".vms", ".vsi")
+OUTLINES = (".geojson", ".geojson.gz", ".geojson.zip", ".json", ".xml")
 CLUTTER = _words("__macosx thumbs.db desktop.ini")

@@ -27,7 +27,7 @@ def spaced(name: Any) -> str:
 def unmeasured[T](names: Iterable[T]) -> set[T]:
     """In a table of cell profiles, the columns of metadata, object numbers and positions."""
     words = {name: spaced(name) for name in names}
-    if not any(map(vocabulary.PROFILE.search, words.values())):
+    if not any(vocabulary.PROFILE.search(str(name)) for name in words):
         return set()
     return {name for name, own in words.items() if vocabulary.NOT_MEASURED.search(own)}
 
@@ -83,7 +83,7 @@ def _is_mark(text: str, others: list[Any], redcap: bool) -> bool:
     if len(others) < 2:
         return text in vocabulary.REDCAP and (numbers or redcap)
     if text == "-":
-        return not all("+" in str(other) for other in others)
+        return not any("+" in str(other) for other in others)
     if text == "None":
         return min(map(side, others)) < 0 or (opposed and not numbers)
     return numbers or opposed or redcap or text == "NI"

@@ -9,6 +9,7 @@ from bayesmil.cli.inputs import read_inputs
 from bayesmil.cli.saving import check_savable, save_model
 from bayesmil.io.annotations import annotations_of
 from bayesmil.io.outputs import check_outputs
+from bayesmil.io.scans import Scans
 
 
 def run(args: argparse.Namespace) -> None:
@@ -16,7 +17,14 @@ def run(args: argparse.Namespace) -> None:
     inputs = read_inputs(args, outputs={"model": args.output}, labels=True, binary_only=True)
     model, images = inputs.model, inputs.found.images if inputs.found else None
     check_savable(model, args)
-    labels = annotations_of(args.annotations, inputs.bags, args.mask_step, images)
+    labels = annotations_of(
+        args.annotations,
+        inputs.bags,
+        args.mask_step,
+        args.outlined,
+        Scans(args.scans, args.mpp),
+        images,
+    )
     ones, zeros = (np.array([(values == k).sum() for values in labels]) for k in (1, 0))
     print(
         f"{args.annotations}: {ones.sum()} positive and {zeros.sum()} negative instances, "

@@ -38,6 +38,7 @@ def demo(parser: argparse.ArgumentParser) -> None:
     "bayesmil evaluate train.csv --model auto --json > scores.json",
     "bayesmil evaluate photos --labels labels.csv --folds 5",
     "bayesmil evaluate train.csv --covariates age --hold-out site --sensitivity 0.95",
+    "bayesmil evaluate slides --labels labels.csv --split splits",
     "bayesmil evaluate train.csv --label tumour_share --outcome share",
     "bayesmil evaluate north.csv south.csv --compare",
 )
@@ -54,6 +55,7 @@ def evaluate(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="make a fold of each value of this column, such as site",
     )
+    flags.add_split_argument(parser, "use these splits")
     parser.add_argument(
         "--predictions", type=Path, metavar="CSV", help="write each bag's held-out prediction"
     )
@@ -82,12 +84,15 @@ def evaluate(parser: argparse.ArgumentParser) -> None:
     "--covariates age,site --sensitivity 0.95 -o model.nc",
     "bayesmil fit train.csv -o model.nc --label subtype --background normal",
     "bayesmil fit train.csv -o model.nc --label months,died --outcome survival",
+    "bayesmil fit cells.h5ad -o model.nc --bag donor --label status --obsm X_pca --by cell_type",
     "bayesmil fit north.csv south.csv -o sites.nc",
     "bayesmil fit east.csv -o east.nc --from sites.nc",
 )
 def fit(parser: argparse.ArgumentParser) -> None:
     flags.add_data_arguments(parser, labelled=True)
     flags.add_saving_arguments(parser, "MODEL")
+    flags.add_split_argument(parser, "fit the training part of this split")
+    flags.add_by_argument(parser)
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="shard the fit over the workers of this Dask cluster"
     )
@@ -108,8 +113,8 @@ def calibrate(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="PATH",
-        help="table with the columns bag, instance and label; or a folder of masks, each "
-        "named after its image or slide",
+        help="table with the columns bag, instance and label; or a folder of masks, or of "
+        "QuPath's GeoJSON or ASAP's XML, each named after its image or slide",
     )
     parser.add_argument(
         "--mask-step",
@@ -118,6 +123,14 @@ def calibrate(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="pixels of the image or slide, along a side, to one of a mask (default: %(default)s)",
     )
+    parser.add_argument(
+        "--outlined",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="a class of positive polygons (default: those named like tumour, or the only one)",
+    )
+    flags.add_scan_arguments(parser)
     flags.add_saving_arguments(parser, "MODEL2")
 
 
@@ -127,6 +140,7 @@ def calibrate(parser: argparse.ArgumentParser) -> None:
     "bayesmil predict model.nc new.csv -o bags.csv --instances instances.csv",
     "bayesmil predict model.nc photos -o bags.csv --maps maps",
     "bayesmil predict model.nc slides -o bags.csv --instances patches.csv",
+    "bayesmil predict model.nc slides -o bags.csv --geojson tiles --no-maps",
     "bayesmil predict sites.nc new.csv -o bags.csv --as-task north",
 )
 def predict(parser: argparse.ArgumentParser) -> None:
@@ -138,6 +152,9 @@ def predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--curves", type=Path, metavar="CSV", help="survival curves to write")
     flags.add_interval_argument(parser)
     flags.add_map_arguments(parser)
+    tiles = parser.add_argument_group("tiles for QuPath")
+    tiles.add_argument("--geojson", type=Path, metavar="FOLDER", help="write SLIDE.geojson here")
+    flags.add_scan_arguments(tiles)
 
 
 @_command(
@@ -151,4 +168,5 @@ def report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="HTML", help="page to write"
     )
+    flags.add_by_argument(parser)
     flags.add_interval_argument(parser)

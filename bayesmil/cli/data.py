@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
-from bayesmil.bags.container import align
+from bayesmil.bags.container import align, one_encoder
 from bayesmil.cli.classes import describe_classes, match_classes, shared_classes
 from bayesmil.cli.covariates import describe_covariates
 from bayesmil.cli.outcome import describe_outcome, positive_of, settle_outcome
@@ -25,7 +25,9 @@ def input_paths(args: argparse.Namespace) -> list[Path]:
     """Every file that the arguments name for reading."""
     named = (getattr(args, name, None) for name in ("model", "transfer_from"))
     models = [path for path in named if isinstance(path, Path)]
-    return [*args.data, *slide_paths(args), *args.labels, *models]
+    split = Path(getattr(args, "split", None) or args.data[0])
+    splits = [*split.glob("*.*")] if split != args.data[0] else []
+    return [*args.data, *slide_paths(args), *args.labels, *models, split, *splits]
 
 
 def read_labelled(
@@ -88,6 +90,7 @@ def read_table(
         with_labels=with_labels,
     )
     names = getattr(model, "feature_names_in_", None)
+    one_encoder({"the model": getattr(model, "_encoder", None), str(path): reading.bags.encoder})
     reading = replace(reading, bags=align(reading.bags, names, str(path)))
     if model is not None and reading.bags.n_features != model.n_features_in_:
         raise ValueError(

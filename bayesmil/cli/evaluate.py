@@ -9,11 +9,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
 from bayesmil.bags import Bags
+from bayesmil.bags.fields import take
 from bayesmil.bags.matrices import listing
 from bayesmil.cli import images, scores, splits
 from bayesmil.cli.data import input_paths, read_labelled
@@ -29,6 +31,7 @@ from bayesmil.estimators.folds import Fold
 from bayesmil.estimators.held_out import cross_predict
 from bayesmil.estimators.recognition import seen_in_training
 from bayesmil.io.outputs import check_outputs
+from bayesmil.io.splits import Split
 from bayesmil.outcomes.scores import Predicted, as_plain, columns_of, judged, key_of, lead
 from bayesmil.runtime import quietly
 
@@ -53,8 +56,10 @@ def _checked(args: argparse.Namespace) -> tuple[Any, Any]:
     check_outputs(
         {HELD_OUT: args.predictions}, inputs=input_paths(args) if args.predictions else []
     )
-    if args.hold_out is not None and (args.folds is not None or args.compare):
-        raise ValueError("--hold-out sets the folds, so leave out --folds and --compare")
+    for flag, other in (("hold_out", args.split), ("split", None)):
+        if getattr(args, flag) is not None and (args.folds is not None or args.compare or other):
+            flags = "--split, " * bool(other) + "--folds and --compare"
+            raise ValueError(f"--{flag.replace('_', '-')} sets the folds, so leave out {flags}")
     if args.compare and args.image_features == "rnfl":
         raise ValueError("--compare needs features that are not learned, unlike those of rnfl")
     return source
@@ -78,7 +83,8 @@ def _evaluate(
     with quietly():  # Reading the labels has warned.
         outcome = model._learned(y, bags)[0]
     outcome = outcome if classes is None else replace(outcome, file_names=classes)
-    folds = splits.folds_of(model, outcome, bags, y, sites, args)
+    given = splits.given_splits(bags, args)
+    folds = splits.folds_of(model, outcome, bags, y, sites, given, args)
     if found and args.image_features == "rnfl":
         by_fold = images.with_dictionaries(images.make_extractor(args), found, folds)
     else:
@@ -100,7 +106,8 @@ def _evaluate(
         "interval": args.interval,
         "hold_out": args.hold_out,
     }
-    return model, outcome, result | _scored(model, outcome, by_fold, bags, y, folds, sites, args)
+    known = by_fold, bags, y, folds, sites, given
+    return model, outcome, result | _scored(model, outcome, *known, args)
 
 
 def _scored(
@@ -111,9 +118,10 @@ def _scored(
     y: NDArray[Any],
     folds: list[Fold],
     sites: Any,
+    named: dict[str, Split],
     args: argparse.Namespace,
 ) -> dict[str, Any]:
-    """Of all bags, by task and by held-out site; and against simple models."""
+    """Of all tested bags, and by task, site and split; and against simple models."""
 
     def fit(bags: Bags, y: Any, model: Any = model) -> Any:
         decision = Decision(args.sensitivity, args.seed, progress=False)
@@ -135,12 +143,13 @@ def _scored(
     means: list[Bags] = []
     observed, learned = outcome.observed(y, bags), args.image_features == "rnfl"
     held = cross_predict(fit, ask, map(averaged, by_fold), given := outcome.for_folds(y), folds)
-    how = observed, fold_units(bags), args.interval, args.seed
-    found, known = Predicted(outcome, held.columns, *how), {"fold": held.fold}
+    every = Predicted(outcome, {}, observed, fold_units(bags), args.interval, args.seed)
+    found, rows = held.like(every), held.bags
     result = found.plain() | {
-        key: {name: own.plain() for name, own in found.by(values).items()}
+        key: {name: own.plain() for name, own in found.by(take(values, rows)).items()}
         for key, values in {"tasks": bags.tasks, "sites": sites}.items()
     }
+    result["split"] = _by_split(found, held.fold, named) if named else None
     result |= {"covariates": None, "comparison": _comparison(model, outcome, bags, y, args)}
     if model._source is not None:
         rivals: dict[str, Any] = {"alone": (partial(fit, model=model._anew()), bags)}
@@ -149,9 +158,9 @@ def _scored(
         result["transfer"] = {}
         for name, (make, own) in rivals.items():
             with quietly():  # Their intervals are not shown.
-                rival = replace(found, columns=cross_predict(make, ask, own, given, folds).columns)
+                rival = cross_predict(make, ask, own, given, folds).like(every)
             result["transfer"][name] = _against(found, rival)
-    simple = baselines(found, means, given, folds)
+    simple = baselines(every, means, given, folds)
     result["baselines"] = {name: _beside(found, own) for name, own in simple.items()}
     if bags.covariates is not None:
         result["covariates"] = _against(found, alone := simple[COVARIATES])
@@ -163,14 +172,30 @@ def _scored(
             result["covariates"] |= {f"{name}_gain": gain for name, gain in gains.items()}
             found.columns["covariates_alone"] = alone.columns["mean"]
     if args.predictions:
+        y, fold = y[rows], np.array([*named])[held.fold] if named else held.fold + 1
         written = outcome.names[y] if outcome.has_positive else y
         labels = {name: y[name] for name in y.dtype.names} if y.dtype.names else {"label": written}
-        known = {"group": bags.groups, "held_out": sites} | labels | known
-        table = bag_table(outcome, bags, found.columns, known)
+        known = {"group": take(bags.groups, rows), "held_out": take(sites, rows)}
+        table = bag_table(outcome, bags[rows], found.columns, known | labels | {"fold": fold})
         if outcome.has_positive:
             table.insert(list(table).index("fold"), "prediction", table.pop("prediction"))
         write_tables({HELD_OUT: (args.predictions, [table])})
     return result
+
+
+def _by_split(found: Predicted, fold: NDArray[Any], named: dict[str, Split]) -> dict[str, Any]:
+    """Each one's sizes and scores; and the mean and sd of those, over the splits that have them."""
+    each: dict[str, Any] = {
+        name: {"train": len(split.train), "validation": len(split.validation)}
+        | found[fold == k].plain()
+        for k, (name, split) in enumerate(named.items())
+    }
+    values = pd.DataFrame(
+        [{k: score["value"] for k, score in own["scores"].items()} for own in each.values()],
+        dtype=float,
+    )
+    summary = as_plain(values.agg(["mean", "std"]).rename({"std": "sd"}))
+    return {"folds": each, "tested": len({k for own in named.values() for k in own.test})} | summary
 
 
 def _against(found: Predicted, rival: Predicted) -> dict[str, Any]:

@@ -31,8 +31,8 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         nargs="+",
         metavar="DATA",
         help="folder of images, of slides' .h5 files or of one .npy, .pt or .csv per bag; or a "
-        "data file such as a table with one row per instance; several files are tasks, named by "
-        "their stems",
+        "data file such as a table with one row per instance, or an .h5ad; several files are "
+        "tasks, named by their stems",
     )
     parser.add_argument(
         "--labels",
@@ -43,6 +43,8 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
         help="table of labels, tasks, groups and covariates, by bag id; repeat it to join tables "
         "on their common column",
     )
+    for name, place in {"layer": "layers", "obsm": "obsm, such as X_pca"}.items():
+        parser.add_argument(f"--{name}", metavar="KEY", help=f".h5ad: the features, from {place}")
     parser.add_argument("--sheet", metavar="NAME", help="the sheet to read, in a workbook")
     parser.add_argument(
         "--skip-unusable",
@@ -106,8 +108,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, labelled: bool) -> No
     ):
         flags.add_argument(
             f"--{name}",
-            action="append" if name == "event" else "extend",
-            type=str if name == "event" else lambda text: text.split(","),
+            action="append",
             metavar=metavar,
             help=f"{meaning}. For several, repeat the flag or separate them by commas",
         )
@@ -253,6 +254,33 @@ def add_map_arguments(parser: argparse.ArgumentParser) -> None:
         "--maps", type=Path, metavar="FOLDER", help="where they go (default: OUTPUT-maps)"
     )
     flags.add_argument("--no-maps", action="store_true", default=None, help="write tables only")
+
+
+def add_scan_arguments(flags: argparse._ActionsContainer) -> None:
+    flags.add_argument(
+        "--scans",
+        type=Path,
+        metavar="FOLDER",
+        help="the scanned slides, for their resolution and for the bounds to which QuPath crops "
+        "some formats, such as MIRAX",
+    )
+    flags.add_argument(
+        "--mpp", type=float, metavar="UM", help="the scans' micrometres per pixel, for STAMP"
+    )
+
+
+def add_split_argument(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
+        "--split",
+        metavar="COLUMN|PATH",
+        help=f"{meaning}: a column of train, val and test, or of folds' numbers; or CLAM's files",
+    )
+
+
+def add_by_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--by", metavar="COLUMN", help="compare the kinds of instance, such as cell_type"
+    )
 
 
 def add_saving_arguments(parser: argparse.ArgumentParser, metavar: str) -> None:

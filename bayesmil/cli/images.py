@@ -24,7 +24,7 @@ from bayesmil.io.unusable import some
 
 _PATCH_FLAGS = ("image_features", "patch_size", "stride", "longest_side")
 _IMAGE_FLAGS = (*_PATCH_FLAGS, "cache")
-_FOLDER_FLAGS = (*_IMAGE_FLAGS, "maps", "no_maps")
+_FOLDER_FLAGS = (*_IMAGE_FLAGS, "maps", "no_maps", "geojson")
 
 
 def is_folder(args: argparse.Namespace) -> bool:
@@ -44,6 +44,8 @@ def is_folder(args: argparse.Namespace) -> bool:
         return False
     if args.sheet is not None:
         raise ValueError(f"--sheet is for a workbook as DATA, but {args.data[0]} is a folder")
+    if flag := _first_given(args, ("layer", "obsm")):
+        raise ValueError(f"{flag} is for an .h5ad file, but {args.data[0]} is a folder")
     if args.features is not None:
         raise ValueError("--features names a table's columns; for images, use --image-features")
     return True
@@ -139,15 +141,16 @@ def with_dictionaries(
 
     The descriptors, which the dictionary does not affect, are computed once.
     """
-    ids, owners = outline(found)[0].ids, found.patients or found.ids
     with TemporaryDirectory() as scratch:
         extractor.set_params(memory=extractor.memory or scratch)
         for train, _ in folds:
-            own = set(ids[train])
-            images = [
-                path for path, owner in zip(found.images, owners, strict=True) if owner in own
-            ]
-            yield extract(extractor.fit(images), found)
+            yield extract(extractor.fit(images_of(found, train)), found)
+
+
+def images_of(found: ImageFolder, bags: Any) -> list[Path]:
+    """Those of the bags at these positions."""
+    own, owners = set(outline(found)[0].ids[bags]), found.patients or found.ids
+    return [path for path, owner in zip(found.images, owners, strict=True) if owner in own]
 
 
 def _tuned(extractor: PatchExtractor, args: argparse.Namespace) -> PatchExtractor:

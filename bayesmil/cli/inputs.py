@@ -77,7 +77,9 @@ def read_inputs(
     extractor, model = images.split_model(load(args.model), args.model, args)
     outcome = outcome_of(model)
     if not outcome.has_positive and (binary_only or getattr(args, "positive", None)):
-        what = "this command" if binary_only else "--positive"
+        what = (
+            "--by" if getattr(args, "by", None) else "this command" if binary_only else "--positive"
+        )
         raise ValueError(
             f"{what} is for two classes, but {args.model} has --outcome {outcome.name}"
         )

@@ -38,17 +38,17 @@ def maps_folder(args: argparse.Namespace) -> Path:
     return folder
 
 
-def map_paths(folder: Path, names: list[str], parts: list[Any]) -> list[Path]:
+def map_paths(folder: Path, names: list[str], parts: list[Any], end: str) -> list[Path]:
     """``a/b.jpg`` gives ``a/b-map.png``, or ``a/b.jpg-map.png`` if another file has that stem.
 
-    A task or a class among the `parts` comes before ``-map``.
+    A task or a class among the `parts` comes before the `end`.
     """
     stems = Counter(name.rpartition(".")[0].casefold() for name in set(names))
     paths = []
     for k, name in enumerate(names):
         stem = name.rpartition(".")[0]
         part = "" if parts[k] is None else f"-{quote(str(parts[k]), safe=' ')}"
-        paths.append(folder / f"{stem if stems[stem.casefold()] == 1 else name}{part}-map.png")
+        paths.append(folder / f"{stem if stems[stem.casefold()] == 1 else name}{part}{end}")
     return paths
 
 

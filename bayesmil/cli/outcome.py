@@ -31,6 +31,8 @@ def check_outcome(args: argparse.Namespace) -> None:
     for name in _OF_SOME:
         if getattr(args, name, None) and name not in outcome.flags:
             raise ValueError(f"--{name.replace('_', '-')} {other}")
+    if getattr(args, "by", None) and not outcome.has_positive:
+        raise ValueError(f"--by {other}")
     for name in ("focus", "smoothing"):
         if getattr(args, name) is not None and "model" not in outcome.flags:
             raise ValueError(f"--{name} {other}")

@@ -19,6 +19,7 @@ from bayesmil.estimators.findings import (
     why_none,
     with_focus,
 )
+from bayesmil.estimators.kinds import PARTS
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import offers, outcome_of
 from bayesmil.estimators.sccmil import SCCMIL
@@ -84,6 +85,17 @@ def print_summary(model: Any, bags: Bags) -> None:
     for check in _skill(model):
         print(f"\n{check}")
     print_caveats(model)
+
+
+def print_kinds(table: pd.DataFrame, count: int = 12) -> None:
+    """The first rows of `instance_summary`, for the training bags."""
+    shown = table.head(count)
+    rows = shown[list(PARTS)].map("{:.3g}".format, na_action="ignore").fillna("-")
+    ends = shown[["difference_lower", "difference_upper"]].to_numpy()
+    rows["90% interval"] = ["-" if math.isnan(a) else f"{a:+.2g} to {b:+.2g}" for a, b in ends]
+    print(f"\nMean probability of an instance by {table.index.name} ({len(shown)} of {len(table)})")
+    print(rows.rename_axis(None).to_string())
+    print("These are training bags. `bayesmil report --by` on others gives a fairer difference.")
 
 
 def _skill(model: Any) -> list[str]:

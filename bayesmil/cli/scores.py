@@ -25,8 +25,14 @@ def print_result(result: dict[str, Any], outcome: Any) -> None:
     grouped = "" if groups is None else f", each of {groups} groups within one fold"
     if result["hold_out"] is not None:
         grouped = f", with each {result['hold_out']} held out in turn"
-    print(f"\n{result['folds']}-fold cross-validation{grouped}")
+    if (split := result["split"]) is None:
+        print(f"\n{result['folds']}-fold cross-validation{grouped}")
+    else:
+        again = f", {result['bags']} times in all" * (result["bags"] > split["tested"])
+        print(f"\nGiven splits: {result['folds']}, which test {split['tested']} bags{again}")
     tables = {f"Held-out predictions, pooled, with {level}": texts(result["scores"])}
+    if split is not None and len(split["folds"]) > 1:
+        tables["By split, with the mean and the standard deviation"] = _by_split(split)
     tables |= outcome.tables(result)
     caption = f"Against simple models, with paired {level}; a positive gain favours this model"
     tables[caption] = pd.DataFrame({k: _beside(own) for k, own in result["baselines"].items()}).T
@@ -57,6 +63,15 @@ def print_result(result: dict[str, Any], outcome: Any) -> None:
     failed = [task for task, own in result["tasks"].items() if not own["beats_base_rate"]]
     if failed or not result.get("beats_base_rate", True):
         print("\n" + NO_SKILL.format(f" in the tasks {', '.join(failed)}" * bool(failed)))
+
+
+def _by_split(split: dict[str, Any]) -> pd.DataFrame:
+    each = split["folds"]
+    values = {name: {k: v["value"] for k, v in own["scores"].items()} for name, own in each.items()}
+    table = pd.DataFrame(values | {k: split[k] for k in ("mean", "sd")}, dtype=float).T
+    table = table.iloc[:, :_SCORES_BY_PART].map("{:.3f}".format, na_action="ignore")
+    sizes = pd.DataFrame(each).T[["train", "bags"]].set_axis(["trained", "tested"], axis=1)
+    return sizes.astype(str).reindex(table.index, fill_value="").join(table.rename(columns=_title))
 
 
 def _beside(baseline: dict[str, Any]) -> dict[str, str]:

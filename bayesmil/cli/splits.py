@@ -1,6 +1,7 @@
-"""The folds of ``bayesmil evaluate``: shuffled, or one for each site."""
+"""The folds of ``bayesmil evaluate``: shuffled, given, or one for each site."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from bayesmil.bags import Bags
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import normalise
 from bayesmil.cli.flags import FOLDS
+from bayesmil.cli.request import fold_column
 from bayesmil.data.sketches import Sketches
 from bayesmil.data.units import fold_units, joined, with_units
-from bayesmil.estimators.folds import Fold, check_labels, outcome_folds
+from bayesmil.estimators.folds import Fold, check_apart, check_labels, outcome_folds
+from bayesmil.io.splits import Split, splits_in, splits_of
+from bayesmil.runtime import warn
 
 
 def units_of(bags: Bags) -> NDArray[Any]:
@@ -24,10 +28,18 @@ def units_of(bags: Bags) -> NDArray[Any]:
 
 
 def folds_of(
-    model: Any, outcome: Any, bags: Bags, y: NDArray[Any], sites: Any, args: argparse.Namespace
+    model: Any,
+    outcome: Any,
+    bags: Bags,
+    y: NDArray[Any],
+    sites: Any,
+    given: dict[str, Split],
+    args: argparse.Namespace,
 ) -> list[Fold]:
-    """Shuffled ones, or one for each of the `sites`. Each can be trained on."""
-    if sites is None:
+    """Those `given`, one for each of the `sites`, or shuffled ones. Each can be trained on."""
+    if given:
+        folds = [(own.train, own.test) for own in given.values()]
+    elif sites is None:
         count = count_folds(outcome, bags, y, args)
         folds = outcome_folds(outcome, bags, outcome.observed(y, bags), count, args.seed)
     else:
@@ -35,6 +47,39 @@ def folds_of(
     _check_tasks(bags, folds)
     check_labels(model, outcome, bags, outcome.for_folds(y), folds)
     return folds
+
+
+def given_splits(bags: Bags, args: argparse.Namespace) -> dict[str, Split]:
+    """Those of ``--split``, if any, with no patient on both sides. It says what is left out."""
+    if args.split is None:
+        return {}
+    if fold_column(args) is None:
+        found = splits_in(Path(args.split), bags)
+    else:
+        values = bags.covariates[name := _held_column(bags, args)]  # type: ignore[index]
+        found = splits_of(values, name)
+        if len(left := bags.ids[values.isna().to_numpy()]):
+            warn(f"{len(left)} bags have no {name}, and are not used: {listing(left)}")
+    check_apart(bags, {name: (own.train, own.test) for name, own in found.items()})
+    for name, own in found.items():
+        print(
+            f"  split {name}: {len(own.train)} bags to train on, and {len(own.test)} to test"
+            + f"; its {len(own.validation)} validation bags are not used"
+            * bool(len(own.validation))
+        )
+    if not all(own.has_test for own in found.values()):
+        print("  where a split has no test bags, its validation bags are tested")
+    return found
+
+
+def training_part(bags: Bags, args: argparse.Namespace) -> NDArray[Any]:
+    """For ``fit --split``: the positions of the one split's training bags."""
+    if len(found := given_splits(bags, args)) > 1:
+        raise ValueError(
+            f"--split has {len(found)} splits, and a fit takes one: give one file, or a column of "
+            "train and test"
+        )
+    return next(iter(found.values())).train
 
 
 def count_folds(outcome: Any, bags: Bags, y: NDArray[Any], args: argparse.Namespace) -> int:
@@ -65,10 +110,10 @@ def sites_of(bags: Bags, args: argparse.Namespace) -> NDArray[Any]:
     return values.to_numpy(dtype=str)
 
 
-def for_fitting(bags: Bags, units: NDArray[Any], args: argparse.Namespace) -> Bags:
-    """With these `units`. The column of ``--hold-out`` stays only if it was named a covariate."""
+def for_fitting(bags: Bags, units: NDArray[Any] | None, args: argparse.Namespace) -> Bags:
+    """With these `units`. The column of the folds stays only if it was named a covariate."""
     named = map(normalise, [*args.covariates, *args.categorical, args.strata or ""])
-    if args.hold_out is not None and normalise(args.hold_out) not in named:
+    if (column := fold_column(args)) is not None and normalise(column) not in named:
         assert bags.covariates is not None
         bags = Bags(bags, covariates=bags.covariates.drop(columns=_held_column(bags, args)))
     bags._units = units
@@ -77,10 +122,10 @@ def for_fitting(bags: Bags, units: NDArray[Any], args: argparse.Namespace) -> Ba
 
 def _held_column(bags: Bags, args: argparse.Namespace) -> str:
     assert bags.covariates is not None
-    wanted = normalise(args.hold_out)
+    wanted = normalise(fold_column(args) or "")
     if found := [name for name in bags.covariates if normalise(name) == wanted]:
         return found[0]
-    raise ValueError("--hold-out takes a column's name, not its number")
+    raise ValueError("--hold-out and --split take a column's name, not its number")
 
 
 def _site_folds(bags: Bags, y: NDArray[Any], sites: NDArray[Any]) -> list[Fold]:

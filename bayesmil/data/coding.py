@@ -21,10 +21,13 @@ from bayesmil.bags.matrices import listing
 from bayesmil.bags.names import are_patients, suggested_patients
 from bayesmil.bags.vocabulary import PATIENT, SITE
 from bayesmil.bags.words import normalise
+from bayesmil.data.wild import refuse_far_codes
 from bayesmil.runtime import warn
 
 NUMBER, CONTRAST, LEVEL, MISSING, UNSEEN = "number", "contrast", "level", "missing", "unseen"
 RARE = "(seen once)"
+_FAR = 6
+"""In standard deviations of the training bags."""
 SEVERAL = 3
 """What a model keeps of the features is an average over at least so many bags."""
 
@@ -100,9 +103,9 @@ class Coding:
                 found.append(
                     f"{name!r} is {levels} in {new.sum()}, which gets the levels' mean and spread"
                 )
-            elif (
-                kind == NUMBER and MISSING not in own and (count := as_numbers(values).isna().sum())
-            ):
+            elif kind == NUMBER and (far := abs(design[:, k]) > _FAR).any():
+                refuse_far_codes(as_numbers(values).to_numpy()[far], bags.ids[far], name)
+            if kind == NUMBER and MISSING not in own and (count := as_numbers(values).isna().sum()):
                 found.append(f"{name!r} is missing in {count}, which gets the training mean")
         if found:
             warn(f"These {len(bags)} bags are unlike any in training: {'; '.join(found)}.")

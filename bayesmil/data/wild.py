@@ -44,6 +44,14 @@ def refuse_codes(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return labels
 
 
+def refuse_far_codes(values: np.ndarray, ids: np.ndarray, covariate: str) -> None:
+    """For new bags' values that lie far from the training bags'."""
+    if (coded := np.isin(values, CODES)).any():
+        _say(f"covariate {covariate!r}", ids[coded], values[coded], f"make it NaN, or {_NAME}")
+    if len(likely := np.intersect1d(values, LIKELY_CODES)):
+        warn(f"If {likely[0]:g} in {covariate!r} is a code for a missing value, {_NAME}.")
+
+
 def _doubt_codes(values: np.ndarray, what: str) -> None:
     """Warn of a least or largest value, such as -1 or 99, that is more likely a code than not."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)

@@ -16,7 +16,7 @@ from bayesmil.bags.matrices import listing
 from bayesmil.data.units import fold_units, with_units
 from bayesmil.diagnostics.baselines import NAMES, bag_means, baselines
 from bayesmil.estimators.base import BagEstimator
-from bayesmil.estimators.folds import Fold, check_labels, outcome_folds
+from bayesmil.estimators.folds import Fold, check_apart, check_labels, outcome_folds
 from bayesmil.estimators.held_out import held_out_like
 from bayesmil.outcomes.reading import has_columns
 from bayesmil.outcomes.scores import Predicted, deciding, is_loss, key_of, lead
@@ -38,8 +38,9 @@ def compare(
 
     Those are the "base rate", which is one guess for all; a ridge model on the "bag means" and any
     covariates; and the "covariates alone", if there are any. Held-out predictions are pooled over
-    the folds. Intervals come from a paired Bayesian bootstrap of the bags, or groups. They leave
-    out the variation from training, and are not corrected for the number of models.
+    the folds, each time that a bag is tested. Intervals come from a paired Bayesian bootstrap of
+    the bags, or groups. They leave out the variation from training, and are not corrected for the
+    number of models.
 
     Parameters
     ----------
@@ -95,9 +96,7 @@ def compare(
     given = {k: bags if isinstance(m, BagEstimator) else X for k, m in models.items()}
     found = {k: held_out_like(like, m, given[k], y, folds, **how) for k, m in models.items()}
     means = [bag_means(outcome, bags, bool(how["progress"]))] * len(folds)
-    tested = np.unique(np.concatenate([test for _, test in folds]))
-    found |= baselines(like, means, y, folds, **how)
-    return _table({name: own[tested] for name, own in found.items()})
+    return _table(found | baselines(like, means, y, folds, **how))
 
 
 def _inner(model: Any) -> Any:
@@ -138,12 +137,7 @@ def _folds(outcome: Any, bags: Bags, y: np.ndarray, cv: Any, random_state: Any) 
         folds = [(every[train], every[test]) for train, test in splits]
     if not folds:
         raise ValueError("cv has no folds. A generator of splits can be used only once.")
-    for train, test in folds:
-        if (both := np.isin(units[test], units[train])).any():
-            raise ValueError(
-                f"cv trains on bag {listing(bags.ids[test][both])}, its patient or a copy of it, "
-                "and tests it too. Give a number of folds, or a splitter of groups."
-            )
+    check_apart(bags, {str(k): fold for k, fold in enumerate(folds, 1)})
     return folds
 
 

@@ -18,6 +18,7 @@ from bayesmil.data.training import Training, bag_labels
 from bayesmil.estimators import two_classes
 from bayesmil.estimators.base import BagEstimator, fit_member, fit_on_client, predict_proba
 from bayesmil.estimators.held_out import left_out_proba
+from bayesmil.estimators.kinds import instance_summary
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.offers import Offers
 from bayesmil.estimators.recipes.recipe import Problem
@@ -102,6 +103,7 @@ class AutoMIL(ClassifierMixin, BagEstimator):
     predict_proba = predict_proba
     predict_instance_proba = two_classes.predict_instance_proba
     predict_exceedance = two_classes.predict_exceedance
+    instance_summary = instance_summary
     predict_share = two_classes.predict_share
     calibrate_instances = two_classes.calibrate_instances
     positive_ = two_classes.positive_

@@ -1,6 +1,7 @@
 """Split bags into folds."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils import _safe_indexing
 
 from bayesmil.bags import Bags
+from bayesmil.bags.matrices import listing
+from bayesmil.bags.names import barcode_patients, suggested_patients
 from bayesmil.data.units import fold_units
 from bayesmil.settings import check_count
 
@@ -72,6 +75,28 @@ def inner_folds(bags: Bags, y: np.ndarray, most: int, random_state: int) -> list
         if (known := np.isin(task[test], task[train])).any():
             folds.append((np.union1d(train, test[~known]), test[known]))
     return folds
+
+
+def check_apart(bags: Bags, folds: Mapping[str, Fold]) -> None:
+    """No patient, nor a copy of a bag, may be on both sides of any of these named folds."""
+    units = fold_units(bags)
+    for name, (train, test) in folds.items():
+        if len(both := test[np.isin(units[test], units[train])]):
+            pair = [train[units[train] == units[both[0]]][0], both[0]]
+            owners = suggested_patients(bags.ids) if bags.groups is None else bags.groups
+            owners = owners if len({*owners[pair]}) == 1 else barcode_patients(bags.ids)
+            who = (
+                f"patient {listing(owners[pair[:1]])}"
+                if len({*owners[pair]}) == 1
+                else "a copy of a bag"
+            )
+            more = len({*units[both]}) - 1
+            raise ValueError(
+                f"{who} is on both sides of the split {name!r}, which trains on "
+                f"{listing(bags.ids[pair[:1]])} and tests {listing(bags.ids[pair[1:]])}"
+                + f"; so are {more} more"
+                * bool(more)
+            )
 
 
 def check_labels(model: Any, outcome: Any, bags: Bags, y: Any, folds: list[Fold]) -> None:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Any
 
@@ -48,17 +48,28 @@ class HeldOut:
             count[test] += 1
         return total / np.where(count, count, np.nan)
 
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(np.concatenate([test for _, test in self.folds]), kind="stable")
+
     @property
-    def columns(self) -> dict[str, np.ndarray]:
-        return {name: self[name] for name in self.parts[0]}
+    def bags(self) -> np.ndarray:
+        """The position of each bag, in order, once for every fold that held it out."""
+        return np.concatenate([test for _, test in self.folds])[self._order]
 
     @property
     def fold(self) -> np.ndarray:
-        """That which held each bag out, counted from 1."""
-        fold = np.zeros(self.n_bags, int)
-        for k, (_, test) in enumerate(self.folds, 1):
-            fold[test] = k
-        return fold
+        """For each of those `bags`, the position of that fold."""
+        return np.repeat(range(len(self.folds)), [len(test) for _, test in self.folds])[self._order]
+
+    def like(self, every: Predicted) -> Predicted:
+        """The predictions for those `bags`, beside what is known of `every` bag."""
+        return replace(every[self.bags], columns={k: self._stacked(k) for k in self.parts[0]})
+
+    def _stacked(self, name: str) -> np.ndarray:
+        shape, pairs = np.shape(self.parts[0][name])[1:], zip(self.folds, self.parts, strict=True)
+        each = [np.broadcast_to(part[name], (len(test), *shape)) for (_, test), part in pairs]
+        return np.concatenate(each, dtype=float)[self._order]
 
 
 def cross_predict(
@@ -89,9 +100,9 @@ def cross_predict(
 def held_out_like(
     like: Predicted, fit: Any, X: Any, y: Any, folds: Sequence[Fold], **how: Any
 ) -> Predicted:
-    """Another model's predictions for the bags that are scored in `like`."""
+    """Another model's predictions for the bags whose labels are in `like`."""
     held = cross_predict(fit, partial(_predicted, like.outcome, like.y), X, y, folds, **how)
-    return replace(like, columns=held.columns)
+    return held.like(like)
 
 
 def _predicted(outcome: Any, scored: np.ndarray, model: Any, X: Any, y: Any) -> Any:

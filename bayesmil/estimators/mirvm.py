@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from bayesmil.estimators import graph, two_classes, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
+from bayesmil.estimators.kinds import instance_summary
 from bayesmil.estimators.recipes.machine import Machine
 from bayesmil.estimators.transfer import transfer
 from bayesmil.outcomes.kinds.binary import Binary
@@ -162,6 +163,7 @@ class MIRVM(ClassifierMixin, BagEstimator):
     predict_proba = predict_proba
     predict_instance_proba = two_classes.predict_instance_proba
     predict_exceedance = two_classes.predict_exceedance
+    instance_summary = instance_summary
     predict_share = two_classes.predict_share
     calibrate_instances = two_classes.calibrate_instances
     positive_ = two_classes.positive_

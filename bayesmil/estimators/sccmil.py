@@ -15,6 +15,7 @@ from bayesmil.data.neighbours import smoothed
 from bayesmil.data.segments import Segments
 from bayesmil.estimators import graph, two_classes, weights
 from bayesmil.estimators.base import BagEstimator, fit_on_client, predict_proba
+from bayesmil.estimators.kinds import instance_summary
 from bayesmil.estimators.recipes.network import Network
 from bayesmil.estimators.tables import unit_table
 from bayesmil.outcomes.kinds.binary import Binary
@@ -115,6 +116,7 @@ class SCCMIL(ClassifierMixin, BagEstimator):
     predict_proba = predict_proba
     predict_instance_proba = two_classes.predict_instance_proba
     predict_exceedance = two_classes.predict_exceedance
+    instance_summary = instance_summary
     predict_share = two_classes.predict_share
     calibrate_instances = two_classes.calibrate_instances
     positive_ = two_classes.positive_

@@ -17,6 +17,7 @@ from bayesmil.estimators import two_classes, weights
 from bayesmil.estimators.base import BagEstimator, fit_member, predict_proba
 from bayesmil.estimators.folds import INNER_FOLDS, inner_folds
 from bayesmil.estimators.held_out import cross_predict
+from bayesmil.estimators.kinds import instance_summary
 from bayesmil.estimators.mirvm import MIRVM
 from bayesmil.estimators.multitask import MultiTaskMIRVM
 from bayesmil.estimators.offers import Offers
@@ -103,6 +104,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
     transfer = transfer
     predict_instance_proba = two_classes.predict_instance_proba
     predict_exceedance = two_classes.predict_exceedance
+    instance_summary = instance_summary
     predict_share = two_classes.predict_share
     calibrate_instances = two_classes.calibrate_instances
     focus_ = weights.focus_
@@ -220,7 +222,10 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
             return {"order": own, "proba": proba.T, "score": as_density(proba, y, SUREST).T}
 
         held = cross_predict(assemble, tested, bags, y, folds, progress=self.progress)
-        orders, seen = [part["order"] for part in held.parts], held.fold > 0
+        orders, seen = (
+            [part["order"] for part in held.parts],
+            np.isin(np.arange(held.n_bags), held.bags),
+        )
         pointwise = held["score"].T * data.weights / data.weights.mean()
         scores = Scores(pointwise[..., seen], fold_units(bags)[seen])
         size = scores.chosen_size(enough) if size is None else size

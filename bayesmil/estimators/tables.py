@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesmil.bags import Bags
+from bayesmil.bags.notes import instance_names
 from bayesmil.data.memory import require_memory
 from bayesmil.data.segments import Segments
 from bayesmil.data.training import bag_labels
@@ -23,6 +24,8 @@ def unit_table(bags: Bags, level: Level) -> pd.DataFrame:
     if level == "instance":
         segments = Segments(bags.sizes)
         table["instance"] = np.arange(len(table)) - segments.spread(segments.offsets[:-1])
+        if (names := instance_names(bags._notes)) is not None:
+            table["name"] = names
         if bags.slides is not None:
             table["slide"] = np.concatenate([np.asarray(own) for own in bags.slides])
     return table

@@ -1,4 +1,4 @@
-"""Read the labels of instances from a table, or from a folder of masks."""
+"""Read the labels of instances from a table, or from a folder of masks or outlines."""
 
 import os
 import re
@@ -13,9 +13,11 @@ from bayesmil.bags.annotations import mask_labels, table_labels
 from bayesmil.bags.container import as_bags
 from bayesmil.bags.covariates import level_keys
 from bayesmil.images.loading import SUFFIXES, load_pixels
-from bayesmil.io.columns import named
+from bayesmil.io.columns import as_list, named
+from bayesmil.io.folders import files_below
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.label_table import NameIndex
+from bayesmil.io.scans import Scans
 from bayesmil.io.table import Table, naming, option
 from bayesmil.io.unusable import some
 from bayesmil.runtime import progress_bar, warn
@@ -29,7 +31,13 @@ _ROLES = {
 
 
 def read_annotations(
-    path: str | os.PathLike[str], bags: Bags, *, mask_step: int = 1
+    path: str | os.PathLike[str],
+    bags: Bags,
+    *,
+    mask_step: int = 1,
+    positive: str | Sequence[str] | None = None,
+    scans: str | os.PathLike[str] | None = None,
+    mpp: float | None = None,
 ) -> list[np.ndarray]:
     """The labels of the instances of `bags`, for an estimator's `calibrate_instances`.
 
@@ -41,23 +49,49 @@ def read_annotations(
         bag: a patch is positive if it holds a pixel that is neither black nor transparent.
         A table without an instance 0 counts from 1 if it reaches a bag's size, and is otherwise
         refused: a row for instance 0, whose label may be empty, shows that it counts from 0.
+        Or a folder of polygons, as QuPath's GeoJSON or ASAP's XML, each named after its slide: a
+        patch is positive if it overlaps a positive polygon.
     bags : Bags
     mask_step : int, default 1
         How many pixels of the image or slide, along each side, make one of a mask's.
+    positive : str or list of str, optional
+        The classes of the positive polygons. By default those named like tumour, or the only one.
+    scans : path, optional
+        The folder of the scanned slides. It is needed for formats that QuPath crops, such as MIRAX.
+    mpp : float, optional
+        The scans' micrometres per pixel. STAMP's patches need this or `scans`.
 
     Returns
     -------
     list of ndarray
-        For each bag: 1, 0, or NaN where an instance has no row or its bag no mask.
+        For each bag: 1, 0, or NaN where an instance has no row or its bag no file.
     """
-    return annotations_of(Path(path), as_bags(bags), mask_step)
+    known = Scans(None if scans is None else Path(scans), mpp)
+    return annotations_of(Path(path), as_bags(bags), mask_step, as_list(positive), known)
 
 
 def annotations_of(
-    path: Path, bags: Bags, mask_step: int, images: Sequence[Path] | None = None
+    path: Path,
+    bags: Bags,
+    mask_step: int,
+    positive: Sequence[str],
+    scans: Scans,
+    images: Sequence[Path] | None = None,
 ) -> list[np.ndarray]:
     """`read_annotations`. With each bag's file in `images`, a mask must have its image's size."""
     check_count("mask_step", mask_step)
+    files = [path / name for name in files_below(path)] if path.is_dir() else [path]
+    drawn = [file for file in files if file.name.lower().endswith(vocabulary.OUTLINES)]
+    if drawn and not any(file.suffix.lower() in SUFFIXES for file in files):
+        from bayesmil.io.outlines import outline_labels
+
+        if bags.boxes is None or mask_step != 1:
+            raise ValueError(f"{path}: outlines need patches with boxes, and no step of masks")
+        if others := [file.name for file in files if file not in drawn]:
+            warn(f"{path}: not read, as they are neither GeoJSON nor XML: {some(others)}")
+        return outline_labels(drawn, bags, positive, scans)
+    if positive or scans != Scans():
+        raise ValueError(f"{path} holds no outlines, so leave out their classes and scans")
     ids = bags.ids.astype(str).tolist()
     pictures = path.is_dir() or any(name.lower().endswith(SUFFIXES) for name in ids)
     index = NameIndex(ids, "bag", SUFFIXES if pictures else ())
@@ -160,11 +194,8 @@ def _mask_files(folder: Path, bags: Bags, index: NameIndex) -> dict[int, Path]:
     """The mask of each bag that has one, by the bag's position."""
     files: dict[int, Path] = {}
     others = []
-    for file in sorted(folder.rglob("*")):
-        name = file.relative_to(folder).as_posix()
-        if file.is_dir() or any(part.startswith(".") for part in name.split("/")):
-            continue
-        if file.suffix.lower() not in SUFFIXES:
+    for name in files_below(folder):
+        if (file := folder / name).suffix.lower() not in SUFFIXES:
             others.append(name)
             continue
         if file.suffix.lower() in (".jpg", ".jpeg"):
@@ -175,7 +206,7 @@ def _mask_files(folder: Path, bags: Bags, index: NameIndex) -> dict[int, Path]:
         if files.setdefault(k, file) != file:
             raise ValueError(f"{files[k]} and {file} are masks for the same bag")
     if not files:
-        raise ValueError(f"{folder} holds no PNG or TIFF mask")
+        raise ValueError(f"{folder} holds no PNG or TIFF mask, nor any GeoJSON or XML")
     if others:
         warn(f"{folder}: not read, as they are no PNG or TIFF masks: {some(others)}")
     return files

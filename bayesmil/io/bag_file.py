@@ -31,8 +31,12 @@ INDICES = (".index.npy", ".index.npz")
 
 
 def open_array(path: Path) -> Slide:
-    stamp, shape = stamp_of(path), patch_shape(_mapped(path).shape)
+    stamp, shape = stamp_of(path), patch_shape((array := _mapped(path)).shape)
     slide = Slide(SlideFeatures(str(path.resolve()), shape, stamp, _read_rows))
+    if path.suffix == ".pt" and not hasattr(array.base, "numpy"):  # No tensor, so it is Trident's.
+        slide = replace(
+            slide, encoder=path.absolute().parent.name.partition("features_")[2] or None
+        )
     try:
         return replace(slide, **_beside(path.absolute(), shape[0]))
     except (
@@ -55,14 +59,15 @@ def _beside(path: Path, count: int) -> dict[str, Any]:
         coords = checked_coords(places if index.suffix == ".npy" else places["arr_0"], count)
         found |= {"coords": coords, "side": spacing(coords), "centred": True}
     if (config := path.with_name("bags_config.json")).is_file():
-        maker = json.loads(config.read_bytes())["extractor"]
+        maker = json.loads(config.read_bytes()).get("extractor") or {}
         found["encoder"] = (
-            dict(maker.get("kwargs") or {}).get("model_name") or maker["class"].split(".")[-1]
+            dict(maker.get("kwargs") or {}).get("model_name")
+            or maker.get("class", "").split(".")[-1]
+            or None
         )
     if (patches := path.parent.parent / "patches" / f"{path.stem}_patches.h5").is_file():
         with h5py.File(patches, "r") as file:
             found["coords"], found["side"] = places_in(file, count)
-        found["encoder"] = path.parent.name.partition("features_")[2] or None
     return found
 
 

@@ -1,7 +1,7 @@
 """Decide which column of a `Table` is what."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -28,6 +28,7 @@ class Request:
     are features, unless the user has listed those. `labelled_elsewhere` says that the labels are
     in a second file, and `bag_is_here` that only that file can have the column `bag`. A `group`
     that names no column becomes the `grouping`. `held_out` is the column that makes the folds.
+    `layer` or `obsm` has the features of an ``.h5ad`` file.
     `missing` becomes a list of codes, each with its column or None; ``"age=999"`` names both.
     """
 
@@ -43,6 +44,8 @@ class Request:
     missing: Any = None
     skip_unusable: bool = False
     any_encoder: bool = False
+    layer: str | None = None
+    obsm: str | None = None
     n_features: int | None = None
     feature_names: Sequence[str] | None = None
     labelled_elsewhere: bool = False
@@ -54,7 +57,7 @@ class Request:
         word = "none" if self.group is False else str(self.group).casefold()
         if self.group is not None and word in ("none", "guess"):
             vars(self).update(group=None, grouping=word)
-        vars(self).update(missing=[*map(_code, _pairs(self.missing))])
+        vars(self).update(missing=[*_codes(self.missing)])
 
     @property
     def names(self) -> list[str]:
@@ -92,15 +95,14 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if pd.api.types.is_list_like(values) else [values] * (values is not None)
 
 
-def _pairs(codes: Any) -> list[Any]:
-    if isinstance(codes, Mapping):
-        return [(column, code) for column, own in codes.items() for code in as_list(own)]
-    return as_list(codes)
-
-
-def _code(given: Any) -> tuple[Column | None, str]:
-    column, *_, code = given if isinstance(given, tuple) else str(given).rpartition("=")
-    return None if column == "" else column, str(code).strip()
+def _codes(given: Any) -> Iterator[tuple[Column | None, str]]:
+    """From a mapping, pairs, codes, or text such as ``"999,age=98,99"``."""
+    for own in given.items() if isinstance(given, Mapping) else as_list(given):
+        column, codes = own if isinstance(own, tuple) else (None, str(own).split(","))
+        for code in map(str, as_list(codes)):
+            if not isinstance(own, tuple) and "=" in code:
+                column, _, code = code.rpartition("=")
+            yield column, code.strip()
 
 
 def parts_of(wanted: object, table: Table | None = None) -> Sequence[Column]:

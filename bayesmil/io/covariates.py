@@ -13,6 +13,11 @@ from bayesmil.runtime import warn
 MARK = "covariate "
 
 
+def respelled(text: pd.Series) -> pd.Series:
+    """Each level as it was first spelled."""
+    return text.groupby(spelled_keys(text.str.normalize("NFKC").str.rstrip("."))).transform("first")
+
+
 def bounded_numbers(table: Table, column: int, text: pd.Series) -> tuple[pd.Series, list[str]]:
     """This `text` of a column as numbers, with ``>89`` as 89; and a warning of any such bounds."""
     bare = text.str.replace(BOUND, "", regex=True)
@@ -31,9 +36,7 @@ def read_covariates(table: Table, request: Request) -> pd.DataFrame:
         if not (column in table.levels or normalise(name) in SITE or wanted in request.categorical):
             values = _numbers(table, column, text[known], expected=bool(request.n_features))
         if values is None:
-            values = (
-                text.groupby(spelled_keys(text)).transform("first").where(known | (text == "Null"))
-            )
+            values = respelled(text).where(known | (text == "Null"))
             if text.str.contains(BOUND).any():  # Bags would take mere text for numbers.
                 values = values.astype("category")
         found[MARK + (wanted if request.n_features and isinstance(wanted, str) else name)] = values

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesmil.bags.vocabulary import CLUTTER
 from bayesmil.io.columns import Request
+from bayesmil.io.formats.detect import is_clutter
 from bayesmil.io.label_table import Joined
 from bayesmil.io.labels import unify_spellings, unlabelled
 from bayesmil.io.table import NoColumnError, option
@@ -23,7 +23,7 @@ def files_below(folder: Path, tables: Sequence[Path] = ()) -> list[str]:
     found, names, own = [], {path.name for path in tables}, {*map(Path.resolve, tables)}
     for parent, folders, files in folder.walk(on_error=fail, follow_symlinks=True):
         for listed in (folders, files):
-            listed[:] = [name for name in listed if name[0] != "." and name.lower() not in CLUTTER]
+            listed[:] = [name for name in listed if not is_clutter(name)]
         folders[:] = [
             k for k in folders if not parent.resolve().is_relative_to((parent / k).resolve())
         ]

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 
-from bayesmil.bags.vocabulary import ANY_ROLE
+from bayesmil.bags.vocabulary import ANY_ROLE, MISSING
 from bayesmil.bags.words import normalise, unmeasured
 from bayesmil.io.numbers import is_number
 
@@ -55,7 +55,8 @@ def _header(
             return False
         under = "".join(rows[i][column : column + 1])
         again = normalise(under) in known or under.startswith("CDE_ID")  # as in TCGA's tables
-        return again or bool(numeric and not under)
+        gaps = any(MISSING.fullmatch(normalise(cell)) for cell in rows[i] if cell)
+        return (again and not gaps) or bool(numeric and not under)
 
     above: list[int] = []
     for i in filled:
@@ -100,9 +101,8 @@ def _joined(upper: Row, names: Row) -> Row:
     """A name that recurs begins with the one above it, or with the last before that."""
     recurring = _recurring(names) if any(upper) else set()
     bare = {names.index(name) for name in unmeasured(names)}
-    padded: Row = upper + [""] * len(names)
-    spread: Row = [*accumulate(padded, lambda left, cell: cell or left)]
+    spread = ([*filter(None, upper[: c + 1])] or [""] for c in range(len(names)))
     return [
         f"{group}_{name}" if group and name in recurring and c not in bare else name
-        for c, (group, name) in enumerate(zip(spread, names, strict=False))
+        for c, ((*_, group), name) in enumerate(zip(spread, names, strict=True))
     ]

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmil.bags.covariates import MEASURED, spelled_keys
-from bayesmil.bags.events import time_and_status
+from bayesmil.bags.covariates import MEASURED
+from bayesmil.bags.events import bare, time_and_status
 from bayesmil.bags.words import is_missing, positive_index, side
 from bayesmil.io.columns import as_list
-from bayesmil.io.covariates import bounded_numbers
+from bayesmil.io.covariates import bounded_numbers, respelled
 from bayesmil.io.table import Table, option
 from bayesmil.io.unusable import some
 from bayesmil.runtime import warn
@@ -21,6 +21,7 @@ type Positive = str | float | Collection[str | float] | None
 
 AS_WRITTEN = object()
 """As `positive`, it leaves the labels as they are."""
+_TRUTHS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def unify_spellings(text: pd.Series) -> pd.Series:
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     if np.isfinite(numbers).all():
         return _whole_if_so(numbers)
-    return text.groupby(spelled_keys(text.str.normalize("NFKC").str.rstrip("."))).transform("first")
+    return respelled(text)
 
 
 def _whole_if_so(numbers: pd.Series) -> pd.Series:
@@ -145,7 +146,8 @@ def _match(classes: list[Any], value: object) -> list[Any]:
     text = str(value).strip()
     wanted = unify_spellings(pd.Series([text])).tolist()[0]
     for name in sorted(classes, key=lambda name: name != text):
-        if name in (wanted, value) or str(name).casefold() == text.casefold():
+        spellings = str(name).casefold(), bare(name), _TRUTHS.get(str(name).casefold())
+        if name in (wanted, value) or text.casefold() in spellings:
             return [name]
     parts = text.split(" or " if " or " in text else ",")
     return [wanted] if len(parts) == 1 else [c for part in parts for c in _match(classes, part)]

@@ -28,10 +28,10 @@ def decimal_mark(rows: list[list[str]], separator: str) -> str:
     commas, points = (sum(mark in cell for _, cell in cells - unsure) for mark in ",.")
     if commas or points:
         return "," if commas >= points else "."
-    # Beside whole numbers in the hundreds, a mark before three digits is no decimal one.
+    if any("." in cell for _, cell in unsure):
+        return "."
+    # Beside whole numbers in the hundreds, a comma before three digits may be no decimal one.
     large = {c for c, cell in cells if cell.isdecimal() and len(cell) > 2}
-    if pointed := {c for c, cell in unsure if "." in cell}:
-        return "," if separator == ";" and pointed <= large else "."
     return "," if unsure and separator == ";" and large.isdisjoint(dict(unsure)) else ""
 
 
@@ -47,7 +47,8 @@ def parse_numbers(text: pd.Series, mark: str) -> pd.Series:
         return other
     if (unsure := text.str.fullmatch(_EITHER) & ~text.str.contains(mark or ".", regex=False)).any():
         rest = own[~unsure].dropna().abs()
-        if not ((rest >= 100).any() or (mark == "." and not (rest % 1).any())):
+        likely = (rest >= 100).any() or (mark == "." and not (rest % 1).any())
+        if not (likely if mark else own.count() > other.count()):
             raise ValueError(
                 f"the mark in {text[unsure].iloc[0]!r} may be a decimal mark or a thousands "
                 "separator; save the file with decimal points and no thousands separators"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 MAP_MARK = {"Software": "bayesmil map"}
 """For a PNG's metadata."""
+TILES_START = '{"type":"FeatureCollection","generator":"bayesmil","features":['
 
 _BY_CLASS = r'(probability|lower|upper)_[^,"\r\n]*|"(probability|lower|upper)_([^"]|"")*"'
 _ESTIMATES = rf"(,(prediction|probability|risk|expected|(new_)?(lower|upper)|{_BY_CLASS})){{3,}}"
@@ -20,9 +21,10 @@ _KINDS = {
     "model": r"\x89HDF",
     "report": r"\s*<!DOCTYPE html>",
     "map": r"\x89PNG(?s:.{,200}?)Software\x00bayesmil map",
+    "file of tiles": re.escape(TILES_START),
     "table of bags": rf"bag(,task)?{_ESTIMATES}(,information)?,novelty,unusual(,reason)?{_END}",
-    "table of instances": r"bag(,task)?,instance(,slide)?(,class)?(,row|,top,left,bottom,right)?"
-    rf",(probability|value),lower,upper(,contribution)?{_END}",
+    "table of instances": r"bag(,task)?,instance(,name)?(,slide)?(,class)?"
+    rf"(,row|,top,left,bottom,right)?,(probability|value),lower,upper(,contribution)?{_END}",
     "table of curves": rf"bag(,task)?,time,survival,lower,upper{_END}",
     "table of held-out predictions": r"bag,[^\n]*,fold"
     rf"(,probability,threshold(,covariates_alone)?|{_ESTIMATES}){_END}",

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -13,13 +14,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
-from bayesmil.bags.indexed import index_names
+from bayesmil.bags.cells import ROW
+from bayesmil.bags.indexed import index_names, is_named
+from bayesmil.bags.notes import kinds_in, notes_of
 from bayesmil.bags.patients import by_patient
 from bayesmil.bags.vocabulary import PATIENT
 from bayesmil.bags.words import normalise
 from bayesmil.io.columns import Layout, Request, as_list, assign_columns, ids_in
 from bayesmil.io.covariates import covariates_in, read_covariates
 from bayesmil.io.formats.detect import read_table
+from bayesmil.io.formats.h5ad import obs_table, open_cells
 from bayesmil.io.grouping import aliases, clues_in, find_groups, read_clues, with_clues
 from bayesmil.io.headerless import is_label_like
 from bayesmil.io.joining import as_paths, file_names
@@ -34,10 +38,14 @@ from bayesmil.io.labels import (
     written_labels,
 )
 from bayesmil.io.leaks import check_leaks
+from bayesmil.io.limits import parsing
 from bayesmil.io.second_file import attach, split_request
 from bayesmil.io.table import Column, Table, naming, option
 from bayesmil.io.unusable import Faults, settle, some
 from bayesmil.runtime import warn
+
+_MOST_NOTES = 200
+"""So many unused columns are kept, for `instance_summary`."""
 
 
 @dataclass(frozen=True)
@@ -75,13 +83,16 @@ def read_bags(
     categorical: Column | Iterable[Column] | None = None,
     event: Positive = None,
     missing: Positive | Mapping[Column, Positive] = None,
+    layer: str | None = None,
+    obsm: str | None = None,
     sheet: str | None = None,
     skip_unusable: bool = False,
 ) -> tuple[Bags, Any]:
     """Read bags and their labels from a data file, or open a folder with a file for each bag.
 
     The formats are delimited text (CSV, TSV, UCI, MILL), Excel, Parquet, ARFF, KEEL, C4.5,
-    svmlight, MATLAB and ``.npz``; any may be compressed. Nothing is unpickled or executed.
+    svmlight, MATLAB and ``.npz``, any of which may be compressed; and AnnData's ``.h5ad``, whose
+    columns are those of ``obs``. Nothing is unpickled or executed.
 
     Options are needed only where the file is ambiguous, and the error then names the one to pass.
     A column is given by its name, in any letter case, or by its index from 0.
@@ -129,6 +140,8 @@ def read_bags(
     missing
         Codes, such as 999, that stand for a missing label or covariate, and are an error in a
         feature. A dict gives each column its own.
+    layer, obsm
+        The key of an ``.h5ad`` file's features, in place of ``X``. `features` then lists genes.
     sheet
         The sheet to read from a workbook that has several.
     skip_unusable
@@ -159,6 +172,8 @@ def read_bags(
         categorical=levelled,
         event=event,
         missing=missing,
+        layer=layer,
+        obsm=obsm,
         skip_unusable=skip_unusable,
     )
     second = as_paths(labels)
@@ -197,9 +212,43 @@ def read_file(
     sheet: str | None = None,
 ) -> Reading:
     """`read_bags` with its account. Without `with_labels`, a label column is found but not read."""
+    how: Any = {"positive": positive, "with_labels": with_labels, "labels": labels, "sheet": sheet}
+    if path.suffix.lower() == ".h5ad":
+        return _read_cells(path, request, how)
+    with naming(path):
+        if request.layer or request.obsm:
+            raise ValueError(f"{option('layer')} and {option('obsm')} are for an .h5ad file")
+        table = read_table(path, request.names, sheet=sheet, n_features=request.n_features)
+    return _read(path, table, request, **how)
+
+
+def _read_cells(path: Path, request: Request, how: dict[str, Any]) -> Reading:
+    named = request.feature_names if is_named(request.feature_names) else None
+    with ExitStack() as stack:
+        with naming(path):
+            given = request.layer, request.obsm, request.features or named
+            obs, cells, place = stack.enter_context(open_cells(path, *given))
+        table = obs_table(obs, request.names)
+        ignored = [name for name in request.ignore if name not in obs or table.has(name)]
+        reading = _read(path, table, replace(request, features=[ROW], ignore=ignored), **how)
+        with naming(path), parsing(".h5ad file"):
+            bags = reading.bags._with_cells(cells, obs, place)
+    bags.encoder = None if request.any_encoder else place
+    return replace(reading, bags=bags, columns=reading.columns | {"features": place})
+
+
+def _read(
+    path: Path,
+    table: Table,
+    request: Request,
+    *,
+    positive: object,
+    with_labels: bool,
+    labels: Sequence[Path],
+    sheet: str | None,
+) -> Reading:
     faults: Faults = defaultdict(list)
     with naming(path):
-        table = read_table(path, request.names, sheet=sheet, n_features=request.n_features)
         if not labels and sheet is not None and table.sheet is None:
             raise ValueError(f"there is no sheet {sheet!r}, as this is not a workbook")
         here, there = split_request(table, request) if labels else (request, request)
@@ -363,6 +412,8 @@ def _gather(
     rows = table.cells.index
     clues = read_clues(table, layout.roles, request, pd.Series(codes, rows), layout.features)
     kept = np.arange(len(rows)) < (ends[:-1] + bags.sizes)[codes[order]]  # Padding is no instance.
+    aside = {table.name(c): table.cells[c] for c in layout.unused[:_MOST_NOTES] if c in table.cells}
+    bags._notes = notes_of(pd.DataFrame(kinds_in(aside)), order[kept], bags.sizes)
     return Reading(
         bags,
         None if written is None else encode_labels(per_bag("label", written), positive),

@@ -60,13 +60,15 @@ class SlideFeatures(StoredBag):
 class Slide:
     """`coords` has each patch's x and y. The file may show the patches' `side` and `encoder`.
 
-    The `coords` are top left corners, unless they are `centred`.
+    The `coords` are top left corners, unless they are `centred`. They are in pixels, or else in
+    units of so many `microns`.
     """
 
     features: Matrix
     coords: np.ndarray | None = None
     side: int | None = None
     encoder: str | None = None
+    microns: float = 0
     centred: bool = False
 
     def boxes(self, usual_side: int) -> np.ndarray:
@@ -87,14 +89,19 @@ def open_slide(path: Path) -> Slide:
                 raise Unusable("features that were never written")
             read, places = Runs.of(features) or _read_rows, places_in(file, shape[0])
             names = (own.attrs[k] for own in (features, file) for k in ENCODER if k in own.attrs)
-            encoder = next(map(_encoder_name, names), None)
+            encoder = next(map(_text, names), None)
+            microns = float(
+                _text(file.attrs.get("unit", "")) == "um" or "tile_size_um" in file.attrs
+            )
+            if not microns and "feats" in file and "extractor" in file.attrs and places[1] == 224:
+                microns = 256 / 224  # STAMP 1 counted the pixels of its resized tiles.
     except PermissionError:
         raise Unusable("permission denied") from None
     except BlockingIOError:
         raise Unusable("still being written") from None
     except _DAMAGE:
         raise Unusable("damaged, or not HDF5") from None
-    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, read), *places, encoder)
+    return Slide(SlideFeatures(str(path.resolve()), shape, stamp, read), *places, encoder, microns)
 
 
 def places_in(file: h5py.File, count: int) -> tuple[np.ndarray | None, int | None]:
@@ -113,8 +120,8 @@ def places_in(file: h5py.File, count: int) -> tuple[np.ndarray | None, int | Non
     return coords, stated or spacing(coords)
 
 
-def _encoder_name(value: Any) -> str | None:
-    """Without the hash of its own code that STAMP may add."""
+def _text(value: Any) -> str | None:
+    """An attribute, without the hash of its own code that STAMP may add to an encoder's name."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return re.sub(r"[-_][0-9a-f]{8}$", "", text.strip()) or None
 

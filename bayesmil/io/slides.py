@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmil.bags import Bags
+from bayesmil.bags.names import are_patients, is_person, suggested_patients
 from bayesmil.bags.patients import by_patient
-from bayesmil.bags.vocabulary import SCANS
+from bayesmil.bags.vocabulary import SCANS, SPLIT_PARTS
 from bayesmil.bags.words import normalise
 from bayesmil.io.bag_file import INDICES, open_array, open_table
 from bayesmil.io.columns import Request, patient_columns
@@ -59,7 +60,10 @@ def slide_files(folder: Path, tables: Sequence[Path] = ()) -> list[Path]:
     if not (files := next(filter(None, near), [])):
         trident = [path for path in hdf5 + arrays if path.parent.name.startswith("features_")]
         files = trident or hdf5 or arrays or csv
-        if len(places := sorted({str(folder / path.parent) for path in trident})) > 1:
+        places = sorted({str(folder / path.parent) for path in trident})
+        if len({p.parent.name for p in trident}) > 1 or len({p.stem for p in trident}) < len(
+            trident
+        ):
             raise ValueError(f"{folder}: choose the folder of features among {some(places)}")
     elif files[0] in hdf5 and len(files[0].parts) == 1:  # STAMP mirrors the slides' own folders.
         stems = {path.stem for path in files}
@@ -80,6 +84,11 @@ def read_slides(
     labels = [folder / p if not p.exists() and (folder / p).exists() else p for p in labels]
     if not (files := slide_files(folder, labels)):
         raise ValueError(f"{folder}: this folder has no .h5 files, nor one file per bag")
+    # Beside files of its own, those further down count only if a table names them.
+    extra = [file for file in files if file.parent != folder == files[0].parent]
+    if extra and not labels:
+        warn(f"{folder}: not read, as no table names them: {some(map(str, extra))}")
+        files = files[: -len(extra)]
     paths = [
         "/".join(k for k in f.relative_to(folder).with_suffix("").parts if k not in CLAM)
         for f in files
@@ -94,13 +103,16 @@ def read_slides(
     here, there = _split(folder, files, request)
     noun = "slide" if files[0].suffix.lower() in HDF5 else "bag"
     if labels:
-        index = _SlideIndex(names, noun, SUFFIXES)
+        index = SlideIndex(names, noun, SUFFIXES)
         joined = join_labels(
             labels, index, there, positive=positive, with_labels=with_labels, sheet=sheet
         )
+        unlisted = {*names[len(files) - len(extra) :]} - {names[k] for k in joined.rows["position"]}
+        for fault, own in [*joined.faults.items()] if unlisted else ():
+            joined.faults[fault] = [name for name in own if name not in unlisted]
     else:
         tops = [path.rpartition("/")[0].partition("/")[0] for path in paths]
-        classes = with_labels and request.label is not False and all(tops) and len(set(tops)) > 1
+        classes = with_labels and request.label is not False and _are_classes(tops)
         with naming(folder):
             joined = by_subfolder(names, tops if classes else None, there, positive)
         if names is paths and not classes:
@@ -124,6 +136,7 @@ def read_slides(
         boxes=None if chosen[0].coords is None else [boxes[k] for k in rows["position"]],
         covariates=covariates_in(rows),
     )
+    bags._microns = {names[k]: slides[k].microns for k in boxes if slides[k].microns}
     if not request.any_encoder:
         bags.encoder = next(filter(None, (slide.encoder for slide in chosen)), None)
     if bags.encoder and (
@@ -134,9 +147,20 @@ def read_slides(
     rows = rows.iloc[first]
     inside = _clues_inside([files[position] for position in rows["position"]], here)
     clues = pd.concat([clues_in(rows), inside], axis=1)
+    if "patient" not in rows and any("/" in path for path in paths):
+        clues["hint: the subfolders"] = suggested_patients(np.array(paths))[rows["position"]]
     groups, doubt = find_groups(bags.ids, clues, request, whole="patient" in rows)
     bags.groups, bags._aliases = groups, aliases(clues)
     return SlideFolder(bags, rows.get("label"), joined.columns, joined.unused, doubt)
+
+
+def _are_classes(folders: list[str]) -> bool:
+    """Whether the bags' subfolders may be classes, and not the parts of a split or patients."""
+    names = {*folders}
+    others = any(normalise(k) in SPLIT_PARTS or is_person(k) for k in names) or are_patients(
+        folders
+    )
+    return all(names) and len(names) > 1 and not others
 
 
 def _clues_inside(files: list[Path], request: Request) -> pd.DataFrame:
@@ -162,12 +186,14 @@ def _split(folder: Path, files: list[Path], request: Request) -> tuple[Request, 
                 )
                 there = replace(request, ignore=rest.ignore, missing=rest.missing)
                 break
+    elif request.layer or request.obsm:
+        raise ValueError(f"{folder}: {option('layer')} and {option('obsm')} are for an .h5ad file")
     elif request.features is not None:
         raise ValueError(f"{folder}: {option('features')} is for tables, not a folder of arrays")
     return replace(here, covariates=()), there
 
 
-class _SlideIndex(NameIndex):
+class SlideIndex(NameIndex):
     """An id may also be a file's name, or that of the scan that the features came from."""
 
     def _ranked(self, text: str) -> tuple[int, list[int]]:

@@ -24,6 +24,7 @@ def settle(source: Path | str, faults: Faults, noun: str, *, skip: bool, any_lef
     listed = "; ".join(
         f"{fault}: {some(map(repr, dict.fromkeys(names)), len(names) if any_left else 8)}"
         for fault, names in faults.items()
+        if names
     )
     if not any_left:
         raise ValueError(f"{source}: no {noun} can be used. {listed}")

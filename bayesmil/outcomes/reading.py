@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import level_keys
-from bayesmil.bags.events import state
+from bayesmil.bags.events import bare, state
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import is_missing, side
 
@@ -79,8 +79,8 @@ def positions_among(classes: np.ndarray, y: Any, bags: Bags) -> np.ndarray:
 def flags(column: Any, bags: Bags, name: str) -> np.ndarray:
     """1 and 0, from those numbers or from words such as yes and no."""
     values = one_per_bag(column, bags, name)
-    numbers = pd.to_numeric(values.astype(object), errors="coerce").astype(float)
-    signs = np.array([state(value) or side(value) for value in values])
+    numbers = pd.to_numeric(np.array([*map(bare, values)], object), errors="coerce").astype(float)
+    signs = np.array([state(value) or side(bare(value)) for value in values])
     unknown = np.where(np.isnan(numbers), signs == 0, ~np.isin(numbers, (0, 1)))
     refuse(unknown, bags, values, f"{name} must be 1 or 0")
     return (signs > 0).astype(int)

@@ -6,6 +6,7 @@ For traces, forests and posterior predictive checks, give ``model.idata_`` to Ar
 from bayesmil.plots.approximation import laplace_vs_nuts
 from bayesmil.plots.bag import bag_instances
 from bayesmil.plots.curves import candidate_roc, froc, roc
+from bayesmil.plots.kinds import instance_summary
 from bayesmil.plots.models import comparison
 from bayesmil.plots.outcomes import confusion, kaplan_meier, predicted_vs_observed
 from bayesmil.plots.path import evidence_path
@@ -25,6 +26,7 @@ __all__ = [
     "evidence_path",
     "feature_relevance",
     "froc",
+    "instance_summary",
     "kaplan_meier",
     "laplace_vs_nuts",
     "predicted_vs_observed",

@@ -14,7 +14,7 @@ from bayesmil.outcomes.scores import chance
 from bayesmil.report.cases import maps, uncertain, unusual
 from bayesmil.report.parts import Bar, counted, plural
 from bayesmil.report.performance import as_table, performance, shown_scores
-from bayesmil.report.relevance import advice, covariates, relevance
+from bayesmil.report.relevance import advice, covariates, kinds, relevance
 from bayesmil.report.subject import Subject
 
 
@@ -24,12 +24,14 @@ def write_report(
     *,
     data_name: str,
     model_name: str,
+    by: str | None = None,
     template: str | None = None,
     **extras: object,
 ) -> None:
     """Write the page, whole or not at all. The two names are only shown.
 
-    A `template` that extends the usual one is given the `extras` too.
+    It compares the kinds of instance in the column `by`. A `template` that extends the usual one
+    is given the `extras` too.
     """
     plt.switch_backend("agg")
     templates = Environment(
@@ -67,6 +69,7 @@ def write_report(
         level=subject.level,
         unusual=unusual(subject),
         covariates=covariates(subject),
+        kinds=by and kinds(subject, by),
         version=__version__,
         today=date.today(),
         **extras,

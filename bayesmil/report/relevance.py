@@ -9,7 +9,9 @@ import pandas as pd
 
 from bayesmil.estimators.covariates import effect_columns, estimated_effects
 from bayesmil.estimators.findings import explainers, most_relevant, stand_ins_text, why_none
-from bayesmil.report.parts import Bar, Table, counted, plural
+from bayesmil.estimators.kinds import summary_by_kind
+from bayesmil.plots.kinds import instance_summary
+from bayesmil.report.parts import Bar, Table, counted, embedded, plural
 from bayesmil.report.subject import Subject
 
 _TOP, _TOP_PER_TASK = 10, 5
@@ -87,6 +89,35 @@ def covariates(subject: Subject) -> Table | None:
     odds = f"the odds of each {subject.instance} being {subject.outcome.positive}"
     changed = odds if subject.outcome.instance_is_probability else subject.outcome.target
     return Table(f"How each covariate changes {changed}", rows)
+
+
+def kinds(subject: Subject, by: str) -> dict[str, Any]:
+    """The table and the picture of `instance_summary`, for the bags that are scored."""
+    assert subject.y is not None
+    scored = subject.scored
+    table = summary_by_kind(
+        subject.model, subject.bags[scored], subject.y[scored], by, subject.prob
+    )
+
+    def text(row: pd.Series, name: str) -> str:
+        value, lower, upper = row[[name, f"{name}_lower", f"{name}_upper"]]
+        ends = f" ({lower:.2g} to {upper:.2g})" * (name == "difference" and pd.notna(lower))
+        return f"{value:.2g}{ends}" if pd.notna(value) else "none"
+
+    rows = [
+        {
+            by: kind,
+            f"In {subject.outcome.positive}": text(row, "positive"),
+            f"In {subject.outcome.negative}": text(row, "negative"),
+            "Difference (interval)": text(row, "difference"),
+            f"{plural(subject.bag).capitalize()} with it": int(
+                row["positive_bags"] + row["negative_bags"]
+            ),
+        }
+        for kind, row in table.head(2 * _TOP).iterrows()
+    ]
+    caption = f"The {len(rows)} with the largest difference, of {counted(len(table), 'kind')}"
+    return {"table": Table(caption, rows), "picture": embedded(instance_summary(table))}
 
 
 def advice(subject: Subject) -> str:

@@ -45,6 +45,11 @@ def events(y):
     [
         *((name, 0, 1) for name in ("censorship", "CNSR", "isCensored", "dss_censorship", "alive")),
         *((name, 1, 0) for name in ("status", "OS", "uncensored", "not censored", "died")),
+        *((name, 0, 1) for name in ("RFSCNSR", "rightcensored", "no_event", "disease_free")),
+        *((name, 1, 0) for name in ("status (0=alive, 1=dead)", "not_alive", "dfs_status")),
+        ("status (1=alive)", 0, 1),
+        ("status", "0:Dead", "1:Alive"),
+        ("CNSR", "0:No", "1:Yes"),
         ("censored", False, True),
         ("Censored?", "No", "Yes"),
         ("censor", "no", "yes"),
@@ -66,6 +71,8 @@ def test_which_value_is_the_event(name, event, censored):
     [
         ("status", 2, 1),
         ("cens", 1, 0),
+        ("dead_or_alive", 1, 0),
+        ("censorflag", 0, 1),
         ("censoring", 0, 1),
         ("censor", True, False),
         ("s", "A", "B"),
@@ -78,6 +85,12 @@ def test_where_it_may_be_either_the_event_is_named(name, event, censored):
     assert events(read(columns, label=label[::-1], event=event)[1]) == SEEN.tolist()
     with pytest.raises(ValueError, match="no bag has the event 7"):
         read(columns, label=label, event=7)
+
+
+@pytest.mark.parametrize("values", [("1:DECEASED", "0:LIVING"), ("TRUE", "FALSE")])
+def test_the_event_may_be_named_by_its_digit(values):
+    y = read({"t": TIME, "s": np.where(SEEN, *values)}, label=["t", "s"], event=1)[1]
+    assert events(y) == SEEN.tolist()
 
 
 def test_a_named_event_outranks_the_columns_name():
@@ -110,7 +123,7 @@ def test_the_commands_say_what_they_took_for_an_event(capsys):
 AGE = np.arange(N) + 50.0
 
 
-@pytest.mark.parametrize("missing", [999, [-1, "999"], {"Age": 999.0}, ["age=999"]])
+@pytest.mark.parametrize("missing", [999, [-1, "999"], {"Age": 999.0}, ["age=999"], "7,age=8,999"])
 def test_codes_that_the_user_names(missing):
     bags, _ = read({"age": np.where(SEEN, 999, AGE)}, covariates="age", missing=missing)
     np.testing.assert_array_equal(bags.covariates["age"], np.where(SEEN, np.nan, AGE))
@@ -155,6 +168,7 @@ def test_ordinary_numbers_that_are_also_codes(values):
         ("MSK UNC Mayo Duke", 0),
         ("normal DCIS INV", 0),
         ("- 1+ 2+", 0),
+        ("+ equivocal -", 0),
         ("Null Present", 0),
         ("null WT het", 0),
         ("case control Null", 1),
@@ -189,6 +203,9 @@ def test_a_comma_that_may_be_either_matters_only_where_it_is_read():
     with pytest.raises(ValueError, match=r"'cost'.*'1,064' may be a decimal mark"):
         read(columns, covariates="cost")
     assert read(columns, ";", covariates="cost")[0].covariates["cost"][0] == 1.064
+    for sep in ";\t":
+        with pytest.raises(ValueError, match="may be a decimal mark"):
+            read({"cost": ["1,125", "250"] * 12}, sep, covariates="cost")
 
 
 @pytest.mark.parametrize("bound", [">89", "≥ 89", "89+", "<=89"])
@@ -211,7 +228,7 @@ def test_levels_stay_as_they_are(levels):
     ("values", "count"),
     [
         ("Male male MALE f F", 2),
-        ("No no NO yes", 2),
+        ("No no NO yes YEs", 2),
         ("AA aa W w", 2),
         ("AaBb aabb", 2),
         ("A a", 2),
@@ -232,6 +249,12 @@ def test_genotypes_get_their_own_effects_and_predictions():
     assert [model.predict(bags[[k]]).item() for k in range(3)] == [False, False, True]
 
 
+def test_a_code_in_new_bags_is_refused():
+    model = bm.MIRVM(inference="laplace", draws=50).fit(bm.Bags(X, covariates={"age": AGE}), SEEN)
+    with pytest.raises(ValueError, match=r"999 in the covariate 'age'.*--missing"):
+        model.predict(bm.Bags(X[:2], covariates={"age": [60, 999]}))
+
+
 def ages(ids, index, name=None):
     frame = pd.DataFrame({"age": [10, 20, 30]}, pd.Index(index, name=name))
     return bm.Bags(X[:3], ids=ids, covariates=frame).covariates["age"].tolist()
@@ -243,6 +266,9 @@ def test_the_index_of_covariates():
     assert ages([2, 0, 1], range(3), "id") == [30, 10, 20]
     assert ages([2, 0, 1], range(3)) == ages([1, 2, 3], [2, 0, 1]) == [10, 20, 30]
     assert ages(["101", "102", "103"], [103, 101, 102]) == [20, 30, 10]
+    assert ages([1, 2, 4], [0, 1, 3]) == [10, 20, 30]
+    assert ages([*"abc"], ["c.svs", "a.svs", "b.svs"]) == [20, 30, 10]
+    assert ages([*"abc"], [(1, "c"), (1, "a"), (2, "b")]) == [20, 30, 10]
     with pytest.raises(ValueError, match="index of covariates may be the bags' ids"):
         ages([0, 1, 2], [1, 2, 0])
     with pytest.raises(ValueError, match="no row for the bag 103"):

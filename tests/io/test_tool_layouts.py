@@ -148,6 +148,28 @@ def test_slideflows_index_has_centres_unless_they_cannot_be(save, offset):
         bm.read_bags(".")
 
 
+def test_files_below_a_folders_own_count_only_if_they_are_labelled():
+    slide("f/a.h5"), slide("f/b.h5", 1), slide("f/excluded/c.h5", 2)
+    Path("l.csv").write_text("slide,label\na,0\nb,1\n")
+    assert bm.read_bags("f", labels="l.csv")[0].ids.tolist() == ["a", "b"]
+    with pytest.warns(UserWarning, match=r"not read.*c\.h5"):
+        assert len(bm.read_bags("f")[0]) == 2
+
+
+def test_subfolders_of_a_split_or_of_patients_are_no_classes():
+    for k in range(8):
+        slide(f"s/{['train', 'test'][k % 2]}/s{k}.h5", k), slide(f"p/case{k // 2}/s{k}.h5", k)
+    assert bm.read_bags("s")[1] is None
+    with pytest.warns(UserWarning, match="one patient's, to judge by the subfolders"):
+        bags, y = bm.read_bags("p")
+    assert (y, len(set(bags.groups))) == (None, 4)
+
+
+def test_ordinary_columns_with_cellprofilers_words():
+    Path("t.csv").write_text("bag,metadata_size,parent_depth,url_length\np,1,2,3\nq,4,5,6\n")
+    assert bm.read_bags("t.csv", label=False)[0].n_features == 3
+
+
 def test_tridents_job_folder():
     slide("job/20x/features_uni/s.h5", encoder="uni"), slide("job/20x/patches/s_patches.h5")
     assert bm.read_bags("job")[0].ids.tolist() == ["s"]

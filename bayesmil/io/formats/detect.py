@@ -28,7 +28,7 @@ _PACKED: dict[bytes, tuple[str, Callable[..., Any]]] = {
 _NOT_READ = {
     b"MATLAB 7.3": "MATLAB v7.3 files are not read; in MATLAB, save it again with the option '-v7'",
     b"\xd0\xcf\x11\xe0": "this is an .xls or password-protected workbook; save it as plain .xlsx",
-    b"\x89HDF": "an HDF5 file is read only as one slide of a folder; give the folder",
+    b"\x89HDF": "an HDF5 file is read only as .h5ad, or as one slide of a folder; give that",
     b"\x93NUMPY": "a single array does not say where its bags are; give a folder of one per bag",
 }
 
@@ -56,7 +56,7 @@ def read_table(
     """
     if path.suffix.lower() == ".names":
         path = c45.data_file(path)
-    content = _content(path)
+    content = unpacked(path)
     for magic, advice in _NOT_READ.items():
         if content.startswith(magic):
             raise ValueError(advice)
@@ -83,7 +83,7 @@ def read_table(
     if svmlight.is_svmlight(text):
         return svmlight.read_svmlight(text, n_features)
     names = c45.names_file(path)
-    if names and (declared := c45.parse_names(_text(_content(names)))):
+    if names and (declared := c45.parse_names(_text(unpacked(names)))):
         return c45.read_c45(text, declared)
     table = read_delimited(text, expected, is_value)
     if names:
@@ -91,25 +91,27 @@ def read_table(
     return table
 
 
-def _content(path: Path) -> bytes:
+def unpacked(path: Path) -> bytes:
+    """A file's content, or that of the one file that is packed in it."""
     limits.check_bytes(path.stat().st_size)
     content = path.read_bytes()
     if content.startswith(b"PK\x03\x04"):
         names = limits.zip_members(content)
-        own = [name for name in names if not any(map(_is_clutter, name.split("/")))]
+        own = [name for name in names if not any(map(is_clutter, name.split("/")))]
         if len(own) == 1 and not own[0].endswith(".npy"):
             with limits.parsing("zip archive"), zipfile.ZipFile(io.BytesIO(content)) as archive:
                 return archive.read(own[0])
     for kind, unpack in (own for magic, own in _PACKED.items() if content.startswith(magic)):
-        unpacked = io.BytesIO()
+        whole = io.BytesIO()
         with limits.parsing(f"{kind} file"), unpack(io.BytesIO(content)) as stream:
-            while unpacked.write(stream.read(1 << 22)):
-                limits.check_unpacked(unpacked.tell(), len(content))
-        return unpacked.getvalue()
+            while whole.write(stream.read(1 << 22)):
+                limits.check_unpacked(whole.tell(), len(content))
+        return whole.getvalue()
     return content
 
 
-def _is_clutter(part: str) -> bool:
+def is_clutter(part: str) -> bool:
+    """Whether a file or folder of this name is hidden, or a file manager's."""
     return part[:1] in ("", ".") or part.lower() in CLUTTER
 
 

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import spelled_keys
-from bayesmil.bags.events import event_values, names_censoring, time_and_status
+from bayesmil.bags.events import event_values, meaning, time_and_status
 from bayesmil.bags.matrices import listing
 from bayesmil.bags.words import normalise
 from bayesmil.data.wild import refuse_codes
@@ -62,7 +62,7 @@ class Survival(Valued):
     @staticmethod
     def suits(y: np.ndarray) -> bool:
         names = y.dtype.names or ()
-        named = set(map(normalise, names)) == {"time", "event"} or any(map(names_censoring, names))
+        named = set(map(normalise, names)) == {"time", "event"} or -1 in map(meaning, names)
         return len(names) == 2 and named and not Labels.suits(y)
 
     @property
@@ -253,6 +253,6 @@ def _time_and_event(y: Any, bags: Bags) -> tuple[Any, Any, np.ndarray, list[Any]
     check_order(table, bags)
     time, status = time_and_status(table)
     name, values = status.name, one_per_bag(status, bags, "event").astype(object)
-    if table is not y and table.dtypes.iloc[0] == "bool" and not names_censoring(name):
+    if table is not y and table.dtypes.iloc[0] == "bool" and not meaning(name):
         name = "event"  # In scikit-survival's arrays it is, even if it is named `cens`.
     return time, name, values, event_values(name, pd.unique(values).tolist())

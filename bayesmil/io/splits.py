@@ -1,0 +1,199 @@
+"""Read which bags are for training and which for testing, as others have published that."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesmil.bags import Bags, vocabulary
+from bayesmil.bags.container import as_bags
+from bayesmil.bags.covariates import level_keys
+from bayesmil.bags.matrices import listing
+from bayesmil.bags.patients import slides_of
+from bayesmil.bags.words import is_missing, normalise, side
+from bayesmil.estimators.folds import Fold, check_apart
+from bayesmil.images.loading import SUFFIXES as IMAGES
+from bayesmil.io.folders import files_below
+from bayesmil.io.formats.detect import read_table
+from bayesmil.io.slides import SUFFIXES, SlideIndex
+from bayesmil.io.table import Table, naming
+from bayesmil.io.unusable import some
+from bayesmil.runtime import warn
+
+_PARTS = TRAIN, VALIDATION, TEST = "train", "validation", "test"
+
+
+class Split(NamedTuple):
+    """The positions of the bags in each part. Unless it `has_test`, those were validation bags."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    has_test: bool = True
+
+
+def read_splits(path: str | os.PathLike[str], bags: Bags) -> list[Fold]:
+    """Given splits, as the pairs of (train, test) indices that scikit-learn's ``cv=`` takes.
+
+    Validation bags are in neither, as the models need none. If a split has no test bags, its
+    validation bags are those.
+
+    Parameters
+    ----------
+    path
+        One of CLAM's files, with columns of ids named train, val and test; or a folder of them. Or
+        a table with a row for each bag, and a column such as `split`, `fold` or `fold_0`: of those
+        three words, or of the number of the fold that tests the bag (-1 for none).
+    bags : Bags
+        The files may name them, their slides or their groups.
+
+    Raises
+    ------
+    ValueError
+        If a patient is on both sides of a split. The message names the patient.
+    """
+    found = splits_in(Path(path), bags := as_bags(bags))
+    with naming(Path(path)):
+        check_apart(bags, folds := {name: (own.train, own.test) for name, own in found.items()})
+    return list(folds.values())
+
+
+def splits_in(path: Path, bags: Bags) -> dict[str, Split]:
+    """By their names, in the order of any numbers in those."""
+    names = _split_files(path) if path.is_dir() else [path.name]
+    finder, found, strangers = _Finder(bags), dict[str, Split](), set[str]()
+    for name in names:
+        with naming(file := path / name if path.is_dir() else path):
+            table = read_table(
+                file, [*vocabulary.SPLIT_PARTS, *vocabulary.FILE, "split", "fold"], finder.is_value
+            )
+            for column, rows in _columns(table, finder):
+                places = [finder.find(own) for own in rows.index]
+                strangers |= {own for own, k in zip(rows.index, places, strict=True) if not k}
+                values = rows.repeat([*map(len, places)]).set_axis(
+                    [k for own in places for k in own]
+                )
+                if values.empty:
+                    raise ValueError(f"no id in it is a bag's, such as {listing(bags.ids[:1])}")
+                stem = [name.partition(".")[0]] * (len(names) > 1 or not column)
+                found |= {
+                    "/".join(stem + [k] * bool(k)): own
+                    for k, own in splits_of(values, column).items()
+                }
+    if strangers:
+        warn(f"{path}: {len(strangers)} ids are no bag's: {some(map(repr, sorted(strangers)))}")
+    listed = np.concatenate([part for own in found.values() for part in own[:3]])
+    if len(left := np.delete(bags.ids, listed)):
+        warn(f"{path}: {len(left)} bags are in no split, and are not used: {listing(left)}")
+    return found
+
+
+def splits_of(values: pd.Series, column: str) -> dict[str, Split]:
+    """From what a `column` says of bags, by their positions: one split, or one for each fold."""
+    values = values[~is_missing(values)]
+    keys = pd.Series(level_keys(values), values.index)
+    parts = keys.map(lambda key: vocabulary.SPLIT_PARTS.get(normalise(key)))
+    own = vocabulary.SPLIT_PARTS.get(normalise(column).removeprefix("is"))
+    if own and parts.isna().all() and keys.nunique() == 2:  # Such as `is_test`.
+        parts = keys.map(lambda key: own if side(key) > 0 else TEST if own == TRAIN else TRAIN)
+    folds = keys[parts.isna()].str.extract(r"^(?:fold|split|cv|k)?[\W_]??(-?\d+)$")[0]
+    if folds.isna().any() or keys.empty:
+        raise ValueError(
+            f"column {column!r} must hold train, val and test, or the numbers of folds, but has "
+            f"{listing(keys[parts.isna()][folds.isna().to_numpy()].unique()) or 'nothing'}"
+        )
+
+    def among(*chosen: pd.Series) -> np.ndarray:
+        return np.unique(np.concatenate([own.index[own] for own in chosen])).astype(int)
+
+    train, validation, test = (among(parts == part) for part in _PARTS)
+    if len(validation) or len(test) or folds.empty:  # Any folds are then within the training part.
+        train = np.union1d(train, folds.index).astype(int)
+        split = (
+            Split(train, np.setdiff1d(validation, test), test)
+            if len(test)
+            else Split(train, test, validation, False)
+        )
+        found = {column: split}
+    else:
+        numbers = sorted({*folds.astype(int)} - {-1})
+        found = {
+            str(k): Split(
+                among(folds.astype(int) != k, parts == TRAIN), test, among(folds.astype(int) == k)
+            )
+            for k in numbers
+        }
+    if not found or not all(len(own.train) and len(own.test) for own in found.values()):
+        raise ValueError("a split needs bags to train on, and bags to test or validate on")
+    return found
+
+
+def _split_files(folder: Path) -> list[str]:
+    """CLAM writes each split three times: as ids, as truth values and as counts."""
+    names = [k for k in files_below(folder) if re.search(r"(?i)\.(csv|tsv|txt|xlsx)(\.gz)?$", k)]
+    names = [
+        k
+        for k in names
+        if "_descriptor." not in k
+        and (k.replace("_bool.", ".") == k or k.replace("_bool.", ".") not in names)
+    ]
+    if not names:
+        raise ValueError(f"{folder} holds no table of splits, such as splits_0.csv")
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name))
+
+
+def _columns(table: Table, finder: "_Finder") -> Iterator[tuple[str, pd.Series]]:
+    """Each split's column, if it has one, and what that says under each id."""
+    keys = {c: normalise(table.name(c)) for c in table.columns}
+    parts = {c: vocabulary.SPLIT_PARTS[k] for c, k in keys.items() if k in vocabulary.SPLIT_PARTS}
+    texts = {c: table.text(c) for c in parts}
+    marks = all(own.nunique() <= 2 and (own.map(side) != 0).all() for own in texts.values())
+    if len(parts) > 1 and not marks:
+        yield "", pd.concat(pd.Series(parts[c], own[own != ""]) for c, own in texts.items())
+        return
+    named = [c for c, key in keys.items() if vocabulary.SPLIT.fullmatch(key)]
+    if len(parts) < 2 and not named:
+        raise ValueError("it needs the columns train and test, or a column such as split or fold")
+    others = [c for c in keys if c not in named and c not in parts]
+    # A column's name counts first, since numbered bags also match a row counter.
+    ids = max(
+        (table.text(c) for c in sorted(others, key=lambda c: not table.name(c))),
+        key=lambda own: sum(bool(finder.find(text)) for text in own.unique()),
+        default=pd.Series("", table.cells.index),
+    )
+    if len(parts) > 1:
+        yield "", pd.concat(pd.Series(parts[c], ids[own.map(side) > 0]) for c, own in texts.items())
+    for column in named * (len(parts) < 2):
+        yield table.name(column), table.text(column).set_axis(ids)
+
+
+class _Finder:
+    """The positions of the bags that an id means: as theirs, as a slide's or as their group's."""
+
+    def __init__(self, bags: Bags) -> None:
+        self._tiers: list[tuple[SlideIndex, list[list[int]]]] = []
+        slides = [(own, k) for k in range(len(bags)) for own in slides_of(bags, k) if own]
+        groups = () if bags.groups is None else zip(bags.groups, range(len(bags)), strict=True)
+        for pairs in (zip(bags.ids, range(len(bags)), strict=True), slides, groups):
+            owners: dict[str, Any] = defaultdict(list)
+            for name, k in pairs:
+                owners[str(name)].append(k)
+            self._tiers.append(
+                (SlideIndex([*owners], "bag", SUFFIXES + IMAGES), [*owners.values()])
+            )
+
+    def find(self, text: str) -> list[int]:
+        for index, owners in self._tiers:
+            if len(found := index.find(text)) > 1:
+                raise ValueError(f"{text!r} may be {some(index.names[k] for k in found)}")
+            if found:
+                return owners[found[0]]
+        return []
+
+    def is_value(self, cell: str) -> bool:
+        return any(index.is_value(cell) for index, _ in self._tiers)
