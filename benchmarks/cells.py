@@ -14,9 +14,10 @@ DONORS, GENES, FILLED = 100, 2_000, 0.1
 KINDS, MARKERS = 5, 20
 _ROLES = "cells.h5ad --bag donor"
 COMMANDS = {
-    "fit": f"fit {_ROLES} --label status -o model.nc",
+    "fit --inference laplace": f"fit {_ROLES} --label status --inference laplace -o model.nc",
     "predict --instances": f"predict model.nc {_ROLES} -o donors.csv --instances cells.csv",
 }
+_DEFAULT = f"fit {_ROLES} --label status --by cell_type -o default.nc"
 
 
 def run(context: Context) -> dict[str, str]:
@@ -30,7 +31,13 @@ def run(context: Context) -> dict[str, str]:
         [f"{cells:,}", *("{:.0f} s, {:,.0f} MB".format(*own[name]) for name in COMMANDS)]
         for (cells, _), own in zip(sizes, found, strict=True)
     ]
-    return {"cells": markdown_table(["cells", *(f"`{name}`" for name in COMMANDS)], rows)}
+    rows = [[*row, ""] for row in rows]
+    if not context.quick:
+        ((seconds, held),) = context.map(default_cost, sizes[-1:], label="default fit")
+        target("the default fit: under 2 GB", held < 2_000)
+        rows[-1][-1] = f"{seconds:.0f} s, {held:,.0f} MB"
+    header = ["cells", *(f"`{name}`" for name in [*COMMANDS, "fit --by cell_type"])]
+    return {"cells": markdown_table(header, rows)}
 
 
 def costs(cells: int, genes: int) -> dict[str, tuple[float, float]]:
@@ -38,6 +45,13 @@ def costs(cells: int, genes: int) -> dict[str, tuple[float, float]]:
     with TemporaryDirectory() as folder, chdir(folder):
         apart(write, cells, genes)
         return {name: apart(_whole, line) for name, line in COMMANDS.items()}
+
+
+def default_cost(cells: int, genes: int) -> tuple[float, float]:
+    """The same for the default fit, which samples, with its summary by kind."""
+    with TemporaryDirectory() as folder, chdir(folder):
+        apart(write, cells, genes)
+        return apart(_whole, _DEFAULT)
 
 
 def _whole(line: str) -> tuple[float, float]:

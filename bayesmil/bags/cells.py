@@ -1,8 +1,7 @@
 """Single cells, as AnnData holds them: a matrix of cells by features, beside the table `obs`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -61,28 +60,43 @@ class Cells:
         )
 
     def by_bag(self, rows: np.ndarray, sizes: np.ndarray) -> list[Matrix]:
-        """The matrices of bags that have these `rows`. It reads in order, and holds them once."""
-        owner, count = np.repeat(np.arange(len(sizes)), sizes), self.matrix.shape[0]
+        """The matrices of bags that have these `rows`, which are held only once on the way."""
+        first, width = self._read(0, 1), len(self.names)
+        if not sparse.issparse(first):
+            bags = [np.empty((size, width), first.dtype) for size in sizes]
+            for k, places, part in self._pieces(rows, sizes):
+                bags[k][places] = part
+            return bags
+        starts = [np.zeros(size + 1, np.int64) for size in sizes]
+        for k, places, part in self._pieces(rows, sizes):
+            starts[k][places + 1] = np.diff(part.indptr)
+        starts = [own.cumsum() for own in starts]
+        values, columns = (
+            [np.empty(own[-1], t) for own in starts] for t in (first.dtype, np.int32)
+        )
+        for k, places, part in self._pieces(rows, sizes):
+            at = (starts[k][places] - part.indptr[:-1]).repeat(np.diff(part.indptr))
+            at += np.arange(part.nnz)
+            values[k][at], columns[k][at] = part.data, part.indices
+        return [
+            sparse.csr_array((a, b, c.astype(np.int32)), (len(c) - 1, width))
+            for a, b, c in zip(values, columns, starts, strict=True)
+        ]
+
+    def _pieces(self, rows: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[int, Any, Matrix]]:
+        """In the order of the matrix: a bag, some places in it, and their rows."""
+        owner = np.repeat(np.arange(len(sizes)), sizes)
+        place = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[owner]
         step = max(_VALUES_AT_ONCE // self.matrix.shape[1], 1)
         order = np.lexsort((owner, rows // step))
-        pieces: list[list[Matrix]] = [[] for _ in sizes]
         for run in np.split(order, np.flatnonzero(np.diff(rows[order] // step)) + 1):
             start = rows[run[0]] // step * step
-            part = self._read(start, min(start + step, count))[rows[run] - start]
-            for a, b in pairwise([0, *np.flatnonzero(np.diff(owner[run])) + 1, len(run)]):
-                pieces[owner[run[a]]].append(part[a:b].copy())
-        ends, found = np.cumsum(sizes), []
-        for own, listed in zip(pieces, np.split(rows, ends[:-1]), strict=True):
-            whole = sparse.vstack(own, "csr") if sparse.issparse(own[0]) else np.concatenate(own)
-            own.clear()
-            read = np.argsort(listed // step, kind="stable")
-            found.append(whole if (np.diff(read) > 0).all() else whole[np.argsort(read)])
-        return found
+            part = self._read(start, min(start + step, self.matrix.shape[0]))
+            for own in np.split(run, np.flatnonzero(np.diff(owner[run])) + 1):
+                yield owner[own[0]], place[own], part[rows[own] - start]
 
     def _read(self, start: int, stop: int) -> Matrix:
         part: Any = self.matrix[start:stop]
         part = (sparse.csr_array if sparse.issparse(part) else np.asarray)(part)
         part = part if self.columns is None else part[:, self.columns]
-        if sparse.issparse(part):
-            part.indices, part.indptr = sparse.safely_cast_index_arrays(part)
         return part if part.dtype == np.float64 else part.astype(np.float32, copy=False)

@@ -23,6 +23,8 @@ _BLOCKS_HELD = 4
 """A stored bag larger than this many blocks is read again when needed, and not held."""
 _LIKE_A_SLIDE = 1_000
 """In instances. Such bags take most of their time in products, which float32 halves."""
+_LONG, _FILLED = 100, 0.01
+"""Shorter bags cannot be cut down, and emptier ones are far quicker to read as they are."""
 
 
 def stack(bags: Bags) -> Matrix:
@@ -69,6 +71,35 @@ def precision_for(bags: Bags) -> type[np.floating]:
 def is_stored(bags: Bags) -> bool:
     """Whether any is on disk."""
     return any(isinstance(item, StoredBag) for item in bags._items)
+
+
+@dataclass(frozen=True, eq=False)
+class _FilledIn(StoredBag):
+    """A sparse bag, of which each run of instances is made dense when it is read."""
+
+    matrix: sparse.csr_array
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.matrix[rows].toarray()
+
+
+def for_streaming(bags: Bags) -> Bags:
+    """Long sparse bags with many values, as of single cells, are fitted as slides on disk are.
+
+    That needs no copy, and lets most steps read a few instances of each. Others stay as they are.
+    """
+    if (
+        not is_sparse(bags)
+        or bags.sizes.mean() < _LONG
+        or not is_large(bags, width=bags.n_features)
+    ):
+        return bags
+    if sum(bag.nnz for bag in bags) < _FILLED * int(bags.sizes.sum()) * bags.n_features:
+        return bags
+    streamed = bags[:]
+    streamed._items = [_FilledIn(bag, bag.shape) for bag in bags]
+    return streamed
 
 
 def loaded(bags: Bags) -> Bags:

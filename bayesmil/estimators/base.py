@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmil.bags import Bags
 from bayesmil.bags.container import align, as_bags, one_encoder
 from bayesmil.bags.matrices import listing
-from bayesmil.data.access import is_large
+from bayesmil.data.access import for_streaming, is_large
 from bayesmil.data.coding import without_rare_values
 from bayesmil.data.fingerprints import fingerprints
 from bayesmil.data.neighbours import in_their_order
@@ -281,7 +281,7 @@ class BagEstimator(BaseEstimator):
                 raise ValueError(f"{name} has no effect {idle[name]}: leave it out.")
         bags = without_rare_values(as_bags(X)) if self._source is None else self._source._aligned(X)
         outcome, y = self._learned(y, bags)
-        return Problem(bags, y, outcome)
+        return Problem(for_streaming(bags), y, outcome)
 
     def _learned(self, y: Any, bags: Bags) -> tuple[Any, np.ndarray]:
         if self._source is not None:
