@@ -1,19 +1,21 @@
 """What the commands say of covariates."""
 
+import argparse
 from typing import Any
 
 from bayesmil.bags import Bags
 from bayesmil.bags.covariates import has_levels
+from bayesmil.cli.splits import for_fitting
 from bayesmil.estimators.covariates import effect_columns, estimated_effects
 from bayesmil.estimators.offers import outcome_of
 
 
-def describe_covariates(bags: Bags) -> None:
+def describe_covariates(bags: Bags, args: argparse.Namespace) -> None:
     """Each one's kind, and how many of its values are missing."""
-    if bags.covariates is None:
+    if (covariates := for_fitting(bags[:], None, args).covariates) is None:
         return
     parts = []
-    for name, values in bags.covariates.items():
+    for name, values in covariates.items():
         kind = f"{values.nunique()} levels" if has_levels(values) else "a number"
         missing = values.isna().sum()
         parts.append(f"{name} ({kind}" + f", missing in {missing}" * bool(missing) + ")")

@@ -49,7 +49,7 @@ def read_labelled(
     readings = {path: _read_for_training(path, args, model) for path in args.data}
     if not several and positive_of(args) is AS_WRITTEN:
         reading, labels = readings[args.data[0]]
-        describe_table(args.data[0], reading)
+        describe_table(args.data[0], reading, args)
         describe_outcome(args, reading.bags, labels.y)
         return reading.bags, labels.y, None
     classes = shared_classes({path: labels for path, (_, labels) in readings.items()})
@@ -63,7 +63,7 @@ def read_labelled(
         one_class = labels.classes is None
         y = match_classes(path, partial(read_labels, path), classes) if one_class else labels.y
         assert y is not None
-        describe_table(path, reading)
+        describe_table(path, reading, args)
         describe_classes(y, classes)
         tasks[path.stem] = reading.bags, y
     bags, y = Bags.from_tasks(tasks) if several else tasks[args.data[0].stem]
@@ -100,11 +100,11 @@ def read_table(
     return reading
 
 
-def describe_table(path: Path, reading: Reading) -> None:
+def describe_table(path: Path, reading: Reading, args: argparse.Namespace) -> None:
     bags = reading.bags
     print(f"{path}: {len(bags)} bags, {len(reading.rows)} instances, {bags.n_features} features")
     print("  " + "; ".join(f"{role}: {column}" for role, column in reading.columns.items()))
-    describe_covariates(bags)
+    describe_covariates(bags, args)
     if reading.unused:
         more = len(reading.unused) - 10
         print(f"  not used: {', '.join(reading.unused[:10])}" + (more > 0) * f" and {more} more")

@@ -64,7 +64,7 @@ def describe_images(args: argparse.Namespace, found: ImageFolder) -> None:
     print(f"{args.data[0]}: {len(set(found.ids))} images{whose}")
     if found.columns:
         print("  " + "; ".join(f"{role}: {column}" for role, column in found.columns.items()))
-    describe_covariates(outline(found)[0])
+    describe_covariates(outline(found)[0], args)
     if found.unused:
         print(f"  not used: {some(found.unused)}")
 

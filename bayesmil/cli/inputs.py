@@ -138,7 +138,7 @@ def _read_tables(args: argparse.Namespace, model: Any, labels: bool) -> Inputs:
         reading = read_table(
             path, args, model, positive=AS_WRITTEN, with_labels=_together(args, labels)
         )
-        describe_table(path, reading)
+        describe_table(path, reading, args)
         bags = with_model_tasks(path, reading.bags, model, args.as_task)
         parts[path.stem] = bags, bags.tasks
         rows.append(reading.rows)

@@ -69,7 +69,7 @@ def open_slides(args: argparse.Namespace, model: Any, *, with_labels: bool) -> S
     if found.columns:
         roles = "; ".join(f"{role}: {column}" for role, column in found.columns.items())
         print(f"  {file_names(args.labels)}: {roles}" if args.labels else f"  {roles}")
-    describe_covariates(bags)
+    describe_covariates(bags, args)
     if found.unused:
         print(f"  not used: {some(found.unused)}")
     return found

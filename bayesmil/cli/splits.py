@@ -112,7 +112,7 @@ def sites_of(bags: Bags, args: argparse.Namespace) -> NDArray[Any]:
 
 def for_fitting(bags: Bags, units: NDArray[Any] | None, args: argparse.Namespace) -> Bags:
     """With these `units`. The column of the folds stays only if it was named a covariate."""
-    named = map(normalise, [*args.covariates, *args.categorical, args.strata or ""])
+    named = map(normalise, [*args.covariates, *args.categorical, getattr(args, "strata", "") or ""])
     if (column := fold_column(args)) is not None and normalise(column) not in named:
         assert bags.covariates is not None
         bags = Bags(bags, covariates=bags.covariates.drop(columns=_held_column(bags, args)))

@@ -15,7 +15,7 @@ from bayesmil.estimators.direction import directed
 from bayesmil.estimators.folds import Fold, make_folds
 from bayesmil.estimators.held_out import cross_predict
 from bayesmil.estimators.multitask import MultiTaskMIRVM
-from bayesmil.outcomes.scores import Predicted
+from bayesmil.outcomes.scores import Predicted, lead
 from bayesmil.runtime import generator
 from bayesmil.settings import interval_tails
 
@@ -131,6 +131,5 @@ def _compared(alone: Predicted, together: Predicted) -> dict[str, Any]:
     scores = [
         [score(once)[0] for score in own.outcome.scores(own).values()] for own in (alone, together)
     ]
-    above, below = (gains["lower"] > 0).any(), (gains["upper"] < 0).any()
-    verdict = "unclear" if above == below else "helps" if above else "hurts"
+    verdict = ("unclear", "helps", "hurts")[lead(gains)]
     return {"verdict": verdict, **dict(zip(_SCORES, np.c_[*scores, gains].ravel(), strict=True))}

@@ -32,6 +32,7 @@ def with_posterior(self: Any, idata: xr.DataTree, X: Any, y: ArrayLike) -> Any:
     If the draws have a `bag_offset`, which new bags lack, it warns and predicts for an offset
     of zero. If their `bag_logit` depends on anything else but the parameters, it raises.
     """
+    self._check_source()
     model = type(self)(**self.get_params(deep=False))
     model._source = self._source
     return model._fit_to(X, y, supplied=Supplied(idata))

@@ -275,4 +275,11 @@ class Outcome(ABC):
 
 def summary_of(draws: np.ndarray, tails: Tails) -> np.ndarray:
     """The mean and the two bounds over the first axis, which they replace."""
-    return np.stack([draws.mean(axis=0), *np.quantile(draws, tails, axis=0)])
+    return np.stack([draws.mean(axis=0), *bounds_of(draws, tails)])
+
+
+def bounds_of(draws: np.ndarray, tails: Tails) -> np.ndarray:
+    """Quantiles over the first axis. Sorting contiguous rows first takes less time in all."""
+    ordered = np.moveaxis(draws, 0, -1).copy()
+    ordered.sort()
+    return np.quantile(ordered, tails, axis=-1, overwrite_input=True)

@@ -25,6 +25,7 @@ def instance_summary(table: pd.DataFrame, *, top: int = 20) -> Figure:
     shown = table.head(top)
     rows, level = np.arange(len(shown)), percent(table.attrs["prob"]) + " " if table.attrs else ""
     figure, (left, right) = panels(2, 8, 1.7 + 0.36 * len(shown))
+    figure.get_layout_engine().set(wspace=0.08)  # type: ignore[union-attr, call-arg]
     for ax, name, shift, colour, marker in (
         (left, "positive", -0.14, COLOURS[1], "o"),
         (left, "negative", 0.14, BLUE, "s"),

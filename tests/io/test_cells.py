@@ -113,6 +113,16 @@ def test_refusals(monkeypatch):
         bm.read_bags("c.h5ad")
 
 
+def test_many_sparse_cells_are_streamed_and_fit_as_dense_ones_do(fitted, monkeypatch):
+    _, bags, y = fitted
+    settings = {"inference": "laplace", "draws": 50, "random_state": 0, "focus": 1}
+    expected = bm.MIRVM(**settings).fit([bag.toarray() for bag in bags], y).coef_
+    for name, value in {"LARGE": 1, "BLOCK_VALUES": 400, "_LONG": 10}.items():
+        monkeypatch.setattr(f"bayesmil.data.access.{name}", value)
+    monkeypatch.setattr(sparse, "vstack", None)
+    np.testing.assert_allclose(bm.MIRVM(**settings).fit(bags, y).coef_, expected, atol=0.02)
+
+
 def test_results_join_back_to_obs(fitted):
     model, bags, _ = fitted
     table = model.predict_interval(bags[::-2], "instance").join(OBS, on="name")

@@ -22,7 +22,7 @@ from bayesmil.models.likelihoods.bernoulli import Bernoulli
 from bayesmil.models.poolings.focused import Focused
 from bayesmil.models.poolings.noisy_or import NoisyOr
 from bayesmil.models.priors.shrinkage import SIZE_MEAN
-from bayesmil.outcomes.outcome import Form, Outcome, Picture, Tails, kept
+from bayesmil.outcomes.outcome import Form, Outcome, Picture, Tails, bounds_of, kept
 from bayesmil.outcomes.reading import encode_classes, has_columns, one_per_bag, positions_among
 from bayesmil.outcomes.scores import (
     Columns,
@@ -145,7 +145,7 @@ class Binary(Outcome):
         return expit(posterior.logits(bags, level))
 
     def summarise(self, posterior: Posterior, bags: Bags, level: Level, tails: Tails) -> np.ndarray:
-        bounds = np.quantile(logits := posterior.logits(bags, level), tails, axis=0)
+        bounds = bounds_of(logits := posterior.logits(bags, level), tails)
         return np.vstack([posterior.proba(bags, level, logits), expit(bounds)])
 
     def proba(self, posterior: Posterior, bags: Bags) -> np.ndarray:
