@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesmil.bags.cells import Cells, matrix_path
 from bayesmil.bags.coerce import as_arrays
 from bayesmil.bags.covariates import in_order_of
 from bayesmil.bags.display import of_bags
@@ -20,7 +19,7 @@ from bayesmil.bags.fields import (
     joined_fields,
     take,
 )
-from bayesmil.bags.frames import cell_roles, split_frame
+from bayesmil.bags.frames import split_frame
 from bayesmil.bags.indexed import align_indices, is_indexed, is_named
 from bayesmil.bags.matrices import Matrix, as_matrices, check_names, match_names
 from bayesmil.bags.notes import Notes, kinds_in, notes_of
@@ -225,7 +224,7 @@ class Bags:
         adata : anndata.AnnData
             In memory, or backed.
         bag, label, task, group : columns of ``obs``
-            As for `from_frame`. Several columns of labels, such as time and event, give a table.
+            As for `bayesmil.read_bags`, but the labels stay as they are written.
         covariates : columns of ``obs``
             Each must have one value in a bag.
         layer, obsm : str, optional
@@ -238,20 +237,12 @@ class Bags:
         bags : Bags
         y : ndarray of shape (n_bags,), or None if no `label` column is named
         """
-        path = matrix_path({"layers": adata.layers, "obsm": adata.obsm}, layer, obsm)
-        part, _, key = path.partition("/")
-        cells = Cells.of(
-            getattr(adata, part)[key] if key else adata.X, path, adata.var_names, features
+        from bayesmil.io.cells import from_anndata
+
+        roles = {"bag": bag, "label": label or False, "task": task, "group": group}
+        return from_anndata(
+            adata, **roles, covariates=covariates, layer=layer, obsm=obsm, features=features
         )
-        roles = {"bag": bag, "label": label, "task": task, "group": group}
-        arrays, columns, known = cell_roles(adata.obs, roles, covariates)
-        fields = {
-            "ids": columns["bag"],
-            "tasks": columns.get("task"),
-            "groups": columns.get("group"),
-        }
-        rows = cls(arrays, **fields, covariates=known, padded=False)
-        return rows._with_cells(cells, adata.obs.copy(), path), columns.get("label")
 
     @classmethod
     def from_tasks(cls, data: Mapping[Any, tuple[Any, ArrayLike]]) -> tuple["Bags", np.ndarray]:
@@ -326,15 +317,6 @@ class Bags:
 
     def _carry(self, other: "Bags") -> None:
         vars(self).update({k: vars(other)[k] for k in _CARRIED if k in vars(other)})
-
-    def _with_cells(self, cells: Cells, obs: pd.DataFrame, path: str) -> "Bags":
-        """For bags whose one feature is each instance's row of `obs`, from 1."""
-        rows = np.concatenate(list(self))[:, 0].astype(int) - 1
-        matrices = cells.by_bag(rows, self.sizes)
-        bags = Bags(matrices, **fields_of(self), feature_names=cells.names, padded=False)
-        bags._notes = notes_of(obs, rows, self.sizes, named=True)
-        bags._aliases, bags.encoder = self._aliases, path
-        return bags
 
     def _with_values(self, arrays: Iterable[Any]) -> "Bags":
         """The same bags as a predictor reads them."""

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmil.bags.cells import ROW
 from bayesmil.bags.matrices import column_names, listing, numeric_values, tidy_columns
 from bayesmil.bags.names import check_one_place, compound_ids
-from bayesmil.bags.vocabulary import PATIENT, PERHAPS_PATIENT
+from bayesmil.bags.vocabulary import PATIENT
 from bayesmil.bags.words import normalise, unmeasured
 
 
@@ -74,39 +73,3 @@ def split_frame(
     matrix = numeric_values(table, ids)[order := np.argsort(bag_of_row, kind="stable")]
     arrays = np.split(np.ascontiguousarray(matrix), np.cumsum(np.bincount(bag_of_row))[:-1])
     return arrays, column_names(table), per_bag, order
-
-
-def cell_roles(
-    obs: pd.DataFrame, roles: dict[str, Any], covariates: str | Sequence[str]
-) -> tuple[list[np.ndarray], dict[str, Any], pd.DataFrame]:
-    """Each bag's rows of `obs` from 1, each role's value per bag, and the covariates."""
-    several = roles["label"] if isinstance(roles["label"], list) else []
-    roles = roles | {"label": None} if several else roles
-    donors = [k for k in obs if normalise(k) in PERHAPS_PATIENT and k not in np.ravel(roles["bag"])]
-    if roles["group"] is None and donors and donors[0] != roles["label"]:
-        roles = roles | {"group": donors[0]}
-    counted = obs.assign(**{ROW: np.arange(1.0, len(obs) + 1)})
-    arrays, _, columns, rows = split_frame(counted, roles, [ROW])
-    owner = np.repeat(np.arange(len(arrays)), [*map(len, arrays)])
-
-    def per_bag(names: Sequence[str]) -> pd.DataFrame:
-        if absent := [name for name in names if name not in obs]:
-            raise ValueError(f"obs has no column {listing(absent)}; it has {listing([*obs])}.")
-        parts = obs[list(names)].iloc[rows].groupby(owner)
-        for name in names:
-            if (mixed := parts[name].nunique().to_numpy() > 1).any():
-                raise ValueError(
-                    f"Bag {listing(columns['bag'][mixed])} has several values of {name!r}."
-                )
-        # AnnData makes categories of all text, which are then no statement of the levels.
-        return pd.DataFrame(
-            {
-                k: np.asarray(parts[k].first())
-                if pd.api.types.is_string_dtype(obs[k])
-                else parts[k].first()
-                for k in names
-            }
-        )
-
-    known = per_bag([covariates] if isinstance(covariates, str) else covariates)
-    return arrays, columns | ({"label": per_bag(several)} if several else {}), known

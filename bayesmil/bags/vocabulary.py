@@ -163,6 +163,8 @@ OUTLINED = dict.fromkeys(_words("_0 _1 metastases metastasis carcinoma"), 1) | d
     _words("_2 exclusion exclude excluded nontumor nontumour"), -1
 )
 """The classes of polygons, beside the `SIDES`."""
+NOT_OUTLINED = re.compile(r" (no|non|not|normal|healthy|benign|background|art[ie]facts?) ")
+"""How the words of a negative one may begin."""
 
 # Slides' files, as written
 

@@ -17,7 +17,9 @@ REMEDY = f"leave it out with {option('ignore')}, or list it in {option('features
 ENOUGH = 6
 
 
-def check_leaks(path: Path, bags: Bags, y: np.ndarray, titles: list[str], *, strict: bool) -> None:
+def check_leaks(
+    path: Path | str, bags: Bags, y: np.ndarray, titles: list[str], *, strict: bool
+) -> None:
     """Warn of features that look like labels. If `strict`, a copy of `y` is an error."""
     if set(y.tolist()) != {0, 1} or bags.sizes.sum() < ENOUGH:
         return

@@ -13,7 +13,7 @@ from defusedxml import ElementTree
 
 from bayesmil.bags import Bags, vocabulary
 from bayesmil.bags.patients import slides_of
-from bayesmil.bags.words import normalise, side
+from bayesmil.bags.words import normalise, side, spaced
 from bayesmil.images.loading import SUFFIXES as IMAGES
 from bayesmil.io.formats.detect import unpacked
 from bayesmil.io.limits import parsing
@@ -75,18 +75,20 @@ def _marks(boxes: np.ndarray, outlines: Outlines, chosen: set[str]) -> np.ndarra
     def of(wanted: Any) -> np.ndarray:
         return np.array([p for name, own in outlines.items() if wanted(name) for p in own], object)
 
-    marks[patches.query(of(lambda k: normalise(k) == "ignore"), "intersects")[1]] = np.nan
     holes = shapely.STRtree(of(lambda name: name not in chosen and _side(name) < 0))
     for polygon in of(chosen.__contains__):
         # A smaller negative region cuts a hole, whereas a larger one only surrounds it.
         near = holes.geometries[holes.query(polygon, "intersects")]
         polygon = polygon.difference(shapely.union_all(near[shapely.area(near) < polygon.area]))
         marks[patches.query(polygon, "intersects")] = 1
+    marks[patches.query(of(lambda k: normalise(k) == "ignore"), "intersects")[1]] = np.nan
     return marks
 
 
 def _side(name: str) -> int:
     """CAMELYON16 calls its tumour `_0` and `_1`, and what is excluded from that `_2`."""
+    if vocabulary.NOT_OUTLINED.match(spaced(name)):
+        return -1
     words = vocabulary.OUTLINED
     return words.get(name) or words.get(normalise(name)) or (0 if name.isdecimal() else side(name))
 
@@ -106,6 +108,8 @@ def _positive_classes(classes: set[str], named: Collection[str]) -> set[str]:
                 f"the outlines have the classes {listed}; name the positive ones with "
                 "positive= (--outlined)"
             )
+        for name in unknown - {""}:
+            warn(f"took the outlines of {name!r} as positive; positive= (--outlined) settles that")
         return unknown
     if unknown:
         others = some(sorted(repr(name or "unclassified") for name in unknown), 20)

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -14,8 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmil.bags import Bags
-from bayesmil.bags.cells import ROW
-from bayesmil.bags.indexed import index_names, is_named
+from bayesmil.bags.indexed import index_names
 from bayesmil.bags.notes import kinds_in, notes_of
 from bayesmil.bags.patients import by_patient
 from bayesmil.bags.vocabulary import PATIENT
@@ -23,7 +21,6 @@ from bayesmil.bags.words import normalise
 from bayesmil.io.columns import Layout, Request, as_list, assign_columns, ids_in
 from bayesmil.io.covariates import covariates_in, read_covariates
 from bayesmil.io.formats.detect import read_table
-from bayesmil.io.formats.h5ad import obs_table, open_cells
 from bayesmil.io.grouping import aliases, clues_in, find_groups, read_clues, with_clues
 from bayesmil.io.headerless import is_label_like
 from bayesmil.io.joining import as_paths, file_names
@@ -38,7 +35,6 @@ from bayesmil.io.labels import (
     written_labels,
 )
 from bayesmil.io.leaks import check_leaks
-from bayesmil.io.limits import parsing
 from bayesmil.io.second_file import attach, split_request
 from bayesmil.io.table import Column, Table, naming, option
 from bayesmil.io.unusable import Faults, settle, some
@@ -187,16 +183,16 @@ def read_bags(
             encoded = None if found.labels is None else encode_labels(found.labels, positive)
         if found.doubt:
             warn(f"{path}: {found.doubt}")
-        return found.bags, _as_y(encoded)
+        return found.bags, as_y(encoded)
     reading = read_file(Path(path), request, positive=positive, labels=second, sheet=sheet)
     if reading.unread:
         warn(f"{path}: not used: {', '.join(reading.unread)}")
     if reading.doubt:
         warn(f"{path}: {reading.doubt}")
-    return reading.bags, _as_y(reading.labels)
+    return reading.bags, as_y(reading.labels)
 
 
-def _as_y(labels: Labels | None) -> Any:
+def as_y(labels: Labels | None) -> Any:
     if labels is None:
         return None
     return pd.DataFrame(labels.y) if labels.y.dtype.names else labels.y
@@ -214,39 +210,27 @@ def read_file(
     """`read_bags` with its account. Without `with_labels`, a label column is found but not read."""
     how: Any = {"positive": positive, "with_labels": with_labels, "labels": labels, "sheet": sheet}
     if path.suffix.lower() == ".h5ad":
-        return _read_cells(path, request, how)
+        from bayesmil.io.cells import read_h5ad
+
+        return read_h5ad(path, request, how)
     with naming(path):
         if request.layer or request.obsm:
             raise ValueError(f"{option('layer')} and {option('obsm')} are for an .h5ad file")
         table = read_table(path, request.names, sheet=sheet, n_features=request.n_features)
-    return _read(path, table, request, **how)
+    return read_rows(path, table, request, **how)
 
 
-def _read_cells(path: Path, request: Request, how: dict[str, Any]) -> Reading:
-    named = request.feature_names if is_named(request.feature_names) else None
-    with ExitStack() as stack:
-        with naming(path):
-            given = request.layer, request.obsm, request.features or named
-            obs, cells, place = stack.enter_context(open_cells(path, *given))
-        table = obs_table(obs, request.names)
-        ignored = [name for name in request.ignore if name not in obs or table.has(name)]
-        reading = _read(path, table, replace(request, features=[ROW], ignore=ignored), **how)
-        with naming(path), parsing(".h5ad file"):
-            bags = reading.bags._with_cells(cells, obs, place)
-    bags.encoder = None if request.any_encoder else place
-    return replace(reading, bags=bags, columns=reading.columns | {"features": place})
-
-
-def _read(
-    path: Path,
+def read_rows(
+    path: Path | str,
     table: Table,
     request: Request,
     *,
     positive: object,
-    with_labels: bool,
-    labels: Sequence[Path],
-    sheet: str | None,
+    with_labels: bool = True,
+    labels: Sequence[Path] = (),
+    sheet: str | None = None,
 ) -> Reading:
+    """`read_file`, once the format has given a table."""
     faults: Faults = defaultdict(list)
     with naming(path):
         if not labels and sheet is not None and table.sheet is None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from bayesmil.bags.patients import slides_of
 from bayesmil.bags.words import is_missing, normalise, side
 from bayesmil.estimators.folds import Fold, check_apart
 from bayesmil.images.loading import SUFFIXES as IMAGES
+from bayesmil.io.columns import named
 from bayesmil.io.folders import files_below
 from bayesmil.io.formats.detect import read_table
 from bayesmil.io.slides import SUFFIXES, SlideIndex
@@ -26,6 +28,7 @@ from bayesmil.io.unusable import some
 from bayesmil.runtime import warn
 
 _PARTS = TRAIN, VALIDATION, TEST = "train", "validation", "test"
+_TABLE = re.compile(r"(?i)\.(csv|tsv|txt|xlsx)(\.gz)?$")
 
 
 class Split(NamedTuple):
@@ -46,7 +49,8 @@ def read_splits(path: str | os.PathLike[str], bags: Bags) -> list[Fold]:
     Parameters
     ----------
     path
-        One of CLAM's files, with columns of ids named train, val and test; or a folder of them. Or
+        One of CLAM's files, with columns of ids named train, val and test; or a folder of them,
+        which may also be lists such as ``0/train.csv``. Or
         a table with a row for each bag, and a column such as `split`, `fold` or `fold_0`: of those
         three words, or of the number of the fold that tests the bag (-1 for none).
     bags : Bags
@@ -66,25 +70,29 @@ def read_splits(path: str | os.PathLike[str], bags: Bags) -> list[Fold]:
 def splits_in(path: Path, bags: Bags) -> dict[str, Split]:
     """By their names, in the order of any numbers in those."""
     names = _split_files(path) if path.is_dir() else [path.name]
-    finder, found, strangers = _Finder(bags), dict[str, Split](), set[str]()
+    finder, said, strangers = _Finder(bags), defaultdict(list), set[str]()
+    expected = [*vocabulary.SPLIT_PARTS, *vocabulary.FILE, "split", "fold"]
     for name in names:
+        folder, _, stem = _TABLE.sub("", name).rpartition("/")
         with naming(file := path / name if path.is_dir() else path):
-            table = read_table(
-                file, [*vocabulary.SPLIT_PARTS, *vocabulary.FILE, "split", "fold"], finder.is_value
-            )
-            for column, rows in _columns(table, finder):
-                places = [finder.find(own) for own in rows.index]
+            table = read_table(file, expected, finder.is_value)
+            if part := vocabulary.SPLIT_PARTS.get(normalise(stem)) if path.is_dir() else None:
+                columns, stem = [("", pd.Series(part, _ids(table, table.columns, finder)))], ""
+            else:
+                columns = list(_columns(table, finder))
+            for column, rows in columns:
+                places = finder.places(rows.index)
                 strangers |= {own for own, k in zip(rows.index, places, strict=True) if not k}
-                values = rows.repeat([*map(len, places)]).set_axis(
-                    [k for own in places for k in own]
-                )
-                if values.empty:
+                if not any(places):
                     raise ValueError(f"no id in it is a bag's, such as {listing(bags.ids[:1])}")
-                stem = [name.partition(".")[0]] * (len(names) > 1 or not column)
-                found |= {
-                    "/".join(stem + [k] * bool(k)): own
-                    for k, own in splits_of(values, column).items()
-                }
+                title = (folder, stem * (len(names) > 1 or not column), column)
+                values = rows.repeat([*map(len, places)]).set_axis([*chain(*places)])
+                said[title if any(title) else ("", path.name, ""), column].append(values)
+    found: dict[str, Split] = {}
+    for (title, column), parts in said.items():
+        with naming(path):
+            for name, split in splits_of(pd.concat(parts), column).items():
+                found["/".join(filter(None, (*title[:2], name)))] = split
     if strangers:
         warn(f"{path}: {len(strangers)} ids are no bag's: {some(map(repr, sorted(strangers)))}")
     listed = np.concatenate([part for own in found.values() for part in own[:3]])
@@ -135,7 +143,7 @@ def splits_of(values: pd.Series, column: str) -> dict[str, Split]:
 
 def _split_files(folder: Path) -> list[str]:
     """CLAM writes each split three times: as ids, as truth values and as counts."""
-    names = [k for k in files_below(folder) if re.search(r"(?i)\.(csv|tsv|txt|xlsx)(\.gz)?$", k)]
+    names = [k for k in files_below(folder) if _TABLE.search(k)]
     names = [
         k
         for k in names
@@ -154,46 +162,75 @@ def _columns(table: Table, finder: "_Finder") -> Iterator[tuple[str, pd.Series]]
     texts = {c: table.text(c) for c in parts}
     marks = all(own.nunique() <= 2 and (own.map(side) != 0).all() for own in texts.values())
     if len(parts) > 1 and not marks:
-        yield "", pd.concat(pd.Series(parts[c], own[own != ""]) for c, own in texts.items())
+        yield (
+            "",
+            pd.concat(pd.Series(parts[c], own[own != ""]) for c, own in texts.items()).rename_axis(
+                None
+            ),
+        )
         return
-    named = [c for c, key in keys.items() if vocabulary.SPLIT.fullmatch(key)]
-    if len(parts) < 2 and not named:
+    listed = [c for c, key in keys.items() if vocabulary.SPLIT.fullmatch(key)]
+    if len(parts) < 2 and not listed:
         raise ValueError("it needs the columns train and test, or a column such as split or fold")
-    others = [c for c in keys if c not in named and c not in parts]
-    # A column's name counts first, since numbered bags also match a row counter.
-    ids = max(
-        (table.text(c) for c in sorted(others, key=lambda c: not table.name(c))),
-        key=lambda own: sum(bool(finder.find(text)) for text in own.unique()),
-        default=pd.Series("", table.cells.index),
-    )
+    ids = _ids(table, [c for c in keys if c not in listed and c not in parts], finder)
+    columns = {table.name(c): table.text(c).set_axis(ids) for c in listed}
     if len(parts) > 1:
-        yield "", pd.concat(pd.Series(parts[c], ids[own.map(side) > 0]) for c, own in texts.items())
-    for column in named * (len(parts) < 2):
-        yield table.name(column), table.text(column).set_axis(ids)
+        yield (
+            "",
+            pd.concat(
+                pd.Series(parts[c], ids[(own.map(side) > 0).to_numpy()]) for c, own in texts.items()
+            ),
+        )
+    elif len({keys[c].rstrip("0123456789") for c in listed}) == 1:
+        yield from columns.items()
+    elif (
+        len(listed) == 2
+        and not pd.MultiIndex.from_arrays([ids, *columns.values()]).has_duplicates
+        and ids.has_duplicates
+    ):
+        # A row for each bag and fold.
+        words, folds = sorted(columns.values(), key=lambda own: own.str.contains(r"\d").any())
+        yield from ((str(k), words[(folds == k).to_numpy()]) for k in folds.unique())
+    else:
+        raise ValueError(
+            f"the columns {listing([*columns])} each split the bags; keep one, or give this table "
+            "as --labels and name one as --split"
+        )
+
+
+def _ids(table: Table, among: list[int], finder: "_Finder") -> pd.Index:
+    """The column that names bags. Its name counts first, as numbered bags also match a counter."""
+    columns = {c: pd.Index(table.text(c), name=table.name(c)) for c in among}
+    counts = {c: sum(map(bool, finder.places(own.unique()))) for c, own in columns.items()}
+    matching = [c for c in among if counts[c]]
+    best = named(table, vocabulary.BAG_OR_FILE, matching, {}) or matching
+    if not best:
+        raise ValueError("no id in it is a bag's")
+    return columns[max(best, key=lambda c: (counts[c], bool(table.name(c))))]
 
 
 class _Finder:
-    """The positions of the bags that an id means: as theirs, as a slide's or as their group's."""
+    """The positions of the bags that ids mean: as theirs, as their slides' or as their groups'."""
 
     def __init__(self, bags: Bags) -> None:
         self._tiers: list[tuple[SlideIndex, list[list[int]]]] = []
         slides = [(own, k) for k in range(len(bags)) for own in slides_of(bags, k) if own]
         groups = () if bags.groups is None else zip(bags.groups, range(len(bags)), strict=True)
-        for pairs in (zip(bags.ids, range(len(bags)), strict=True), slides, groups):
+        for pairs in (slides, zip(bags.ids, range(len(bags)), strict=True), groups):
             owners: dict[str, Any] = defaultdict(list)
             for name, k in pairs:
                 owners[str(name)].append(k)
-            self._tiers.append(
-                (SlideIndex([*owners], "bag", SUFFIXES + IMAGES), [*owners.values()])
-            )
+            index = SlideIndex([*owners], "bag", SUFFIXES + IMAGES)
+            self._tiers.append((index, [*owners.values()]))
 
-    def find(self, text: str) -> list[int]:
-        for index, owners in self._tiers:
-            if len(found := index.find(text)) > 1:
-                raise ValueError(f"{text!r} may be {some(index.names[k] for k in found)}")
-            if found:
-                return owners[found[0]]
-        return []
+    def places(self, ids: pd.Index) -> list[list[int]]:
+        """All are of one kind: that which explains most of them, and then most bags."""
+        tiers = self._tiers[:: -1 if normalise(ids.name or "") in vocabulary.PATIENT else 1]
+        readings = (
+            [owners[own[0]] if len(own := index.find(text)) == 1 else [] for text in ids]
+            for index, owners in tiers
+        )
+        return max(readings, key=lambda own: (sum(map(bool, own)), len({*chain(*own)})))
 
     def is_value(self, cell: str) -> bool:
         return any(index.is_value(cell) for index, _ in self._tiers)

@@ -41,7 +41,7 @@ def cells(X=None):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("bayesmil.bags.cells._VALUES_AT_ONCE", 1500)
+    monkeypatch.setattr("bayesmil.io.formats.cell_matrix._VALUES_AT_ONCE", 1500)
     cells().write_h5ad("c.h5ad")
 
 
@@ -93,6 +93,18 @@ def test_samples_of_one_donor_share_a_group():
     for read, source in ((bm.read_bags, "c.h5ad"), (bm.Bags.from_anndata, data)):
         bags, _ = read(source, bag="sample", label="status")
         assert bags.groups.tolist() == [name[:-1] for name in bags.ids]
+
+
+def test_an_object_is_read_as_its_file_is():
+    data = cells()
+    data.obs = OBS.drop(columns="donor").assign(
+        sample=DONOR,
+        specimen_id=DONOR // 4,
+        stage=pd.Categorical.from_codes(DONOR % 3, ["low", "mid", "high"], ordered=True),
+    )
+    with pytest.warns(UserWarning, match="one patient's, to judge by column 'specimen_id'"):
+        bags, y = bm.Bags.from_anndata(data, bag="sample", label="stage")
+    assert (len(set(bags.groups)), y.codes.tolist()) == (5, (pd.unique(DONOR) % 3).tolist())
 
 
 def test_refusals(monkeypatch):

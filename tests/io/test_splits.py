@@ -85,6 +85,32 @@ def test_columns_of_words_and_of_folds():
     assert read("t.csv") == [[[*range(16)], [*range(16, N)]]]
 
 
+def test_numbered_slides_are_not_taken_for_numbered_patients():
+    slides, cases = np.arange(N)[::-1], np.arange(N) // 2
+    bags = bm.Bags(X, ids=slides, groups=cases)
+    table = pd.DataFrame({"index": range(N), "case_id": cases, "slide_id": slides, "fold_0": PARTS})
+    for columns in (list(table), ["case_id", "fold_0"]):
+        table[columns].to_csv("t.csv", index=False)
+        assert read("t.csv", bags) == EXPECTED[:1]
+
+
+def test_other_layouts():
+    tables = [
+        pd.DataFrame({"slide_id": IDS, "fold": k, "split": own}) for k, own in enumerate(SPLITS)
+    ]
+    pd.concat(tables).to_csv("long.csv", index=False)
+    Path("dotted").mkdir()
+    for k, table in enumerate(tables):
+        clam(f"dotted/splits_0.8_{k}.csv", SPLITS[k])
+        Path(f"lists/k={k}").mkdir(parents=True)
+        for part, own in table.groupby("split"):
+            own[["slide_id"]].assign(months=1.5).to_csv(f"lists/k={k}/{part}.csv", index=False)
+    assert read("long.csv") == read("dotted") == read("lists") == EXPECTED
+    tables[0].to_csv("two.csv", index=False)
+    with pytest.raises(ValueError, match="'fold', 'split' each split the bags"):
+        read("two.csv")
+
+
 def test_what_does_not_match_is_named():
     with pytest.warns(UserWarning, match="2 ids are no bag's: 'slide00', 'slide01'"):
         read("clam/splits_2.csv", BAGS[2:])

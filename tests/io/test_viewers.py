@@ -162,7 +162,9 @@ def test_what_is_not_used_is_named(bags):
         assert not marked(bags, feature(SQUARE, "Positive", "tile"), feature(shapely.Point(5, 5)))
     with pytest.warns(UserWarning, match="no patch lies in its outlines"):
         marked(bags, feature(shapely.box(9000, 9000, 9100, 9100)))
-    marked(bags, feature(CORNER, "Ignore*"))
+    with pytest.warns(UserWarning, match="took the outlines of 'Necrosis' as positive"):
+        assert marked(bags, feature(CORNER, "Necrosis"), feature(SQUARE, "No tumor")) == {(4, 3)}
+    marked(bags, feature(CORNER.buffer(5), "Tumor"), feature(CORNER, "Ignore*"))
     assert np.isnan(bm.read_annotations("drawn", bags)[1]).tolist() == [False] * 19 + [True]
     Path("drawn/s.0.geojson").write_text("{")
     with pytest.raises(ValueError, match=r"s\.0\.geojson: the GeoJSON is truncated"):

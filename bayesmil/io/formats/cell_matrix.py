@@ -1,4 +1,4 @@
-"""Single cells, as AnnData holds them: a matrix of cells by features, beside the table `obs`."""
+"""An AnnData's matrix of cells by features, in memory or on disk, as a matrix for each bag."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,6 @@ from scipy import sparse
 
 from bayesmil.bags.matrices import Matrix, listing
 
-ROW = "(row of obs)"
-"""While `obs` is read as a table of instances, this is its only feature."""
 _VALUES_AT_ONCE = 2**24
 
 
