@@ -87,7 +87,7 @@ def test_patients_stay_whole_so_that_random_labels_beat_nothing():
     assert bm.compare(models, values, y, cv=3).loc["base rate", "verdict"] == "worse"
     for cv in (3, GroupKFold(3)):
         assert bm.compare(models, bags, y, cv=cv).loc["base rate", "verdict"] != "worse"
-    with pytest.raises(ValueError, match="its patient or a copy"):
+    with pytest.raises(ValueError, match="patient 0 is on both sides"):
         bm.compare(models, bags, y, cv=KFold(3, shuffle=True, random_state=0))
 
 

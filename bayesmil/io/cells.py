@@ -38,10 +38,8 @@ def from_anndata(adata: Any, *, covariates: Any, features: Any, **given: Any) ->
     reading = _read("obs", adata.obs.copy(), cells, place, request, {"positive": AS_WRITTEN})
     if reading.doubt:
         warn(f"obs: {reading.doubt}")
-    y, own = (
-        as_y(reading.labels),
-        adata.obs.get(request.label if isinstance(request.label, str) else ""),
-    )
+    y = as_y(reading.labels)
+    own = adata.obs.get(request.label) if isinstance(request.label, str) else None
     if own is not None and own.dtype == "category" and own.cat.ordered:
         y = own.array[reading.rows[reading.bags.sizes.cumsum() - 1] - 1]
     return reading.bags, y

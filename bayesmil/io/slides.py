@@ -54,16 +54,15 @@ def slide_files(folder: Path, tables: Sequence[Path] = ()) -> list[Path]:
     )
     near = (
         [path for path in own if path.parent == Path(place)]
-        for own in (hdf5, arrays, [] if hdf5 or arrays else csv)
+        for own in (hdf5, arrays, [] if hdf5 or len(arrays) >= len(csv) else csv)
         for place in ("", *CLAM)
     )
     if not (files := next(filter(None, near), [])):
         trident = [path for path in hdf5 + arrays if path.parent.name.startswith("features_")]
         files = trident or hdf5 or arrays or csv
         places = sorted({str(folder / path.parent) for path in trident})
-        if len({p.parent.name for p in trident}) > 1 or len({p.stem for p in trident}) < len(
-            trident
-        ):
+        encoders, stems = {p.parent.name for p in trident}, {p.stem for p in trident}
+        if len(encoders) > 1 or len(stems) < len(trident):
             raise ValueError(f"{folder}: choose the folder of features among {some(places)}")
     elif files[0] in hdf5 and len(files[0].parts) == 1:  # STAMP mirrors the slides' own folders.
         stems = {path.stem for path in files}
@@ -89,19 +88,12 @@ def read_slides(
     if extra and not labels:
         warn(f"{folder}: not read, as no table names them: {some(map(str, extra))}")
         files = files[: -len(extra)]
-    paths = [
-        "/".join(k for k in f.relative_to(folder).with_suffix("").parts if k not in CLAM)
-        for f in files
-    ]
-    name, count = Counter(paths).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"{folder}: the bag {name!r} has {count} files; keep one kind in a folder")
-    names = [file.stem for file in files]
-    names = names if len(set(names)) == len(names) else paths
+    names, paths = _names(folder, files)
     if sheet is not None and not labels:
         raise ValueError(f"{folder}: {option('sheet')} needs a table, given as {option('labels')}")
     here, there = _split(folder, files, request)
     noun = "slide" if files[0].suffix.lower() in HDF5 else "bag"
+    unlisted: set[str] = set()
     if labels:
         index = SlideIndex(names, noun, SUFFIXES)
         joined = join_labels(
@@ -120,7 +112,7 @@ def read_slides(
                 f"{folder}: names recur in its subfolders; if those hold other features of "
                 f"the same {noun}s, give only one"
             )
-    slides = _open_all(files, names, here, noun, joined.faults)
+    slides = _open_all(files, names, unlisted, here, noun, joined.faults)
     rows = joined.rows[joined.rows["position"].isin(slides)]
     settle(folder, joined.faults, noun, skip=request.skip_unusable, any_left=not rows.empty)
 
@@ -154,13 +146,22 @@ def read_slides(
     return SlideFolder(bags, rows.get("label"), joined.columns, joined.unused, doubt)
 
 
+def _names(folder: Path, files: list[Path]) -> tuple[list[str], list[str]]:
+    """The bags' ids; and their paths within the folder, which are the ids if stems recur."""
+    parts = (file.relative_to(folder).with_suffix("").parts for file in files)
+    paths = ["/".join(part for part in own if part not in CLAM) for own in parts]
+    name, count = Counter(paths).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{folder}: the bag {name!r} has {count} files; keep one kind in a folder")
+    stems = [file.stem for file in files]
+    return stems if len(set(stems)) == len(stems) else paths, paths
+
+
 def _are_classes(folders: list[str]) -> bool:
     """Whether the bags' subfolders may be classes, and not the parts of a split or patients."""
     names = {*folders}
-    others = any(normalise(k) in SPLIT_PARTS or is_person(k) for k in names) or are_patients(
-        folders
-    )
-    return all(names) and len(names) > 1 and not others
+    others = any(normalise(name) in SPLIT_PARTS or is_person(name) for name in names)
+    return all(names) and len(names) > 1 and not others and not are_patients(folders)
 
 
 def _clues_inside(files: list[Path], request: Request) -> pd.DataFrame:
@@ -205,13 +206,20 @@ class SlideIndex(NameIndex):
 
 
 def _open_all(
-    files: list[Path], names: list[str], request: Request, noun: str, faults: Faults
+    files: list[Path],
+    names: list[str],
+    unlisted: set[str],
+    request: Request,
+    noun: str,
+    faults: Faults,
 ) -> dict[int, Slide]:
     """The usable slides, by position. They have the model's width, or else the commonest."""
     slides, width = {}, request.n_features
     unfinished = {file for place in {f.parent for f in files} for file in _unfinished(place, files)}
     with progress_bar(True, f"Opening {noun}s", len(files), noun) as bar:
         for position, file in enumerate(files):
+            if names[position] in unlisted:
+                continue
             try:
                 if file in unfinished:
                     raise Unusable("an unfinished extraction, with no file in pt_files")

@@ -50,9 +50,9 @@ def read_splits(path: str | os.PathLike[str], bags: Bags) -> list[Fold]:
     ----------
     path
         One of CLAM's files, with columns of ids named train, val and test; or a folder of them,
-        which may also be lists such as ``0/train.csv``. Or
-        a table with a row for each bag, and a column such as `split`, `fold` or `fold_0`: of those
-        three words, or of the number of the fold that tests the bag (-1 for none).
+        or of lists such as ``0/train.csv``. Or a table with a row for each bag, and a column such
+        as `split`, `fold` or `fold_0`: of those three words, or of the number of the fold that
+        tests the bag (-1 for none).
     bags : Bags
         The files may name them, their slides or their groups.
 
@@ -144,12 +144,8 @@ def splits_of(values: pd.Series, column: str) -> dict[str, Split]:
 def _split_files(folder: Path) -> list[str]:
     """CLAM writes each split three times: as ids, as truth values and as counts."""
     names = [k for k in files_below(folder) if _TABLE.search(k)]
-    names = [
-        k
-        for k in names
-        if "_descriptor." not in k
-        and (k.replace("_bool.", ".") == k or k.replace("_bool.", ".") not in names)
-    ]
+    again = {name.replace(".csv", "_bool.csv") for name in names if name.endswith(".csv")}
+    names = [name for name in names if "_descriptor." not in name and name not in again]
     if not names:
         raise ValueError(f"{folder} holds no table of splits, such as splits_0.csv")
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name))
@@ -162,12 +158,7 @@ def _columns(table: Table, finder: "_Finder") -> Iterator[tuple[str, pd.Series]]
     texts = {c: table.text(c) for c in parts}
     marks = all(own.nunique() <= 2 and (own.map(side) != 0).all() for own in texts.values())
     if len(parts) > 1 and not marks:
-        yield (
-            "",
-            pd.concat(pd.Series(parts[c], own[own != ""]) for c, own in texts.items()).rename_axis(
-                None
-            ),
-        )
+        yield "", _parted(parts, {c: own[own != ""] for c, own in texts.items()})
         return
     listed = [c for c, key in keys.items() if vocabulary.SPLIT.fullmatch(key)]
     if len(parts) < 2 and not listed:
@@ -175,12 +166,7 @@ def _columns(table: Table, finder: "_Finder") -> Iterator[tuple[str, pd.Series]]
     ids = _ids(table, [c for c in keys if c not in listed and c not in parts], finder)
     columns = {table.name(c): table.text(c).set_axis(ids) for c in listed}
     if len(parts) > 1:
-        yield (
-            "",
-            pd.concat(
-                pd.Series(parts[c], ids[(own.map(side) > 0).to_numpy()]) for c, own in texts.items()
-            ),
-        )
+        yield "", _parted(parts, {c: ids[own.map(side).to_numpy() > 0] for c, own in texts.items()})
     elif len({keys[c].rstrip("0123456789") for c in listed}) == 1:
         yield from columns.items()
     elif (
@@ -196,6 +182,11 @@ def _columns(table: Table, finder: "_Finder") -> Iterator[tuple[str, pd.Series]]
             f"the columns {listing([*columns])} each split the bags; keep one, or give this table "
             "as --labels and name one as --split"
         )
+
+
+def _parted(parts: dict[int, str], ids: dict[int, Any]) -> pd.Series:
+    """Each column's part, under each of its ids."""
+    return pd.concat(pd.Series(part, [*ids[c]], dtype=object) for c, part in parts.items())
 
 
 def _ids(table: Table, among: list[int], finder: "_Finder") -> pd.Index:

@@ -149,7 +149,7 @@ def test_slideflows_index_has_centres_unless_they_cannot_be(save, offset):
 
 
 def test_files_below_a_folders_own_count_only_if_they_are_labelled():
-    slide("f/a.h5"), slide("f/b.h5", 1), slide("f/excluded/c.h5", 2)
+    slide("f/a.h5"), slide("f/b.h5", 1), slide("f/excluded/c.h5", 2, GRID[:2])
     Path("l.csv").write_text("slide,label\na,0\nb,1\n")
     assert bm.read_bags("f", labels="l.csv")[0].ids.tolist() == ["a", "b"]
     with pytest.warns(UserWarning, match=r"not read.*c\.h5"):
