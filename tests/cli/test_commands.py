@@ -173,7 +173,7 @@ def test_json_is_alone_on_standard_output(table, capsys):
     result = json.loads(out)
     keys = "model classes folds seed groups interval bags positive_bags scores tasks comparison"
     more = "beats_base_rate outcome rates sensitivity_wanted thresholds covariates hold_out sites"
-    assert set(result) == {*keys.split(), *more.split(), "baselines"}
+    assert set(result) == {*keys.split(), *more.split(), "baselines", "split"}
     assert (result["groups"], result["classes"]["positive"]) == (10, "cancer")
     assert list(result["scores"]) == ["auc", "log_loss", "accuracy", "kappa"]
     assert all(s["lower"] <= s["value"] <= s["upper"] for s in result["scores"].values())
