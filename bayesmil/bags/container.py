@@ -194,7 +194,8 @@ class Bags:
             groups=columns.get("group"),
             feature_names=names,
         )
-        others = {str(k): frame[k] for k in frame.columns.difference(names or frame.columns, False)}
+        used = {*map(str, frame if names is None else names)}
+        others = {str(name): own for name, own in frame.items() if str(name) not in used}
         ends = np.cumsum([0, *map(len, arrays)])[:-1]  # Padding is no instance.
         kept = np.concatenate([rows[a : a + n] for a, n in zip(ends, bags.sizes, strict=True)])
         bags._notes = notes_of(pd.DataFrame(kinds_in(others)), kept, bags.sizes)

@@ -1,6 +1,7 @@
 """What else a table says of each instance, such as a cell's barcode and its type."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,13 +29,12 @@ def notes_of(table: pd.DataFrame, rows: np.ndarray, sizes: Any, named: bool = Fa
 
 def kinds_in(columns: dict[str, pd.Series]) -> dict[str, pd.Categorical]:
     """Those that may sort the instances into kinds, in little memory."""
-    few = (
-        name
-        for name, own in columns.items()
-        if own.iloc[: 2 * MOST_KINDS].astype(str).nunique() <= MOST_KINDS
-    )
-    plain = (name for name in few if pd.api.types.is_hashable(columns[name].iloc[0]))
-    return {name: pd.Categorical(columns[name]) for name in plain}
+    found = {}
+    for name, own in columns.items():
+        with suppress(TypeError):  # Lists and the like are no kinds.
+            if own.iloc[: 2 * MOST_KINDS].nunique() <= MOST_KINDS:
+                found[name] = pd.Categorical(own)
+    return found
 
 
 def instance_names(notes: Sequence[Notes] | None) -> np.ndarray | None:
@@ -48,14 +48,12 @@ def noted(notes: Sequence[Notes] | None, wanted: str) -> list[Any]:
     """Each bag's part of the column with this name, in any letter case."""
     tables, columns = {id(own.table): own.table for own in notes or ()}, {}
     for key, table in (tables or {0: pd.DataFrame()}).items():
-        alike = [k for k in table if k == wanted] or [
-            k for k in table if normalise(str(k)) == normalise(wanted)
-        ]
+        alike = [name for name in table if normalise(str(name)) == normalise(wanted)]
         if not alike:
             raise ValueError(
                 f"The instances have no column {wanted!r} of kinds, only "
                 f"{listing([*table], 20) or 'features'}. "
                 "Read a table's column with ignore=, or give an array for each bag."
             )
-        columns[key] = table[alike[0]].array
+        columns[key] = table[wanted if wanted in alike else alike[0]].array
     return [columns[id(own.table)][own.rows] for own in notes or ()]

@@ -176,6 +176,7 @@ def test_a_tables_other_columns_are_kinds_too(fitted):
     model, bags, y = fitted
     frame = OBS[["donor", "status", "cell_type"]].join(cells().to_df())
     frame.to_csv("c.csv", index=False)
+    frame = frame.assign(picture=b"\xff", tags=[None, *[["a"]] * (len(frame) - 1)])
     expected = model.instance_summary(bags, y, "cell_type")["difference"]
     for own in (
         bm.read_bags("c.csv", **ROLES, ignore="cell_type")[0],
