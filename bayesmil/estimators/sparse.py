@@ -224,7 +224,7 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
         held = cross_predict(assemble, tested, bags, y, folds, progress=self.progress)
         orders, seen = (
             [part["order"] for part in held.parts],
-            np.isin(np.arange(held.n_bags), held.bags),
+            np.isin(range(held.n_bags), held.bags if held.folds else ()),
         )
         pointwise = held["score"].T * data.weights / data.weights.mean()
         scores = Scores(pointwise[..., seen], fold_units(bags)[seen])

@@ -115,7 +115,7 @@ def test_mistakes_are_named(table, capsys):
         "fit eyes/cancer --labels labels.csv -o x.nc": "but no file",
         "fit eyes --labels labels.csv -o labels.csv": "also an input",
         "fit eyes -o x.nc --features rnfl": "use --image-features",
-        "fit eyes -o x.nc --group patient": "no table was given",
+        "fit eyes -o x.nc --group patient": "needs a table",
         "fit labels.csv -o x.nc --patch-size 8": "--patch-size is for a folder",
         "predict m.nc labels.csv -o x.csv": "was fitted on images",
         "predict m.nc new -o x.csv --maps new/maps": "would mix with the images",

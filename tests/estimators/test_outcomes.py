@@ -130,7 +130,11 @@ def test_the_c_index_is_that_of_a_loop_over_pairs(rows):
         ("continuous", [2, 2, 2, 2], "nothing to learn"),
         ("survival", {"time": [1, 2, -3, 4], "event": [1, 0, 1, 1]}, "negative, but bag 'b2'"),
         ("survival", {"time": [1, 2, 3, 4], "event": [0, 0, 0, 0]}, "no events.*'b0'"),
-        ("survival", {"time": [1, 2, 3, 4], "event": [1, 1, 2, 1]}, "1 or 0, but bag 'b2'"),
+        (
+            "survival",
+            {"time": [1, 2, 3, 4], "event": [1, 1, 2, 1]},
+            "1 or 0, but column 'event' has 1, 2",
+        ),
         ("survival", pd.DataFrame({"a": [1, 2, 3, 4], "b": [5, 6, 7, 8]}), "time and event"),
         ("classes", ["none", "none", "owl", "none"], "'owl' has only bag 'b2'"),
     ],
