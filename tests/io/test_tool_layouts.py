@@ -39,7 +39,8 @@ def test_packed_tables():
             archive.writestr(name, TABLE * name.endswith("csv"))
     Path("t.bz2").write_bytes(bz2.compress(TABLE.encode()))
     Path("t.xz").write_bytes(lzma.compress(TABLE.encode()))
-    for path in ("t.zip", "t.bz2", "t.xz"):
+    Path("fast.bz2").write_bytes(bz2.compress(TABLE.encode(), compresslevel=1))
+    for path in ("t.zip", "t.bz2", "fast.bz2", "t.xz"):
         assert [bag.tolist() for bag in bm.read_bags(path)[0]] == [[[0.5], [1.5]], [[2.5]]]
     with zipfile.ZipFile("t.zip", "a") as archive:
         archive.writestr("u.csv", TABLE)

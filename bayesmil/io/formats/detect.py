@@ -22,7 +22,7 @@ from bayesmil.io.unusable import some
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _PACKED: dict[bytes, tuple[str, Callable[..., Any]]] = {
     b"\x1f\x8b": ("gzip", gzip.open),
-    b"BZh91AY": ("bzip2", bz2.open),
+    **{b"BZh%d1AY" % level: ("bzip2", bz2.open) for level in range(1, 10)},
     b"\xfd7zXZ": ("xz", lzma.open),
 }
 _NOT_READ = {
