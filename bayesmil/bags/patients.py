@@ -62,6 +62,13 @@ def slides_of(bags: Bags, k: int) -> list[Any]:
     return [None] if bags.slides is None else bags.slides[k].unique().tolist()
 
 
+def on_slide(bags: Bags, k: int, slide: Any) -> np.ndarray:
+    """Which instances of bag `k` are from `slide`: all, if the bag is one slide itself."""
+    if bags.slides is None:
+        return np.full(bags.sizes[k], True)
+    return np.asarray(bags.slides[k]).astype(str) == str(slide)
+
+
 def _end_to_end(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bayesmil.bags.patients import slides_of
+from bayesmil.bags.patients import on_slide, slides_of
 from bayesmil.cli.inputs import Inputs, read_inputs
 from bayesmil.cli.maps import map_paths, maps_folder, write_map
 from bayesmil.cli.output import bag_table, print_caveats, write_tables
@@ -147,9 +146,7 @@ def _instances(
                 write_map(path, patches, whole, table, prob, slide)
             for slide, (scale, origin), path in tiles.get(k, ()):
                 assert data.boxes is not None
-                own = (
-                    np.full(data.sizes[k], True) if data.slides is None else data.slides[k] == slide
-                )
+                own = on_slide(data, k, slide)
                 write_tiles(
                     path, data.boxes[k][own] * scale - origin, table[own.repeat(each)], quantity
                 )

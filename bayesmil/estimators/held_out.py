@@ -49,13 +49,17 @@ class HeldOut:
         return total / np.where(count, count, np.nan)
 
     @cached_property
+    def _tested(self) -> np.ndarray:
+        return np.array([k for _, test in self.folds for k in test], dtype=int)
+
+    @cached_property
     def _order(self) -> np.ndarray:
-        return np.argsort(np.concatenate([test for _, test in self.folds]), kind="stable")
+        return np.argsort(self._tested, kind="stable")
 
     @property
     def bags(self) -> np.ndarray:
         """The position of each bag, in order, once for every fold that held it out."""
-        return np.concatenate([test for _, test in self.folds])[self._order]
+        return self._tested[self._order]
 
     @property
     def fold(self) -> np.ndarray:

@@ -222,10 +222,8 @@ class SparseMIRVM(ClassifierMixin, BagEstimator):
             return {"order": own, "proba": proba.T, "score": as_density(proba, y, SUREST).T}
 
         held = cross_predict(assemble, tested, bags, y, folds, progress=self.progress)
-        orders, seen = (
-            [part["order"] for part in held.parts],
-            np.isin(range(held.n_bags), held.bags if held.folds else ()),
-        )
+        orders = [part["order"] for part in held.parts]
+        seen = np.isin(range(held.n_bags), held.bags)
         pointwise = held["score"].T * data.weights / data.weights.mean()
         scores = Scores(pointwise[..., seen], fold_units(bags)[seen])
         size = scores.chosen_size(enough) if size is None else size

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.pipeline import Pipeline
 
 from bayesmil.bags import Bags
+from bayesmil.bags.patients import on_slide
 from bayesmil.estimators.findings import instance_quantity, locates_nothing, of_class
 from bayesmil.estimators.offers import offers
 from bayesmil.images.loading import load_image
@@ -266,7 +267,7 @@ def _rows_of(bag: Bags, slide: str | None) -> np.ndarray | slice:
         raise ValueError("slide is for a bag that joins several; this one has none.")
     if slide not in names:
         raise ValueError(f"A map shows one of this bag's slides: pass slide=, one of {names}.")
-    return np.asarray(bag.slides[0] == slide)
+    return on_slide(bag, 0, slide)
 
 
 def _extent(boxes: np.ndarray) -> tuple[int, int]:

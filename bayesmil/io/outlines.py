@@ -12,7 +12,7 @@ import shapely
 from defusedxml import ElementTree
 
 from bayesmil.bags import Bags, vocabulary
-from bayesmil.bags.patients import slides_of
+from bayesmil.bags.patients import on_slide, slides_of
 from bayesmil.bags.words import normalise, side, spaced
 from bayesmil.images.loading import SUFFIXES as IMAGES
 from bayesmil.io.formats.detect import unpacked
@@ -55,11 +55,7 @@ def outline_labels(
         for slide, (file, outlines) in drawn.items():
             scale, origin = scans.placing(bags, slide)
             for k in owners[slide]:
-                own = (
-                    slice(None)
-                    if bags.slides is None
-                    else np.asarray(bags.slides[k]).astype(str) == slide
-                )
+                own = on_slide(bags, k, slide)
                 boxes = bags.boxes[k][own] * scale - origin * (".xml" not in file.name.lower())
                 labels[k][own] = marks = _marks(boxes, outlines, chosen)
                 if chosen & {*outlines} and not (marks == 1).any():
